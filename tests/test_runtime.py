@@ -1,0 +1,99 @@
+import numpy as np
+import pytest
+import warp as wp
+
+import warpvdb as wv
+from warpvdb._grid.keys import leaf_at, leaf_key
+from warpvdb._runtime import atomics, intake, memory, ordering, union_find
+from warpvdb._runtime.launch import FORWARD_ONLY, launch
+
+wp.set_module_options(FORWARD_ONLY)
+
+
+@wp.kernel
+def tally(first: int, total: wp.array[wp.int64], least: wp.array[int]):
+    i = first + wp.tid()
+    atomics.add_int64(total, 0, wp.int64(i))
+    atomics.min_int32(least, 0, -i)
+
+
+@wp.kernel
+def join(first: int, pairs: wp.array2d[int], parents: wp.array[int]):
+    i = first + wp.tid()
+    union_find.unite(parents, pairs[i, 0], pairs[i, 1])
+
+
+@wp.kernel
+def keys_there_and_back(first: int, leaves: wp.array[wp.vec3i], keys: wp.array[wp.int64], back: wp.array[wp.vec3i]):
+    i = first + wp.tid()
+    keys[i] = leaf_key(leaves[i])
+    back[i] = leaf_at(keys[i])
+
+
+def test_threads_lose_no_update(device, monkeypatch):
+    monkeypatch.setenv("WARPVDB_THREADS", "4")
+    total, least, count = memory.zeros(1, wp.int64, device), memory.zeros(1, wp.int32, device), 1_000_003
+    launch(tally, count, device, total, least)
+    assert memory.read(total) + memory.read(least) == [count * (count - 1) // 2, 1 - count]
+
+
+def test_sets_match_scipy(device, monkeypatch):
+    from scipy.sparse import coo_matrix, csgraph
+
+    monkeypatch.setenv("WARPVDB_THREADS", "4")
+    pairs = np.random.default_rng(0).integers(0, 200_000, (120_000, 2), np.int32)
+    parents = union_find.singletons(200_000, device)
+    launch(join, len(pairs), device, memory.upload(pairs, wp.int32, device), parents, grain=64)
+    union_find.flatten(parents)
+    labels = csgraph.connected_components(coo_matrix((np.ones(len(pairs)), pairs.T), (200_000,) * 2), False)[1]
+    assert np.array_equal(parents.numpy(), np.unique(labels, return_index=True)[1][labels])
+
+
+@pytest.mark.parametrize("top", [1, 50, 2**54])
+@pytest.mark.parametrize("count", [0, 1, 30_000])
+def test_sorted_unique(device, top, count):
+    keys = np.random.default_rng(1).integers(-1, top, count)
+    found = ordering.sorted_unique(memory.upload(keys, wp.int64, device), 54)
+    assert np.array_equal(found.numpy(), np.unique(keys[keys >= 0]))
+
+
+def test_offsets_in_place(device):
+    counts = memory.upload(np.array([3, 0, 2**40, 99]), wp.int64, device)
+    assert ordering.to_offsets(counts) == 3 + 2**40
+    assert memory.read(counts, 0, 3) == [0, 3, 3]
+
+
+def test_keys_follow_nanovdb(device):
+    leaves = np.array([[-(2**17)] * 3, [-1, 0, 0], [0, -1, 0], [0, 0, -1], [0, 0, 0], [0, 0, 1], [1, 0, 0], [0, 0, 16]])
+    leaves = np.r_[leaves, [[0, 0, 512], [2**17 - 1] * 3]]
+    keys, back = memory.empty(len(leaves), wp.int64, device), memory.empty(len(leaves), wp.vec3i, device)
+    launch(keys_there_and_back, len(leaves), device, memory.upload(leaves, wp.vec3i, device), keys, back)
+    assert (np.diff(keys.numpy()) > 0).all()
+    assert np.array_equal(back.numpy(), leaves)
+
+
+@pytest.mark.parametrize(
+    ("value", "dtype", "words"),
+    [
+        ([[0.5, 1, 2]], wp.int32, "integers"),
+        ([[2**31, 1, 2]], wp.int32, "2147483648"),
+        ([[0, 1]], wp.int32, r"\(N, 3\), not \(1, 2\)"),
+        ([[0, 1, 2]], wp.bool, "booleans"),
+        ([[0, 1, 2], [0]], wp.float32, "regular"),
+        ("text", wp.float32, "numbers"),
+    ],
+)
+def test_wrong_arrays_are_named(device, value, dtype, words):
+    with pytest.raises(wv.InputError, match=f"points.*{words}"):
+        intake.as_array(value, "points", dtype, device, (None, 3))
+
+
+def test_device_arrays_are_not_copied(device):
+    vectors = wp.zeros(5, dtype=wp.vec3, device=device)
+    taken = intake.as_array(vectors, "points", wp.float32, device, (None, 3))
+    assert (taken.ptr, taken.shape) == (vectors.ptr, (5, 3))
+
+
+def test_impossible_allocation_is_refused(device):
+    with pytest.raises(wv.LimitError, match="GiB"):
+        memory.empty((2**30, 2**12), wp.float32, device)

@@ -1,0 +1,9 @@
+"""Stated limits. docs/limits.md lists them for users."""
+
+MIN_COORDINATE = -(2**20)
+MAX_COORDINATE = 2**20 - 1
+MAX_ROWS = 2**31 - 1  # Warp indexes each array dimension with an int32
+MAX_LEAVES = MAX_ROWS // 8
+MAX_RESOLUTION = 16384  # beyond it, float32 voxel coordinates are coarser than 1/512 voxel
+MAX_FACES = 200_000_000
+MAX_FILE_BYTES = 16 * 2**30

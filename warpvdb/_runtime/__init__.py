@@ -1,0 +1,1 @@
+"""What every kernel stands on: devices, arrays, launches, scans, sorts and atomics."""

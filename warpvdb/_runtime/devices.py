@@ -1,0 +1,45 @@
+"""Choosing the device that a call works on."""
+
+import os
+from typing import Any
+
+import warp as wp
+
+from warpvdb._errors import InputError
+
+_DLPACK_CPU, _DLPACK_CUDA = 1, 2
+
+
+def cpu_threads() -> int:
+    """How many threads CPU kernels use: `WARPVDB_THREADS`, else every core this process may run on."""
+    wanted = os.environ.get("WARPVDB_THREADS")
+    if wanted:
+        if not wanted.isdecimal() or int(wanted) < 1:
+            raise InputError(f"WARPVDB_THREADS must be a positive whole number, not {wanted!r}")
+        return int(wanted)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def device_of(value: Any) -> wp.Device | None:
+    """Where a Warp, warpvdb or DLPack object lives; None for NumPy arrays, lists and paths."""
+    device = getattr(value, "device", None)
+    if isinstance(device, wp.Device):
+        return device
+    if hasattr(value, "__dlpack_device__") and type(value).__module__.partition(".")[0] != "numpy":
+        kind, number = value.__dlpack_device__()
+        if kind in (_DLPACK_CPU, _DLPACK_CUDA):
+            return wp.get_device("cpu" if kind == _DLPACK_CPU else f"cuda:{number}")
+    return None
+
+
+def choose_device(device: Any, *inputs: Any) -> wp.Device:
+    """The named device, else that of the first input that has one, else Warp's current device."""
+    if isinstance(device, wp.Device):
+        return device
+    if device is None:
+        return next((found for value in inputs if (found := device_of(value)) is not None), None) or wp.get_device()
+    try:
+        return wp.get_device(str(device))
+    except (ValueError, RuntimeError):
+        known = ", ".join(str(each) for each in wp.get_devices())
+        raise InputError(f"there is no device {str(device)!r} here; choose one of: {known}") from None

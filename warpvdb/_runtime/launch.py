@@ -1,0 +1,84 @@
+"""One way to start a kernel, on a GPU or on all CPU cores.
+
+Every kernel takes `first: int` as its first argument and works on item `first + wp.tid()`.
+Threads that write to one place use `atomics.py`: Warp's own atomics are plain writes on the CPU.
+"""
+
+import itertools
+import logging
+import os
+import threading
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import warp as wp
+
+from warpvdb._errors import LimitError
+from warpvdb._limits import MAX_ROWS
+from warpvdb._runtime.devices import cpu_threads
+
+FORWARD_ONLY = {"enable_backward": False, "default_grid_stride": False}
+
+_BLOCK = 256
+_CHUNKS_PER_THREAD = 4  # items differ in cost, so a thread that finishes early takes more
+
+_log = logging.getLogger("warpvdb")
+_loaded: set[tuple[Any, str]] = set()
+_loading = threading.Lock()
+
+
+def launch(kernel: wp.Kernel, count: int, device: wp.Device, *args: Any, grain: int = 8192) -> None:
+    """Run `kernel(first, *args)` for `count` items.
+
+    `grain` is the fewest items worth a CPU thread, about 100 µs of work: lower it for heavy kernels.
+    """
+    if count <= 0:
+        return
+    if count > MAX_ROWS:
+        raise LimitError(f"this step has {count:,} items and the limit is {MAX_ROWS:,}; use a coarser grid")
+    if (kernel.module, device.alias) not in _loaded:
+        _load(kernel.module, device)
+    if device.is_cuda or count < 2 * grain or (threads := cpu_threads()) == 1:
+        wp.launch(kernel, count, (0, *args), device=device, record_tape=False)
+        return
+
+    size = max(grain, -(-count // (threads * _CHUNKS_PER_THREAD)))
+    starts = itertools.count(0, size)
+
+    def work() -> None:
+        while (first := next(starts)) < count:
+            wp.launch(kernel, min(size, count - first), (first, *args), device=device, record_tape=False)
+
+    pool = _pool(os.getpid(), threads)
+    helpers = [pool.submit(work) for _ in range(min(threads, -(-count // size)) - 1)]
+    try:
+        work()
+    finally:
+        wait(helpers)  # also on Ctrl-C: the arguments must outlive every running chunk
+    for helper in helpers:
+        helper.result()
+
+
+@cache
+def _pool(process: int, threads: int) -> ThreadPoolExecutor:
+    """Keyed by process, because a forked child inherits the pool but not its threads."""
+    return ThreadPoolExecutor(threads - 1, thread_name_prefix="warpvdb")
+
+
+def _load(module: wp.Module, device: wp.Device) -> None:
+    """Load before any thread launches, with one notice in place of Warp's line for each module."""
+    block = _BLOCK if device.is_cuda else 1
+    level = wp.config.log_level
+    with _loading, wp.ScopedLogLevel(wp.LOG_WARNING if level == wp.LOG_INFO else level):
+        folder = Path(wp.config.kernel_cache_dir, module.get_module_identifier(block))
+        if level <= wp.LOG_WARNING and not folder.is_dir():
+            _announce_compiling(device.alias)
+        module.load(device, block)
+        _loaded.add((module, device.alias))
+
+
+@cache
+def _announce_compiling(device: str) -> None:
+    _log.warning("warpvdb: compiling kernels for %s; later runs use the cache", device)

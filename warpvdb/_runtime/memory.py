@@ -1,0 +1,109 @@
+"""Allocation with the size checked first, and small reads back to the host."""
+
+import math
+import os
+import threading
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import warp as wp
+
+from warpvdb._errors import LimitError
+from warpvdb._limits import MAX_ROWS
+
+_WORTH_ASKING = 2**28  # bytes; below this, asking the system costs more than it can save
+_MAILBOX_BYTES = 4096
+_per_thread = threading.local()
+
+
+def require_memory(nbytes: int, device: wp.Device, what: str = "this step") -> None:
+    """Refuse work that cannot fit, before it starts."""
+    if nbytes < _WORTH_ASKING:
+        return
+    room = device.total_memory if device.is_cuda else _free_host_memory()
+    if nbytes > room:
+        raise LimitError(
+            f"{what} needs {nbytes / 2**30:,.1f} GiB and {device} has {room / 2**30:,.1f} GiB; "
+            "use a lower resolution or a smaller input"
+        )
+
+
+def _free_host_memory() -> float:
+    try:
+        lines = Path("/proc/meminfo").read_text().splitlines()
+        return next(int(line.split()[1]) * 1024 for line in lines if line.startswith("MemAvailable"))
+    except (OSError, StopIteration):
+        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else math.inf
+
+
+def empty(shape: int | tuple[int, ...], dtype: Any, device: wp.Device) -> wp.array:
+    """An uninitialised array from Warp's allocator, or a LimitError."""
+    shape = shape if isinstance(shape, tuple) else (shape,)
+    if max(shape) > MAX_ROWS:
+        raise LimitError(f"an array cannot have {max(shape):,} rows; the limit is {MAX_ROWS:,}. Use a coarser grid")
+    nbytes = math.prod(shape) * wp.types.type_size_in_bytes(dtype)
+    require_memory(nbytes, device)
+    try:
+        return wp.array(shape=shape, dtype=dtype, device=device)
+    except RuntimeError as error:
+        if "allocate" not in str(error):
+            raise
+        raise LimitError(
+            f"{device} is out of memory for {nbytes / 2**20:,.0f} MiB more; use a lower resolution or a smaller input"
+        ) from None
+
+
+def zeros(shape: int | tuple[int, ...], dtype: Any, device: wp.Device) -> wp.array:
+    array = empty(shape, dtype, device)
+    array.zero_()
+    return array
+
+
+def full(shape: int | tuple[int, ...], value: Any, dtype: Any, device: wp.Device) -> wp.array:
+    array = empty(shape, dtype, device)
+    array.fill_(value)
+    return array
+
+
+def upload(values: np.ndarray, dtype: Any, device: wp.Device) -> wp.array:
+    """A copy of a NumPy array on the device."""
+    require_memory(values.nbytes, device)
+    return wp.array(values, dtype=dtype, device=device, copy=True)
+
+
+def head(array: wp.array, count: int) -> wp.array:
+    """A right-sized copy of the first rows of a 1-D array, so that the rest can be freed."""
+    kept = empty(count, array.dtype, array.device)
+    if count:
+        wp.copy(kept, array, count=count)
+    return kept
+
+
+def read(array: wp.array, start: int = 0, count: int | None = None) -> list[Any]:
+    """Entries of a 1-D scalar array as Python numbers, in one round trip."""
+    count = array.shape[0] - start if count is None else count
+    if count == 0:
+        return []
+    if not array.device.is_cuda:
+        return array.numpy()[start : start + count].tolist()
+    if count * wp.types.type_size_in_bytes(array.dtype) > _MAILBOX_BYTES:
+        return array[start : start + count].numpy().tolist()
+    pinned, view = _mailbox(array.dtype)
+    stream = array.device.stream
+    wp.copy(pinned, array, src_offset=start, count=count, stream=stream)
+    wp.synchronize_stream(stream)
+    return view[:count].tolist()
+
+
+def read_last(array: wp.array) -> Any:
+    return read(array, array.shape[0] - 1, 1)[0]
+
+
+def _mailbox(dtype: Any) -> tuple[wp.array, np.ndarray]:
+    boxes = vars(_per_thread)
+    if dtype.__name__ not in boxes:
+        length = _MAILBOX_BYTES // wp.types.type_size_in_bytes(dtype)
+        pinned = wp.empty(length, dtype=dtype, device="cpu", pinned=True)
+        boxes[dtype.__name__] = pinned, pinned.numpy()
+    return boxes[dtype.__name__]

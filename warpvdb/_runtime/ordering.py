@@ -1,0 +1,83 @@
+"""Prefix sums, sorts, and the searches that read them."""
+
+import warp as wp
+
+from warpvdb._runtime.atomics import add_int32, claim_int64
+from warpvdb._runtime.bits import scramble
+from warpvdb._runtime.launch import FORWARD_ONLY, launch
+from warpvdb._runtime.memory import empty, full, head, read, read_last, zeros
+
+wp.set_module_options(FORWARD_ONLY)
+
+
+def to_offsets(counts: wp.array) -> int:
+    """Turn N counts, held in an array of N + 1 entries, into where each run starts, in place. Returns the total."""
+    wp.utils.array_scan(counts, counts, inclusive=False)
+    return read_last(counts)
+
+
+@wp.func
+def run_of(offsets: wp.array[wp.int64], item: wp.int64) -> int:
+    """Which run an item belongs to, for offsets from `to_offsets`."""
+    low = int(0)
+    high = offsets.shape[0] - 1
+    while high - low > 1:
+        middle = low + ((high - low) >> 1)
+        if offsets[middle] <= item:
+            low = middle
+        else:
+            high = middle
+    return low
+
+
+def sort_buffers(count: int, device: wp.Device) -> tuple[wp.array, wp.array]:
+    """Keys and values for `wp.utils.radix_sort_pairs`, which works in the second half of each."""
+    return empty(2 * count, wp.int64, device), empty(2 * count, wp.int32, device)
+
+
+def table_size(count: int) -> int:
+    """Slots for a hash table of up to `count` keys: a power of two, at most two thirds full."""
+    return 1 << (count + count // 2 + 1).bit_length()
+
+
+@wp.func
+def first_slot(key: wp.uint64, slots: int) -> int:
+    return int(scramble(key) & wp.uint64(slots - 1))
+
+
+@wp.func
+def add_key(table: wp.array[wp.int64], key: wp.int64) -> bool:
+    """Put a key that is not negative into a table that was filled with -1. True for the one thread that adds it."""
+    slot = first_slot(wp.uint64(key), table.shape[0])
+    found = wp.int64(-1)
+    while True:
+        found = table[slot]
+        if found == wp.int64(-1):
+            found = claim_int64(table, slot, key)
+        if found == wp.int64(-1) or found == key:
+            break
+        slot = (slot + 1) & (table.shape[0] - 1)
+    return found != key
+
+
+@wp.kernel
+def _keep_distinct(
+    first: int, keys: wp.array[wp.int64], table: wp.array[wp.int64], kept: wp.array[wp.int64], count: wp.array[int]
+) -> None:
+    key = keys[first + wp.tid()]
+    if key >= wp.int64(0):
+        if add_key(table, key):
+            kept[add_int32(count, 0, 1)] = key
+
+
+def sorted_unique(keys: wp.array, bits: int) -> wp.array:
+    """The distinct keys below 2**bits, ascending; negative keys are left out. Repeats never reach the sort."""
+    device, total = keys.device, keys.shape[0]
+    kept, counter = empty(total, wp.int64, device), zeros(1, wp.int32, device)
+    launch(_keep_distinct, total, device, keys, full(table_size(total), -1, wp.int64, device), kept, counter)
+    count = read(counter)[0]
+    if kept.shape[0] < 2 * count:
+        kept, short = empty(2 * count, wp.int64, device), kept
+        wp.copy(kept, short, count=count)
+    wp.utils.radix_sort_pairs(kept, empty(2 * count, wp.int32, device), count, end_bit=bits)
+    return head(kept, count)
