@@ -29,6 +29,12 @@ def require_memory(nbytes: int, device: wp.Device, what: str = "this step") -> N
         )
 
 
+def require_host_memory(nbytes: int, what: str) -> None:
+    """The same for NumPy's allocations. Small ones pass without starting Warp."""
+    if nbytes >= _WORTH_ASKING:
+        require_memory(nbytes, wp.get_device("cpu"), what)
+
+
 def _free_host_memory() -> float:
     try:
         lines = Path("/proc/meminfo").read_text().splitlines()

@@ -1,0 +1,1 @@
+"""Triangle meshes on a device: intake, topology and measures."""

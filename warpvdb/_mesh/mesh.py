@@ -1,0 +1,203 @@
+"""The Mesh class, and everything that can stand for one."""
+
+import os
+import sys
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import warp as wp
+
+from warpvdb._errors import InputError, LimitError
+from warpvdb._formats.paths import as_path, quoted
+from warpvdb._limits import MAX_FACES
+from warpvdb._mesh.survey import survey
+from warpvdb._runtime.devices import choose_device
+from warpvdb._runtime.intake import as_array, as_positions
+
+if TYPE_CHECKING:
+    import trimesh
+
+    from warpvdb._formats.mesh_data import MeshData
+
+
+class Mesh:
+    """Triangles on a device.
+
+    Args:
+        vertices: (V, 3) finite coordinates in world units.
+        faces: (F, 3) rows of `vertices`, counter-clockwise seen from outside.
+        device: by default that of the arrays, else Warp's current device.
+
+    Arrays that are on the device already, in the right type, are shared and not copied: do not change them afterwards.
+    """
+
+    _vertices: wp.array
+    _faces: wp.array
+    _bounds: np.ndarray | None = None
+    _notes: tuple[str, ...] = ()
+
+    def __init__(self, vertices: Any, faces: Any, device: Any = None) -> None:
+        device = choose_device(device, vertices, faces)
+        self._vertices = as_positions(vertices, "vertices", device)
+        self._faces = as_array(faces, "faces", wp.int32, device, (None, 3))
+        if self.num_faces > MAX_FACES:
+            raise LimitError(f"the mesh has {self.num_faces:,} faces and the limit is {MAX_FACES:,}; split it")
+        self._bounds, fits_float32 = survey(self._vertices, self._faces)
+        if fits_float32 and self._vertices.dtype == wp.float64:
+            self._vertices = _rounded(self._vertices)
+            self._bounds = self._bounds.astype(np.float32).astype(np.float64)
+            self._bounds.flags.writeable = False
+
+    @classmethod
+    def _wrap(cls, vertices: wp.array, faces: wp.array) -> "Mesh":
+        """A mesh of arrays that we made ourselves: no checks and no work on the device."""
+        mesh = cls.__new__(cls)
+        mesh._vertices, mesh._faces = vertices, faces
+        return mesh
+
+    @property
+    def vertices(self) -> wp.array:
+        """(V, 3) in world units: float32, or float64 where float32 would lose the shape."""
+        return self._vertices
+
+    @property
+    def faces(self) -> wp.array:
+        """(F, 3) int32."""
+        return self._faces
+
+    @property
+    def num_vertices(self) -> int:
+        return self._vertices.shape[0]
+
+    @property
+    def num_faces(self) -> int:
+        return self._faces.shape[0]
+
+    @property
+    def device(self) -> wp.Device:
+        return self._vertices.device
+
+    @property
+    def bounds(self) -> np.ndarray:
+        """(2, 3) float64: the low and high corner around the vertices that faces use. Zeros where there is no face."""
+        if self._bounds is None:
+            self._bounds = survey(self._vertices, self._faces).bounds
+        return self._bounds
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What the reader of a file or scene left out or assumed, one sentence each."""
+        return self._notes
+
+    def to(self, device: Any) -> "Mesh":
+        """This mesh on `device`; the same object if it is there already."""
+        device = choose_device(device, self)
+        if device == self.device:
+            return self
+        moved = Mesh._wrap(self._vertices.to(device), self._faces.to(device))
+        moved._bounds, moved._notes = self._bounds, self._notes
+        return moved
+
+    def numpy(self) -> tuple[np.ndarray, np.ndarray]:
+        """Copies of `(vertices, faces)`: (V, 3) float64 in world units, and (F, 3) int32."""
+        faces = self._faces.numpy()
+        return self._vertices.numpy().astype(np.float64), faces if self.device.is_cuda else faces.copy()
+
+    def save(self, path: Any) -> None:
+        """Write a .ply, .obj, .off, .stl, .glb or .gltf file, whole or not at all."""
+        from warpvdb._formats.mesh_data import MeshData
+        from warpvdb._formats.mesh_files import write_mesh
+
+        write_mesh(as_path(path), MeshData(self._vertices.numpy(), self._faces.numpy()))
+
+    def to_trimesh(self) -> "trimesh.Trimesh":
+        """A copy with the same vertices and faces in the same order."""
+        import trimesh
+
+        return trimesh.Trimesh(*self.numpy(), process=False)
+
+    def to_warp(self, **options: Any) -> wp.Mesh:
+        """A `wp.Mesh` of copies of the arrays, which Warp holds in float32. `options` go to its constructor."""
+        if not self.num_faces:
+            raise InputError("the mesh has no faces, and a wp.Mesh needs at least one")
+        points = _rounded(self._vertices) if self._vertices.dtype == wp.float64 else wp.clone(self._vertices)
+        return wp.Mesh(points.view(wp.vec3), wp.clone(self._faces).flatten(), **options)
+
+    def __repr__(self) -> str:
+        return f"Mesh({self.num_vertices:,} vertices, {self.num_faces:,} faces, on {self.device})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Mesh, (self._vertices.numpy(), self._faces.numpy()), {"_notes": self._notes}
+
+
+def _rounded(vertices: wp.array) -> wp.array:
+    return as_array(vertices, "vertices", wp.float32, vertices.device)
+
+
+def load_mesh(path: Any, device: Any = None) -> Mesh:
+    """Read an OBJ, STL, PLY, OFF, GLB or glTF file as one mesh, with a scene's transforms applied.
+
+    `mesh.notes` says what was left out. A file with no faces is an `InputError`.
+    """
+    from warpvdb._formats.mesh_files import read_mesh
+
+    path, device = as_path(path), choose_device(device)
+    data = read_mesh(path)
+    try:
+        return _from_data(data, device)
+    except InputError as error:
+        raise InputError(f"cannot read {quoted(path)}: {error}") from None
+
+
+def _from_data(data: "MeshData", device: Any) -> Mesh:
+    mesh = Mesh(data.vertices, data.faces, device)
+    mesh._notes = tuple(data.notes)
+    return mesh
+
+
+def as_mesh(value: Any, device: Any = None) -> Mesh:
+    """A Mesh, a path, a Trimesh or Scene, a wp.Mesh or a `(vertices, faces)` pair, as a Mesh."""
+    if isinstance(value, Mesh):
+        return value.to(device)
+    if isinstance(value, str | os.PathLike):
+        return load_mesh(value, device)
+    if isinstance(value, wp.Mesh):
+        return Mesh(value.points, value.indices.reshape((-1, 3)), device)
+    if _is_from_trimesh(value):
+        from warpvdb._formats.scene import flatten_scene
+
+        return _from_data(flatten_scene(value), device)
+    if _is_pair(value):
+        return Mesh(value[0], value[1], device)
+    length = f" of length {len(value)}" if isinstance(value, list | tuple) else ""
+    raise InputError(
+        "a mesh must be a Mesh, a path, a trimesh.Trimesh or Scene, a wp.Mesh or a (vertices, faces) pair, "
+        f"not {type(value).__name__}{length}"
+    )
+
+
+def is_mesh_list(value: Any) -> bool:
+    """Whether `value` is a list or tuple of meshes, and not one `(vertices, faces)` pair."""
+    return isinstance(value, list | tuple) and not _is_pair(value)
+
+
+def _is_from_trimesh(value: Any) -> bool:
+    module = sys.modules.get("trimesh")  # slow to import, and whoever holds one of its objects has done so
+    return module is not None and isinstance(value, module.parent.Geometry)
+
+
+def _is_pair(value: Any) -> bool:
+    return isinstance(value, list | tuple) and len(value) == 2 and not any(map(_stands_for_mesh, value))
+
+
+def _stands_for_mesh(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return len(value) == 2 and _depth(value) > 2
+    return isinstance(value, Mesh | str | os.PathLike | wp.Mesh) or _is_from_trimesh(value)
+
+
+def _depth(value: Any) -> int:
+    """How many indices it takes to reach a number."""
+    if isinstance(value, list | tuple):
+        return 1 + (_depth(value[0]) if value else 1)
+    return len(getattr(value, "shape", ())) + len(getattr(getattr(value, "dtype", None), "_shape_", ()))
