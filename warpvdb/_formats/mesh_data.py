@@ -19,7 +19,8 @@ class MeshData:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    head, of, tail = noun.partition(" of ")
+    return f"{count:,} {head}{'s' * (count != 1)}{of}{tail}"
 
 
 def left_out(count: int, noun: str) -> list[str]:

@@ -1,0 +1,56 @@
+"""Mesh files by their extension."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from warpvdb._errors import Error, InputError
+from warpvdb._formats import gltf, obj, off, ply, stl
+from warpvdb._formats.atomic import whole_file
+from warpvdb._formats.mesh_data import MeshData, counted, require_face_count
+from warpvdb._formats.paths import quoted, read_bytes
+
+
+class MeshFormat(NamedTuple):
+    read: Callable[[bytes, Path], MeshData]
+    write: Callable[[BinaryIO, MeshData], None]
+
+
+MESH_FORMATS = {
+    ".ply": MeshFormat(ply.read, ply.write),
+    ".obj": MeshFormat(obj.read, obj.write),
+    ".stl": MeshFormat(stl.read, stl.write),
+    ".off": MeshFormat(off.read, off.write),
+    ".glb": MeshFormat(gltf.read, gltf.write_binary),
+    ".gltf": MeshFormat(gltf.read, gltf.write_text),
+}
+
+
+def mesh_format(path: Path) -> MeshFormat:
+    """The format that a path's extension names, in either case, or an InputError."""
+    if path.suffix.lower() not in MESH_FORMATS:
+        raise InputError(f"{quoted(path)} does not end in a mesh extension; use one of {', '.join(MESH_FORMATS)}")
+    return MESH_FORMATS[path.suffix.lower()]
+
+
+def read_mesh(path: Path) -> MeshData:
+    """The triangles of a file. There is at least one."""
+    read = mesh_format(path).read
+    content = read_bytes(path)
+    try:
+        if content.startswith(b"version https://git-lfs"):
+            raise InputError("it is a Git LFS pointer, not the mesh; run `git lfs pull`")
+        mesh = read(content, path)
+        require_face_count(len(mesh.faces))
+        if not len(mesh.faces):
+            points = f"{counted(len(mesh.vertices), 'point')} but " * (len(mesh.vertices) > 0)
+            raise InputError(" ".join([f"it has {points}no faces.", *mesh.notes]).removesuffix("."))
+    except Error as error:
+        raise type(error)(f"cannot read {quoted(path)}: {error}") from None
+    return mesh
+
+
+def write_mesh(path: Path, mesh: MeshData) -> None:
+    write = mesh_format(path).write
+    with whole_file(path) as file:
+        write(file, mesh)
