@@ -9,7 +9,7 @@ import warp as wp
 from warpvdb._grid.keys import bit_of, find_key, leaf_at, leaf_key, leaf_of, neighbor_step
 from warpvdb._runtime.bits import NO_BITS, bits_below, has_bit
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty, upload
+from warpvdb._runtime.memory import empty, upload, zeros
 from warpvdb._runtime.ordering import to_offsets
 
 wp.set_module_options(FORWARD_ONLY)
@@ -40,6 +40,10 @@ class Leaves:
         return self.keys.shape[0]
 
     @property
+    def num_grids(self) -> int:
+        return self.starts.shape[0] - 1
+
+    @property
     def device(self) -> wp.Device:
         return self.keys.device
 
@@ -48,6 +52,10 @@ class Leaves:
         view = LeafView()
         view.keys, view.masks, view.offsets, view.starts = self.keys, self.masks, self.offsets, self.starts
         return view
+
+    @cached_property
+    def host_starts(self) -> np.ndarray:
+        return np.array([0, self.count]) if self.num_grids == 1 else self.starts.numpy().astype(np.int64)
 
 
 @wp.func
@@ -167,6 +175,16 @@ def leaves_from_masks(keys: wp.array, masks: wp.array, starts: wp.array) -> Leav
         launch(_pack_leaves, 8 * count, device, keys, masks, places, *packed[:2], grain=1 << 16)
         launch(_pack_starts, starts.size, device, starts, places, packed[2])
         keys, masks, starts = packed
-    offsets = empty(kept + 1, wp.int64, device)
-    launch(_count_voxels, kept, device, masks, offsets)
+    return number_voxels(keys, masks, starts)
+
+
+def number_voxels(keys: wp.array, masks: wp.array, starts: wp.array) -> Leaves:
+    """A finished table from sorted keys and masks of which none is empty."""
+    offsets = empty(keys.shape[0] + 1, wp.int64, keys.device)
+    launch(_count_voxels, keys.shape[0], keys.device, masks, offsets)
     return Leaves(keys, masks, offsets, starts, to_offsets(offsets))
+
+
+def no_leaves(num_grids: int, device: wp.Device) -> Leaves:
+    keys, masks = empty(0, wp.int64, device), empty(0, wp.uint64, device)
+    return Leaves(keys, masks, zeros(1, wp.int64, device), zeros(num_grids + 1, wp.int32, device), 0)
