@@ -115,6 +115,11 @@ def out_of_range(coordinate: float) -> LimitError:
     )
 
 
+def require_in_range(low: float, high: float) -> None:
+    if low < MIN_COORDINATE or high > MAX_COORDINATE:
+        raise out_of_range(high if high > MAX_COORDINATE else low)
+
+
 def require_leaves(count: int, device: wp.Device) -> None:
     """Refuse a result that is known to have at least `count` leaves, if it cannot exist."""
     if count > MAX_LEAVES:

@@ -10,14 +10,16 @@ import numpy as np
 import warp as wp
 
 from warpvdb._errors import InputError
-from warpvdb._grid import batches, cells, morphology, rows, sets
+from warpvdb._grid import batches, cells, dense, morphology, regions, rows, sets, volumes
 from warpvdb._grid.arguments import as_batch, as_coordinates, per_axis, quoted, voxels_per_grid, whole_numbers
 from warpvdb._grid.lattice import as_lattice, grids_implied, whole_voxel_shift
 from warpvdb._grid.leaves import Leaves
 from warpvdb._grid.points import leaves_from_ijk, leaves_from_points
+from warpvdb._grid.triangles import leaves_from_meshes
 from warpvdb._grid.windows import Window, apply_windows, translate
+from warpvdb._mesh.mesh import as_mesh, is_mesh_list
 from warpvdb._runtime.devices import choose_device
-from warpvdb._runtime.intake import as_array, as_positions, one_of
+from warpvdb._runtime.intake import as_array, as_positions, one_of, view
 
 
 class Grid:
@@ -101,6 +103,46 @@ class Grid:
         points = as_positions(points, "points", choose_device(device, points, batch))
         ids, size, start = _rows_to_grids(points, batch, num_grids, voxel_size, origin)
         return cls._wrap(cells.dual(leaves_from_points(points, ids, size, start, 0.0)), size, start, batch is not None)
+
+    @classmethod
+    def from_mesh(cls, mesh: Any, voxel_size: Any, origin: Any = 0.0, *, device: Any = None) -> Grid:
+        """Every voxel whose closed box a triangle touches. A list of meshes gives a batch."""
+        batched = is_mesh_list(mesh)
+        size, start = as_lattice(voxel_size, origin, len(mesh) if batched else 1)
+        meshes = [as_mesh(each, device) for each in (mesh if batched else [mesh])]
+        device = choose_device(device, *meshes)
+        leaves = leaves_from_meshes([each.to(device) for each in meshes], size, start, device)
+        return cls._wrap(leaves, size, start, batched)
+
+    @classmethod
+    def from_box(
+        cls, shape: Any, ijk_min: Any = 0, voxel_size: Any = 1.0, origin: Any = 0.0, *, device: Any = None
+    ) -> Grid:
+        """A full box of `shape` voxels whose lowest corner is `ijk_min`; each is one number or three."""
+        lattice = as_lattice(voxel_size, origin, 1)
+        low, sides = per_axis(ijk_min, "ijk_min"), per_axis(shape, "shape", 0)
+        return cls._wrap(dense.leaves_from_box(low, sides, choose_device(device)), *lattice)
+
+    @classmethod
+    def from_dense(
+        cls, mask: Any, ijk_min: Any = 0, voxel_size: Any = 1.0, origin: Any = 0.0, *, device: Any = None
+    ) -> Grid:
+        """The true entries of (X, Y, Z), or of (B, X, Y, Z) as a batch. Entry (0, 0, 0) is voxel `ijk_min`."""
+        array = view(mask, "mask")
+        if array.ndim not in (3, 4):
+            raise InputError(f"mask must have shape (X, Y, Z) or (B, X, Y, Z), not {tuple(array.shape)}")
+        flags = as_array(array, "mask", wp.bool, choose_device(device, mask))
+        flags = flags if array.ndim == 4 else flags.reshape((1, *flags.shape))
+        lattice = as_lattice(voxel_size, origin, flags.shape[0])
+        return cls._wrap(dense.leaves_from_dense(flags, per_axis(ijk_min, "ijk_min")), *lattice, array.ndim == 4)
+
+    @classmethod
+    def from_volume(cls, volume: wp.Volume, *, device: Any = None) -> Grid:
+        """The voxels that `wp.volume_lookup_index` numbers: an index volume's active ones, else those of its leaves."""
+        if not isinstance(volume, wp.Volume):
+            raise InputError(f"volume must be a wp.Volume, not {type(volume).__name__} {quoted(volume)}")
+        lattice = volumes.volume_lattice(volume)
+        return cls.from_ijk(volumes.volume_voxels(volume), *lattice, device=choose_device(device, volume))
 
     # Batches
 
@@ -191,6 +233,22 @@ class Grid:
         what = f"batch of {len(self)}" if self._batched else f"voxel_size={self.voxel_size.tolist()}"
         return f"Grid({self.num_voxels:,} voxels, {self.num_leaves:,} leaves, {what}, device={str(self.device)!r})"
 
+    def to_volume(self) -> wp.Volume | list[wp.Volume]:
+        """An index volume in which `wp.volume_lookup_index` gives this grid's rows; a list for a batch."""
+        made = [volumes.to_volume(grid._leaves, grid.voxel_size, grid.origin) for grid in self]
+        return made if self._batched else made[0]
+
+    def to_dense(self, *, ijk_min: Any = None, shape: Any = None) -> wp.array:
+        """(X, Y, Z) bool, or (B, X, Y, Z) when batched. The box defaults to the smallest that holds every grid."""
+        low, sides = self._dense_box(ijk_min, shape)
+        mask = dense.dense_mask(self._leaves, low, sides)
+        return mask if self._batched else mask.reshape(tuple(sides))
+
+    def _dense_box(self, ijk_min: Any, shape: Any) -> tuple[list[int], list[int]]:
+        lowest, highest = dense.enclosing_box(self._bounds)
+        low = lowest.tolist() if ijk_min is None else per_axis(ijk_min, "ijk_min")
+        return low, np.maximum(highest + 1 - low, 0).tolist() if shape is None else per_axis(shape, "shape", 0)
+
     # Rows
 
     def ijk(self) -> wp.array:
@@ -270,6 +328,14 @@ class Grid:
         if counts.shape not in ((), (len(self),)):
             raise InputError(f"steps must be one number, or one for each of {len(self)} grids, not {quoted(steps)}")
         return np.full(len(self), counts)
+
+    def components(self, connectivity: int = 6) -> wp.array:
+        """(N,) int32 labels of the connected parts, counted from 0 through the whole batch in order of first row."""
+        return regions.components(self._leaves, _connectivity(connectivity))
+
+    def fill_holes(self) -> Grid:
+        """The grid and every 6-connected empty region that it encloses."""
+        return self._with(regions.fill_holes(self._leaves))
 
     # Sets
 

@@ -51,8 +51,8 @@ def voxel_at(key: wp.int64, word: int, place: int) -> wp.vec3i:
 
 
 @wp.func
-def find_key(keys: wp.array[wp.int64], begin: int, end: int, key: wp.int64) -> int:
-    """Where `key` stands in the ascending `keys[begin:end]`, or -1."""
+def first_not_below(keys: wp.array[wp.int64], begin: int, end: int, key: wp.int64) -> int:
+    """Where `key` belongs in the ascending `keys[begin:end]`; `end` if all are below it."""
     low = begin
     high = end
     while low < high:
@@ -61,9 +61,16 @@ def find_key(keys: wp.array[wp.int64], begin: int, end: int, key: wp.int64) -> i
             low = middle + 1
         else:
             high = middle
-    if low < end:
-        if keys[low] == key:
-            return low
+    return low
+
+
+@wp.func
+def find_key(keys: wp.array[wp.int64], begin: int, end: int, key: wp.int64) -> int:
+    """Where `key` stands in the ascending `keys[begin:end]`, or -1."""
+    place = first_not_below(keys, begin, end, key)
+    if place < end:
+        if keys[place] == key:
+            return place
     return -1
 
 

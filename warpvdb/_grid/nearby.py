@@ -3,14 +3,12 @@
 import warp as wp
 
 from warpvdb._grid.keys import neighbor_slot
+from warpvdb._grid.masks import look_along_y, look_along_z
 from warpvdb._runtime.bits import ALL_BITS, NO_BITS
 
 # A neighbour table may say of a missing leaf that it is all clear or all set.
 CLEAR_LEAF = wp.constant(-1)
 FULL_LEAF = wp.constant(-2)
-
-_LOW_Z = wp.constant(wp.uint64(0x0101010101010101))
-_HIGH_Z = wp.constant(wp.uint64(0x8080808080808080))
 
 
 @wp.func
@@ -24,12 +22,9 @@ def _word(masks: wp.array[wp.uint64], neighbors: wp.array2d[int], leaf: int, x: 
 @wp.func
 def _along_z(masks: wp.array[wp.uint64], neighbors: wp.array2d[int], leaf: int, x: int, y: int, dz: int) -> wp.uint64:
     word = _word(masks, neighbors, leaf, x, y, 0)
-    if dz > 0:
-        return ((word & ~_LOW_Z) >> wp.uint64(1)) | ((_word(masks, neighbors, leaf, x, y, 1) & _LOW_Z) << wp.uint64(7))
-    if dz < 0:
-        beyond = _word(masks, neighbors, leaf, x, y, -1)
-        return ((word & ~_HIGH_Z) << wp.uint64(1)) | ((beyond & _HIGH_Z) >> wp.uint64(7))
-    return word
+    if dz == 0:
+        return word
+    return look_along_z(word, _word(masks, neighbors, leaf, x, y, dz), dz)
 
 
 @wp.func
@@ -38,11 +33,9 @@ def word_aside(masks: wp.array[wp.uint64], neighbors: wp.array2d[int], i: int, d
     leaf = i >> 3
     x = (i & 7) + dx
     word = _along_z(masks, neighbors, leaf, x, 0, dz)
-    if dy > 0:
-        return (word >> wp.uint64(8)) | (_along_z(masks, neighbors, leaf, x, 1, dz) << wp.uint64(56))
-    if dy < 0:
-        return (word << wp.uint64(8)) | (_along_z(masks, neighbors, leaf, x, -1, dz) >> wp.uint64(56))
-    return word
+    if dy == 0:
+        return word
+    return look_along_y(word, _along_z(masks, neighbors, leaf, x, dy, dz), dy)
 
 
 @wp.func
