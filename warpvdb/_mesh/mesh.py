@@ -10,9 +10,10 @@ import warp as wp
 from warpvdb._errors import InputError, LimitError
 from warpvdb._formats.paths import as_path, quoted
 from warpvdb._limits import MAX_FACES
+from warpvdb._mesh import inspection, measures, parts
 from warpvdb._mesh.survey import survey
 from warpvdb._runtime.devices import choose_device
-from warpvdb._runtime.intake import as_array, as_positions
+from warpvdb._runtime.intake import as_array, as_positions, whole_number
 
 if TYPE_CHECKING:
     import trimesh
@@ -122,6 +123,24 @@ class Mesh:
             raise InputError("the mesh has no faces, and a wp.Mesh needs at least one")
         points = _rounded(self._vertices) if self._vertices.dtype == wp.float64 else wp.clone(self._vertices)
         return wp.Mesh(points.view(wp.vec3), wp.clone(self._faces).flatten(), **options)
+
+    def inspect(self) -> inspection.Inspection:
+        """Topology, faults, area and mass properties, as Python numbers and NumPy arrays."""
+        return inspection.inspect(self._vertices, self._faces, self.bounds)
+
+    def split(self) -> list["Mesh"]:
+        """The parts that are connected through shared positions, in the order of their lowest vertex numbers."""
+        return [Mesh._wrap(*arrays) for arrays in parts.split(self._vertices, self._faces)]
+
+    def normalized(self) -> tuple["Mesh", np.ndarray]:
+        """A copy centred in [-½, ½]³ with longest side 1, and the (4, 4) matrix that takes it back."""
+        vertices, back = measures.in_unit_cube(self._vertices, self.bounds)
+        return Mesh._wrap(vertices, self._faces), back
+
+    def sample_surface(self, count: int, seed: int = 0) -> measures.SurfaceSamples:
+        """`points` (N, 3), `normals` (N, 3) and `face` (N,) of `count` points that are uniform by area."""
+        count, seed = whole_number(count, "count", 0), whole_number(seed, "seed")
+        return measures.sample_surface(self._vertices, self._faces, self.bounds, count, seed)
 
     def __repr__(self) -> str:
         return f"Mesh({self.num_vertices:,} vertices, {self.num_faces:,} faces, on {self.device})"
