@@ -18,6 +18,7 @@ import warp as wp
 from warpvdb._errors import LimitError
 from warpvdb._limits import MAX_ROWS
 from warpvdb._runtime.devices import cpu_threads
+from warpvdb._runtime.replay import replay
 
 FORWARD_ONLY = {"enable_backward": False, "default_grid_stride": False}
 
@@ -41,7 +42,7 @@ def launch(kernel: wp.Kernel, count: int, device: wp.Device, *args: Any, grain: 
     if (kernel.module, device.alias) not in _loaded:
         _load(kernel.module, device)
     if device.is_cuda or count < 2 * grain or (threads := cpu_threads()) == 1:
-        wp.launch(kernel, count, (0, *args), device=device, record_tape=False)
+        replay(kernel, count, device, (0, *args))
         return
 
     size = max(grain, -(-count // (threads * _CHUNKS_PER_THREAD)))
