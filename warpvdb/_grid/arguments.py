@@ -56,6 +56,8 @@ def voxels_per_grid(value: Any, name: str, num_grids: int) -> np.ndarray:
 
 def per_axis(value: Any, name: str, least: int | None = None) -> list[int]:
     """A factor, a stride or a padding: one whole number or three."""
+    if type(value) is int and 1 <= value <= MAX_WINDOW:  # the usual case, without NumPy's overhead
+        return [value] * 3
     numbers = per_grid(whole_numbers(value, name, least), name, 1)[0].tolist()
     if max(map(abs, numbers)) > MAX_WINDOW:
         raise LimitError(f"{name} is {quoted(value)} and the limit is {MAX_WINDOW:,} to either side of zero")

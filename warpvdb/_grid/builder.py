@@ -29,7 +29,8 @@ _GROWTH = 6  # how much larger the next table is when a guess was too small
 class Sink:
     """Where an operation's kernel sends its leaves. The first run has no masks; the second has no table."""
 
-    table: wp.array[wp.int64]  # hashed keys, then the last place given out, then the worst coordinate out of range
+    table: wp.array[wp.int64]  # see _name_leaves
+    capacity: int
     owners: wp.array[wp.int32]  # for a batch, the grid of each slot
     keys: wp.array[wp.int64]
     grids: wp.array[wp.int32]
@@ -52,13 +53,15 @@ def refuse(sink: Sink, low: int, high: int) -> None:
 
 @wp.func
 def _name_leaf(sink: Sink, grid: int, key: wp.int64) -> None:
-    slots = sink.table.shape[0] - 2
-    capacity = wp.int64(sink.keys.shape[0] >> 1)
+    counter = sink.table.shape[0] - 2
+    base = 2 * sink.capacity
+    slots = counter - base
+    capacity = wp.int64(sink.capacity)
     slot = first_slot(wp.uint64(key) + wp.uint64(grid) * wp.uint64(0x2545F4914F6CDD1D), slots)
     for probe in range(slots):
-        held = sink.table[slot]
+        held = sink.table[base + slot]
         if held == wp.int64(-1):
-            held = claim_int64(sink.table, slot, key)
+            held = claim_int64(sink.table, base + slot, key)
         if held == wp.int64(-1) or held == key:
             # A key and a grid do not fit one word, so a slot is claimed in two steps. Either may be lost.
             owner = wp.where(held == key, grid, -1)
@@ -67,19 +70,19 @@ def _name_leaf(sink: Sink, grid: int, key: wp.int64) -> None:
                 if owner == -1:
                     owner = claim_int32(sink.owners, slot, grid)
             if owner == -1:
-                place = add_int64(sink.table, slots, wp.int64(1)) + wp.int64(1)
+                place = add_int64(sink.table, counter, wp.int64(1)) + wp.int64(1)
                 if place < capacity:
-                    sink.keys[int(place)] = key
+                    sink.table[int(place)] = key
                     if sink.owners.shape[0] > 0:
                         sink.grids[int(place)] = grid
                 return
             if owner == grid:
                 return
         if (probe & 7) == 7:
-            if sink.table[slots] >= capacity:
+            if sink.table[counter] >= capacity:
                 return
             if (probe & 127) == 127:  # the plain read above may be stale
-                if add_int64(sink.table, slots, wp.int64(0)) >= capacity:
+                if add_int64(sink.table, counter, wp.int64(0)) >= capacity:
                     return
         slot = (slot + 1) & (slots - 1)
 
@@ -157,25 +160,31 @@ def _keep_sorted(
 def _name_leaves(
     run: Callable[[Sink], None], device: wp.Device, num_grids: int, capacity: int, most: int, strict: bool
 ) -> tuple[wp.array, wp.array]:
-    """The sorted keys of the leaves that `run` opens, and each grid's first."""
+    """The sorted keys of the leaves that `run` opens, and each grid's first.
+
+    One array holds the keys found with room to sort them, the hash table, the last place given out, and the worst
+    coordinate out of range: each allocation costs as much as a small kernel.
+    """
     while True:
         capacity = min(capacity, most, MAX_LEAVES)
         sink, slots = Sink(), table_size(capacity)
-        sink.table = table = full(slots + 2, -1, wp.int64, device)
-        sink.keys = found = empty(2 * capacity, wp.int64, device)
-        grids = empty(2 * capacity, wp.int32, device)
+        found = full(2 * capacity + slots + 2, -1, wp.int64, device)
+        sink.table, sink.capacity = found, capacity
+        grids = None
         if num_grids > 1:
+            grids = empty(2 * capacity, wp.int32, device)
             sink.owners, sink.grids = full(slots, -1, wp.int32, device), grids
         run(sink)
-        last, worst = read(table, slots, 2)
-        del sink, table
+        if grids is None:  # the sort needs values to carry; this way the device works meanwhile
+            grids = empty(2 * capacity, wp.int32, device)
+        last, worst = read(found, 2 * capacity + slots, 2)
         if strict and worst >= 0:
             raise out_of_range(-(worst // 2) if worst % 2 else worst // 2)
         count = last + 1
         require_leaves(count, device)
         if count <= capacity:
             break
-        del found, grids
+        del sink, found, grids
         capacity, most = _GROWTH * capacity, max(most, count)
     sort_keys(found, grids, count, num_grids)
     keys, starts = empty(count, wp.int64, device), empty(num_grids + 1, wp.int32, device)

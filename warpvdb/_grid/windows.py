@@ -5,7 +5,8 @@ whatever the factor, so the work follows the leaves that exist and never the siz
 """
 
 import math
-from typing import NamedTuple
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 import warp as wp
@@ -51,6 +52,9 @@ class Window(NamedTuple):
     def width(self) -> int:
         """The fewest voxels that one voxel becomes."""
         return max(0, (self.high - self.low) // self.divisor + 1)
+
+
+_UNCHANGED = [Window()] * 3
 
 
 @wp.func
@@ -132,17 +136,20 @@ def _spread_leaves(
         change = changes[grid]
     here = leaf_at(keys[source])
     x, along_x = _axis_map(windows, 0, here[0], change, slot // (windows[1, 4] * windows[2, 4]))
-    y, along_y = _axis_map(windows, 1, here[1], change, (slot // windows[2, 4]) % windows[1, 4])
-    z, along_z = _axis_map(windows, 2, here[2], change, slot % windows[2, 4])
-
     # Only voxels that land in the target count, so no leaf is opened in vain.
-    landing = _filled_bytes(along_y) * _pack_bytes(_filled_bytes(along_z))
-    if landing == NO_BITS or along_x == NO_BITS:
+    if along_x == NO_BITS:
         return
     mask = load_mask(masks, source)
     landed = NO_BITS
     for s in range(8):
         landed |= wp.where(byte_of(along_x, s) != NO_BITS, mask[s], NO_BITS)
+    if landed == NO_BITS:
+        return
+    y, along_y = _axis_map(windows, 1, here[1], change, (slot // windows[2, 4]) % windows[1, 4])
+    if (_filled_bytes(landed) & _filled_bytes(along_y)) == NO_BITS:
+        return
+    z, along_z = _axis_map(windows, 2, here[2], change, slot % windows[2, 4])
+    landing = _filled_bytes(along_y) * _pack_bytes(_filled_bytes(along_z))
     if (landed & landing) == NO_BITS:
         return
     target = open_leaf(sink, grid, wp.vec3i(x, y, z))
@@ -166,9 +173,17 @@ def _spread_leaves(
         word += 1
 
 
+@lru_cache(maxsize=256)
+def _plan(windows: tuple[Window, ...], fans: tuple[int, ...]) -> tuple[Any, int, int]:
+    """The kernel's argument, the most leaves that one voxel reaches, and the factor by which the volume grows."""
+    packed = _Windows(*[number for window, fan in zip(windows, fans, strict=True) for number in (*window, fan)])
+    for_a_voxel = math.prod((window.width() + 7) // 8 + 1 for window in windows)
+    return packed, for_a_voxel, math.prod(window.scale for window in windows)
+
+
 def _one_pass(leaves: Leaves, windows: list[Window], fans: list[int], changes: wp.array | None, strict: bool) -> Leaves:
     device, count, slots = leaves.device, leaves.count, math.prod(fans)
-    packed = _Windows(*[number for window, fan in zip(windows, fans, strict=True) for number in (*window, fan)])
+    packed, for_a_voxel, growth = _plan(tuple(windows), tuple(fans))
     at_once = MAX_ROWS // max(count, 1)
 
     def run(sink: Sink) -> None:
@@ -176,9 +191,8 @@ def _one_pass(leaves: Leaves, windows: list[Window], fans: list[int], changes: w
             arguments = slot, leaves.keys, leaves.masks, leaves.starts, packed, changes, sink
             launch(_spread_leaves, count * min(at_once, slots - slot), device, *arguments, grain=1024)
 
-    for_a_voxel = math.prod((window.width() + 7) // 8 + 1 for window in windows)
     most = min(count * slots, leaves.num_voxels * for_a_voxel)
-    likely = max(1 << 15, 2 * count * math.prod(window.scale for window in windows))
+    likely = max(1 << 15, 2 * count * growth)
     return build_leaves(run, device, leaves.num_grids, most, likely, strict=strict)
 
 
@@ -197,7 +211,7 @@ def pad_each(leaves: Leaves, margins: np.ndarray) -> Leaves:
 
 def apply_windows(leaves: Leaves, windows: list[Window]) -> Leaves:
     """The union of the boxes that three windows, for x, y and z, make of each voxel."""
-    if leaves.count == 0 or all(window == Window() for window in windows):
+    if leaves.count == 0 or windows == _UNCHANGED:
         return leaves
     one_box = math.prod(window.width() for window in windows)
     each_voxel = math.prod(min(window.width(), window.scale) * (window.divisor == 1) for window in windows)
@@ -218,4 +232,4 @@ def translate(leaves: Leaves, offsets: np.ndarray, *, strict: bool = True) -> Le
         return leaves
     changes = _upload_changes(np.clip(offsets, -_FAR, _FAR), 0, leaves)
     fans = [1 + int(unaligned) for unaligned in (offsets % 8).any(axis=0)]
-    return _one_pass(leaves, [Window()] * 3, fans, changes, strict)
+    return _one_pass(leaves, _UNCHANGED, fans, changes, strict)
