@@ -103,9 +103,9 @@ def _walk_slabs(
     """Counts each slab's leaves, or writes them: one kernel, so that both passes round alike."""
     slab = first + wp.tid()
     f = run_of(slab_starts, wp.int64(slab))
-    a, b, c = points[faces[f][0]], points[faces[f][1]], points[faces[f][2]]
-    axes = _axes(a, b, c)
-    a, b, c = _along(a, axes), _along(b, axes), _along(c, axes)
+    face = faces[f]
+    axes = _axes(points[face[0]], points[face[1]], points[face[2]])
+    a, b, c = _along(points[face[0]], axes), _along(points[face[1]], axes), _along(points[face[2]], axes)
     low = wp.min(a, wp.min(b, c))
     high = wp.max(a, wp.max(b, c))
     small = high[0] - low[0] < _SMALL

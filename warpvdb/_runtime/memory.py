@@ -86,20 +86,23 @@ def head(array: wp.array, count: int) -> wp.array:
     return kept
 
 
-def read(array: wp.array, start: int = 0, count: int | None = None) -> list[Any]:
-    """Entries of a 1-D scalar array as Python numbers, in one round trip."""
+def read_array(array: wp.array, start: int = 0, count: int | None = None) -> np.ndarray:
+    """A copy of entries of a 1-D scalar array, in one round trip."""
     count = array.shape[0] - start if count is None else count
-    if count == 0:
-        return []
-    if not array.device.is_cuda:
-        return array.numpy()[start : start + count].tolist()
+    if not array.device.is_cuda or count == 0:
+        return (array.numpy()[start : start + count] if count else np.zeros(0, wp.dtype_to_numpy(array.dtype))).copy()
     if count * wp.types.type_size_in_bytes(array.dtype) > _MAILBOX_BYTES:
-        return array[start : start + count].numpy().tolist()
+        return array[start : start + count].numpy()
     pinned, view = _mailbox(array.dtype)
     stream = array.device.stream
     wp.copy(pinned, array, src_offset=start, count=count, stream=stream)
     wp.synchronize_stream(stream)
-    return view[:count].tolist()
+    return view[:count].copy()
+
+
+def read(array: wp.array, start: int = 0, count: int | None = None) -> list[Any]:
+    """The same, as Python numbers."""
+    return read_array(array, start, count).tolist()
 
 
 def read_last(array: wp.array) -> Any:

@@ -73,8 +73,12 @@ def _triangulate(path: tuple[int, ...]) -> tuple[float, tuple[Triangle, ...]]:
     options = []
     for apex in range(1, len(path) - 1):
         sides = path[: apex + 1], path[apex:]
-        cost = sum(_triangulate(side)[0] + (_diagonal_cost(side[0], side[-1]) if len(side) > 2 else 0) for side in sides)
-        options.append((cost, ((path[0], path[apex], path[-1]), *_triangulate(sides[0])[1], *_triangulate(sides[1])[1])))
+        cost = sum(
+            _triangulate(side)[0] + (_diagonal_cost(side[0], side[-1]) if len(side) > 2 else 0) for side in sides
+        )
+        options.append(
+            (cost, ((path[0], path[apex], path[-1]), *_triangulate(sides[0])[1], *_triangulate(sides[1])[1]))
+        )
     return min(options)
 
 

@@ -1,0 +1,117 @@
+"""The pipeline beside the stock Warp baseline, and on harder inputs."""
+
+import argparse
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import trimesh
+import warp as wp
+import warp.geometry
+
+import warpvdb as wv
+from benchmarks import harness
+from benchmarks.stock import stock_surface
+
+WARM = (
+    "Median wall time of warm calls with default options, from arrays on the device to a surface on the device. "
+    "Input checks and acceleration structures are included. "
+)
+
+
+def run(mesh: wv.Mesh, resolution: int) -> Callable[[], wv.Result]:
+    return lambda: wv.Pipeline(resolution)((mesh.vertices, mesh.faces))
+
+
+def measure(mesh: wv.Mesh, resolution: int) -> dict[str, Any]:
+    time = harness.milliseconds(run(mesh, resolution))
+    peak, result = harness.peak_bytes(run(mesh, resolution))
+    memory = {"peak MB": peak / 1e6, "peak / result": peak / result.nbytes} if peak else {}
+    return {"resolution": resolution, "faces out": result.surface.num_faces, "ms": time, **memory}
+
+
+def beside_stock(chosen: argparse.Namespace) -> Iterator[dict[str, Any]]:
+    resolutions = [32] if chosen.quick else [256, 512, 1024, 2048] if chosen.device.is_cuda else [256]
+    for name in ("armadillo", "bunny"):
+        mesh = wv.load_mesh(chosen.meshes / f"{name}.ply")
+        arrays = mesh.vertices.view(wp.vec3), mesh.faces.flatten(), mesh.bounds
+        for resolution in resolutions:
+            ours = measure(mesh, resolution)
+            stock = harness.milliseconds(lambda: stock_surface(*arrays, resolution))  # noqa: B023
+            yield {"mesh": name, **ours, "stock ms": stock, "times faster": stock / ours["ms"]}
+
+
+def subdivided(mesh: wv.Mesh, times: int) -> wv.Mesh:
+    vertices, faces = mesh.numpy()
+    for _ in range(times):
+        vertices, faces = trimesh.remesh.subdivide(vertices, faces)
+    return wv.Mesh(vertices, faces)
+
+
+def scaling(chosen: argparse.Namespace) -> Iterator[dict[str, Any]]:
+    armadillo = wv.load_mesh(chosen.meshes / "armadillo.ply")
+    box = trimesh.creation.box().apply_transform(trimesh.transformations.euler_matrix(0.4, 0.7, 0.2))
+    base = 16 if chosen.quick else 1024 if chosen.device.is_cuda else 128
+    jobs = [("armadillo", armadillo, base * factor) for factor in (1, 2, 4, 8)]
+    jobs += [
+        ("armadillo, subdivided", subdivided(armadillo, times), base) for times in ([1] if chosen.quick else [2, 3])
+    ]
+    for name, mesh, resolution in [*jobs, ("rotated box", wv.Mesh(box.vertices, box.faces), 2 * base)]:
+        row = measure(mesh, resolution)
+        yield {"mesh": name, "faces in": mesh.num_faces, **row, "ns a face": 1e6 * row["ms"] / row["faces out"]}
+
+
+def dirtied(vertices: np.ndarray, faces: np.ndarray) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+    random = np.random.default_rng(0)
+    flipped = np.where(random.random((len(faces), 1)) < 0.5, faces[:, ::-1], faces)
+    loose, corners = np.arange(faces.size).reshape(-1, 3), vertices[faces]
+    middles, longest = corners.mean(axis=1, keepdims=True), np.ptp(vertices, axis=0).max()
+    spots = vertices[random.choice(len(vertices), 20)]
+    holed = faces[np.linalg.norm(middles - spots, axis=2).min(axis=1) > 0.02 * longest]
+    yield "clean", vertices, faces
+    yield "unwelded, flipped, double-sided", vertices[flipped].reshape(-1, 3), np.r_[loose, loose[:, ::-1]]
+    yield "20 holes", vertices, holed
+    yield "two overlapping copies", np.r_[vertices, vertices + 0.01 * longest], np.r_[faces, faces + len(vertices)]
+    yield "5% of faces missing", vertices, faces[random.random(len(faces)) > 0.05]
+    yield "a slit along every edge", (middles + 0.98 * (corners - middles)).reshape(-1, 3), loose
+    yield "the front half, a sheet", vertices, faces[middles[:, 0, 2] > np.median(middles[:, 0, 2])]
+
+
+def dirty(chosen: argparse.Namespace) -> Iterator[dict[str, Any]]:
+    resolution, clean = 32 if chosen.quick else 1024 if chosen.device.is_cuda else 256, 0.0
+    for name, vertices, faces in dirtied(*wv.load_mesh(chosen.meshes / "armadillo.ply").numpy()):
+        row = measure(wv.Mesh(vertices, faces), resolution)
+        clean = clean or row["ms"] / row["faces out"]
+        yield {"armadillo": name, **row, "times clean, a face": row["ms"] / row["faces out"] / clean}
+
+
+def cell_lists(chosen: argparse.Namespace) -> Iterator[dict[str, Any]]:
+    for resolution in [32] if chosen.quick else [256, 1024] if chosen.device.is_cuda else [256]:
+        result = wv.Pipeline(resolution)(chosen.meshes / "armadillo.ply")
+        order = np.random.default_rng(0).permutation(result.voxels.num_voxels)
+        ijk, values = (
+            result.voxels.ijk().numpy()[order],
+            result.sdf.values.numpy()[result.voxels.corner_indices().numpy()[order]],
+        )
+        cells, values = wp.array(ijk, dtype=wp.int32), wp.array(values, dtype=wp.float32)
+        ours = harness.milliseconds(lambda: wv.marching_cubes(cells, values))  # noqa: B023
+        stock = harness.milliseconds(
+            lambda: warp.geometry.sparse_marching_cubes_from_cells(cells.view(wp.vec3i), values)
+        )  # noqa: B023
+        yield {"cells": len(ijk), "ms": ours, "stock ms": stock, "times faster": stock / ours}
+
+
+def main() -> None:
+    chosen = harness.options(__doc__)
+    stock = "Stock is Warp's winding-number query feeding `sparse_marching_cubes`, at the same voxel size."
+    harness.report(chosen, "pipeline", "Mesh to closed surface", WARM + stock, list(beside_stock(chosen)))
+    harness.report(chosen, "pipeline-dirty", "Dirty input", "Timed as the first table.", list(dirty(chosen)))
+    harness.report(
+        chosen, "pipeline-scaling", "More faces, more voxels", "Timed as the first table.", list(scaling(chosen))
+    )
+    method = "The armadillo's surface cells in random order. Stock is `warp.geometry.sparse_marching_cubes_from_cells`."
+    harness.report(chosen, "pipeline-cells", "Marching cubes from a list of cells", method, list(cell_lists(chosen)))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,176 @@
+"""The main job: mesh → voxels → dual grid → distances → closed surface."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import warp as wp
+
+from warpvdb._errors import InputError
+from warpvdb._field.field import Field
+from warpvdb._grid.grid import Grid
+from warpvdb._mesh.mesh import Mesh, as_mesh, is_mesh_list
+from warpvdb._runtime.intake import one_of
+from warpvdb._sampling.far import distance_tree
+from warpvdb._sampling.findings import Findings
+from warpvdb._sampling.lattice import Lattice, Spacing
+from warpvdb._sampling.recipe import Recipe
+from warpvdb._sampling.solid import MeshSolid, Solid
+from warpvdb._sampling.surface_cells import SurfaceCells
+from warpvdb._surface.extract import METHODS, extract_surface
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """What one run of a `Pipeline` made."""
+
+    voxels: Grid
+    """The cells that the surface passes through."""
+    dual: Grid
+    """Their corners."""
+    sdf: Field
+    """Signed distances on `dual`, in world units, negative inside."""
+    surface: Mesh
+    timings: dict[str, float]
+    """Seconds for each stage."""
+    findings: Findings
+    """What was wrong with the input and what was done about it."""
+
+    @property
+    def nbytes(self) -> int:
+        """Device memory that the result holds."""
+        arrays = self.sdf.values, self.surface.vertices, self.surface.faces
+        return self.voxels.nbytes + self.dual.nbytes + sum(array.capacity for array in arrays)
+
+    def summary(self) -> str:
+        size = f"{self.surface.num_faces:,} faces at voxel size {self.voxels.voxel_size[0]:.4g}"
+        return "\n  ".join([f"{size} in {1e3 * sum(self.timings.values()):,.1f} ms", *self.findings.sentences()])
+
+    def __repr__(self) -> str:
+        return f"Result({self.summary()})"
+
+
+class Pipeline:
+    """Turns any mesh into a closed surface. Call it with one mesh for a `Result`, or with a list for a list.
+
+    Args:
+        resolution: voxels along the bounding box's longest side; 256 if `voxel_size` is not given either.
+        voxel_size: in world units. Distance samples then lie on its whole multiples.
+        sign: what counts as inside: "auto", "winding", "flood" or "shell".
+        offset: grows the solid by this distance in world units, or shrinks it if negative.
+        fill_cavities: also fill the voids that were modelled.
+        method: "marching", or "sharp" to keep edges and corners.
+        progress: called with each stage's name as that stage begins.
+        device: by default that of the mesh, else Warp's current device.
+        close_gaps: with `sign="flood"`, seals slits up to this many voxels wide.
+        thickness: with `sign="shell"`, in world units; two voxels by default.
+    """
+
+    def __init__(
+        self,
+        resolution: int | None = None,
+        *,
+        voxel_size: float | None = None,
+        sign: str = "auto",
+        offset: float = 0.0,
+        fill_cavities: bool = False,
+        method: str = "marching",
+        progress: Callable[[str], Any] | None = None,
+        device: Any = None,
+        close_gaps: float | None = None,
+        thickness: float | None = None,
+    ) -> None:
+        if progress is not None and not callable(progress):
+            raise InputError(f"progress must be a function that takes a stage's name, not {progress!r}")
+        self._spacing = Spacing.checked(resolution, voxel_size)
+        self._recipe = Recipe.checked(sign, offset, fill_cavities, close_gaps, thickness)
+        self._method, self._progress, self._device = one_of(method, "method", METHODS), progress, device
+
+    def __call__(self, mesh: Any) -> Any:
+        if is_mesh_list(mesh):
+            return [self(each) for each in mesh]
+        job, timings = _Job.of(as_mesh(mesh, self._device)), {}
+
+        def timed(stage: str, *inputs: Any) -> Any:
+            if self._progress:
+                self._progress(stage)
+            start = time.perf_counter()
+            output = getattr(self, stage)(*inputs)
+            if output.device.is_cuda:
+                wp.synchronize_stream(output.device.stream)
+            timings[stage] = time.perf_counter() - start
+            return output
+
+        voxels = timed("voxels", job)
+        dual = timed("dual", voxels)
+        sdf = timed("sdf", job, dual)
+        findings = job.finish()
+        return Result(voxels, dual, sdf, timed("surface", sdf), timings, findings)
+
+    def voxels(self, mesh: Any) -> Grid:
+        """The cells that the closed surface passes through, caps over holes included."""
+        mesh = as_mesh(mesh, self._device)
+        lattice = self._spacing.lattice(mesh)
+        return Grid._wrap(self._solid(mesh, lattice).cells, lattice.voxel_size, lattice.cell_origin)
+
+    def dual(self, voxels: Grid) -> Grid:
+        """The cells' corners."""
+        cells = _require(voxels, Grid, "voxels")._leaves
+        if isinstance(cells, SurfaceCells):
+            return voxels._with(cells.corners, origin=voxels._origin - voxels._voxel_size / 2)
+        return voxels.dual()
+
+    def sdf(self, mesh: Any, dual: Grid) -> Field:
+        """Signed distances to the mesh's solid at the voxels of `dual`, which may be any grid of cubic voxels."""
+        if _require(dual, Grid, "dual").batched or np.ptp(dual.voxel_size) > 1e-9 * dual.voxel_size[0]:
+            raise InputError(f"dual must be one grid of cubic voxels, not {dual}")
+        mesh, size = as_mesh(mesh, dual.device), float(dual.voxel_size[0])
+        solid = self._solid(mesh, Lattice(size, dual.origin))
+        if solid.has_corners(dual._leaves):
+            field = Field(dual, solid.corner_distances(dual._leaves, size), 2 * size, "distance")
+        else:
+            values = solid.distances(dual._leaves, math.inf, size)
+            field = Field(dual, values, float(np.abs(values.numpy()).max(initial=2 * size)), "distance")
+        if self._method == "sharp" and isinstance(solid, MeshSolid):
+            field._guide = distance_tree(solid.triangles)
+        return field
+
+    def surface(self, sdf: Field) -> Mesh:
+        """The zero level of the distances."""
+        if getattr(sdf, "_guide", None) is not None:
+            return extract_surface(sdf.grid, sdf.values, 0.0, self._method, sdf._guide)
+        return _require(sdf, Field, "sdf").surface(method=self._method)
+
+    def _solid(self, mesh: Mesh, lattice: Lattice) -> Solid:
+        if not isinstance(mesh, _Job):
+            return self._recipe.solid(mesh, lattice)
+        if mesh.solid is None or not lattice.matches(mesh.lattice):
+            mesh.solid, mesh.lattice = self._recipe.solid(mesh, lattice), lattice
+        return mesh.solid
+
+
+class _Job(Mesh):
+    """A mesh on its way through the stages. It carries its solid, so that two stages do not both find it."""
+
+    solid: Solid | None = None
+    lattice: Lattice
+
+    @classmethod
+    def of(cls, mesh: Mesh) -> "_Job":
+        job = cls.__new__(cls)
+        vars(job).update(vars(mesh))
+        return job
+
+    def finish(self) -> Findings:
+        """Free the solid before the surface is allocated."""
+        solid, self.solid = self.solid, None
+        return Findings() if solid is None else solid.findings
+
+
+def _require(value: Any, kind: type, name: str) -> Any:
+    if not isinstance(value, kind):
+        raise InputError(f"{name} must be a {kind.__name__}, not {type(value).__name__}")
+    return value

@@ -1,0 +1,66 @@
+"""Distances to a repaired solid: to the input's triangles where those bound it, else to the repaired surface."""
+
+import warp as wp
+
+from warpvdb._grid.keys import find_key, leaf_at, neighbor_step
+from warpvdb._grid.leaves import LeafView, Leaves, first_row
+from warpvdb._runtime.bits import NO_BITS, ONE_BIT, bits_below, lowest_bit
+from warpvdb._runtime.launch import FORWARD_ONLY, launch
+from warpvdb._sampling.occupancy import Columns, Occupancy, leaf_or_mark
+
+wp.set_module_options(FORWARD_ONLY)
+
+_SAME_SURFACE = wp.constant(0.1)  # voxels; within this the two agree, and the triangles are the more exact
+
+
+@wp.kernel
+def _prefer_repaired(
+    first: int,
+    leaves: LeafView,
+    columns: Columns,
+    inside: wp.array[wp.uint64],
+    repaired: wp.array[wp.uint8],
+    everywhere: bool,
+    to_surface: wp.array[float],
+    squares: wp.array[float],
+) -> None:
+    leaf = first + wp.tid()
+    near_repair = int(everywhere)
+    for slot in range(27):
+        other = leaf_or_mark(columns, inside, leaf_at(leaves.keys[leaf]) + neighbor_step(slot))
+        if other >= 0:
+            near_repair |= int(repaired[other])
+    if near_repair != 0:
+        for row in range(int(leaves.offsets[leaf]), int(leaves.offsets[leaf + 1])):
+            if wp.abs(wp.sqrt(to_surface[row]) - wp.sqrt(squares[row])) > _SAME_SURFACE:
+                squares[row] = to_surface[row]
+
+
+def prefer_repaired(
+    occupancy: Occupancy, repaired: wp.array, leaves: Leaves, reach: float, to_surface: wp.array, squares: wp.array
+) -> None:
+    """Within `reach` of a repair, replace squared distances to the triangles where those to the surface differ."""
+    arguments = leaves.view, occupancy.columns, occupancy.inside, repaired, reach > 8, to_surface, squares
+    launch(_prefer_repaired, leaves.count, leaves.device, *arguments, grain=64)
+
+
+@wp.kernel
+def _copy_shared_rows(
+    first: int, source: LeafView, values: wp.array[float], scale: float, target: LeafView, result: wp.array[float]
+) -> None:
+    i = first + wp.tid()
+    leaf = find_key(target.keys, 0, target.keys.shape[0], source.keys[i >> 3])
+    if leaf < 0:
+        return
+    own, other = source.masks[i], target.masks[8 * leaf + (i & 7)]
+    source_row, target_row = int(first_row(source, i >> 3, i & 7)), int(first_row(target, leaf, i & 7))
+    left = own & other
+    while left != NO_BITS:
+        place = lowest_bit(left)
+        result[target_row + bits_below(other, place)] = values[source_row + bits_below(own, place)] * scale
+        left &= left - ONE_BIT
+
+
+def copy_shared_rows(source: Leaves, values: wp.array, scale: float, target: Leaves, result: wp.array) -> None:
+    arguments = source.view, values, scale, target.view, result
+    launch(_copy_shared_rows, 8 * source.count, source.device, *arguments, grain=1024)

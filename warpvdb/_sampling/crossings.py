@@ -1,0 +1,158 @@
+"""Inside or outside, by counting the triangles that each lattice line passes through on its way up."""
+
+import warp as wp
+
+from warpvdb._grid.keys import find_key, leaf_at
+from warpvdb._runtime.atomics import add_int64, claim_int32
+from warpvdb._runtime.launch import FORWARD_ONLY, launch
+from warpvdb._runtime.memory import empty, full, zeros
+from warpvdb._sampling.caps import Caps
+from warpvdb._sampling.fixed_point import crossing, next_sample, snap
+from warpvdb._sampling.occupancy import Columns, has_leaf_above
+from warpvdb._sampling.patches import PatchView, facing
+from warpvdb._sampling.triangles import Pairs
+
+wp.set_module_options(FORWARD_ONLY)
+
+# Why a leaf may hold buried faces.
+IN_CONTACT = wp.constant(1)  # it has faces of two patches, or of one that bounds nothing
+PILED_UP = wp.constant(2)  # it has a count that is neither 0 nor 1
+
+
+@wp.func
+def lines_under(a: wp.vec3i, b: wp.vec3i, c: wp.vec3i, corner: wp.vec3i) -> wp.vec4i:
+    """The x and y ranges, half open, of a leaf's lines that pass through a snapped triangle's box."""
+    low = next_sample(wp.min(a, wp.min(b, c)))
+    high = next_sample(wp.max(a, wp.max(b, c)))
+    if high[2] < corner[2] or low[2] > corner[2] + 8:
+        return wp.vec4i()
+    low = wp.max(low, corner)
+    high = wp.min(high, corner + wp.vec3i(8))
+    return wp.vec4i(low[0], high[0], low[1], high[1])
+
+
+@wp.kernel
+def _count_crossings(
+    first: int,
+    patches: PatchView,
+    weights: wp.array[int],
+    pair_faces: wp.array[int],
+    pair_keys: wp.array[wp.int64],
+    keys: wp.array[wp.int64],
+    steps: wp.array[wp.int64],
+    owners: wp.array[int],
+    overlapped: wp.array[wp.uint8],
+) -> None:
+    """A column's steps are 8 signed bytes in one sum: how the count changes on reaching each sample."""
+    pair = first + wp.tid()
+    f = pair_faces[pair]
+    side = patches.sides[f]
+    if side < 0:
+        return
+    leaf = find_key(keys, 0, keys.shape[0], pair_keys[pair])
+    if owners.shape[0] > 0:
+        owner = claim_int32(owners, leaf, side >> 1)
+        if owner >= 0 and owner != side >> 1:
+            overlapped[leaf] = wp.uint8(IN_CONTACT)
+    weight = weights[side >> 1] * facing(side)
+    if weight == 0:
+        overlapped[leaf] = wp.uint8(IN_CONTACT)
+        return
+    a = snap(patches.points[patches.corners[3 * f]])
+    b = snap(patches.points[patches.corners[3 * f + 1]])
+    c = snap(patches.points[patches.corners[3 * f + 2]])
+    corner = leaf_at(pair_keys[pair]) * 8
+    lines = lines_under(a, b, c, corner)
+    for x in range(lines[0], lines[1]):
+        for y in range(lines[2], lines[3]):
+            met = crossing(a, b, c, x, y)
+            z = met[1] - corner[2]
+            if met[0] != 0 and z >= 0 and z < 8:
+                add_int64(
+                    steps,
+                    64 * leaf + 8 * (x & 7) + (y & 7),
+                    wp.int64(met[0] * weight) * (wp.int64(1) << wp.int64(8 * z)),
+                )
+
+
+@wp.kernel
+def _number_caps(first: int, cap_keys: wp.array[wp.int64], keys: wp.array[wp.int64], cap_of: wp.array[int]) -> None:
+    cap = first + wp.tid()
+    cap_of[find_key(keys, 0, keys.shape[0], cap_keys[cap])] = cap
+
+
+@wp.kernel
+def _climb_columns(
+    first: int,
+    columns: Columns,
+    steps: wp.array[wp.int64],
+    cap_of: wp.array[int],
+    corrections: wp.array[wp.int64],
+    either_way: bool,
+    inside: wp.array[wp.uint8],
+    overlapped: wp.array[wp.uint8],
+) -> None:
+    """One thread climbs one lattice line. Byte 8x + y of a leaf's masks is exactly its column (x, y)."""
+    i = first + wp.tid()
+    place = i >> 6
+    if has_leaf_above(columns, place - 1):
+        return
+    count = int(0)
+    correction = int(0)
+    climbing = bool(True)
+    while climbing:
+        leaf = columns.leaves[place]
+        changes = steps[64 * leaf + (i & 63)]
+        packed = wp.int64(wp.uint64(correction & 255) * wp.uint64(0x0101010101010101))
+        if cap_of.shape[0] > 0:
+            if cap_of[leaf] >= 0:
+                packed = corrections[64 * cap_of[leaf] + (i & 63)]
+        bits = int(0)
+        odd = int(0)
+        for z in range(8):
+            change = wp.int8(changes)
+            changes = (changes - wp.int64(change)) >> wp.int64(8)
+            count += int(change)
+            correction = int(wp.int8(packed >> wp.int64(8 * z)))
+            winding = count + correction
+            bits |= int(wp.where(either_way, wp.abs(winding), winding) > 0) << z
+            odd |= winding >> 1
+        inside[64 * leaf + (i & 63)] = wp.uint8(bits)
+        if odd != 0:
+            overlapped[leaf] = wp.uint8(PILED_UP)
+        climbing = has_leaf_above(columns, place)
+        place += 1
+
+
+def count_inside(
+    patches: PatchView,
+    weights: wp.array,
+    pairs: Pairs,
+    keys: wp.array,
+    columns: Columns,
+    *,
+    caps: Caps | None = None,
+    either_way: bool = False,
+) -> tuple[wp.array, wp.array]:
+    """Masks of the samples whose winding number is at least ½, or with `either_way` at least ½ in size.
+
+    Also a uint8 for each leaf: zero, IN_CONTACT or PILED_UP.
+    """
+    device, count = keys.device, keys.shape[0]
+    steps, overlapped = zeros(64 * count, wp.int64, device), zeros(count, wp.uint8, device)
+    owners = full(count, -1, wp.int32, device) if weights.size > 1 else None
+    arguments = patches, weights, pairs.faces, pairs.keys, keys, steps, owners, overlapped
+    launch(_count_crossings, pairs.count, device, *arguments, grain=512)
+    cap_of = corrections = None
+    if caps is not None:
+        cap_of, corrections = full(count, -1, wp.int32, device), caps.corrections
+        launch(_number_caps, caps.keys.size, device, caps.keys, keys, cap_of)
+    inside = empty(8 * count, wp.uint64, device)
+    arguments = columns, steps, cap_of, corrections, either_way, as_bytes(inside), overlapped
+    launch(_climb_columns, 64 * count, device, *arguments)
+    return inside, overlapped
+
+
+def as_bytes(masks: wp.array) -> wp.array:
+    """A view with one byte for each column; `masks` must outlive it."""
+    return wp.array(ptr=masks.ptr, dtype=wp.uint8, shape=(8 * masks.size,), device=masks.device)

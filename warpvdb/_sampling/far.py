@@ -1,0 +1,49 @@
+"""Distances at any range. Past a few voxels, a tree walk for each sample beats a visit from each triangle."""
+
+import warp as wp
+
+from warpvdb._grid.leaves import Leaves
+from warpvdb._grid.rows import list_voxels, voxel_in
+from warpvdb._runtime.launch import FORWARD_ONLY, launch
+from warpvdb._runtime.memory import empty
+from warpvdb._sampling.distance import squared_distances
+from warpvdb._sampling.triangles import Pairs, Triangles
+
+wp.set_module_options(FORWARD_ONLY)
+
+_LONGEST_VISIT = 4.5  # voxels
+
+
+def distance_tree(triangles: Triangles) -> wp.Mesh:
+    builder = "lbvh" if triangles.device.is_cuda else "median"
+    return wp.Mesh(triangles.points, triangles.faces.view(wp.int32).flatten(), bvh_constructor=builder)
+
+
+@wp.func
+def distance_to(tree: wp.uint64, ijk: wp.vec3i, reach: float) -> float:
+    """Cut off at `reach`."""
+    point = wp.vec3(ijk)
+    found = wp.mesh_query_point_no_sign(tree, point, reach)
+    if not found.result:
+        return reach
+    return wp.length(wp.mesh_eval_position(tree, found.face, found.u, found.v) - point)
+
+
+@wp.kernel
+def _ask_tree(first: int, tree: wp.uint64, ijk: wp.array2d[int], reach: float, squares: wp.array[float]) -> None:
+    row = first + wp.tid()
+    distance = distance_to(tree, voxel_in(ijk, row), reach)
+    squares[row] = distance * distance
+
+
+def squares_from_tree(tree: wp.Mesh, leaves: Leaves, reach: float) -> wp.array:
+    squares = empty(leaves.num_voxels, wp.float32, leaves.device)
+    launch(_ask_tree, squares.size, leaves.device, tree.id, list_voxels(leaves), min(reach, 1e9), squares, grain=128)
+    return squares
+
+
+def squares_within(triangles: Triangles, leaves: Leaves, reach: float) -> wp.array:
+    """For each voxel, the squared distance to the triangles, cut off at `reach`."""
+    if reach <= _LONGEST_VISIT:
+        return squared_distances(triangles, Pairs.of(triangles, reach), reach, leaves)
+    return squares_from_tree(distance_tree(triangles), leaves, reach)

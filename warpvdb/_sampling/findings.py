@@ -1,0 +1,45 @@
+"""What was wrong with an input, and what was done about it."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Findings:
+    """Counts are taken after welding vertices that lie within 1/512 voxel. `str()` gives the sentences."""
+
+    repeated_faces: int = 0
+    degenerate_faces: int = 0
+    flipped_faces: int = 0
+    open_edges: int = 0
+    non_manifold_edges: int = 0
+    holes_capped: int = 0
+    sheets: int = 0
+    thin_parts: int = 0
+    overlaps: bool = False
+    voids_kept: int = 0
+    voids_filled: int = 0
+    notes: tuple[str, ...] = ()
+
+    def sentences(self) -> list[str]:
+        """One for each thing found, the file reader's notes first; none for a clean mesh."""
+        counted = [
+            (self.repeated_faces, "repeated face", "counted once"),
+            (self.degenerate_faces, "degenerate face", "ignored"),
+            (self.flipped_faces, "flipped face", "turned outward"),
+            (self.open_edges, "open edge", ""),
+            (self.non_manifold_edges, "face side", "on non-manifold edges"),
+            (self.holes_capped, "open rim", "closed over"),
+            (self.sheets, "open patch", "not taken as a solid's wall (a sheet, wide open, or buried)"),
+            (self.thin_parts, "patch", "given a skin where thinner than two voxels"),
+            (self.voids_kept, "modelled void", "kept"),
+            (self.voids_filled, "enclosed pocket", "filled"),
+        ]
+        lines = [f"{_count(number, noun)} {fate}".rstrip() for number, noun, fate in counted if number]
+        return [*self.notes, *lines, *["overlapping parts were united"] * self.overlaps]
+
+    def __str__(self) -> str:
+        return "; ".join(self.sentences()) or "nothing to repair"
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" + ("" if number == 1 else "es" if noun.endswith("ch") else "s")

@@ -1,0 +1,54 @@
+"""Modelled voids: closed shells that face the opposite way to what lies all around them."""
+
+import numpy as np
+import warp as wp
+
+from warpvdb._runtime.launch import FORWARD_ONLY, launch
+from warpvdb._runtime.memory import read_array, upload, zeros
+from warpvdb._sampling.patches import Patches
+from warpvdb._sampling.probes import Probes, draw_probe, oriented_tree, scatter_probes
+from warpvdb._sampling.triangles import Triangles
+
+wp.set_module_options(FORWARD_ONLY)
+
+_AGREEMENT = 0.95  # with less of a patch's area written one way, its orientation says nothing
+_PROBES = 1 << 16
+_FEWEST_PROBES, _PLENTY_OF_PROBES = 32, 1024
+
+
+@wp.func_native("return wp::mesh_query_winding_number(tree, point, 2.0f);")
+def _winding_number(tree: wp.uint64, point: wp.vec3) -> float: ...
+
+
+@wp.kernel
+def _test_surroundings(
+    first: int, probes: Probes, tree: wp.uint64, outward: wp.array[int], senses: wp.array[int], verdicts: wp.array[int]
+) -> None:
+    """Marks 2·patch where a probe lies in oppositely written material, and 2·patch + 1 where one does not."""
+    probe = draw_probe(probes, first + wp.tid())
+    around = _winding_number(tree, probe.point + probe.normal * (float(outward[probe.patch]) * probes.lift))
+    verdicts[2 * probe.patch + int(around * float(senses[probe.patch]) > -0.5)] = 1
+
+
+def find_hollows(triangles: Triangles, patches: Patches, outward: np.ndarray, closed: np.ndarray) -> np.ndarray:
+    """Which of the `closed` patches bound a void."""
+    turned = patches.turned_area / np.maximum(patches.area, 1e-30)
+    written = (turned <= 1 - _AGREEMENT).astype(int) - (turned >= _AGREEMENT)
+    senses = written * outward  # 1 where written facing out of itself, -1 facing in
+    bulk = np.abs(patches.volume)
+    candidates = np.zeros(patches.count, bool)
+    for sense in (1, -1):
+        others = senses == -sense
+        room = np.inf if (others & ~closed).any() else bulk[others].sum()
+        candidates |= closed & (senses == sense) & (bulk < room)
+    if not candidates.any():
+        return candidates
+
+    device, tree = triangles.device, oriented_tree(patches, written * np.abs(outward), winding=True)
+    each = np.clip(_PROBES // candidates.sum(), _FEWEST_PROBES, _PLENTY_OF_PROBES)
+    probes, count = scatter_probes(triangles, patches, each * candidates, 0)
+    verdicts = zeros(2 * patches.count, wp.int32, device)
+    tables = [upload(table.astype(np.int32), wp.int32, device) for table in (outward, senses)]
+    launch(_test_surroundings, count, device, probes, tree.id, *tables, verdicts, grain=64)
+    enclosed, exposed = read_array(verdicts).reshape(-1, 2).T
+    return (enclosed > 0) & (exposed == 0)

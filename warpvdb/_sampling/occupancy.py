@@ -1,0 +1,192 @@
+"""Which samples are inside: masks for the leaves near the surface, and a rule for all the others.
+
+A leaf that is not listed holds no surface, so it is all inside or all outside, as is the top of the nearest listed
+leaf below it. Leaves are kept in a second order, column by column, to find that one.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import warp as wp
+
+from warpvdb._grid.keys import bit_of, leaf_at, leaf_key, leaf_of, neighbor_slot, neighbor_step
+from warpvdb._grid.leaves import Leaves, leaves_from_masks, one_grid
+from warpvdb._grid.masks import box_word
+from warpvdb._grid.nearby import CLEAR_LEAF, FULL_LEAF
+from warpvdb._runtime.atomics import add_int32
+from warpvdb._runtime.bits import NO_BITS, has_bit
+from warpvdb._runtime.launch import FORWARD_ONLY, launch
+from warpvdb._runtime.memory import empty, head, read, zeros
+from warpvdb._runtime.ordering import sort_buffers
+
+wp.set_module_options(FORWARD_ONLY)
+
+# Leaves within MAX_RESOLUTION of the origin need 13 bits an axis; 16 leave room and still sort in few passes.
+_AXIS_BITS = wp.constant(16)
+_BIAS = wp.constant(1 << 15)
+
+
+@wp.struct
+class Columns:
+    """The leaves sorted by x, then y, then z."""
+
+    keys: wp.array[wp.int64]
+    leaves: wp.array[int]
+    count: int
+
+
+@dataclass(frozen=True, eq=False)
+class Occupancy:
+    keys: wp.array  # (L,) in NanoVDB's order
+    columns: Columns
+    inside: wp.array  # (8 L,) masks
+
+    @property
+    def device(self) -> wp.Device:
+        return self.keys.device
+
+    @property
+    def count(self) -> int:
+        return self.keys.shape[0]
+
+    @cached_property
+    def neighbors(self) -> wp.array:
+        """(L, 27), with each missing leaf marked as all inside or all outside."""
+        table = empty((self.count, 27), wp.int32, self.device)
+        launch(_find_neighbors, 9 * self.count, self.device, self.keys, self.columns, self.inside, table, grain=2048)
+        return table
+
+    def leaves_of(self, masks: wp.array) -> Leaves:
+        """Other masks on the same leaves, as the table of a grid."""
+        return leaves_from_masks(self.keys, masks, one_grid(self.count, self.device))
+
+
+@wp.func
+def _column_key(leaf: wp.vec3i) -> wp.int64:
+    at = wp.vec3l(wp.min(wp.max(leaf, wp.vec3i(-_BIAS)), wp.vec3i(_BIAS - 1)) + wp.vec3i(_BIAS))
+    return (at[0] << wp.int64(2 * _AXIS_BITS)) | (at[1] << wp.int64(_AXIS_BITS)) | at[2]
+
+
+@wp.func
+def _same_column(one: wp.int64, other: wp.int64) -> bool:
+    return ((one ^ other) >> wp.int64(_AXIS_BITS)) == wp.int64(0)
+
+
+@wp.func
+def has_leaf_above(columns: Columns, place: int) -> bool:
+    """Whether the next place in column order is in the same column; `place` may be -1."""
+    if place < 0 or place + 1 >= columns.count:
+        return False
+    return _same_column(columns.keys[place], columns.keys[place + 1])
+
+
+@wp.func
+def _last_up_to(columns: Columns, key: wp.int64) -> int:
+    low = int(-1)
+    high = columns.count
+    while high - low > 1:
+        middle = (low + high) >> 1
+        if columns.keys[middle] <= key:
+            low = middle
+        else:
+            high = middle
+    return low
+
+
+@wp.func
+def _leaf_or_mark(columns: Columns, inside: wp.array[wp.uint64], place: int, key: wp.int64) -> int:
+    if place < 0:
+        return CLEAR_LEAF
+    if columns.keys[place] == key:
+        return columns.leaves[place]
+    if _same_column(columns.keys[place], key) and has_leaf_above(columns, place):
+        if has_bit(inside[8 * columns.leaves[place]], 7):
+            return FULL_LEAF
+    return CLEAR_LEAF
+
+
+@wp.func
+def leaf_or_mark(columns: Columns, inside: wp.array[wp.uint64], leaf: wp.vec3i) -> int:
+    """The number of the leaf at these leaf coordinates, else CLEAR_LEAF or FULL_LEAF."""
+    key = _column_key(leaf)
+    return _leaf_or_mark(columns, inside, _last_up_to(columns, key), key)
+
+
+@wp.func
+def inside_word(columns: Columns, inside: wp.array[wp.uint64], leaf: wp.vec3i, x: int) -> wp.uint64:
+    found = leaf_or_mark(columns, inside, leaf)
+    if found < 0:
+        return wp.where(found == FULL_LEAF, ~NO_BITS, NO_BITS)
+    return inside[8 * found + x]
+
+
+@wp.func
+def is_inside(columns: Columns, inside: wp.array[wp.uint64], ijk: wp.vec3i) -> bool:
+    return has_bit(inside_word(columns, inside, leaf_of(ijk), ijk[0] & 7), bit_of(ijk))
+
+
+@wp.kernel
+def _find_neighbors(
+    first: int, keys: wp.array[wp.int64], columns: Columns, inside: wp.array[wp.uint64], table: wp.array2d[int]
+) -> None:
+    i = first + wp.tid()
+    leaf = i // 9
+    dx, dy = (i // 3) % 3 - 1, i % 3 - 1
+    key = _column_key(leaf_at(keys[leaf]) + wp.vec3i(dx, dy, 1))
+    place = _last_up_to(columns, key)
+    for down in range(3):
+        found = _leaf_or_mark(columns, inside, place, key - wp.int64(down))
+        table[leaf, neighbor_slot(dx, dy, 1 - down)] = found
+        place -= int(found >= 0)
+
+
+@wp.kernel
+def _write_column_keys(first: int, keys: wp.array[wp.int64], columns: Columns) -> None:
+    leaf = first + wp.tid()
+    columns.keys[leaf] = _column_key(leaf_at(keys[leaf]))
+    columns.leaves[leaf] = leaf
+
+
+def columns_of(keys: wp.array) -> Columns:
+    columns = Columns()
+    columns.count = keys.shape[0]
+    columns.keys, columns.leaves = sort_buffers(keys.shape[0], keys.device)
+    launch(_write_column_keys, keys.shape[0], keys.device, keys, columns)
+    wp.utils.radix_sort_pairs(columns.keys, columns.leaves, keys.shape[0], end_bit=3 * _AXIS_BITS)
+    return columns
+
+
+@wp.kernel
+def _find_leaks(
+    first: int,
+    keys: wp.array[wp.int64],
+    inside: wp.array[wp.uint64],
+    neighbors: wp.array2d[int],
+    leaks: wp.array[wp.int64],
+    count: wp.array[int],
+) -> None:
+    i = first + wp.tid()
+    leaf = i // 27
+    mark = neighbors[leaf, i % 27]
+    if mark >= 0:
+        return
+    step = neighbor_step(i % 27)
+    differing = wp.uint64(0)
+    for x in range(8):
+        border = box_word(step * 7, step * 7 + wp.vec3i(7), x)
+        differing |= border & wp.where(mark == FULL_LEAF, ~inside[8 * leaf + x], inside[8 * leaf + x])
+    if differing != NO_BITS:
+        at = add_int32(count, 0, 2)
+        if at + 1 < leaks.shape[0]:
+            leaks[at] = keys[leaf]
+            leaks[at + 1] = leaf_key(leaf_at(keys[leaf]) + step)
+
+
+def leaking_leaves(occupancy: Occupancy) -> wp.array:
+    """Keys on both sides of places where the surface runs out of the listed leaves. With none, it is closed."""
+    device = occupancy.device
+    leaks, count = empty(4 * occupancy.count, wp.int64, device), zeros(1, wp.int32, device)
+    launch(
+        _find_leaks, 27 * occupancy.count, device, occupancy.keys, occupancy.inside, occupancy.neighbors, leaks, count
+    )
+    return head(leaks, min(read(count)[0], leaks.size))

@@ -1,0 +1,110 @@
+"""The solid that a mesh stands for, sampled on a lattice."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import warp as wp
+
+from warpvdb._grid.leaves import Leaves
+from warpvdb._grid.sets import union
+from warpvdb._mesh.mesh import Mesh
+from warpvdb._runtime.memory import read_array
+from warpvdb._sampling.blend import copy_shared_rows, prefer_repaired
+from warpvdb._sampling.buried import ignore_buried_faces
+from warpvdb._sampling.caps import Caps, lower_to_caps
+from warpvdb._sampling.distance import nearest_faces, squared_distances
+from warpvdb._sampling.far import squares_within
+from warpvdb._sampling.findings import Findings
+from warpvdb._sampling.lattice import Lattice
+from warpvdb._sampling.occupancy import Occupancy
+from warpvdb._sampling.signs import apply_signs
+from warpvdb._sampling.skin import Skin, lower_to_skin
+from warpvdb._sampling.surface_cells import SurfaceCells, surface_cells
+from warpvdb._sampling.triangles import Pairs, Triangles, in_voxel_units
+from warpvdb._surface.marching import march
+
+CELL_DIAGONAL = 1.74  # voxels, rounded up: no corner of a surface cell is farther from the surface
+
+
+@dataclass(eq=False)
+class Solid(ABC):
+    occupancy: Occupancy
+    findings: Findings
+
+    @cached_property
+    def cells(self) -> SurfaceCells:
+        return surface_cells(self.occupancy)
+
+    def has_corners(self, leaves: Leaves) -> bool:
+        """Whether these are exactly the corners of `cells`."""
+        corners = self.cells.corners
+        return leaves is corners or leaves.num_voxels == corners.num_voxels == union(leaves, corners).num_voxels
+
+    @abstractmethod
+    def corner_distances(self, corners: Leaves, scale: float) -> wp.array:
+        """Signed distances in voxels, times `scale`, at the corners of `cells`."""
+
+    @abstractmethod
+    def distances(self, leaves: Leaves, reach: float, scale: float) -> wp.array:
+        """The same at any samples; those farther than `reach` voxels get that distance."""
+
+
+@dataclass(eq=False)
+class MeshSolid(Solid):
+    """A solid bounded by the mesh's own triangles, wherever they needed no repair."""
+
+    triangles: Triangles
+    pairs: Pairs
+    repaired: wp.array | None = None  # uint8 for each leaf: here the surface may differ from the triangles
+    overlapped: wp.array | None = None  # the same, for where faces may be buried
+    caps: Caps | None = None
+    skin: Skin | None = None
+    bare: Occupancy | None = None  # before the skin was added
+
+    def corner_distances(self, corners: Leaves, scale: float) -> wp.array:
+        near = self.triangles, self.pairs, CELL_DIAGONAL, corners
+        values = squared_distances(*near)
+        nearest = None if self.overlapped is None else nearest_faces(*near, values)
+        if self.caps is not None:
+            lower_to_caps(self.caps, corners, values)
+        squared = nearest is None and self.skin is None
+        if not squared:
+            apply_signs(self.bare or self.occupancy, corners, values, squared=True)
+        if nearest is not None:
+            ignore_buried_faces(self.triangles, self.occupancy.keys, self.overlapped, corners, nearest, values)
+        if self.skin is not None:
+            lower_to_skin(self.skin, corners, values)
+        apply_signs(self.occupancy, corners, values, squared=squared, scale=scale)
+        return values
+
+    def distances(self, leaves: Leaves, reach: float, scale: float) -> wp.array:
+        values = squares_within(self.triangles, leaves, reach)
+        if self.repaired is None or not read_array(self.repaired).any():
+            apply_signs(self.occupancy, leaves, values, squared=True, scale=scale)
+            return values
+        corners, near = self._near
+        if corners.count:
+            to_surface = squares_within(self._marched, leaves, reach)
+            prefer_repaired(self.occupancy, self.repaired, leaves, reach, to_surface, values)
+        apply_signs(self.occupancy, leaves, values, squared=True, scale=scale)
+        copy_shared_rows(corners, near, scale, leaves, values)
+        return values
+
+    @property
+    def boundary(self) -> Triangles:
+        """Triangles that bound the solid: the input's own if those do."""
+        return self.triangles if self.repaired is None or not read_array(self.repaired).any() else self._marched
+
+    @cached_property
+    def _near(self) -> tuple[Leaves, wp.array]:
+        corners = self.cells.corners
+        return corners, self.corner_distances(corners, 1.0)
+
+    @cached_property
+    def _marched(self) -> Triangles:
+        contour = march(*self._near, 0.0, np.ones((1, 3)), np.zeros((1, 3)))
+        return in_voxel_units(
+            Mesh._wrap(contour.vertices, contour.faces), Lattice(1.0, np.zeros(3)), self.triangles.box
+        )

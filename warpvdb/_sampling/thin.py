@@ -1,0 +1,201 @@
+"""Finding what the samples would lose: sheets, wires, and parts of solids thinner than about two voxels.
+
+Inner samples are anchored if they join a wholly inner cell within a few steps. A triangle is in danger where it
+touches a cell with an inner corner that is not anchored, or strays more than two voxels from every anchored sample.
+"""
+
+import warp as wp
+
+from warpvdb._grid.keys import find_key, leaf_at
+from warpvdb._grid.masks import box_word
+from warpvdb._grid.nearby import FULL_LEAF, locate, over_corners, word_aside
+from warpvdb._runtime.atomics import or_uint64
+from warpvdb._runtime.bits import NO_BITS, ONE_BIT, bit, has_bit, lowest_bit
+from warpvdb._runtime.launch import FORWARD_ONLY, launch
+from warpvdb._runtime.memory import empty, read_last, zeros
+from warpvdb._sampling.distance import Facet, facet
+from warpvdb._sampling.occupancy import Occupancy
+from warpvdb._sampling.triangles import Pairs, Triangles
+
+wp.set_module_options(FORWARD_ONLY)
+
+_ANCHOR_STEPS = 3  # enough for the tip of a right-angled corner
+_KEPT_WITHIN_SQUARED = wp.constant(3.98)  # the promise is two voxels
+_SLACK = wp.constant(2.0e-3)
+
+
+@wp.kernel
+def _across_cells(
+    first: int, masks: wp.array[wp.uint64], neighbors: wp.array2d[int], step: int, result: wp.array[wp.uint64]
+) -> None:
+    """With `step` 1, the cells whose corners are all set; with -1, the corners of the cells that are set."""
+    i = first + wp.tid()
+    corners = over_corners(masks, neighbors, i, step)
+    result[i] = wp.where(step > 0, corners[1], corners[0])
+
+
+@wp.kernel
+def _spread_anchors(
+    first: int,
+    anchored: wp.array[wp.uint64],
+    inside: wp.array[wp.uint64],
+    neighbors: wp.array2d[int],
+    result: wp.array[wp.uint64],
+) -> None:
+    i = first + wp.tid()
+    word = anchored[i]
+    if word != inside[i]:
+        for dx in range(-1, 2):
+            for dy in range(-1, 2):
+                for dz in range(-1, 2):
+                    if dx * dy * dz == 0:
+                        word |= word_aside(anchored, neighbors, i, dx, dy, dz)
+    result[i] = word & inside[i]
+
+
+@wp.kernel
+def _sort_cells(
+    first: int,
+    anchored: wp.array[wp.uint64],
+    inside: wp.array[wp.uint64],
+    neighbors: wp.array2d[int],
+    doubtful: wp.array[wp.uint64],
+    loose: wp.array[wp.uint64],
+) -> None:
+    i = first + wp.tid()
+    held = wp.uint64(0)
+    free = wp.uint64(0)
+    for corner in range(8):
+        word = word_aside(anchored, neighbors, i, corner >> 2, (corner >> 1) & 1, corner & 1)
+        held |= word
+        free |= word_aside(inside, neighbors, i, corner >> 2, (corner >> 1) & 1, corner & 1) & ~word
+    doubtful[i] = ~held | free
+    loose[i] = free
+
+
+@wp.struct
+class _Box:
+    low: wp.vec3
+    high: wp.vec3
+
+
+@wp.func
+def _cut(box: _Box, normal: wp.vec3, through: wp.vec3) -> _Box:
+    """The box around the part of `box` that lies behind a plane; inverted if there is none."""
+    nearest = wp.min(wp.cw_mul(normal, box.low - through), wp.cw_mul(normal, box.high - through))
+    room = _SLACK - nearest[0] - nearest[1] - nearest[2]
+    cut = _Box(box.low, box.high)
+    if room < 0.0 or wp.min(box.high - box.low) < 0.0:
+        cut.high = box.low - wp.vec3(1.0)
+        return cut
+    for k in range(3):
+        width = wp.min(box.high[k] - box.low[k], room / wp.max(wp.abs(normal[k]), 1.0e-9))
+        cut.low[k] = wp.where(normal[k] < 0.0, box.high[k] - width, box.low[k])
+        cut.high[k] = wp.where(normal[k] < 0.0, box.high[k], box.low[k] + width)
+    return cut
+
+
+@wp.func
+def _around_part(triangle: Facet, bounds: _Box, low: wp.vec3, size: float) -> _Box:
+    """A box around the part of a triangle that lies in a cube; inverted if none does."""
+    box = _Box(wp.max(low, bounds.low), wp.min(low + wp.vec3(size), bounds.high))
+    box = _cut(_cut(box, triangle.normal, triangle.a), -triangle.normal, triangle.a)
+    box = _cut(box, wp.normalize(wp.cross(triangle.ab, triangle.normal)), triangle.a)
+    box = _cut(box, wp.normalize(wp.cross(triangle.bc, triangle.normal)), triangle.a + triangle.ab)
+    return _cut(box, wp.normalize(wp.cross(triangle.ca, triangle.normal)), triangle.a)
+
+
+@wp.func
+def _is_kept(box: _Box, anchored: wp.array[wp.uint64], neighbors: wp.array2d[int], leaf: int) -> bool:
+    """Whether one anchored sample is within two voxels of the whole box."""
+    begin = wp.vec3i(box.high + wp.vec3(8.0)) - wp.vec3i(9)
+    end = wp.vec3i(box.low + wp.vec3(8.0)) - wp.vec3i(5)
+    for x in range(begin[0], end[0]):
+        for y in range(begin[1], end[1]):
+            for z in range(begin[2], end[2]):
+                point = wp.vec3(wp.vec3i(x, y, z))
+                if wp.length_sq(wp.max(point - box.low, box.high - point)) < _KEPT_WITHIN_SQUARED:
+                    at = locate(neighbors, leaf, wp.vec3i(x, y, z))
+                    if at[0] == FULL_LEAF:
+                        return True
+                    if at[0] >= 0:
+                        if has_bit(anchored[at[0]], at[1]):
+                            return True
+    return False
+
+
+@wp.kernel
+def _find_endangered(
+    first: int,
+    points: wp.array[wp.vec3],
+    faces: wp.array[wp.vec3i],
+    has_area: wp.array[wp.bool],
+    sides: wp.array[int],
+    pair_faces: wp.array[int],
+    pair_keys: wp.array[wp.int64],
+    keys: wp.array[wp.int64],
+    neighbors: wp.array2d[int],
+    anchored: wp.array[wp.uint64],
+    doubtful: wp.array[wp.uint64],
+    loose: wp.array[wp.uint64],
+    endangered: wp.array[wp.uint64],
+    thin_patches: wp.array[int],
+) -> None:
+    pair = first + wp.tid()
+    f = pair_faces[pair]
+    if not has_area[f]:
+        return
+    corner = wp.vec3(leaf_at(pair_keys[pair]) * 8)
+    a, b, c = points[faces[f][0]] - corner, points[faces[f][1]] - corner, points[faces[f][2]] - corner
+    bounds = _Box(wp.min(a, wp.min(b, c)), wp.max(a, wp.max(b, c)))
+    if wp.min(bounds.high) < 0.0 or wp.max(bounds.low) >= 8.0:
+        return
+    begin, last = wp.vec3i(wp.max(bounds.low, wp.vec3())), wp.vec3i(wp.min(bounds.high, wp.vec3(7.0)))
+    leaf = find_key(keys, 0, keys.shape[0], pair_keys[pair])
+    triangle = facet(a, b, c)
+    spread = wp.abs(triangle.normal)
+    half_width = 0.5 * (spread[0] + spread[1] + spread[2]) + _SLACK
+    for x in range(begin[0], last[0] + 1):
+        left = doubtful[8 * leaf + x] & box_word(begin, last, x)
+        found = wp.uint64(0)
+        while left != NO_BITS:
+            place = lowest_bit(left)
+            left &= left - ONE_BIT
+            cell = wp.vec3(float(x), float(place >> 3), float(place & 7))
+            if wp.abs(wp.dot(triangle.normal, cell + wp.vec3(0.5) - a)) > half_width:
+                continue
+            # Part 0 is the whole cell. If that is not clearly kept, its eighths give tighter boxes.
+            part = int(0)
+            while part <= 8:
+                offset = wp.vec3(wp.vec3i((part >> 2) & 1, (part >> 1) & 1, part & 1)) * 0.5
+                box = _around_part(triangle, bounds, cell + offset, wp.where(part == 0, 1.0, 0.5))
+                kept = wp.min(box.high - box.low) < 0.0
+                if not kept and not has_bit(loose[8 * leaf + x], place):
+                    kept = _is_kept(box, anchored, neighbors, leaf)
+                if kept == (part == 0):
+                    found |= wp.where(kept, NO_BITS, bit(place))
+                    break
+                part += 1
+        if found != NO_BITS:
+            or_uint64(endangered, 8 * leaf + x, found)
+            thin_patches[wp.where(sides[f] < 0, thin_patches.shape[0] - 2, sides[f] >> 1)] = 1
+            thin_patches[thin_patches.shape[0] - 1] = 1
+
+
+def find_thin_parts(
+    triangles: Triangles, sides: wp.array, patch_count: int, pairs: Pairs, occupancy: Occupancy
+) -> tuple[wp.array, wp.array] | None:
+    """Masks of the cells in danger, and a flag for each patch that is in one, then one for faces of no patch."""
+    device, words, inside, neighbors = occupancy.device, 8 * occupancy.count, occupancy.inside, occupancy.neighbors
+    anchored, spare, loose = (empty(words, wp.uint64, device) for _ in range(3))
+    launch(_across_cells, words, device, inside, neighbors, 1, spare, grain=4096)
+    launch(_across_cells, words, device, spare, neighbors, -1, anchored, grain=4096)
+    for _ in range(_ANCHOR_STEPS):
+        launch(_spread_anchors, words, device, anchored, inside, neighbors, spare)
+        anchored, spare = spare, anchored
+    launch(_sort_cells, words, device, anchored, inside, neighbors, spare, loose, grain=4096)
+    endangered, thin_patches = zeros(words, wp.uint64, device), zeros(patch_count + 2, wp.int32, device)
+    mesh = triangles.points, triangles.faces, triangles.has_area, sides, pairs.faces, pairs.keys
+    cells = occupancy.keys, neighbors, anchored, spare, loose
+    launch(_find_endangered, pairs.count, device, *mesh, *cells, endangered, thin_patches, grain=512)
+    return (endangered, thin_patches) if read_last(thin_patches) else None

@@ -1,0 +1,52 @@
+"""A field's surface as meshes."""
+
+from typing import Any
+
+import warp as wp
+
+from warpvdb._grid.grid import Grid
+from warpvdb._mesh.mesh import Mesh
+from warpvdb._runtime.intake import one_of
+from warpvdb._runtime.memory import empty, read
+from warpvdb._surface.marching import march
+
+METHODS = ("marching", "sharp")
+
+
+def extract_surface(grid: Grid, values: wp.array, iso: float, method: str, guide: wp.Mesh | None = None) -> Any:
+    """The `iso` surface of (N,) float32 values on a grid: a Mesh, or a list of them for a batch.
+
+    `guide` holds the triangles that the values are distances to, in the grid's voxel units.
+    """
+    if one_of(method, "method", METHODS) == "sharp":
+        if not grid.batched:
+            return _sharp_surface(grid, values, iso, guide)
+        starts = read(grid.voxel_offsets)
+        return [_sharp_surface(each, _rows(values, starts, i), iso, None) for i, each in enumerate(grid)]
+    contour = march(grid._leaves, values, iso, grid._voxel_size, grid._origin)
+    meshes = [
+        Mesh._wrap(_rows(contour.vertices, contour.vertex_starts, i), _rows(contour.faces, contour.face_starts, i))
+        for i in range(len(contour.face_starts) - 1)
+    ]
+    return meshes if grid.batched else meshes[0]
+
+
+def _sharp_surface(grid: Grid, values: wp.array, iso: float, guide: wp.Mesh | None) -> Mesh:
+    from warpvdb._surface.sharp import sharpen
+    from warpvdb._surface.tangents import tangents_from_triangles, tangents_from_values
+
+    contour = march(grid._leaves, values, iso, grid._voxel_size, grid._origin, keep_edges=True)
+    if not contour.faces.size:
+        return Mesh._wrap(contour.vertices, contour.faces)
+    if guide is None:
+        tangents = tangents_from_values(grid._leaves, values, iso, contour.edges)
+    else:
+        tangents = tangents_from_triangles(grid._leaves, values, grid._voxel_size[0, 0], contour.edges, guide)
+    return Mesh._wrap(*sharpen(contour, tangents, grid._voxel_size[0], grid._origin[0], guide))
+
+
+def _rows(array: wp.array, starts: list[int], grid: int) -> wp.array:
+    begin, end = starts[grid : grid + 2]
+    if end - begin == array.shape[0]:
+        return array
+    return array[begin:end] if end > begin else empty((0, *array.shape[1:]), array.dtype, array.device)
