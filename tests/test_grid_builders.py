@@ -251,6 +251,7 @@ def test_bad_input_is_quoted(call, quote):
         lambda g: Grid.from_ijk([[2**20 - 1, 0, 0]]).dual(),
         lambda g: Grid.from_ijk([[2**19, 0, 0]]).conv_transpose_grid(1, 8192),
         lambda g: g.translate(2**32),
+        lambda g: Grid.concat([g, g]).to_dense(shape=1300),
         lambda g: g.refine(10**5),
         lambda g: g.dilate(10**5),
         lambda g: g.dilate(10**5, 6),

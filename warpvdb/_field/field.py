@@ -35,6 +35,11 @@ class Field:
     on a band around a surface, and the other voxels have `-background` inside it.
     """
 
+    _grid: Grid
+    _values: wp.array
+    _background: float
+    _kind: str
+
     def __init__(self, grid: Grid, values: Any, background: float = 0.0, kind: str = "values", *, device: Any = None):
         if not isinstance(grid, Grid):
             raise InputError(f"grid must be a Grid, not {type(grid).__name__} {quoted(grid)}")

@@ -5,10 +5,12 @@ import math
 import numpy as np
 import warp as wp
 
+from warpvdb._errors import LimitError
 from warpvdb._grid.builder import Sink, add_bits, build_leaves, open_leaf, require_in_range, require_leaves
 from warpvdb._grid.keys import leaf_key, leaf_of, voxel_at
 from warpvdb._grid.leaves import LeafView, Leaves, grid_of_leaf, no_leaves, one_grid
 from warpvdb._grid.masks import box_word
+from warpvdb._limits import MAX_ROWS
 from warpvdb._runtime.bits import NO_BITS, ONE_BIT, bit, lowest_bit
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, zeros
@@ -87,11 +89,18 @@ def _pack_words(first: int, mask: wp.array4d[wp.bool], low: wp.vec3i, words: wp.
             add_bits(sink, target, (low[0] + at[0]) & 7, word)
 
 
+def _require_strides(shape: tuple[int, ...]) -> None:
+    """Kernels step through an array with 32-bit strides."""
+    if any(side > 1 and math.prod(shape[axis + 1 :]) > MAX_ROWS for axis, side in enumerate(shape)):
+        raise LimitError(f"a dense array of shape {shape} has slices of over {MAX_ROWS:,} voxels; use a smaller box")
+
+
 def leaves_from_dense(mask: wp.array, low: list[int]) -> Leaves:
     """`mask` is (B, X, Y, Z) bool, and `low` the coordinates of its first entry."""
     num_grids, *shape = mask.shape
     if mask.size == 0:
         return no_leaves(num_grids, mask.device)
+    _require_strides(tuple(mask.shape))
     across = _leaves_across(low, shape)
     words = shape[0], across[1], across[2]
 
@@ -118,6 +127,7 @@ def _unpack_words(first: int, leaves: LeafView, low: wp.vec3i, mask: wp.array4d[
 
 def dense_mask(leaves: Leaves, low: list[int], shape: list[int]) -> wp.array:
     """(B, X, Y, Z) bool."""
+    _require_strides((leaves.num_grids, *shape))
     mask = zeros((leaves.num_grids, *shape), wp.bool, leaves.device)
     if mask.size:
         launch(_unpack_words, 8 * leaves.count, leaves.device, leaves.view, wp.vec3i(*low), mask, grain=2048)

@@ -1,10 +1,12 @@
 """Bit arithmetic on one leaf's 512-bit mask. In a word, each byte is a line along z."""
 
+from typing import Any
+
 import warp as wp
 
 from warpvdb._runtime.bits import ALL_BITS, NO_BITS
 
-Mask = wp.types.vector(8, wp.uint64)
+Mask: Any = wp.types.vector(8, wp.uint64)
 
 BYTE = wp.constant(wp.uint64(0xFF))
 Z_FIRST = wp.constant(wp.uint64(0x0101010101010101))
@@ -12,7 +14,7 @@ Z_LAST = wp.constant(wp.uint64(0x8080808080808080))
 
 
 @wp.func
-def load_mask(masks: wp.array[wp.uint64], leaf: int) -> Mask:  # type: ignore[valid-type]
+def load_mask(masks: wp.array[wp.uint64], leaf: int) -> Mask:
     mask = Mask()
     for x in range(8):
         mask[x] = masks[8 * leaf + x]

@@ -24,7 +24,7 @@ wp.set_module_options(FORWARD_ONLY)
 
 _WIDEST_FAN = 64  # with more target leaves for each source leaf, three passes along single axes are less work
 _FAR = wp.constant(1 << 29)  # out of range, yet safe to add to
-_Windows = wp.types.matrix((3, 5), wp.int32)  # for each axis: a Window, then its fan
+_Windows: Any = wp.types.matrix((3, 5), wp.int32)  # for each axis: a Window, then its fan
 
 
 class Window(NamedTuple):
@@ -63,7 +63,7 @@ def _scaled(coordinate: int, scale: int) -> int:
 
 
 @wp.func
-def _axis_map(windows: _Windows, axis: int, leaf: int, change: wp.vec4i, step: int):  # type: ignore[valid-type,no-untyped-def]
+def _axis_map(windows: _Windows, axis: int, leaf: int, change: wp.vec4i, step: int) -> tuple[int, wp.uint64]:
     """The `step`-th leaf that this one may reach, and a matrix whose byte s holds where voxel s lands in it."""
     low = windows[axis, 0] + change[axis] - change[3]
     high = windows[axis, 1] + change[axis] + change[3]
@@ -122,7 +122,7 @@ def _spread_leaves(
     keys: wp.array[wp.int64],
     masks: wp.array[wp.uint64],
     starts: wp.array[int],
-    windows: _Windows,  # type: ignore[valid-type]
+    windows: _Windows,
     changes: wp.array[wp.vec4i],
     sink: Sink,
 ) -> None:
