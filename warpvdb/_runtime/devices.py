@@ -3,6 +3,7 @@
 import os
 from typing import Any
 
+import numpy as np
 import warp as wp
 
 from warpvdb._errors import InputError
@@ -25,7 +26,7 @@ def device_of(value: Any) -> wp.Device | None:
     device = getattr(value, "device", None)
     if isinstance(device, wp.Device):
         return device
-    if hasattr(value, "__dlpack_device__") and type(value).__module__.partition(".")[0] != "numpy":
+    if hasattr(value, "__dlpack_device__") and not isinstance(value, np.ndarray):
         kind, number = value.__dlpack_device__()
         if kind in (_DLPACK_CPU, _DLPACK_CUDA):
             return wp.get_device("cpu" if kind == _DLPACK_CPU else f"cuda:{number}")
