@@ -14,8 +14,8 @@ wp.set_module_options(FORWARD_ONLY)
 
 # Every finding is a minimum. Threads spread theirs over several rows, so that no address is hot.
 _ROWS = wp.constant(32)
-_COLUMNS = wp.constant(10)  # three lows, three negated highs, and these:
-_BAD_VERTEX, _BAD_FACE, _ROUNDED, _OVERFLOWED = (wp.constant(column) for column in range(6, 10))
+_COLUMNS = wp.constant(9)  # three lows, three negated highs, and these:
+_BAD_VERTEX, _BAD_FACE, _OVERFLOWED = (wp.constant(column) for column in range(6, 9))
 _NOTHING = wp.constant(wp.int64(2**63 - 1))
 _UNSET = 2**63 - 1
 
@@ -55,8 +55,8 @@ def _survey(
             value = wp.float64(vertices[vertex, axis])
             if not wp.isfinite(value):
                 _report(findings, row + _BAD_VERTEX, wp.int64(vertex))
-            elif wp.float64(wp.float32(value)) != value:
-                _report(findings, row + wp.where(wp.isfinite(wp.float32(value)), _ROUNDED, _OVERFLOWED), wp.int64(0))
+            elif not wp.isfinite(wp.float32(value)):
+                _report(findings, row + _OVERFLOWED, wp.int64(0))
 
     low = wp.vec3d(wp.float64(wp.inf))
     high = -low
@@ -98,7 +98,7 @@ def survey(vertices: wp.array, faces: wp.array) -> Survey:
     if faces.shape[0]:
         bounds += (found[:6] ^ ((found[:6] >> 63) & _UNSET)).view(np.float64).reshape(2, 3) * [[1.0], [-1.0]]
     bounds.flags.writeable = False
-    return Survey(bounds, found[_OVERFLOWED] == _UNSET and (found[_ROUNDED] == _UNSET or _float32_keeps(bounds)))
+    return Survey(bounds, found[_OVERFLOWED] == _UNSET and (not bounds.any() or _float32_keeps(bounds)))
 
 
 def _float32_keeps(bounds: np.ndarray) -> bool:

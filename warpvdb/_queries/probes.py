@@ -14,6 +14,7 @@ wp.set_module_options(FORWARD_ONLY)
 
 _FARTHEST = wp.constant(1e9)  # from here all of the mesh is equally far in float32, and squares do not overflow
 _WORTH_SORTING = 8192
+_BITS_PER_AXIS = wp.constant(8)  # more gain nothing, even for ten million queries
 
 
 class Probes(NamedTuple):
@@ -29,7 +30,6 @@ def _localize(
     points: Reals,
     center: wp.vec3d,
     scale: wp.float64,
-    bits_per_axis: int,
     local: wp.array[wp.vec4],
     codes: wp.array[int],
     order: wp.array[int],
@@ -41,7 +41,7 @@ def _localize(
         point = wp.vec3(offset * wp.min(scale, wp.float64(_FARTHEST) / wp.max(wp.abs(offset))))
     local[query] = with_w(point, wp.where(valid, 1.0, 0.0))
     # All of space is drawn into the curve's cube, and the mesh's surroundings get most of it.
-    codes[query] = int(morton_code(wp.cw_div(point, wp.abs(point) + wp.vec3(1.0)), bits_per_axis))
+    codes[query] = int(morton_code(wp.cw_div(point, wp.abs(point) + wp.vec3(1.0)), _BITS_PER_AXIS))
     order[query] = query
 
 
@@ -52,14 +52,10 @@ def sort_queries(codes: wp.array, order: wp.array, bits: int) -> None:
         wp.utils.radix_sort_pairs(codes, order, count, end_bit=bits)
 
 
-def _bits_per_axis(count: int) -> int:
-    return 8 if count < 2**21 else 10
-
-
 def place_probes(points: wp.array, space: Space) -> Probes:
     device, count = points.device, points.shape[0]
-    local, bits = empty(count, wp.vec4, device), _bits_per_axis(count)
+    local = empty(count, wp.vec4, device)
     codes, order = empty(2 * count, wp.int32, device), empty(2 * count, wp.int32, device)
-    launch(_localize, count, device, reals(points), *space, bits, local, codes, order)
-    sort_queries(codes, order, 3 * bits)
+    launch(_localize, count, device, reals(points), *space, local, codes, order)
+    sort_queries(codes, order, 3 * _BITS_PER_AXIS)
     return Probes(local, order, count)

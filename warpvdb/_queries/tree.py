@@ -8,8 +8,17 @@ import warp as wp
 from warpvdb._mesh.measures import center_and_size
 from warpvdb._mesh.mesh import Mesh
 from warpvdb._mesh.reals import Reals, load_face, load_row, reals
-from warpvdb._queries import layout
-from warpvdb._queries.layout import corners_of, in_round, leaf_link, morton_code, part_at, with_w, xyz
+from warpvdb._queries.layout import (
+    LEAF_SIZE,
+    MOST_DEPTH,
+    corners_of,
+    in_round,
+    leaf_link,
+    morton_code,
+    part_at,
+    with_w,
+    xyz,
+)
 from warpvdb._runtime.bits import highest_bit
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, head, zeros
@@ -101,13 +110,13 @@ def _stretch(codes: wp.array[wp.int64], count: int, start: int, direction: int, 
 
 @wp.kernel
 def _find_forks(
-    first: int, codes: wp.array[wp.int64], count: int, leaf_size: int, forks: wp.array[wp.vec3i], kept: wp.array[int]
+    first: int, codes: wp.array[wp.int64], count: int, forks: wp.array[wp.vec3i], kept: wp.array[int]
 ) -> None:
     """Fork `i` has triangle `i` at one of its ends. Forks within a leaf are not kept."""
     fork = first + wp.tid()
     direction = wp.where(_gap(codes, count, fork, fork + 1) < _gap(codes, count, fork, fork - 1), 1, -1)
     outer_gap = _gap(codes, count, fork, fork - direction)
-    if _gap(codes, count, fork, fork + direction * leaf_size) >= outer_gap:
+    if _gap(codes, count, fork, fork + direction * LEAF_SIZE) >= outer_gap:
         return
     longest = int(1)
     while _gap(codes, count, fork, fork + direction * 2 * longest) < outer_gap:
@@ -124,14 +133,13 @@ def _link_nodes(
     first: int,
     forks: wp.array[wp.vec3i],
     ranks: wp.array[int],
-    leaf_size: int,
     links: wp.array[int],
     ranges: wp.array[wp.vec2i],
 ) -> None:
     fork = first + wp.tid()
     if fork == 0:
         count = forks.shape[0]
-        links[0] = wp.where(count > leaf_size, 2, leaf_link(0, count))
+        links[0] = wp.where(count > LEAF_SIZE, 2, leaf_link(0, count))
         ranges[0] = wp.vec2i(0, count)
         ranges[1] = wp.vec2i(0, 0)  # a blank, so that siblings share cache lines
     if ranks[fork + 1] > ranks[fork]:
@@ -139,22 +147,22 @@ def _link_nodes(
         for side in range(2):
             node, begin, end = 2 + 2 * ranks[fork] + side, cuts[side], cuts[side + 1]
             ranges[node] = wp.vec2i(begin, end)
-            links[node] = wp.where(end - begin > leaf_size, 2 + 2 * ranks[cuts[1] - 1 + side], leaf_link(begin, end))
+            links[node] = wp.where(end - begin > LEAF_SIZE, 2 + 2 * ranks[cuts[1] - 1 + side], leaf_link(begin, end))
 
 
 def build_tree(mesh: Mesh, space: Space) -> Tree:
-    device, count, leaf_size = mesh.device, mesh.num_faces, layout.LEAF_SIZE
+    device, count = mesh.device, mesh.num_faces
     # A level of the tree uses up a bit of the code or of the triangle's number, which bounds the traversals' stacks.
-    bits_per_axis = min(16, (layout.MOST_DEPTH - 2 - count.bit_length()) // 3)
+    bits_per_axis = min(16, (MOST_DEPTH - 2 - count.bit_length()) // 3)
     codes, order = sort_buffers(count, device)
     launch(_code_faces, count, device, reals(mesh.vertices), mesh.faces, *space, bits_per_axis, codes, order)
     wp.utils.radix_sort_pairs(codes, order, count, end_bit=3 * bits_per_axis)
 
     forks, ranks = empty(count, wp.vec3i, device), zeros(count + 1, wp.int32, device)
-    launch(_find_forks, count - 1, device, codes, count, leaf_size, forks, ranks)
+    launch(_find_forks, count - 1, device, codes, count, forks, ranks)
     nodes = 2 + 2 * to_offsets(ranks)
     links, ranges = empty(nodes, wp.int32, device), empty(nodes, wp.vec2i, device)
-    launch(_link_nodes, count, device, forks, ranks, leaf_size, links, ranges)
+    launch(_link_nodes, count, device, forks, ranks, links, ranges)
     return Tree(head(order, count), links, ranges)
 
 
