@@ -69,7 +69,7 @@ def read_numbers(
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # older NumPy warns and stops at a bad word; the count shows it
         try:
-            numbers = np.fromstring(text + b" 0", dtype, sep=" ")[:-1]
+            numbers: np.ndarray = np.fromstring(text + b" 0", dtype, sep=" ")[:-1]
         except ValueError:
             numbers = np.zeros(0, dtype)
     if numbers.size != counts.sum():

@@ -126,8 +126,8 @@ def _wind(
 
 def count_turns(boxes: wp.array, corners: wp.array, probes: Probes) -> wp.array:
     """The winding numbers of a closed mesh."""
-    turns = empty(probes.count, wp.float32, boxes.device)
-    launch(_wind, probes.count, boxes.device, boxes, corners, *probes[:2], turns, grain=512)
+    turns = empty(probes.size, wp.float32, boxes.device)
+    launch(_wind, probes.size, boxes.device, boxes, corners, *probes[:2], turns, grain=512)
     return turns
 
 
@@ -151,8 +151,8 @@ def _vote(
 
 def vote_by_parity(boxes: wp.array, corners: wp.array, probes: Probes) -> wp.array:
     """Inside is where at least four of the six half-lines along the axes cross an odd number of triangles."""
-    inside = empty(probes.count, wp.bool, boxes.device)
-    launch(_vote, probes.count, boxes.device, boxes, corners, *probes[:2], inside, grain=128)
+    inside = empty(probes.size, wp.bool, boxes.device)
+    launch(_vote, probes.size, boxes.device, boxes, corners, *probes[:2], inside, grain=128)
     return inside
 
 
@@ -166,6 +166,6 @@ def _threshold(
 
 def beyond(turns: wp.array, probes: Probes, low: float, high: float) -> wp.array:
     """Where the winding number is at most `low` or at least `high`."""
-    inside = empty(probes.count, wp.bool, turns.device)
-    launch(_threshold, probes.count, turns.device, turns, probes.points, low, high, inside, grain=1 << 16)
+    inside = empty(probes.size, wp.bool, turns.device)
+    launch(_threshold, probes.size, turns.device, turns, probes.points, low, high, inside, grain=1 << 16)
     return inside

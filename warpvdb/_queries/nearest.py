@@ -77,9 +77,9 @@ def _search(
 
 def find_nearest(tree: Tree, boxes: wp.array, frames: wp.array, probes: Probes, reach: float) -> wp.array:
     """For each probe the nearest stored triangle within about `reach` in local units, or -1."""
-    found = empty(probes.count, wp.int32, boxes.device)
+    found = empty(probes.size, wp.int32, boxes.device)
     reach = min(reach + _SEARCH_SLACK * (1 + reach), 1e18)
-    launch(_search, probes.count, boxes.device, tree.links, boxes, frames, *probes[:2], reach, found, grain=256)
+    launch(_search, probes.size, boxes.device, tree.links, boxes, frames, *probes[:2], reach, found, grain=256)
     return found
 
 

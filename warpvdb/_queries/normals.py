@@ -71,8 +71,8 @@ def _compare_with_normal(
 
 
 def behind_normal(boxes: wp.array, corners: wp.array, frames: wp.array, probes: Probes, found: wp.array) -> wp.array:
-    behind = empty(probes.count, wp.bool, boxes.device)
+    behind = empty(probes.size, wp.bool, boxes.device)
     launch(
-        _compare_with_normal, probes.count, boxes.device, boxes, corners, frames, *probes[:2], found, behind, grain=256
+        _compare_with_normal, probes.size, boxes.device, boxes, corners, frames, *probes[:2], found, behind, grain=256
     )
     return behind

@@ -21,7 +21,7 @@ class Probes(NamedTuple):
     points: wp.array
     """vec4 in the caller's order; w is 1, or 0 where the query is not finite."""
     order: wp.array
-    count: int
+    size: int
 
 
 @wp.kernel

@@ -163,6 +163,6 @@ def _sum_angles(
 
 
 def sum_turns(tree: Tree, series: wp.array, corners: wp.array, probes: Probes, radii: float) -> wp.array:
-    turns = empty(probes.count, wp.float32, series.device)
-    launch(_sum_angles, probes.count, series.device, tree.links, series, corners, *probes[:2], radii, turns, grain=128)
+    turns = empty(probes.size, wp.float32, series.device)
+    launch(_sum_angles, probes.size, series.device, tree.links, series, corners, *probes[:2], radii, turns, grain=128)
     return turns
