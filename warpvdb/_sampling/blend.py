@@ -10,7 +10,7 @@ from warpvdb._sampling.occupancy import Columns, Occupancy, leaf_or_mark
 
 wp.set_module_options(FORWARD_ONLY)
 
-_SAME_SURFACE = wp.constant(0.1)  # voxels; within this the two agree, and the triangles are the more exact
+SAME_SURFACE = wp.constant(0.1)  # voxels; within this the two agree, and the triangles are the more exact
 
 
 @wp.kernel
@@ -32,7 +32,7 @@ def _prefer_repaired(
             near_repair |= int(repaired[other])
     if near_repair != 0:
         for row in range(int(leaves.offsets[leaf]), int(leaves.offsets[leaf + 1])):
-            if wp.abs(wp.sqrt(to_surface[row]) - wp.sqrt(squares[row])) > _SAME_SURFACE:
+            if wp.abs(wp.sqrt(to_surface[row]) - wp.sqrt(squares[row])) > SAME_SURFACE:
                 squares[row] = to_surface[row]
 
 

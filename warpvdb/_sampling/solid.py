@@ -11,7 +11,7 @@ from warpvdb._grid.leaves import Leaves
 from warpvdb._grid.sets import union
 from warpvdb._mesh.mesh import Mesh
 from warpvdb._runtime.memory import read_array
-from warpvdb._sampling.blend import copy_shared_rows, prefer_repaired
+from warpvdb._sampling.blend import SAME_SURFACE, copy_shared_rows, prefer_repaired
 from warpvdb._sampling.buried import ignore_buried_faces
 from warpvdb._sampling.caps import Caps, lower_to_caps
 from warpvdb._sampling.distance import nearest_faces, squared_distances
@@ -48,7 +48,7 @@ class Solid(ABC):
 
     @abstractmethod
     def distances(self, leaves: Leaves, reach: float, scale: float) -> wp.array:
-        """The same at any samples; those farther than `reach` voxels get that distance."""
+        """The same at any samples; those farther than `reach` voxels get at least that."""
 
 
 @dataclass(eq=False)
@@ -86,7 +86,7 @@ class MeshSolid(Solid):
             return values
         corners, near = self._near
         if corners.count:
-            to_surface = squares_within(self._marched, leaves, reach)
+            to_surface = squares_within(self._marched, leaves, reach + 2 * SAME_SURFACE)
             prefer_repaired(self.occupancy, self.repaired, leaves, reach, to_surface, values)
         apply_signs(self.occupancy, leaves, values, squared=True, scale=scale)
         copy_shared_rows(corners, near, scale, leaves, values)
