@@ -8,4 +8,5 @@ MAX_RESOLUTION = 16384  # beyond it, float32 voxel coordinates are coarser than 
 MAX_FACES = 200_000_000
 MAX_CONCAVE_CORNERS = 20_000  # of one polygon in a file; cutting it into triangles takes quadratic time
 MAX_HASH_ROWS = 700_000_000  # its slots, a power of two, must have int32 numbers
+MAX_PICTURE_SIZE = 4096  # pixels a side
 MAX_FILE_BYTES = 16 * 2**30

@@ -14,6 +14,7 @@ from warpvdb._field.field import Field
 from warpvdb._grid.grid import Grid
 from warpvdb._mesh.mesh import Mesh, as_mesh, is_mesh_list
 from warpvdb._runtime.intake import one_of
+from warpvdb._runtime.shown import Shown
 from warpvdb._sampling.far import distance_tree
 from warpvdb._sampling.findings import Findings
 from warpvdb._sampling.lattice import Lattice, Spacing
@@ -24,7 +25,7 @@ from warpvdb._surface.extract import METHODS, extract_surface
 
 
 @dataclass(frozen=True, eq=False)
-class Result:
+class Result(Shown):
     """What one run of a `Pipeline` made."""
 
     voxels: Grid
@@ -48,6 +49,10 @@ class Result:
     def summary(self) -> str:
         size = f"{self.surface.num_faces:,} faces at voxel size {self.voxels.voxel_size[0]:.4g}"
         return "\n  ".join([f"{size} in {1e3 * sum(self.timings.values()):,.1f} ms", *self.findings.sentences()])
+
+    def preview(self, path: Any = None, size: int = 512, **options: Any) -> Any:
+        """A picture of the surface; see `Mesh.preview`."""
+        return self.surface.preview(path, size, **options)
 
     def __repr__(self) -> str:
         return f"Result({self.summary()})"

@@ -21,6 +21,7 @@ from warpvdb._limits import MAX_ROWS
 from warpvdb._runtime.devices import choose_device
 from warpvdb._runtime.intake import as_array, finite_number, one_of, view
 from warpvdb._runtime.memory import empty, upload
+from warpvdb._runtime.shown import Shown
 
 if TYPE_CHECKING:
     from warpvdb._mesh.mesh import Mesh
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
 _DENSE_RUN = 1 << 22  # entries of a dense array that are looked up at once
 
 
-class Field:
+class Field(Shown):
     """float32 values, (N,) or (N, C), one row for each voxel of a grid or a batch.
 
     Every other voxel has the value `background`. With `kind="distance"`, values are signed distances in world units
@@ -86,6 +87,25 @@ class Field:
 
     def _with(self, grid: Grid, values: wp.array) -> Field:
         return Field(grid, values, self._background, self._kind)
+
+    def preview(
+        self,
+        path: Any = None,
+        size: int = 512,
+        *,
+        axis: str = "z",
+        at: float | None = None,
+        box: Any = None,
+        background: str | None = "white",
+    ) -> Any:
+        """The slice across `axis` at world position `at` (by default the middle), as a PIL image; see `Mesh.preview`.
+
+        Distances are orange inside and blue outside. Other values, or the lengths of their rows, run from dark blue
+        to yellow. `box` is the (2, 3) low and high corners to frame. A batch shows its first 16.
+        """
+        from warpvdb._preview.slices import Canvas, preview_field
+
+        return preview_field(self, Canvas.checked(path, size, background), axis, at, box)
 
     def __repr__(self) -> str:
         return f"Field({self._kind}, shape={tuple(self._values.shape)}, background={self._background:g}, {self._grid})"

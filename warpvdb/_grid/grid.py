@@ -20,9 +20,10 @@ from warpvdb._grid.windows import Window, apply_windows, translate
 from warpvdb._mesh.mesh import as_mesh, is_mesh_list
 from warpvdb._runtime.devices import choose_device
 from warpvdb._runtime.intake import as_array, as_positions, one_of, view
+from warpvdb._runtime.shown import Shown
 
 
-class Grid:
+class Grid(Shown):
     """An immutable set of voxels, or a batch of such sets, each with its own voxel size and origin.
 
     Voxels are in NanoVDB's order, grid after grid: row i of a value array belongs to voxel i. Below, N is the number
@@ -228,6 +229,22 @@ class Grid:
             return self
         keys, masks, offsets, starts = (array.to(device) for array in (old.keys, old.masks, old.offsets, old.starts))
         return self._with(Leaves(keys, masks, offsets, starts, old.num_voxels))
+
+    def preview(
+        self,
+        path: Any = None,
+        size: int = 512,
+        *,
+        view: Any = None,
+        up: str = "y",
+        box: Any = None,
+        color: str | None = None,
+        background: str | None = "white",
+    ) -> Any:
+        """The voxels as cubes, merged where finer than a pixel; see `Mesh.preview`. A batch shows its first 16."""
+        from warpvdb._preview.solids import Camera, Canvas, preview_grid
+
+        return preview_grid(self, Canvas.checked(path, size, background), Camera.checked(view, up, box), color)
 
     def __repr__(self) -> str:
         what = f"batch of {len(self)}" if self._batched else f"voxel_size={self.voxel_size.tolist()}"

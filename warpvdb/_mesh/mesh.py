@@ -14,6 +14,7 @@ from warpvdb._mesh import inspection, measures, parts
 from warpvdb._mesh.survey import survey
 from warpvdb._runtime.devices import choose_device
 from warpvdb._runtime.intake import as_array, as_positions, whole_number
+from warpvdb._runtime.shown import Shown
 
 if TYPE_CHECKING:
     import trimesh
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
     from warpvdb._formats.mesh_data import MeshData
 
 
-class Mesh:
+class Mesh(Shown):
     """Triangles on a device.
 
     Args:
@@ -141,6 +142,29 @@ class Mesh:
         """`points` (N, 3), `normals` (N, 3) and `face` (N,) of `count` points that are uniform by area."""
         count, seed = whole_number(count, "count", 0), whole_number(seed, "seed")
         return measures.sample_surface(self._vertices, self._faces, self.bounds, count, seed)
+
+    def preview(
+        self,
+        path: Any = None,
+        size: int = 512,
+        *,
+        view: Any = None,
+        up: str = "y",
+        box: Any = None,
+        color: str | None = None,
+        background: str | None = "white",
+    ) -> Any:
+        """A shaded picture, as a square PIL image and, given a path, a PNG file. Back faces are red, so holes show.
+
+        Args:
+            view: (3,) direction from the mesh to the eye; by default from the front, the right and above.
+            up: the axis that points up: "x", "y" or "z".
+            box: what to frame: (2, 3) low and high corners, or another Mesh. Pictures with one box line up.
+            color, background: names or like "#8fb4dc". `background=None` is transparent.
+        """
+        from warpvdb._preview.solids import Camera, Canvas, preview_mesh
+
+        return preview_mesh(self, Canvas.checked(path, size, background), Camera.checked(view, up, box), color)
 
     def __repr__(self) -> str:
         return f"Mesh({self.num_vertices:,} vertices, {self.num_faces:,} faces, on {self.device})"

@@ -1,0 +1,1 @@
+"""Pictures of meshes, grids and fields, drawn without a display."""

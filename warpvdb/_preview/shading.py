@@ -1,0 +1,112 @@
+"""A shaded picture of triangles: one ray for each sample, three lights, and shade in hollows from the depths."""
+
+import numpy as np
+import warp as wp
+from PIL import Image
+
+from warpvdb._mesh.mesh import Mesh
+from warpvdb._preview.camera import Camera
+from warpvdb._queries.bvh import BVH
+from warpvdb._runtime.launch import FORWARD_ONLY, launch
+from warpvdb._runtime.memory import empty
+
+wp.set_module_options(FORWARD_ONLY)
+
+_SAMPLES = 2  # along each side of a pixel
+_BACK_FACE = wp.constant(wp.vec3(0.85, 0.045, 0.03))
+_GOLDEN_ANGLE = wp.constant(2.3999632)
+_HOLLOW_REACH = wp.constant(0.045)  # of the picture's width
+_GAMMA = wp.constant(2.2)
+
+
+@wp.struct
+class _Scene:
+    depth: wp.array[float]
+    normal: wp.array2d[float]
+    barycentric: wp.array2d[float]
+    axes: wp.mat33
+    color: wp.vec3
+    side: int
+    step: float  # between samples, in the mesh's units
+    outline: float  # how far a square's dark edge reaches into it, as a share; negative for none
+    taps: int
+
+
+@wp.kernel
+def _aim(first: int, side: int, corner: wp.vec3, right: wp.vec3, down: wp.vec3, origins: wp.array[wp.vec3]) -> None:
+    ray = first + wp.tid()
+    origins[ray] = corner + (float(ray % side) + 0.5) * right + (float(ray // side) + 0.5) * down
+
+
+@wp.func
+def _openness(scene: _Scene, x: int, y: int, normal: wp.vec3) -> float:
+    """1 in the open, less where nearby samples rise above this one's tangent plane."""
+    reach, depth = _HOLLOW_REACH * float(scene.side), scene.depth[y * scene.side + x]
+    phase = float(x % 2 + 2 * (y % 2)) / 4.0  # a pixel's samples use different taps, and their mean is smooth
+    hidden = float(0.0)
+    heading = wp.vec2(wp.cos(2.0 * wp.pi * phase), wp.sin(2.0 * wp.pi * phase))
+    turn = wp.mat22(wp.cos(_GOLDEN_ANGLE), -wp.sin(_GOLDEN_ANGLE), wp.sin(_GOLDEN_ANGLE), wp.cos(_GOLDEN_ANGLE))
+    for tap in range(scene.taps):
+        offset = heading * (1.5 + reach * (float(tap) + phase) / float(scene.taps))
+        heading = turn * heading
+        u, v = x + int(offset[0]), y + int(offset[1])
+        if u >= 0 and v >= 0 and u < scene.side and v < scene.side:
+            other = scene.depth[v * scene.side + u]
+            if wp.isfinite(other):
+                to = wp.vec3(float(u - x), float(y - v), (depth - other) / scene.step)
+                length = wp.length(to)
+                hidden += wp.max(wp.dot(to, normal) / length - 0.1, 0.0) * wp.min(1.5 * reach / length, 1.0)
+    return wp.max(1.0 - 2.2 * hidden / float(scene.taps), 0.25)
+
+
+@wp.func
+def _shade(scene: _Scene, x: int, y: int) -> wp.vec3:
+    ray = y * scene.side + x
+    normal = scene.axes * wp.vec3(scene.normal[ray, 0], scene.normal[ray, 1], scene.normal[ray, 2])
+    color = wp.where(normal[2] < 0.0, _BACK_FACE, scene.color)
+    normal = wp.where(normal[2] < 0.0, -normal, normal)
+    if wp.min(scene.barycentric[ray, 0], scene.barycentric[ray, 2]) < scene.outline:
+        color *= 0.55
+    key, fill = wp.normalize(wp.vec3(-0.5, 0.7, 0.6)), wp.normalize(wp.vec3(0.8, -0.1, 0.5))
+    light = 0.16 + 0.07 * normal[1] + 0.9 * wp.max(wp.dot(normal, key), 0.0) + 0.2 * wp.max(wp.dot(normal, fill), 0.0)
+    gloss = 0.14 * wp.pow(wp.max(wp.dot(normal, wp.normalize(key + wp.vec3(0.0, 0.0, 1.0))), 0.0), 36.0)
+    return (light * color + wp.vec3(gloss)) * _openness(scene, x, y, normal)
+
+
+@wp.kernel
+def _paint(first: int, scene: _Scene, samples: int, pixels: wp.array2d[wp.uint8]) -> None:
+    pixel, size = first + wp.tid(), scene.side // samples
+    total, hits = wp.vec3(), float(0.0)
+    for sample in range(samples * samples):
+        x, y = pixel % size * samples + sample % samples, pixel // size * samples + sample // samples
+        if wp.isfinite(scene.depth[y * scene.side + x]):
+            total += _shade(scene, x, y)
+            hits += 1.0
+    for channel in range(3):
+        pixels[pixel, channel] = wp.uint8(255.0 * wp.pow(wp.min(total[channel] / wp.max(hits, 1.0), 1.0), 1.0 / _GAMMA))
+    pixels[pixel, 3] = wp.uint8(255.0 * hits / float(samples * samples))
+
+
+def draw_mesh(mesh: Mesh, size: int, camera: Camera, color: tuple[int, ...], square: float = 0.0) -> Image.Image:
+    """An RGBA picture. `square` is the side of the squares that pairs of faces form, if those are to be outlined."""
+    if not mesh.num_faces or not np.ptp(mesh.bounds, axis=0).any():
+        return Image.new("RGBA", (size, size))
+    device, side = mesh.device, size * _SAMPLES
+    center, width = camera.window(mesh)
+    unit, back = mesh.normalized()
+    right, up, toward = camera.axes
+    center, step = (center - back[:3, 3]) / back[0, 0], width / back[0, 0] / side
+    corner = center + (1 - center @ toward) * toward + side / 2 * step * (up - right)
+    origins = empty((side * side, 3), wp.float32, device)
+    aim = map(wp.vec3, (corner, step * right, -step * up))
+    launch(_aim, side * side, device, side, *aim, origins.view(wp.vec3))
+    hits = BVH(unit).raycast(origins, -toward)
+
+    scene, square_pixels = _Scene(), square / width * size
+    scene.depth, scene.normal, scene.barycentric = hits.distance, hits.normal, hits.barycentric
+    scene.axes, scene.color = wp.mat33(camera.axes), wp.vec3((np.array(color) / 255) ** _GAMMA)
+    scene.side, scene.step, scene.taps = side, step, 12
+    scene.outline = 0.5 / square_pixels if square_pixels >= 6 else -1.0
+    pixels = empty((size * size, 4), wp.uint8, device)
+    launch(_paint, size * size, device, scene, _SAMPLES, pixels, grain=256)
+    return Image.fromarray(pixels.numpy().reshape(size, size, 4).copy())
