@@ -2,12 +2,13 @@
 
 import argparse
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 import trimesh
 import warp as wp
-import warp.geometry
+from warp.geometry import sparse_marching_cubes_from_cells
 
 import warpvdb as wv
 from benchmarks import harness
@@ -37,7 +38,7 @@ def beside_stock(chosen: argparse.Namespace) -> Iterator[dict[str, Any]]:
         arrays = mesh.vertices.view(wp.vec3), mesh.faces.flatten(), mesh.bounds
         for resolution in resolutions:
             ours = measure(mesh, resolution)
-            stock = harness.milliseconds(lambda: stock_surface(*arrays, resolution))  # noqa: B023
+            stock = harness.milliseconds(partial(stock_surface, *arrays, resolution))
             yield {"mesh": name, **ours, "stock ms": stock, "times faster": stock / ours["ms"]}
 
 
@@ -94,10 +95,8 @@ def cell_lists(chosen: argparse.Namespace) -> Iterator[dict[str, Any]]:
             result.sdf.values.numpy()[result.voxels.corner_indices().numpy()[order]],
         )
         cells, values = wp.array(ijk, dtype=wp.int32), wp.array(values, dtype=wp.float32)
-        ours = harness.milliseconds(lambda: wv.marching_cubes(cells, values))  # noqa: B023
-        stock = harness.milliseconds(
-            lambda: warp.geometry.sparse_marching_cubes_from_cells(cells.view(wp.vec3i), values)
-        )  # noqa: B023
+        ours = harness.milliseconds(partial(wv.marching_cubes, cells, values))
+        stock = harness.milliseconds(partial(sparse_marching_cubes_from_cells, cells.view(wp.vec3i), values))
         yield {"cells": len(ijk), "ms": ours, "stock ms": stock, "times faster": stock / ours}
 
 

@@ -1,10 +1,12 @@
+import ctypes
+
 import numpy as np
 import pytest
 import warp as wp
 
 import warpvdb as wv
 from warpvdb._grid.keys import leaf_at, leaf_key
-from warpvdb._runtime import atomics, intake, memory, ordering, union_find
+from warpvdb._runtime import atomics, intake, memory, ordering, shortcuts, union_find
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 
 wp.set_module_options(FORWARD_ONLY)
@@ -97,3 +99,48 @@ def test_device_arrays_are_not_copied(device):
 def test_impossible_allocation_is_refused(device):
     with pytest.raises(wv.LimitError, match="GiB"):
         memory.empty((2**30, 2**12), wp.float32, device)
+
+
+@wp.struct
+class Pair:
+    numbers: wp.array[int]
+    weight: float
+
+
+@wp.kernel
+def takes_everything(
+    first: int, table: wp.array2d[float], nothing: wp.array[int], pair: Pair, at: wp.vec3, flag: bool, wide: wp.float64
+):
+    table[first + wp.tid(), 0] = pair.weight + at[1] + float(flag) + float(wide) + float(nothing.shape[0])
+
+
+@pytest.mark.parametrize("enabled", [True, False])
+def test_shortcuts_change_no_result(device, monkeypatch, enabled):
+    monkeypatch.setattr(shortcuts, "ENABLED", shortcuts.ENABLED and enabled)
+    for rows in (3, 700, 1):
+        pair, table = Pair(), memory.zeros((rows, 2), wp.float32, device)
+        pair.weight = rows
+        launch(takes_everything, rows, device, table, None, pair, wp.vec3(0, 10, 0), rows > 1, np.float64(0.5))
+        assert table.numpy().tolist() == [[rows + 10.5 + (rows > 1), 0]] * rows
+    with pytest.raises(RuntimeError, match="dtype"):
+        launch(takes_everything, 1, device, memory.zeros((1, 1), wp.int32, device), None, pair, wp.vec3(), True, 0.0)
+    counts = memory.upload(np.arange(9, dtype=np.int32), wp.int32, device)
+    ordering.prefix_sums(counts, 5)
+    assert memory.read(memory.head(counts, 7), 3) == [3, 6, 5, 6]
+    assert memory.full(2, -1, wp.int64, device).numpy().tolist() == [-1, -1]
+
+
+@pytest.mark.skipif(not shortcuts.ENABLED, reason="another Warp release")
+def test_shortcuts_build_what_warp_builds(device):
+    ours, theirs = memory.empty((5, 3), wp.float32, device), wp.empty((5, 3), dtype=wp.float32, device=device)
+    assert bytes(ours.__ctype__())[8:] == bytes(theirs.__ctype__())[8:] and ours.__ctype__().data == ours.ptr
+    assert {**vars(ours), "ptr": 0, "ctype": 0} == {**vars(theirs), "ptr": 0, "ctype": 0}
+
+    def record(count, args):
+        return wp.launch(takes_everything, count, args, device=device, record_cmd=True)
+
+    command = shortcuts.Command(record(1, (0, theirs, None, Pair(), wp.vec3(), False, 0.0)))
+    args = 2, ours, None, Pair(), (1, 2, 3), True, 0.25
+    converted, wanted = command.point_at(3, args), record(3, args).params
+    found = [ctypes.string_at(at, ctypes.sizeof(param)) for at, param in zip(command.addresses, wanted, strict=True)]
+    assert found == [bytes(param) for param in wanted] and len(converted) == 1

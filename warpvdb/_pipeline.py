@@ -1,13 +1,11 @@
 """The main job: mesh → voxels → dual grid → distances → closed surface."""
 
 import math
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import warp as wp
 
 from warpvdb._errors import InputError
 from warpvdb._field.field import Field
@@ -15,6 +13,7 @@ from warpvdb._grid.grid import Grid
 from warpvdb._mesh.mesh import Mesh, as_mesh, is_mesh_list
 from warpvdb._runtime.intake import one_of
 from warpvdb._runtime.shown import Shown
+from warpvdb._runtime.stopwatch import Stopwatch
 from warpvdb._sampling.far import distance_tree
 from warpvdb._sampling.findings import Findings
 from warpvdb._sampling.lattice import Lattice, Spacing
@@ -97,23 +96,21 @@ class Pipeline:
     def __call__(self, mesh: Any) -> Any:
         if is_mesh_list(mesh):
             return [self(each) for each in mesh]
-        job, timings = _Job.of(as_mesh(mesh, self._device)), {}
+        job = _Job.of(as_mesh(mesh, self._device))
+        clock = Stopwatch(job.device)
 
         def timed(stage: str, *inputs: Any) -> Any:
             if self._progress:
                 self._progress(stage)
-            start = time.perf_counter()
             output = getattr(self, stage)(*inputs)
-            if output.device.is_cuda:
-                wp.synchronize_stream(output.device.stream)
-            timings[stage] = time.perf_counter() - start
+            clock.lap(stage)
             return output
 
         voxels = timed("voxels", job)
         dual = timed("dual", voxels)
         sdf = timed("sdf", job, dual)
         findings = job.finish()
-        return Result(voxels, dual, sdf, timed("surface", sdf), timings, findings)
+        return Result(voxels, dual, sdf, timed("surface", sdf), clock.seconds(), findings)
 
     def voxels(self, mesh: Any) -> Grid:
         """The cells that the closed surface passes through, caps over holes included."""

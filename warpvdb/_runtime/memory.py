@@ -3,6 +3,7 @@
 import math
 import os
 import threading
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +12,12 @@ import warp as wp
 
 from warpvdb._errors import LimitError
 from warpvdb._limits import MAX_ROWS
+from warpvdb._runtime import shortcuts
 
 _WORTH_ASKING = 2**28  # bytes; below this, asking the system costs more than it can save
 _MAILBOX_BYTES = 4096
 _per_thread = threading.local()
+_item_size = cache(wp.types.type_size_in_bytes)
 
 
 def require_memory(nbytes: int, device: wp.Device, what: str = "this step") -> None:
@@ -48,10 +51,10 @@ def empty(shape: int | tuple[int, ...], dtype: Any, device: wp.Device) -> wp.arr
     shape = shape if isinstance(shape, tuple) else (shape,)
     if max(shape) > MAX_ROWS:
         raise LimitError(f"an array cannot have {max(shape):,} rows; the limit is {MAX_ROWS:,}. Use a coarser grid")
-    nbytes = math.prod(shape) * wp.types.type_size_in_bytes(dtype)
+    nbytes = math.prod(shape) * _item_size(dtype)
     require_memory(nbytes, device)
     try:
-        return wp.array(shape=shape, dtype=dtype, device=device)
+        return shortcuts.new_array(shape, dtype, device)
     except RuntimeError as error:
         if "allocate" not in str(error):
             raise
@@ -62,27 +65,44 @@ def empty(shape: int | tuple[int, ...], dtype: Any, device: wp.Device) -> wp.arr
 
 def zeros(shape: int | tuple[int, ...], dtype: Any, device: wp.Device) -> wp.array:
     array = empty(shape, dtype, device)
-    array.zero_()
+    _set_bytes(array, 0)
     return array
 
 
 def full(shape: int | tuple[int, ...], value: Any, dtype: Any, device: wp.Device) -> wp.array:
     array = empty(shape, dtype, device)
-    array.fill_(value)
+    if dtype in (wp.int32, wp.int64) and value == -1:
+        _set_bytes(array, 255)
+    else:
+        array.fill_(value)
     return array
+
+
+def _set_bytes(array: wp.array, byte: int) -> None:
+    if array.size:
+        array.device.memset(array.ptr, byte, array.capacity)
+
+
+def reinterpreted(array: wp.array, dtype: Any) -> wp.array:
+    """A contiguous array's bytes as a 1-D array of another type."""
+    length = array.size * _item_size(array.dtype) // _item_size(dtype)
+    view = wp.array(ptr=array.ptr, dtype=dtype, shape=(length,), device=array.device)
+    view._ref = array  # as Warp's own views do, to keep the memory
+    return view
 
 
 def upload(values: np.ndarray, dtype: Any, device: wp.Device) -> wp.array:
     """A copy of a NumPy array on the device."""
     require_memory(values.nbytes, device)
-    return wp.array(values, dtype=dtype, device=device, copy=True)
+    uploaded = shortcuts.upload(values, dtype, device)
+    return wp.array(values, dtype=dtype, device=device, copy=True) if uploaded is None else uploaded
 
 
 def head(array: wp.array, count: int) -> wp.array:
     """A right-sized copy of the first rows of a 1-D array, so that the rest can be freed."""
     kept = empty(count, array.dtype, array.device)
     if count:
-        wp.copy(kept, array, count=count)
+        shortcuts.copy(kept, array, 0, count)
     return kept
 
 
@@ -91,12 +111,11 @@ def read_array(array: wp.array, start: int = 0, count: int | None = None) -> np.
     count = array.shape[0] - start if count is None else count
     if not array.device.is_cuda or count == 0:
         return (array.numpy()[start : start + count] if count else np.zeros(0, wp.dtype_to_numpy(array.dtype))).copy()
-    if count * wp.types.type_size_in_bytes(array.dtype) > _MAILBOX_BYTES:
+    if count * _item_size(array.dtype) > _MAILBOX_BYTES:
         return array[start : start + count].numpy()
     pinned, view = _mailbox(array.dtype)
-    stream = array.device.stream
-    wp.copy(pinned, array, src_offset=start, count=count, stream=stream)
-    wp.synchronize_stream(stream)
+    shortcuts.copy(pinned, array, start, count)
+    wp.synchronize_stream(array.device.stream)
     return view[:count].copy()
 
 

@@ -2,6 +2,7 @@
 
 import warp as wp
 
+from warpvdb._runtime import shortcuts
 from warpvdb._runtime.atomics import add_int32, claim_int64
 from warpvdb._runtime.bits import scramble
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
@@ -10,9 +11,16 @@ from warpvdb._runtime.memory import empty, full, head, read, read_last, zeros
 wp.set_module_options(FORWARD_ONLY)
 
 
+def prefix_sums(counts: wp.array, length: int) -> None:
+    """Replace each of the first `length` entries of an int32 or int64 array by the sum of those before it."""
+    if not shortcuts.scan(counts, length):
+        part = counts if length == counts.size else counts[:length]
+        wp.utils.array_scan(part, part, inclusive=False)
+
+
 def to_offsets(counts: wp.array) -> int:
     """Turn N counts, held in an array of N + 1 entries, into where each run starts, in place. Returns the total."""
-    wp.utils.array_scan(counts, counts, inclusive=False)
+    prefix_sums(counts, counts.size)
     return read_last(counts)
 
 

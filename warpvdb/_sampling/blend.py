@@ -19,7 +19,7 @@ def _prefer_repaired(
     leaves: LeafView,
     columns: Columns,
     inside: wp.array[wp.uint64],
-    repaired: wp.array[wp.uint8],
+    marks: wp.array[int],
     everywhere: bool,
     to_surface: wp.array[float],
     squares: wp.array[float],
@@ -29,7 +29,7 @@ def _prefer_repaired(
     for slot in range(27):
         other = leaf_or_mark(columns, inside, leaf_at(leaves.keys[leaf]) + neighbor_step(slot))
         if other >= 0:
-            near_repair |= int(repaired[other])
+            near_repair |= marks[other]
     if near_repair != 0:
         for row in range(int(leaves.offsets[leaf]), int(leaves.offsets[leaf + 1])):
             if wp.abs(wp.sqrt(to_surface[row]) - wp.sqrt(squares[row])) > SAME_SURFACE:
@@ -37,10 +37,10 @@ def _prefer_repaired(
 
 
 def prefer_repaired(
-    occupancy: Occupancy, repaired: wp.array, leaves: Leaves, reach: float, to_surface: wp.array, squares: wp.array
+    occupancy: Occupancy, marks: wp.array, leaves: Leaves, reach: float, to_surface: wp.array, squares: wp.array
 ) -> None:
     """Within `reach` of a repair, replace squared distances to the triangles where those to the surface differ."""
-    arguments = leaves.view, occupancy.columns, occupancy.inside, repaired, reach > 8, to_surface, squares
+    arguments = leaves.view, occupancy.columns, occupancy.inside, marks, reach > 8, to_surface, squares
     launch(_prefer_repaired, leaves.count, leaves.device, *arguments, grain=64)
 
 

@@ -13,6 +13,7 @@ from warpvdb._runtime.bits import NO_BITS, ONE_BIT, bits_below, has_bit, lowest_
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty
 from warpvdb._sampling.distance import NO_FACE, facet, off_facet
+from warpvdb._sampling.marks import BURIED
 from warpvdb._sampling.triangles import Triangles
 
 wp.set_module_options(FORWARD_ONLY)
@@ -57,14 +58,14 @@ def _deepen(
     leaves: LeafView,
     neighbors: wp.array2d[int],
     solid_keys: wp.array[wp.int64],
-    overlapped: wp.array[wp.uint8],
+    marks: wp.array[int],
     rows: wp.array[int],
     normals: wp.array[wp.vec3],
     values: wp.array[float],
 ) -> None:
     i = first + wp.tid()
     left = leaves.masks[i]
-    if overlapped[find_key(solid_keys, 0, solid_keys.shape[0], leaves.keys[i >> 3])] == wp.uint8(0):
+    if (marks[find_key(solid_keys, 0, solid_keys.shape[0], leaves.keys[i >> 3])] & BURIED) == 0:
         return
     row = rows[i]
     while left != NO_BITS:
@@ -89,15 +90,15 @@ def _deepen(
 def ignore_buried_faces(
     triangles: Triangles,
     solid_keys: wp.array,
-    overlapped: wp.array,
+    marks: wp.array,
     leaves: Leaves,
     nearest: wp.array,
     values: wp.array,
 ) -> None:
-    """Deepen signed distances in the leaves of `solid_keys` that are marked `overlapped`."""
+    """Deepen signed distances in the leaves of `solid_keys` whose marks say BURIED."""
     device, words = leaves.device, 8 * leaves.count
     rows, normals = empty(words, wp.int32, device), empty(leaves.num_voxels, wp.vec3, device)
     arguments = triangles.points, triangles.faces, leaves.view, values, nearest, rows, normals
     launch(_face_outward, words, device, *arguments, grain=256)
     neighbors = neighbor_table(leaves.keys, leaves.starts)
-    launch(_deepen, words, device, leaves.view, neighbors, solid_keys, overlapped, rows, normals, values, grain=128)
+    launch(_deepen, words, device, leaves.view, neighbors, solid_keys, marks, rows, normals, values, grain=128)

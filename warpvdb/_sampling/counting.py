@@ -13,9 +13,9 @@ from warpvdb._runtime.ordering import sorted_unique
 from warpvdb._sampling.caps import Caps, leaves_near_caps, sample_caps
 from warpvdb._sampling.crossings import count_inside
 from warpvdb._sampling.occupancy import Occupancy, columns_of, leaking_leaves
+from warpvdb._sampling.rim_tree import rim_tree
 from warpvdb._sampling.triangles import Pairs, Triangles
 from warpvdb._sampling.walls import Walls
-from warpvdb._sampling.winding import rim_tree
 
 wp.set_module_options(FORWARD_ONLY)
 
@@ -25,7 +25,7 @@ _MOST_ROUNDS = 500  # each follows a cap one leaf past the searched box
 @dataclass(frozen=True, eq=False)
 class Count:
     occupancy: Occupancy
-    overlapped: wp.array
+    marks: wp.array
     caps: Caps | None
     capped_rims: int
 
@@ -63,14 +63,14 @@ def count_walls(triangles: Triangles, walls: Walls, pairs: Pairs, *, as_written:
         either_way = as_written or not walls.hollow.any()
         keys = sorted_unique(pairs.keys, KEY_BITS)
         columns = columns_of(keys)
-        inside, overlapped = count_inside(view, weights, pairs, keys, columns, either_way=either_way)
-        return Count(Occupancy(keys, columns, inside), overlapped, None, 0)
+        inside, marks = count_inside(view, weights, pairs, keys, columns, either_way=either_way)
+        return Count(Occupancy(keys, columns, inside), marks, None, 0)
 
     cap_keys = leaves_near_caps(triangles, tree)
     for _ in range(_MOST_ROUNDS):
         keys = sorted_unique(_joined(pairs.keys, cap_keys), KEY_BITS)
         columns, caps = columns_of(keys), sample_caps(tree, cap_keys)
-        inside, overlapped = count_inside(view, weights, pairs, keys, columns, caps=caps, either_way=as_written)
+        inside, marks = count_inside(view, weights, pairs, keys, columns, caps=caps, either_way=as_written)
         occupancy = Occupancy(keys, columns, inside)
         if not as_written and walls.sealed.any():
             # In front of an open wall the winding number is negative, which must not eat into a closed part.
@@ -83,6 +83,6 @@ def count_walls(triangles: Triangles, walls: Walls, pairs: Pairs, *, as_written:
             )
         leaks = leaking_leaves(occupancy)
         if not leaks.size:
-            return Count(occupancy, overlapped, caps, capped_rims)
+            return Count(occupancy, marks, caps, capped_rims)
         cap_keys = sorted_unique(_joined(cap_keys, leaks), KEY_BITS)
     raise LimitError("the caps over this mesh's holes reach too far from it; try sign='flood' or sign='shell'")

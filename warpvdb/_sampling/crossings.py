@@ -5,18 +5,15 @@ import warp as wp
 from warpvdb._grid.keys import find_key, leaf_at
 from warpvdb._runtime.atomics import add_int64, claim_int32
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty, full, zeros
+from warpvdb._runtime.memory import empty, full, reinterpreted, zeros
 from warpvdb._sampling.caps import Caps
 from warpvdb._sampling.fixed_point import crossing, next_sample, snap
+from warpvdb._sampling.marks import CAPPED, IN_CONTACT, PILED_UP, blank_marks, mark
 from warpvdb._sampling.occupancy import Columns, has_leaf_above
 from warpvdb._sampling.patches import PatchView, facing
 from warpvdb._sampling.triangles import Pairs
 
 wp.set_module_options(FORWARD_ONLY)
-
-# Why a leaf may hold buried faces.
-IN_CONTACT = wp.constant(1)  # it has faces of two patches, or of one that bounds nothing
-PILED_UP = wp.constant(2)  # it has a count that is neither 0 nor 1
 
 
 @wp.func
@@ -41,7 +38,7 @@ def _count_crossings(
     keys: wp.array[wp.int64],
     steps: wp.array[wp.int64],
     owners: wp.array[int],
-    overlapped: wp.array[wp.uint8],
+    marks: wp.array[int],
 ) -> None:
     """A column's steps are 8 signed bytes in one sum: how the count changes on reaching each sample."""
     pair = first + wp.tid()
@@ -53,10 +50,10 @@ def _count_crossings(
     if owners.shape[0] > 0:
         owner = claim_int32(owners, leaf, side >> 1)
         if owner >= 0 and owner != side >> 1:
-            overlapped[leaf] = wp.uint8(IN_CONTACT)
+            mark(marks, leaf, IN_CONTACT)
     weight = weights[side >> 1] * facing(side)
     if weight == 0:
-        overlapped[leaf] = wp.uint8(IN_CONTACT)
+        mark(marks, leaf, IN_CONTACT)
         return
     a = snap(patches.points[patches.corners[3 * f]])
     b = snap(patches.points[patches.corners[3 * f + 1]])
@@ -76,9 +73,13 @@ def _count_crossings(
 
 
 @wp.kernel
-def _number_caps(first: int, cap_keys: wp.array[wp.int64], keys: wp.array[wp.int64], cap_of: wp.array[int]) -> None:
+def _number_caps(
+    first: int, cap_keys: wp.array[wp.int64], keys: wp.array[wp.int64], cap_of: wp.array[int], marks: wp.array[int]
+) -> None:
     cap = first + wp.tid()
-    cap_of[find_key(keys, 0, keys.shape[0], cap_keys[cap])] = cap
+    leaf = find_key(keys, 0, keys.shape[0], cap_keys[cap])
+    cap_of[leaf] = cap
+    mark(marks, leaf, CAPPED)
 
 
 @wp.kernel
@@ -90,7 +91,7 @@ def _climb_columns(
     corrections: wp.array[wp.int64],
     either_way: bool,
     inside: wp.array[wp.uint8],
-    overlapped: wp.array[wp.uint8],
+    marks: wp.array[int],
 ) -> None:
     """One thread climbs one lattice line. Byte 8x + y of a leaf's masks is exactly its column (x, y)."""
     i = first + wp.tid()
@@ -119,7 +120,7 @@ def _climb_columns(
             odd |= winding >> 1
         inside[64 * leaf + (i & 63)] = wp.uint8(bits)
         if odd != 0:
-            overlapped[leaf] = wp.uint8(PILED_UP)
+            mark(marks, leaf, PILED_UP)
         climbing = has_leaf_above(columns, place)
         place += 1
 
@@ -136,23 +137,18 @@ def count_inside(
 ) -> tuple[wp.array, wp.array]:
     """Masks of the samples whose winding number is at least ½, or with `either_way` at least ½ in size.
 
-    Also a uint8 for each leaf: zero, IN_CONTACT or PILED_UP.
+    Also the leaves' repair marks.
     """
     device, count = keys.device, keys.shape[0]
-    steps, overlapped = zeros(64 * count, wp.int64, device), zeros(count, wp.uint8, device)
+    steps, marks = zeros(64 * count, wp.int64, device), blank_marks(count, device)
     owners = full(count, -1, wp.int32, device) if weights.size > 1 else None
-    arguments = patches, weights, pairs.faces, pairs.keys, keys, steps, owners, overlapped
+    arguments = patches, weights, pairs.faces, pairs.keys, keys, steps, owners, marks
     launch(_count_crossings, pairs.count, device, *arguments, grain=512)
     cap_of = corrections = None
     if caps is not None:
-        cap_of, corrections = full(count, -1, wp.int32, device), caps.corrections
-        launch(_number_caps, caps.keys.size, device, caps.keys, keys, cap_of)
+        cap_of, corrections = full(count, -1, wp.int32, device), reinterpreted(caps.corrections, wp.int64)
+        launch(_number_caps, caps.keys.size, device, caps.keys, keys, cap_of, marks)
     inside = empty(8 * count, wp.uint64, device)
-    arguments = columns, steps, cap_of, corrections, either_way, as_bytes(inside), overlapped
+    arguments = columns, steps, cap_of, corrections, either_way, reinterpreted(inside, wp.uint8), marks
     launch(_climb_columns, 64 * count, device, *arguments)
-    return inside, overlapped
-
-
-def as_bytes(masks: wp.array) -> wp.array:
-    """A view with one byte for each column; `masks` must outlive it."""
-    return wp.array(ptr=masks.ptr, dtype=wp.uint8, shape=(8 * masks.size,), device=masks.device)
+    return inside, marks

@@ -7,6 +7,7 @@ edge is moved aside, the same way for every triangle. A closed surface is theref
 import warp as wp
 
 UNIT = wp.constant(32768)  # integer steps in a voxel
+STEP = wp.constant(1.0 / UNIT)
 
 
 @wp.func

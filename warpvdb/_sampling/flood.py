@@ -20,6 +20,7 @@ from warpvdb._runtime.ordering import sorted_unique
 from warpvdb._sampling.crossings import lines_under
 from warpvdb._sampling.far import squares_within
 from warpvdb._sampling.fixed_point import crossing, snap
+from warpvdb._sampling.marks import blank_marks
 from warpvdb._sampling.occupancy import Occupancy, columns_of
 from warpvdb._sampling.triangles import Pairs, Triangles
 from warpvdb._sampling.voids import fill_voids
@@ -108,7 +109,7 @@ def flood_inside(triangles: Triangles, gaps: float) -> tuple[Occupancy, Pairs]:
     samples = leaves_from_masks(keys, full(words, ALL_BITS, wp.uint64, device), one_grid(keys.size, device))
     squares, dam = squares_within(triangles, samples, radius + 1), empty(words, wp.uint64, device)
     launch(_build_dam, words, device, squares, radius, dam, grain=1024)
-    solid, _ = fill_voids(Occupancy(keys, columns_of(keys), dam), zeros(keys.size, wp.uint8, device))
+    solid, _ = fill_voids(Occupancy(keys, columns_of(keys), dam), blank_marks(keys.size, device))
 
     blocked = zeros(3 * words, wp.uint64, device)
     arguments = triangles.points, triangles.faces, pairs.faces, pairs.keys, keys, blocked

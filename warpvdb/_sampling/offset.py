@@ -9,9 +9,8 @@ from warpvdb._grid.keys import KEY_BITS, leaf_at
 from warpvdb._grid.leaves import Leaves
 from warpvdb._grid.rows import list_voxels, voxel_in
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty, require_memory
+from warpvdb._runtime.memory import empty, reinterpreted, require_memory
 from warpvdb._runtime.ordering import sorted_unique
-from warpvdb._sampling.crossings import as_bytes
 from warpvdb._sampling.far import distance_to, distance_tree
 from warpvdb._sampling.findings import Findings
 from warpvdb._sampling.lattice import require_span
@@ -103,5 +102,5 @@ def offset_solid(boundary: Triangles, base: Occupancy | None, distance: float, f
     keys = sorted_unique(search_leaves(box, device, _keep_boxes_on_level, level), KEY_BITS)
     require_memory(_BYTES_PER_LEAF * keys.size, device, "the offset surface")
     inside = empty(8 * keys.size, wp.uint64, device)
-    launch(_fill_columns, 64 * keys.size, device, level, keys, as_bytes(inside), grain=64)
+    launch(_fill_columns, 64 * keys.size, device, level, keys, reinterpreted(inside, wp.uint8), grain=64)
     return OffsetSolid(Occupancy(keys, columns_of(keys), inside), findings, level, tree)

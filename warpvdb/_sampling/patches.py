@@ -9,6 +9,7 @@ from warpvdb._mesh.adjacency import COLLAPSED, CROWDED, OPEN, REPEATED, twin_edg
 from warpvdb._runtime.atomics import add_int32, add_int64
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, read, read_array, zeros
+from warpvdb._runtime.ordering import prefix_sums
 from warpvdb._runtime.union_find import find_root, singletons, unite
 from warpvdb._sampling.triangles import Triangles
 
@@ -17,7 +18,7 @@ wp.set_module_options(FORWARD_ONLY)
 # Sums are fixed-point integers, so that they do not depend on the order in which threads add.
 FIXED_ONE = wp.constant(2.0**44)
 
-_FACES_PER_THREAD = wp.constant(8)
+_MOST_RUNS = 1 << 15  # of faces that one thread adds up; more would queue at the shared sums
 _AREA, _TURNED_AREA, _VOLUME, _FACES, _TURNED_FACES, _OPEN_EDGES, _CROWDED_EDGES = (wp.constant(i) for i in range(7))
 _COLUMNS = wp.constant(7)
 _Sums = wp.types.vector(7, wp.int64)
@@ -126,12 +127,14 @@ def _flush(sums: wp.array[wp.int64], patch: int, held: _Sums) -> None:
 
 
 @wp.kernel
-def _measure(first: int, patches: PatchView, numbers: wp.array[int], scale: float, sums: wp.array[wp.int64]) -> None:
+def _measure(
+    first: int, patches: PatchView, numbers: wp.array[int], scale: float, run: int, sums: wp.array[wp.int64]
+) -> None:
     """Turns each face's root into its side, and adds up runs of faces before touching the shared sums."""
-    begin = (first + wp.tid()) * _FACES_PER_THREAD
+    begin = (first + wp.tid()) * run
     held = _Sums()
     held_for = int(0)
-    for f in range(begin, wp.min(begin + _FACES_PER_THREAD, patches.sides.shape[0])):
+    for f in range(begin, wp.min(begin + run, patches.sides.shape[0])):
         root = patches.sides[f]
         if root >= 0:
             patch = numbers[root >> 1]
@@ -164,8 +167,7 @@ def find_patches(triangles: Triangles, *, as_written: bool = False) -> Patches:
         parents, numbers = singletons(2 * count, device), zeros(count + 4, wp.int32, device)
         launch(_join_faces, 6 * count, device, corners, twins, parents)
         launch(_find_roots, count, device, twins, parents, sides, numbers)
-        roots = numbers[: count + 1]
-        wp.utils.array_scan(roots, roots, inclusive=False)
+        prefix_sums(numbers, count + 1)
         patch_count, one_sided, repeated, collapsed = read(numbers, count, 4)
         if not one_sided:
             break
@@ -174,7 +176,8 @@ def find_patches(triangles: Triangles, *, as_written: bool = False) -> Patches:
     view = PatchView()
     view.points, view.corners, view.twins, view.sides = triangles.points, corners, twins, sides
     sums = zeros(_COLUMNS * patch_count, wp.int64, device)
-    launch(_measure, -(-count // _FACES_PER_THREAD), device, view, numbers, 1 / triangles.span, sums, grain=1024)
+    run = max(8, count // _MOST_RUNS)
+    launch(_measure, -(-count // run), device, view, numbers, 1 / triangles.span, run, sums, grain=1024)
     table = read_array(sums).reshape(-1, _COLUMNS).T
     area, turned_area, volume = table[[_AREA, _TURNED_AREA, _VOLUME]] / FIXED_ONE
     faces, turned_faces, open_edges, crowded_edges = table[[_FACES, _TURNED_FACES, _OPEN_EDGES, _CROWDED_EDGES]]

@@ -8,13 +8,12 @@ import warp as wp
 from warpvdb._errors import InputError, LimitError
 from warpvdb._mesh.mesh import Mesh
 from warpvdb._runtime.intake import finite_number, one_of
-from warpvdb._runtime.memory import full, read_array, require_memory, zeros
-from warpvdb._sampling.caps import mark_cap_leaves
+from warpvdb._runtime.memory import full, read_array, require_memory
 from warpvdb._sampling.counting import count_walls, inside_of
-from warpvdb._sampling.crossings import PILED_UP
 from warpvdb._sampling.findings import Findings
 from warpvdb._sampling.flood import flood_inside
 from warpvdb._sampling.lattice import Lattice, longest_side
+from warpvdb._sampling.marks import IN_CONTACT, PILED_UP, blank_marks
 from warpvdb._sampling.offset import offset_solid
 from warpvdb._sampling.skin import grow_skin
 from warpvdb._sampling.solid import MeshSolid, Solid
@@ -68,19 +67,19 @@ class Recipe:
             if offset and base.cells.count:
                 solid = offset_solid(base.boundary, base.occupancy, offset, base.findings)
         if self.fill_cavities and not isinstance(solid, MeshSolid):
-            _fill(solid, zeros(solid.occupancy.count, wp.uint8, mesh.device))
+            _fill(solid, blank_marks(solid.occupancy.count, mesh.device))
         solid.findings = replace(solid.findings, notes=mesh.notes)
         return solid
 
     def _unmoved(self, triangles: Triangles) -> MeshSolid:
         if self.sign == "flood":
             occupancy, pairs = flood_inside(triangles, self.close_gaps)
-            anywhere = full(occupancy.count, 1, wp.uint8, triangles.device)
-            return MeshSolid(occupancy, Findings(), triangles, pairs, anywhere, anywhere)
+            anywhere = full(occupancy.count + 1, IN_CONTACT, wp.int32, triangles.device)
+            return MeshSolid(occupancy, Findings(), triangles, pairs, anywhere)
         if self.sign == "winding":
             solid = _counted(triangles, walls_as_written(triangles), as_written=True)
             if self.fill_cavities:
-                _fill(solid, solid.repaired)
+                _fill(solid, solid.marks)
             return solid
 
         walls = choose_walls(triangles, keep_hollows=not self.fill_cavities)
@@ -89,7 +88,8 @@ class Recipe:
         hollows = None
         if walls.hollow.any():
             hollows = inside_of(walls, -walls.weights * walls.hollow, solid.pairs, solid.occupancy)
-        _fill(solid, solid.repaired, hollows)
+        _fill(solid, solid.marks, hollows)
+        solid.findings = replace(solid.findings, overlaps=bool(solid.repairs & PILED_UP))
         if not solid.cells.count:
             raise InputError("no triangle of the mesh has any area, so it has no surface")
         return solid
@@ -101,10 +101,6 @@ def _counted(triangles: Triangles, walls: Walls, *, as_written: bool) -> MeshSol
     require_memory(int(_BYTES_PER_AREA * area), triangles.device, f"a surface of about {3 * area:,.0f} faces")
     pairs = Pairs.of(triangles, _PAIR_REACH)
     count = count_walls(triangles, walls, pairs, as_written=as_written)
-    buried = int(read_array(count.overlapped).max(initial=0))
-    repaired = wp.clone(count.overlapped)
-    if count.caps is not None:
-        mark_cap_leaves(count.caps, count.occupancy.keys, repaired)
     findings = Findings(
         repeated_faces=patches.repeated_faces,
         degenerate_faces=patches.collapsed_faces,
@@ -113,12 +109,9 @@ def _counted(triangles: Triangles, walls: Walls, *, as_written: bool) -> MeshSol
         non_manifold_edges=int(patches.crowded_edges.sum()),
         holes_capped=count.capped_rims,
         sheets=int((walls.weights == 0).sum()),
-        overlaps=buried == PILED_UP and not as_written,
         voids_kept=int(walls.hollow.sum()),
     )
-    return MeshSolid(
-        count.occupancy, findings, triangles, pairs, repaired, count.overlapped if buried else None, count.caps
-    )
+    return MeshSolid(count.occupancy, findings, triangles, pairs, count.marks, count.caps)
 
 
 def _keep_thin_parts(solid: MeshSolid, walls: Walls) -> None:
@@ -126,10 +119,10 @@ def _keep_thin_parts(solid: MeshSolid, walls: Walls) -> None:
     thin = find_thin_parts(solid.triangles, sides, patch_count, solid.pairs, solid.occupancy)
     if thin is not None:
         solid.bare = solid.occupancy
-        solid.occupancy, solid.skin = grow_skin(solid.triangles, sides, solid.pairs, solid.bare, thin, solid.repaired)
+        solid.occupancy, solid.skin = grow_skin(solid.triangles, sides, solid.pairs, solid.bare, thin, solid.marks)
         solid.findings = replace(solid.findings, thin_parts=max(int(read_array(thin[1], 0, patch_count).sum()), 1))
 
 
-def _fill(solid: Solid, repaired: wp.array, spared: wp.array | None = None) -> None:
-    solid.occupancy, filled = fill_voids(solid.occupancy, repaired, spared)
+def _fill(solid: Solid, marks: wp.array, spared: wp.array | None = None) -> None:
+    solid.occupancy, filled = fill_voids(solid.occupancy, marks, spared)
     solid.findings = replace(solid.findings, voids_filled=solid.findings.voids_filled + filled)

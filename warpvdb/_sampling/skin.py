@@ -11,6 +11,7 @@ from warpvdb._runtime.bits import NO_BITS, ONE_BIT, bits_below, has_bit, lowest_
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty
 from warpvdb._sampling.distance import squared_distances
+from warpvdb._sampling.marks import SKINNED, mark
 from warpvdb._sampling.occupancy import Occupancy
 from warpvdb._sampling.triangles import Pairs, Triangles
 
@@ -45,7 +46,7 @@ def _add_skin(
     squares: wp.array[float],
     keys: wp.array[wp.int64],
     inside: wp.array[wp.uint64],
-    repaired: wp.array[wp.uint8],
+    marks: wp.array[int],
 ) -> None:
     i = first + wp.tid()
     row = int(first_row(zone, i >> 3, i & 7))
@@ -59,7 +60,7 @@ def _add_skin(
     if word != NO_BITS:
         leaf = find_key(keys, 0, keys.shape[0], zone.keys[i >> 3])
         inside[8 * leaf + (i & 7)] = inside[8 * leaf + (i & 7)] | word
-        repaired[leaf] = wp.uint8(1)
+        mark(marks, leaf, SKINNED)
 
 
 def grow_skin(
@@ -68,16 +69,16 @@ def grow_skin(
     pairs: Pairs,
     occupancy: Occupancy,
     thin_parts: tuple[wp.array, wp.array],
-    repaired: wp.array,
+    marks: wp.array,
 ) -> tuple[Occupancy, Skin]:
-    """The solid with a skin around what `find_thin_parts` found. Marks the leaves that change in `repaired`."""
+    """The solid with a skin around what `find_thin_parts` found. Marks the leaves that change."""
     device, (endangered, thin_patches) = occupancy.device, thin_parts
     zone = Grid._wrap(occupancy.leaves_of(endangered), 1.0, 0.0).pad(-_OVERLAP, _OVERLAP + 1)._leaves
     picked = empty(triangles.count, wp.bool, device)
     launch(_pick_faces, triangles.count, device, triangles.has_area, sides, thin_patches, picked, grain=1 << 16)
     squares = squared_distances(triangles, pairs, pairs.reach, zone, picked)
     inside = wp.clone(occupancy.inside)
-    launch(_add_skin, 8 * zone.count, device, zone.view, squares, occupancy.keys, inside, repaired, grain=512)
+    launch(_add_skin, 8 * zone.count, device, zone.view, squares, occupancy.keys, inside, marks, grain=512)
     return replace(occupancy, inside=inside), Skin(zone, squares)
 
 

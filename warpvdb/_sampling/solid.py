@@ -10,7 +10,7 @@ import warp as wp
 from warpvdb._grid.leaves import Leaves
 from warpvdb._grid.sets import union
 from warpvdb._mesh.mesh import Mesh
-from warpvdb._runtime.memory import read_array
+from warpvdb._runtime.memory import read_last
 from warpvdb._sampling.blend import SAME_SURFACE, copy_shared_rows, prefer_repaired
 from warpvdb._sampling.buried import ignore_buried_faces
 from warpvdb._sampling.caps import Caps, lower_to_caps
@@ -18,6 +18,7 @@ from warpvdb._sampling.distance import nearest_faces, squared_distances
 from warpvdb._sampling.far import squares_within
 from warpvdb._sampling.findings import Findings
 from warpvdb._sampling.lattice import Lattice
+from warpvdb._sampling.marks import BURIED
 from warpvdb._sampling.occupancy import Occupancy
 from warpvdb._sampling.signs import apply_signs
 from warpvdb._sampling.skin import Skin, lower_to_skin
@@ -57,23 +58,27 @@ class MeshSolid(Solid):
 
     triangles: Triangles
     pairs: Pairs
-    repaired: wp.array | None = None  # uint8 for each leaf: here the surface may differ from the triangles
-    overlapped: wp.array | None = None  # the same, for where faces may be buried
+    marks: wp.array
     caps: Caps | None = None
     skin: Skin | None = None
     bare: Occupancy | None = None  # before the skin was added
 
+    @cached_property
+    def repairs(self) -> int:
+        """Every mark that some leaf has. Ask only once the solid is finished."""
+        return read_last(self.marks)
+
     def corner_distances(self, corners: Leaves, scale: float) -> wp.array:
         near = self.triangles, self.pairs, CELL_DIAGONAL, corners
         values = squared_distances(*near)
-        nearest = None if self.overlapped is None else nearest_faces(*near, values)
+        nearest = nearest_faces(*near, values) if self.repairs & BURIED else None
         if self.caps is not None:
             lower_to_caps(self.caps, corners, values)
         squared = nearest is None and self.skin is None
         if not squared:
             apply_signs(self.bare or self.occupancy, corners, values, squared=True)
         if nearest is not None:
-            ignore_buried_faces(self.triangles, self.occupancy.keys, self.overlapped, corners, nearest, values)
+            ignore_buried_faces(self.triangles, self.occupancy.keys, self.marks, corners, nearest, values)
         if self.skin is not None:
             lower_to_skin(self.skin, corners, values)
         apply_signs(self.occupancy, corners, values, squared=squared, scale=scale)
@@ -81,13 +86,13 @@ class MeshSolid(Solid):
 
     def distances(self, leaves: Leaves, reach: float, scale: float) -> wp.array:
         values = squares_within(self.triangles, leaves, reach)
-        if self.repaired is None or not read_array(self.repaired).any():
+        if not self.repairs:
             apply_signs(self.occupancy, leaves, values, squared=True, scale=scale)
             return values
         corners, near = self._near
         if corners.count:
             to_surface = squares_within(self._marched, leaves, reach + 2 * SAME_SURFACE)
-            prefer_repaired(self.occupancy, self.repaired, leaves, reach, to_surface, values)
+            prefer_repaired(self.occupancy, self.marks, leaves, reach, to_surface, values)
         apply_signs(self.occupancy, leaves, values, squared=True, scale=scale)
         copy_shared_rows(corners, near, scale, leaves, values)
         return values
@@ -95,7 +100,7 @@ class MeshSolid(Solid):
     @property
     def boundary(self) -> Triangles:
         """Triangles that bound the solid: the input's own if those do."""
-        return self.triangles if self.repaired is None or not read_array(self.repaired).any() else self._marched
+        return self.triangles if not self.repairs else self._marched
 
     @cached_property
     def _near(self) -> tuple[Leaves, wp.array]:

@@ -59,18 +59,33 @@ def _sort_cells(
     anchored: wp.array[wp.uint64],
     inside: wp.array[wp.uint64],
     neighbors: wp.array2d[int],
-    doubtful: wp.array[wp.uint64],
+    held: wp.array[wp.uint64],
     loose: wp.array[wp.uint64],
 ) -> None:
+    """Cells with an anchored corner, and cells with an inner corner that is not anchored."""
     i = first + wp.tid()
-    held = wp.uint64(0)
+    some = wp.uint64(0)
     free = wp.uint64(0)
     for corner in range(8):
         word = word_aside(anchored, neighbors, i, corner >> 2, (corner >> 1) & 1, corner & 1)
-        held |= word
+        some |= word
         free |= word_aside(inside, neighbors, i, corner >> 2, (corner >> 1) & 1, corner & 1) & ~word
-    doubtful[i] = ~held | free
+    held[i] = some
     loose[i] = free
+
+
+@wp.kernel
+def _add_remote_cells(
+    first: int, held: wp.array[wp.uint64], neighbors: wp.array2d[int], hopeless: wp.array[wp.uint64]
+) -> None:
+    """A cell with no held one beside it has no anchored sample within two voxels."""
+    i = first + wp.tid()
+    near = wp.uint64(0)
+    for dx in range(-1, 2):
+        for dy in range(-1, 2):
+            for dz in range(-1, 2):
+                near |= word_aside(held, neighbors, i, dx, dy, dz)
+    hopeless[i] = hopeless[i] | ~near
 
 
 @wp.struct
@@ -89,7 +104,7 @@ def _cut(box: _Box, normal: wp.vec3, through: wp.vec3) -> _Box:
         cut.high = box.low - wp.vec3(1.0)
         return cut
     for k in range(3):
-        width = wp.min(box.high[k] - box.low[k], room / wp.max(wp.abs(normal[k]), 1.0e-9))
+        width = wp.min(box.high[k] - box.low[k], wp.div_approx(room, wp.max(wp.abs(normal[k]), 1.0e-9)))
         cut.low[k] = wp.where(normal[k] < 0.0, box.high[k] - width, box.low[k])
         cut.high[k] = wp.where(normal[k] < 0.0, box.high[k], box.low[k] + width)
     return cut
@@ -106,21 +121,29 @@ def _around_part(triangle: Facet, bounds: _Box, low: wp.vec3, size: float) -> _B
 
 
 @wp.func
-def _is_kept(box: _Box, anchored: wp.array[wp.uint64], neighbors: wp.array2d[int], leaf: int) -> bool:
-    """Whether one anchored sample is within two voxels of the whole box."""
+def _covers(ijk: wp.vec3i, box: _Box, anchored: wp.array[wp.uint64], neighbors: wp.array2d[int], leaf: int) -> bool:
+    """Whether a sample is anchored and within two voxels of the whole box."""
+    if wp.length_sq(wp.max(wp.vec3(ijk) - box.low, box.high - wp.vec3(ijk))) >= _KEPT_WITHIN_SQUARED:
+        return False
+    at = locate(neighbors, leaf, ijk)
+    if at[0] < 0:
+        return at[0] == FULL_LEAF
+    return has_bit(anchored[at[0]], at[1])
+
+
+@wp.func
+def _is_kept(box: _Box, normal: wp.vec3, anchored: wp.array[wp.uint64], neighbors: wp.array2d[int], leaf: int) -> bool:
+    middle = (box.low + box.high) * 0.5 + wp.vec3(8.5)
+    for side in range(2):  # nearly always, the sample just behind the triangle will do
+        if _covers(wp.vec3i(middle + normal * (1.8 * float(side) - 0.9)) - wp.vec3i(8), box, anchored, neighbors, leaf):
+            return True
     begin = wp.vec3i(box.high + wp.vec3(8.0)) - wp.vec3i(9)
     end = wp.vec3i(box.low + wp.vec3(8.0)) - wp.vec3i(5)
     for x in range(begin[0], end[0]):
         for y in range(begin[1], end[1]):
             for z in range(begin[2], end[2]):
-                point = wp.vec3(wp.vec3i(x, y, z))
-                if wp.length_sq(wp.max(point - box.low, box.high - point)) < _KEPT_WITHIN_SQUARED:
-                    at = locate(neighbors, leaf, wp.vec3i(x, y, z))
-                    if at[0] == FULL_LEAF:
-                        return True
-                    if at[0] >= 0:
-                        if has_bit(anchored[at[0]], at[1]):
-                            return True
+                if _covers(wp.vec3i(x, y, z), box, anchored, neighbors, leaf):
+                    return True
     return False
 
 
@@ -136,8 +159,8 @@ def _find_endangered(
     keys: wp.array[wp.int64],
     neighbors: wp.array2d[int],
     anchored: wp.array[wp.uint64],
-    doubtful: wp.array[wp.uint64],
-    loose: wp.array[wp.uint64],
+    held: wp.array[wp.uint64],
+    hopeless: wp.array[wp.uint64],
     endangered: wp.array[wp.uint64],
     thin_patches: wp.array[int],
 ) -> None:
@@ -155,31 +178,40 @@ def _find_endangered(
     triangle = facet(a, b, c)
     spread = wp.abs(triangle.normal)
     half_width = 0.5 * (spread[0] + spread[1] + spread[2]) + _SLACK
-    for x in range(begin[0], last[0] + 1):
-        left = doubtful[8 * leaf + x] & box_word(begin, last, x)
-        found = wp.uint64(0)
-        while left != NO_BITS:
-            place = lowest_bit(left)
-            left &= left - ONE_BIT
-            cell = wp.vec3(float(x), float(place >> 3), float(place & 7))
-            if wp.abs(wp.dot(triangle.normal, cell + wp.vec3(0.5) - a)) > half_width:
-                continue
-            # Part 0 is the whole cell. If that is not clearly kept, its eighths give tighter boxes.
-            part = int(0)
-            while part <= 8:
-                offset = wp.vec3(wp.vec3i((part >> 2) & 1, (part >> 1) & 1, part & 1)) * 0.5
-                box = _around_part(triangle, bounds, cell + offset, wp.where(part == 0, 1.0, 0.5))
-                kept = wp.min(box.high - box.low) < 0.0
-                if not kept and not has_bit(loose[8 * leaf + x], place):
-                    kept = _is_kept(box, anchored, neighbors, leaf)
-                if kept == (part == 0):
-                    found |= wp.where(kept, NO_BITS, bit(place))
-                    break
-                part += 1
-        if found != NO_BITS:
-            or_uint64(endangered, 8 * leaf + x, found)
-            thin_patches[wp.where(sides[f] < 0, thin_patches.shape[0] - 2, sides[f] >> 1)] = 1
-            thin_patches[thin_patches.shape[0] - 1] = 1
+    window = box_word(begin, last, begin[0])
+    level = wp.dot(triangle.normal, wp.vec3(0.5) - a)
+    x = begin[0] - 1
+    left = wp.uint64(0)
+    while True:
+        # Find the next doubtful cell on the triangle's plane first: GPU threads then test their cells in step.
+        place = int(-1)
+        while place < 0 and (left != NO_BITS or x < last[0]):
+            if left == NO_BITS:
+                x += 1
+                left = (~held[8 * leaf + x] | hopeless[8 * leaf + x]) & window
+            else:
+                place = lowest_bit(left)
+                left &= left - ONE_BIT
+                if wp.abs(level + wp.dot(triangle.normal, wp.vec3(wp.vec3i(x, place >> 3, place & 7)))) > half_width:
+                    place = -1
+        if place < 0:
+            break
+        cell = wp.vec3(wp.vec3i(x, place >> 3, place & 7))
+        # Part 0 is the whole cell. If that is not clearly kept, its eighths give tighter boxes.
+        part = int(0)
+        while part <= 8:
+            offset = wp.vec3(wp.vec3i((part >> 2) & 1, (part >> 1) & 1, part & 1)) * 0.5
+            box = _around_part(triangle, bounds, cell + offset, wp.where(part == 0, 1.0, 0.5))
+            kept = wp.min(box.high - box.low) < 0.0
+            lost = not kept and has_bit(hopeless[8 * leaf + x], place)
+            if not kept and not lost:
+                kept = _is_kept(box, triangle.normal, anchored, neighbors, leaf)
+            if lost or (part > 0 and not kept):
+                or_uint64(endangered, 8 * leaf + x, bit(place))
+                thin_patches[wp.where(sides[f] < 0, thin_patches.shape[0] - 2, sides[f] >> 1)] = 1
+                thin_patches[thin_patches.shape[0] - 1] = 1
+                break
+            part = wp.where(kept and part == 0, 9, part + 1)
 
 
 def find_thin_parts(
@@ -194,6 +226,7 @@ def find_thin_parts(
         launch(_spread_anchors, words, device, anchored, inside, neighbors, spare)
         anchored, spare = spare, anchored
     launch(_sort_cells, words, device, anchored, inside, neighbors, spare, loose, grain=4096)
+    launch(_add_remote_cells, words, device, spare, neighbors, loose, grain=4096)
     endangered, thin_patches = zeros(words, wp.uint64, device), zeros(patch_count + 2, wp.int32, device)
     mesh = triangles.points, triangles.faces, triangles.has_area, sides, pairs.faces, pairs.keys
     cells = occupancy.keys, neighbors, anchored, spare, loose

@@ -81,7 +81,7 @@ def _look_inward(
 
 
 def orient_by_sight(triangles: Triangles, patches: Patches, outward: np.ndarray, doubtful: np.ndarray) -> np.ndarray:
-    """`outward` with the `doubtful` patches filled in: 1 or -1 for the wall of a room, 0 for a sheet or a buried one."""
+    """`outward` with the `doubtful` patches filled in: 1 or -1 for a room's wall, 0 for a sheet or if buried."""
     device, tree = triangles.device, oriented_tree(patches, np.ones(patches.count))
     each = np.clip(2 * _PROBES // doubtful.sum(), _FEWEST_PROBES, _PLENTY_OF_PROBES)
     wanted = np.maximum(each, _PROBES * patches.area / max(patches.area[doubtful].sum(), 1e-30))

@@ -10,6 +10,7 @@ from warpvdb._runtime.bits import NO_BITS, has_bit
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, read_last, zeros
 from warpvdb._runtime.union_find import find_root, unite
+from warpvdb._sampling.marks import FILLED, mark
 from warpvdb._sampling.occupancy import Columns, Occupancy, has_leaf_above
 
 wp.set_module_options(FORWARD_ONLY)
@@ -71,7 +72,7 @@ def _fill_pieces(
     leaves: wp.array[int],
     parents: wp.array[int],
     filling: wp.array[wp.uint64],
-    repaired: wp.array[wp.uint8],
+    marks: wp.array[int],
     voids: wp.array[int],
 ) -> None:
     piece = first + wp.tid()
@@ -79,15 +80,15 @@ def _fill_pieces(
     if root != _FAR_AWAY:
         for x in range(8):
             or_uint64(filling, 8 * leaves[piece] + x, masks[8 * piece + x])
-        repaired[leaves[piece]] = wp.uint8(1)
+        mark(marks, leaves[piece], FILLED)
         if root == piece + 1:
             add_int32(voids, 0, 1)
 
 
-def fill_voids(occupancy: Occupancy, repaired: wp.array, spared: wp.array | None = None) -> tuple[Occupancy, int]:
+def fill_voids(occupancy: Occupancy, marks: wp.array, spared: wp.array | None = None) -> tuple[Occupancy, int]:
     """The solid without its voids, save those that meet the masks `spared`, and how many were filled.
 
-    Marks the leaves that change in `repaired`.
+    Marks the leaves that change.
     """
     device, words = occupancy.device, 8 * occupancy.count
     masks = empty(words, wp.uint64, device)
@@ -98,6 +99,6 @@ def fill_voids(occupancy: Occupancy, repaired: wp.array, spared: wp.array | None
         launch(_spare_voids, 8 * air.count, device, air.masks, air.leaf, spared, air.parents)
     voids = zeros(1, wp.int32, device)
     wp.copy(masks, occupancy.inside)
-    launch(_fill_pieces, air.count, device, air.masks, air.leaf, air.parents, masks, repaired, voids)
+    launch(_fill_pieces, air.count, device, air.masks, air.leaf, air.parents, masks, marks, voids)
     filled = read_last(voids)
     return (replace(occupancy, inside=masks) if filled else occupancy), filled

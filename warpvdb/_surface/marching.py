@@ -21,6 +21,7 @@ from warpvdb._runtime.atomics import max_int64
 from warpvdb._runtime.bits import NO_BITS, ONE_BIT, bit, bits_below, lowest_bit
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, read, require_memory, upload, zeros
+from warpvdb._runtime.ordering import prefix_sums
 from warpvdb._surface.tables import triangle_table
 
 wp.set_module_options(FORWARD_ONLY)
@@ -277,8 +278,7 @@ def march(
     launch(_mark_inside, words, device, leaves.view, values, iso, transforms, rows, inside, tallies, grain=2048)
     launch(_find_cells, words, device, leaves.masks, listed, inside, neighbors, table, cells, tallies, grain=1024)
     launch(_find_edges, words, device, inside, cells, neighbors, crossed, tallies, grain=2048)
-    counts = tallies[: words + 1]
-    wp.utils.array_scan(counts, counts, inclusive=False)
+    prefix_sums(tallies, words + 1)
     total, far_off, nan_row = read(tallies, words, 3)
     if nan_row:
         raise InputError(f"the value in row {nan_row - 1} is NaN, so it is neither inside nor outside")

@@ -11,7 +11,8 @@ import warp as wp
 from warpvdb._mesh.adjacency import first_equal_row, next_edge, twin_edges
 from warpvdb._mesh.reals import Reals, load_row, reals, store_row
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty, read, read_last, zeros
+from warpvdb._runtime.memory import empty, read, reinterpreted, zeros
+from warpvdb._runtime.ordering import to_offsets
 from warpvdb._surface.marching import Contour, edge_margin
 from warpvdb._surface.tangents import Tangent, edge_start, edge_step
 
@@ -243,15 +244,12 @@ def sharpen(
     while True:  # each round bans a face, and with all banned the surface is the sound one that came in
         launch(_plan_splits, 3 * count, device, surface, splits)
         launch(_tally, count, device, surface, splits, tallies)
-        wp.utils.array_scan(tallies, tallies, inclusive=False)
-        face_count, added = divmod(read_last(tallies), 2**32)
+        face_count, added = divmod(to_offsets(tallies), 2**32)
         vertices, faces = empty((tangents.size + added, 3), dtype, device), empty((face_count, 3), wp.int32, device)
         surface.vertices = reals(vertices)
         launch(_move_vertices, tangents.size, device, surface)
         launch(_split_faces, count, device, surface, splits, tallies, faces, grain=2048)
-        bits = wp.array(
-            ptr=vertices.ptr, dtype=wp.int32, shape=(len(vertices), vertices.strides[0] // 4), device=device
-        )
+        bits = reinterpreted(vertices, wp.int32).reshape((len(vertices), -1))
         faults = zeros(1, wp.int32, device)
         launch(_ban_faults, count, device, surface, tallies, faces, first_equal_row(bits), faults)
         if not read(faults)[0]:
