@@ -11,6 +11,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "BVH": "_queries.bvh",
     "Field": "_field.field",
+    "FolderRun": "_datasets.folder",
     "Grid": "_grid.grid",
     "HashTable": "_queries.hash_table",
     "Mesh": "_mesh.mesh",
@@ -21,6 +22,7 @@ _HOMES = {
     "load_mesh": "_mesh.mesh",
     "marching_cubes": "_surface.cell_list",
     "mesh_to_sdf": "_conversions",
+    "process_folder": "_datasets.folder",
     "remesh": "_conversions",
     "sample_sdf": "_conversions",
     "voxelize": "_conversions",
@@ -30,6 +32,7 @@ __all__ = [
     "BVH",
     "Error",
     "Field",
+    "FolderRun",
     "Grid",
     "HashTable",
     "InputError",
@@ -42,6 +45,7 @@ __all__ = [
     "load_mesh",
     "marching_cubes",
     "mesh_to_sdf",
+    "process_folder",
     "remesh",
     "sample_sdf",
     "voxelize",
@@ -49,6 +53,7 @@ __all__ = [
 
 if _TYPE_CHECKING:
     from warpvdb._conversions import mesh_to_sdf, remesh, sample_sdf, voxelize
+    from warpvdb._datasets.folder import FolderRun, process_folder
     from warpvdb._field.field import Field
     from warpvdb._grid.grid import Grid
     from warpvdb._grid.point_grid import PointGrid

@@ -8,7 +8,9 @@ import itertools
 import logging
 import os
 import threading
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -25,6 +27,8 @@ FORWARD_ONLY = {"enable_backward": False, "default_grid_stride": False}
 _BLOCK = 256
 _CHUNKS_PER_THREAD = 4  # items differ in cost, so a thread that finishes early takes more
 
+around_loading: Callable[[], AbstractContextManager[Any]] = nullcontext  # a folder run's worker stops its clock here
+
 _log = logging.getLogger("warpvdb")
 _loaded: set[tuple[Any, str]] = set()
 _loading = threading.Lock()
@@ -40,7 +44,8 @@ def launch(kernel: wp.Kernel, count: int, device: wp.Device, *args: Any, grain: 
     if count > MAX_ROWS:
         raise LimitError(f"this step has {count:,} items and the limit is {MAX_ROWS:,}; use a coarser grid")
     if (kernel.module, device.alias) not in _loaded:
-        _load(kernel.module, device)
+        with around_loading():
+            _load(kernel.module, device)
     if device.is_cuda or count < 2 * grain or (threads := cpu_threads()) == 1:
         replay(kernel, count, device, (0, *args))
         return

@@ -20,13 +20,17 @@ _per_thread = threading.local()
 _item_size = cache(wp.types.type_size_in_bytes)
 
 
+class MemoryLimitError(LimitError):
+    """The same work may fit when less else is running."""
+
+
 def require_memory(nbytes: int, device: wp.Device, what: str = "this step") -> None:
     """Refuse work that cannot fit, before it starts."""
     if nbytes < _WORTH_ASKING:
         return
     room = device.total_memory if device.is_cuda else _free_host_memory()
     if nbytes > room:
-        raise LimitError(
+        raise MemoryLimitError(
             f"{what} needs {nbytes / 2**30:,.1f} GiB and {device} has {room / 2**30:,.1f} GiB; "
             "use a lower resolution or a smaller input"
         )
@@ -58,7 +62,7 @@ def empty(shape: int | tuple[int, ...], dtype: Any, device: wp.Device) -> wp.arr
     except RuntimeError as error:
         if "allocate" not in str(error):
             raise
-        raise LimitError(
+        raise MemoryLimitError(
             f"{device} is out of memory for {nbytes / 2**20:,.0f} MiB more; use a lower resolution or a smaller input"
         ) from None
 

@@ -1,0 +1,5 @@
+import sys
+
+from warpvdb._cli import main
+
+sys.exit(main())

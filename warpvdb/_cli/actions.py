@@ -1,0 +1,157 @@
+"""What a parsed call does. Each action is prepared first: an error there is a wrong call, and no work was done."""
+
+import argparse
+import dataclasses
+import json
+import logging
+import os
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NoReturn
+
+import warp as wp
+
+from warpvdb._cli import summaries
+from warpvdb._cli.parser import FOLDER_FLAGS
+from warpvdb._cli.terminal import Terminal
+from warpvdb._datasets.commands import COMMANDS, DEFAULT_TIMEOUT, EXTENSIONS
+from warpvdb._datasets.task import Task, cause_of, read_file
+from warpvdb._errors import Error, InputError
+from warpvdb._formats.paths import as_path, quoted
+from warpvdb._runtime.devices import choose_device, cpu_threads
+from warpvdb._runtime.intake import finite_number
+
+_STAGES = ("read", "compute", "write")
+Action = Callable[[], int]
+
+
+def act(call: argparse.Namespace, terminal: Terminal) -> int:
+    status = 2
+    try:
+        action = _prepare(call, terminal)
+        status = 1
+        return action()
+    except BrokenPipeError:
+        raise
+    except Exception as error:
+        if os.environ.get("WARPVDB_TRACEBACK"):
+            raise
+        cause, source = cause_of(error), quoted(Path(call.source))
+        unnamed = status == 1 and source not in cause and not os.path.isdir(call.source)
+        terminal.complain(f"{source}: {cause}" if unnamed else cause)
+        terminal.result({"input": call.source, "status": "failed", "cause": cause}, [])
+        return status
+
+
+def _prepare(call: argparse.Namespace, terminal: Terminal) -> Action:
+    cpu_threads()  # checks WARPVDB_THREADS
+    if "" in (call.source, vars(call).get("target")):
+        raise InputError("a path must not be empty")
+    source, given = as_path(call.source), vars(call)
+    if call.command == "info":
+        device = choose_device(call.device)
+        return lambda: _info(source, given.get("name"), device, terminal)
+    task = Task.checked(call.command, {name: given[name] for name in COMMANDS[call.command].defaults if name in given})
+    target, settings = as_path(call.target), {name: given[name] for name in FOLDER_FLAGS if name in given}
+    if os.path.isdir(source):
+        from warpvdb._datasets.folder import FolderPlan
+
+        settings = {**dict.fromkeys(FOLDER_FLAGS), "timeout": DEFAULT_TIMEOUT, **settings}
+        plan = FolderPlan(source, target, task, device=call.device, **settings)
+        return lambda: _convert_folder(plan, terminal)
+    if not os.path.lexists(source) and (not target.suffix or os.path.isdir(target)):
+        return lambda: _fail(f"there is no file or folder {quoted(source)}")
+    timeout = finite_number(settings.pop("timeout"), "timeout", positive=True) if "timeout" in settings else None
+    if settings:
+        raise InputError(f"--{next(iter(settings))} is for folders, and {quoted(source)} is not one")
+    _check_target(task, source, target)
+    device = choose_device(call.device)
+    return lambda: _convert_file(task, source, target, device, timeout, terminal)
+
+
+def _fail(cause: str) -> NoReturn:
+    raise InputError(cause)
+
+
+def _check_target(task: Task, source: Path, target: Path) -> None:
+    if os.path.isdir(target):
+        raise InputError(f"{quoted(target)} is a folder; where the input is a file, the output is a file")
+    task.check_format(target.suffix, quoted(target))
+    if not os.path.isdir(target.parent):
+        raise InputError(f"cannot write {quoted(target)}: there is no folder {quoted(target.parent)}")
+    if os.path.exists(source) and os.path.realpath(source) == os.path.realpath(target):
+        raise InputError(f"{quoted(target)} is the input; choose another name for the output")
+
+
+def _convert_file(
+    task: Task, source: Path, target: Path, device: wp.Device, timeout: float | None, terminal: Terminal
+) -> int:
+    if timeout is None:
+        facts = task.run(source, target, device, lambda stage: terminal.progress(_STAGES.index(stage), 3, stage)).facts
+    else:
+        facts = _run_in_worker(task, source, target, device, timeout)
+    facts = {"input": str(source), "status": "ok", "output": str(target), **facts, "device": device.alias}
+    terminal.result(facts, summaries.of_file(facts))
+    return 0
+
+
+def _run_in_worker(task: Task, source: Path, target: Path, device: wp.Device, timeout: float) -> dict[str, Any]:
+    """Only a process can be stopped in the middle of a kernel."""
+    from warpvdb._datasets.jobs import Job
+    from warpvdb._datasets.worker import Worker
+
+    worker = Worker(device.alias, cpu_threads(), 1, logging.getLogger("warpvdb").warning)
+    try:
+        drafts = tempfile.TemporaryDirectory(prefix=".warpvdb-", dir=target.parent)
+    except OSError as error:
+        raise InputError(f"cannot write {quoted(target)}: {error.strerror}") from None
+    with drafts:
+        try:
+            answer = worker.run(Job("", task.command, task.options, str(source), str(target), drafts.name, timeout))
+        finally:
+            worker.stop()
+    if "cause" in answer:
+        raise Error(answer["cause"])
+    return {key: value for key, value in answer.items() if key not in ("stamp", "side_files", "bytes", "seconds")}
+
+
+def _convert_folder(plan: Any, terminal: Terminal) -> int:
+    def progress(record: dict[str, Any], finished: int, total: int) -> None:
+        if record["status"] == "failed":
+            terminal.complain(f"{record['input']!r}: {record['cause']}")
+        terminal.progress(finished, total)
+
+    run = plan.run(progress)
+    facts = {"status": "failed" if run.failed else "ok", **dataclasses.asdict(run)}
+    facts |= {"manifest": str(run.manifest), "report": run.report and str(run.report)}
+    terminal.result(facts, summaries.of_folder(facts))
+    return int(run.failed > 0)
+
+
+def _info(source: Path, name: str | None, device: wp.Device, terminal: Terminal) -> int:
+    from warpvdb._cli.info import describe
+    from warpvdb._datasets.inputs import find_inputs
+
+    def look(path: Path) -> tuple[dict[str, Any], list[str]]:
+        with wp.ScopedDevice(device):
+            facts, lines = describe(read_file(path, "either", name))
+        return {"input": str(path), "status": "ok", **facts}, [f"{path}: {lines[0]}", *lines[1:]]
+
+    if not os.path.isdir(source):
+        terminal.result(*look(source), wanted=True)
+        return 0
+    inputs, status = find_inputs(source, EXTENSIONS["either"]), 0
+    for number, each in enumerate([*inputs.unreadable, *inputs.names]):
+        try:
+            facts, lines = _fail(inputs.unreadable[each]) if each in inputs.unreadable else look(source / each)
+        except Exception as error:
+            facts, lines, status = {"input": str(source / each), "status": "failed", "cause": cause_of(error)}, [], 1
+            terminal.complain(f"{each!r}: {facts['cause']}")
+        if terminal.as_json:
+            print("," if number else "[", json.dumps(facts), sep="")
+        else:
+            terminal.result(facts, lines, wanted=True)
+    if terminal.as_json:
+        print("]")
+    return status

@@ -1,0 +1,85 @@
+"""What is wrong with a mesh, and what a grid file holds."""
+
+import dataclasses
+import math
+from typing import Any
+
+import numpy as np
+
+from warpvdb._field.field import Field
+from warpvdb._formats.mesh_data import counted
+from warpvdb._grid.grid import Grid
+from warpvdb._mesh.mesh import Mesh
+
+_PROBLEMS = {
+    "boundary_edges": ("open edge", "holes, slits or sheets"),
+    "nonmanifold_edges": ("non-manifold edge", "more than two faces meet"),
+    "nonmanifold_vertices": ("non-manifold point", "separate fans of faces meet"),
+    "flipped_edges": ("flipped edge", "neighbours disagree on the outside"),
+    "duplicate_faces": ("repeated face", "on the corners of another"),
+    "degenerate_faces": ("degenerate face", "no area"),
+}
+
+
+def describe(thing: Mesh | Grid | Field) -> tuple[dict[str, Any], list[str]]:
+    """Facts for JSON, and lines for people."""
+    facts, lines = _mesh(thing) if isinstance(thing, Mesh) else _volume(thing)
+    return {name: _for_json(value) for name, value in facts.items()}, lines
+
+
+def _mesh(mesh: Mesh) -> tuple[dict[str, Any], list[str]]:
+    found = mesh.inspect()
+    counts = dataclasses.asdict(found)
+    problems = [f"{counted(counts[key], noun)} ({what})" for key, (noun, what) in _PROBLEMS.items() if counts[key]]
+    has_volume = found.closed and found.oriented
+    problems += ["inside out (its faces point inward)"] * (has_volume and found.volume < 0)
+    facts = {"type": "mesh", "vertices": mesh.num_vertices, "faces": mesh.num_faces, "bounds": mesh.bounds, **counts}
+    verdict = (
+        "`warpvdb remesh` repairs this" if problems else "closed and manifold; self-intersections were not checked"
+    )
+    return {**facts, "problems": problems, "notes": list(mesh.notes)}, [
+        f"a mesh of {counted(mesh.num_faces, 'face')} in {counted(found.components, 'part')}",
+        f"from {_triple(mesh.bounds[0])} to {_triple(mesh.bounds[1])}",
+        f"area {found.area:.6g}" + f", volume {found.volume:.6g}" * has_volume,
+        *mesh.notes,
+        *problems,
+        verdict,
+    ]
+
+
+def _volume(thing: Grid | Field) -> tuple[dict[str, Any], list[str]]:
+    grid = thing if isinstance(thing, Grid) else thing.grid
+    facts: dict[str, Any] = {"type": "grid", "grids": len(grid), "voxels": grid.num_voxels, "leaves": grid.num_leaves}
+    facts |= {"voxel_size": grid.voxel_size, "origin": grid.origin, "bounds": grid.bounds}
+    what, lines = "a grid", []
+    if not grid.batched:
+        lines.append(f"voxel size {_triple(grid.voxel_size)}, origin {_triple(grid.origin)}")
+        lines += [f"voxels {tuple(grid.bounds[0].tolist())} to {tuple(grid.bounds[1].tolist())}"] * (
+            grid.num_voxels > 0
+        )
+    if isinstance(thing, Field):
+        values = thing.values.numpy()
+        finite = values[np.isfinite(values)]
+        extremes = [float(finite.min()), float(finite.max())] if finite.size else None
+        facts |= {"type": "field", "kind": thing.kind, "channels": math.prod(values.shape[1:])}
+        facts |= {"background": thing.background, "range": extremes, "not_finite": values.size - finite.size}
+        what = (
+            "a distance field" if thing.kind == "distance" else f"a field with {counted(facts['channels'], 'channel')}"
+        )
+        span = "values from {:.6g} to {:.6g}, ".format(*extremes) if extremes else ""
+        lines.append(f"{span}background {thing.background:.6g}")
+        lines += [f"{counted(facts['not_finite'], 'value')} not finite"] * (facts["not_finite"] > 0)
+    batch = f", a batch of {len(grid):,}" * grid.batched
+    return facts, [f"{what} of {counted(grid.num_voxels, 'voxel')}{batch}", *lines]
+
+
+def _triple(numbers: np.ndarray) -> str:
+    return "({:.7g}, {:.7g}, {:.7g})".format(*numbers)
+
+
+def _for_json(value: Any) -> Any:
+    """JSON has no NaN or infinity."""
+    value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+    if isinstance(value, list):
+        return [_for_json(each) for each in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

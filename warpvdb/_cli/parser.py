@@ -1,0 +1,111 @@
+"""Commands, flags and help. A flag that is not given is left out, so its default has one home."""
+
+import argparse
+import re
+from typing import Any, NoReturn
+
+from warpvdb import __version__
+from warpvdb._datasets.commands import COMMANDS, DEFAULT_TIMEOUT, EXTENSIONS
+
+_ABOUT = {
+    "remesh": (
+        "turn any mesh into a closed, manifold surface",
+        "scan.obj closed.ply -r 512",
+        "assets/ closed/ --report",
+    ),
+    "sdf": ("signed distances in a band around a mesh", "part.stl part.vdb --band 5", "assets/ fields/ --format nvdb"),
+    "voxelize": ("the voxels that a mesh touches or fills", "chair.glb chair.binvox -r 64 --solid", "assets/ voxels/"),
+    "surface": ("the closed surface of a field or of voxels", "part.vdb part.ply", "fields/ meshes/ --format glb"),
+    "sample": ("points and their signed distances, for training", "chair.glb chair.npz -n 100000", "assets/ samples/"),
+    "info": ("what is wrong with a mesh, or what a grid file holds", "scan.obj", "assets/ --json"),
+    "preview": ("a shaded picture; the backs of faces are red", "scan.obj scan.png --view 0 -1 1", "assets/ pictures/"),
+}
+
+
+def _flag(*names: str, help: str, **details: Any) -> tuple[tuple[str, ...], dict[str, Any]]:
+    return names, {"help": help, **details}
+
+
+def _switch(name: str, help: str) -> tuple[tuple[str, ...], dict[str, Any]]:
+    return _flag(name, help=help, action="store_true")
+
+
+_OPTIONS = {
+    "resolution": _flag("-r", "--resolution", type=int, metavar="R", help="voxels along the longest side (256)"),
+    "voxel_size": _flag("--voxel-size", type=float, metavar="H", help="in world units, instead of -r"),
+    "sign": _flag("--sign", choices=("auto", "winding", "flood", "shell"), help="what counts as inside (auto)"),
+    "fill_cavities": _switch("--fill-cavities", "also fill the voids that were modelled"),
+    "close_gaps": _flag("--close-gaps", type=float, metavar="N", help="with --sign flood: seal slits up to N voxels"),
+    "thickness": _flag("--thickness", type=float, metavar="T", help="with --sign shell: in world units (two voxels)"),
+    "offset": _flag("--offset", type=float, metavar="D", help="grow by D world units, or shrink if negative"),
+    "method": _flag("--sharp", action="store_const", const="sharp", help="keep edges and corners"),
+    "max_faces": _flag("--max-faces", type=int, metavar="N", help="at most N faces, still closed and manifold"),
+    "keep_colors": _switch("--keep-colors", "carry the input's colours over to the new vertices"),
+    "band": _flag("--band", type=float, metavar="N", help="voxels to each side of the surface (3)"),
+    "solid": _switch("--solid", "also the voxels inside"),
+    "iso": _flag("--iso", type=float, metavar="V", help="the field's value on the surface (0)"),
+    "name": _flag("--name", help="which grid, in a file that holds several"),
+    "count": _flag("-n", "--count", type=int, metavar="N", help="how many points (250000)"),
+    "near": _flag("--near", type=float, metavar="S", help="the share of points near the surface (0.8)"),
+    "noise": _flag("--noise", type=float, metavar="S", help="their spread, as a share of the longest side (0.01)"),
+    "seed": _flag("--seed", type=int, metavar="N", help="of the random points (0)"),
+    "size": _flag("--size", type=int, metavar="N", help="pixels a side (512)"),
+    "view": _flag("--view", type=float, nargs=3, metavar=("X", "Y", "Z"), help="direction from the object to the eye"),
+    "up": _flag("--up", choices=tuple("xyz"), help="the axis that points up (y)"),
+    "axis": _flag("--axis", choices=tuple("xyz"), help="a field is sliced across this axis (z)"),
+}
+FOLDER_FLAGS = {
+    "format": _flag("--format", metavar="EXT", help="the outputs' extension"),
+    "workers": _flag("--workers", type=int, metavar="N", help="processes for each device"),
+    "timeout": _flag("--timeout", type=float, metavar="S", help=f"seconds for each file ({DEFAULT_TIMEOUT:g})"),
+    "force": _switch("--force", "also redo what is up to date"),
+    "report": _flag("--report", nargs="?", const=True, metavar="FILE", help="write a page (OUT/report.html)"),
+    "ray": _flag("--ray", metavar="ADDRESS", help="run on a Ray cluster; 'local' starts one"),
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **details: Any) -> None:
+        layout = argparse.RawDescriptionHelpFormatter
+        super().__init__(formatter_class=layout, argument_default=argparse.SUPPRESS, allow_abbrev=False, **details)
+        self._negative_number_matcher = re.compile(r"-\.?\d")  # argparse takes -1e-3 for a flag
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"warpvdb: {' '.join(message.splitlines())}; see `{self.prog} --help`\n")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="warpvdb",
+        description="Any mesh to a closed surface, voxels or distances, on the GPU or the CPU.",
+        epilog=_examples("remesh") + "\n\nexit status: 0 done, 1 some input failed, 2 wrong call",
+    )
+    parser.add_argument("--version", action="version", version=f"warpvdb {__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name, (about, *_) in _ABOUT.items():
+        description = f"{about[0].upper()}{about[1:]}."
+        _add_arguments(commands.add_parser(name, help=about, description=description, epilog=_examples(name)), name)
+    return parser
+
+
+def _examples(command: str) -> str:
+    return "\n  ".join(["examples:", *(f"warpvdb {command} {each}" for each in _ABOUT[command][1:])])
+
+
+def _add_arguments(parser: argparse.ArgumentParser, name: str) -> None:
+    command = COMMANDS.get(name)
+    reads = " ".join(EXTENSIONS[command.reads if command else "either"])
+    parser.add_argument("source", metavar="IN", help=f"a file ({reads}) or a folder of them")
+    if command:
+        parser.add_argument(
+            "target", metavar="OUT", help=f"a file ({' '.join(EXTENSIONS[command.writes])}) or a folder"
+        )
+        folders = parser.add_argument_group(f"when IN is a folder (outputs are {command.default_format} by default)")
+        for key, (names, details) in FOLDER_FLAGS.items():
+            folders.add_argument(*names, dest=key, **details)
+    for key in command.defaults if command else ["name"]:
+        names, details = _OPTIONS[key]
+        parser.add_argument(*names, dest=key, **details)
+    parser.add_argument("--device", default=None, help="cpu or cuda:N (a GPU if there is one; for a folder, all)")
+    parser.add_argument("--json", action="store_true", default=False, help="print the result as JSON")
+    parser.add_argument("-q", "--quiet", action="store_true", default=False, help="print only failures")

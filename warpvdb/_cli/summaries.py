@@ -1,0 +1,28 @@
+"""What a command did, in words."""
+
+from typing import Any
+
+from warpvdb._formats.mesh_data import counted
+
+_NOUNS = {"faces": "face", "voxels": "voxel", "samples": "sample"}
+
+
+def of_file(facts: dict[str, Any]) -> list[str]:
+    def size(prefix: str) -> str:
+        return next((counted(facts[prefix + key], noun) for key, noun in _NOUNS.items() if prefix + key in facts), "")
+
+    spacing = f" at voxel size {facts['voxel_size']:.4g}" if "voxel_size" in facts else ""
+    seconds = sum(facts["timings"].values())
+    made = f"{size('') or 'a picture'}{spacing}, from {size('input_')}, in {seconds:.2f} s on {facts['device']}"
+    repairs = facts["repairs"] or ["nothing to repair"] if "repairs" in facts else []
+    return [f"{facts['output']}: {made}", *facts.get("notes", ()), *repairs]
+
+
+def of_folder(facts: dict[str, Any]) -> list[str]:
+    lines = ["{done:,} done, {skipped:,} up to date, {failed:,} failed, in {seconds:,.1f} s".format(**facts)]
+    if busy := sum(facts["timings"].values()):
+        lines.append(", ".join(f"{stage} {seconds / busy:.0%}" for stage, seconds in facts["timings"].items()))
+    if ignored := sorted(facts["ignored"].items(), key=lambda pair: -pair[1]):
+        kinds = ", ".join(f"{count:,} {extension or 'with no extension'}" for extension, count in ignored[:6])
+        lines.append(f"not inputs: {kinds}" + ", and others" * (len(ignored) > 6))
+    return lines + [f"{name}: {facts[name]}" for name in ("manifest", "report") if facts[name]]

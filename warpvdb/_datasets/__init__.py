@@ -1,0 +1,1 @@
+"""Commands on files and folders: what the command line and `process_folder` share."""

@@ -1,0 +1,33 @@
+"""Starting Warp in a process that is ours: a command or a worker."""
+
+import gc
+import os
+import sys
+import tempfile
+
+_EXPECTED = b"Could not find or load the NVIDIA CUDA driver"
+
+
+def start_warp_quietly() -> None:
+    """No banner, and no warning that a machine without a GPU has no driver. Native code prints the latter."""
+    gc.disable()  # importing Warp makes many objects and no garbage
+    try:
+        import warp as wp
+    finally:
+        gc.freeze()
+        gc.enable()
+    wp.config.log_level = wp.LOG_WARNING
+    try:
+        caught, real = tempfile.TemporaryFile(), os.dup(2)
+    except OSError:
+        return
+    with caught:
+        os.dup2(caught.fileno(), 2)
+        try:
+            wp.init()
+        finally:
+            sys.stderr.flush()
+            os.dup2(real, 2)
+            os.close(real)
+        caught.seek(0)
+        sys.stderr.write(b"".join(line for line in caught if _EXPECTED not in line).decode(errors="replace"))
