@@ -19,6 +19,10 @@ _HOMES = {
     "PointGrid": "_grid.point_grid",
     "Result": "_pipeline",
     "flood_fill": "_queries.flood_fill",
+    "load": "_field.files",
+    "load_all": "_field.files",
+    "save": "_field.files",
+    "to_torch": "_runtime.gradients",
     "load_mesh": "_mesh.mesh",
     "marching_cubes": "_surface.cell_list",
     "mesh_to_sdf": "_conversions",
@@ -42,12 +46,16 @@ __all__ = [
     "PointGrid",
     "Result",
     "flood_fill",
+    "load",
+    "load_all",
     "load_mesh",
     "marching_cubes",
     "mesh_to_sdf",
     "process_folder",
     "remesh",
     "sample_sdf",
+    "save",
+    "to_torch",
     "voxelize",
 ]
 
@@ -55,6 +63,7 @@ if _TYPE_CHECKING:
     from warpvdb._conversions import mesh_to_sdf, remesh, sample_sdf, voxelize
     from warpvdb._datasets.folder import FolderRun, process_folder
     from warpvdb._field.field import Field
+    from warpvdb._field.files import load, load_all, save
     from warpvdb._grid.grid import Grid
     from warpvdb._grid.point_grid import PointGrid
     from warpvdb._mesh.mesh import Mesh, load_mesh
@@ -62,6 +71,7 @@ if _TYPE_CHECKING:
     from warpvdb._queries.bvh import BVH
     from warpvdb._queries.flood_fill import flood_fill
     from warpvdb._queries.hash_table import HashTable
+    from warpvdb._runtime.gradients import to_torch
     from warpvdb._surface.cell_list import marching_cubes
 else:
 

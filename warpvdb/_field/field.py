@@ -4,23 +4,29 @@ from __future__ import annotations
 
 import math
 import numbers
+from collections.abc import Iterator
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import warp as wp
 
 from warpvdb._errors import InputError, LimitError
-from warpvdb._field.off_band import Band, band_of, mark_inside
-from warpvdb._field.transfer import REDUCTIONS, gather, reduce_groups
+from warpvdb._field.off_band import FieldView, field_view, rows_or_sides
+from warpvdb._field.sampling import sample
+from warpvdb._field.transfer import REDUCTIONS, gather, gather_into, reduce_groups
+from warpvdb._formats.numpy_files import Batch
+from warpvdb._grid import stored, volumes
 from warpvdb._grid.arguments import per_axis, quoted
 from warpvdb._grid.dense import box_voxels
 from warpvdb._grid.grid import Grid
 from warpvdb._grid.groups import group_by_row
 from warpvdb._grid.rows import look_up, voxels_and_grids
 from warpvdb._limits import MAX_ROWS
-from warpvdb._runtime.devices import choose_device
-from warpvdb._runtime.intake import as_array, finite_number, one_of, view
-from warpvdb._runtime.memory import empty, upload
+from warpvdb._runtime.devices import choose_device, device_if_here
+from warpvdb._runtime.gradients import tracked
+from warpvdb._runtime.intake import as_array, as_positions, finite_number, one_of, view
+from warpvdb._runtime.memory import empty, read, upload
 from warpvdb._runtime.shown import Shown
 
 if TYPE_CHECKING:
@@ -34,6 +40,9 @@ class Field(Shown):
 
     Every other voxel has the value `background`. With `kind="distance"`, values are signed distances in world units
     on a band around a surface, and the other voxels have `-background` inside it.
+
+    The field shares `values` where it can. Changes to them show at once, except in the signs off the band, which are
+    worked out on first use: make a new Field, which is cheap, once the surface has moved.
     """
 
     _grid: Grid
@@ -55,7 +64,7 @@ class Field(Shown):
             if not float(background) >= 0:
                 raise InputError(f"the background of a distance field must not be negative, not {background!r}")
         self._grid = grid.to(device)
-        self._values = as_array(array, "values", wp.float32, self._grid.device)
+        self._values = tracked(values, as_array(array, "values", wp.float32, self.device))
         self._background, self._kind = float(background), kind
 
     @property
@@ -85,7 +94,7 @@ class Field(Shown):
         device = choose_device(device, self)
         return self if device == self.device else self._with(self._grid.to(device), self._values)
 
-    def _with(self, grid: Grid, values: wp.array) -> Field:
+    def _with(self, grid: Grid, values: Any) -> Field:
         return Field(grid, values, self._background, self._kind)
 
     def preview(
@@ -110,6 +119,46 @@ class Field(Shown):
     def __repr__(self) -> str:
         return f"Field({self._kind}, shape={tuple(self._values.shape)}, background={self._background:g}, {self._grid})"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, (tuple(self._stored()), self.device.alias)
+
+    def _stored(self) -> Batch:
+        values, distance = self._values.numpy(), self._kind == "distance"
+        return self._grid._stored()._replace(values=values, background=self._background, distance=distance)
+
+    def _members(self) -> Iterator[Field]:
+        """Each grid of a batch as a field of its own."""
+        if not self._grid.batched:
+            yield self
+            return
+        starts = read(self._grid.voxel_offsets)
+        for grid, begin, end in zip(self._grid, starts, starts[1:], strict=False):
+            yield self._with(grid, self._values[begin:end] if end > begin else np.zeros((0, *self._values.shape[1:])))
+
+    # Sampling
+
+    @cached_property
+    def _view(self) -> FieldView:
+        return field_view(
+            self._grid._view, self._grid._leaves, self._values, self._background, self._kind == "distance"
+        )
+
+    def sample(self, points: Any, batch: Any = None) -> wp.array:
+        """(M,) or (M, C) float32: the trilinear value at world positions (M, 3).
+
+        Missing voxels count as the background, with its sign in a distance field. `batch` is each point's grid, (M,),
+        or one for all.
+        """
+        return self._sample(points, batch, slopes=False)
+
+    def gradient(self, points: Any, batch: Any = None) -> wp.array:
+        """(M, 3) or (M, C, 3) float32: the derivative of `sample` along each axis, in world units."""
+        return self._sample(points, batch, slopes=True)
+
+    def _sample(self, points: Any, batch: Any, slopes: bool) -> wp.array:
+        positions = tracked(points, as_positions(points, "points", self.device))
+        return sample(self._view, self._values, positions, self._grid._query_grids(batch, positions.shape[0]), slopes)
+
     # Values follow their voxels
 
     def onto(self, grid: Grid) -> Field:
@@ -117,7 +166,7 @@ class Field(Shown):
         shifts = self._grid._shift_from(grid, "grid")
         if grid._leaves is self._grid._leaves and not shifts.any():
             return self._with(grid, self._values)
-        rows = self._rows_at(*voxels_and_grids(grid._leaves), shifts, self._band())
+        rows = self._rows_at(*voxels_and_grids(grid._leaves), shifts)
         return self._with(grid, gather(self._values, rows, self._background))
 
     def clip(self, ijk_min: Any, ijk_max: Any) -> Field:
@@ -149,25 +198,20 @@ class Field(Shown):
         count = math.prod(full_shape)
         if count > MAX_ROWS:
             raise LimitError(f"a dense array of shape {full_shape} has over {MAX_ROWS:,} voxels; clip or coarsen first")
-        flat, band = empty((count, *channels), wp.float32, self.device), self._band()
+        flat = empty((count, *channels), wp.float32, self.device)
         for skip in range(0, count, _DENSE_RUN):
             run = min(_DENSE_RUN, count - skip)
-            rows = self._rows_at(*box_voxels(low, sides, skip, run, self.device), np.zeros((len(grid), 3)), band)
-            gather(self._values, rows, self._background, flat[skip : skip + run])
+            rows = self._rows_at(*box_voxels(low, sides, skip, run, self.device), np.zeros((len(grid), 3)))
+            gather_into(flat[skip : skip + run], self._values, rows, self._background)
         if grid.batched and channels:
             return flat.view(wp.types.vector(channels[0], wp.float32)).reshape(full_shape)
         return flat.reshape((*full_shape, *channels))
 
-    def _band(self) -> Band | None:
-        """What kernels need to tell the sign off the band; None where the background has no sign."""
-        return band_of(self._grid._leaves, self._values) if self._kind == "distance" else None
-
-    def _rows_at(self, ijk: wp.array, batch: wp.array | None, shifts: np.ndarray, band: Band | None) -> wp.array:
+    def _rows_at(self, ijk: wp.array, batch: wp.array | None, shifts: np.ndarray) -> wp.array:
         """A row map for `gather`."""
-        rows = look_up(self._grid._leaves, ijk, batch, shifts=shifts)
-        if band is not None:
-            mark_inside(band, ijk, batch, upload(shifts.astype(np.int32), wp.int32, self.device), rows)
-        return rows
+        if self._kind != "distance":
+            return look_up(self._grid._leaves, ijk, batch, shifts=shifts)
+        return rows_or_sides(self._view, ijk, batch, upload(shifts.astype(np.int32), wp.int32, self.device))
 
     def _copied_to(self, grid: Grid, factors: list[int]) -> Field:
         """Onto a grid in which each voxel, divided by `factors`, is one of this field's."""
@@ -176,6 +220,72 @@ class Field(Shown):
         rows = look_up(self._grid._leaves, *voxels_and_grids(grid._leaves), divisor=factors)
         return self._with(grid, gather(self._values, rows, self._background))
 
+    # Solids. Their modules build on this one, and compile only when they are used.
+
+    def __or__(self, other: Field) -> Field:
+        """The union of two distance fields, on this one's lattice. The other's may differ by whole voxels."""
+        from warpvdb._field.solids import combine
+
+        return combine(self, other, "|")
+
+    def __and__(self, other: Field) -> Field:
+        """The intersection."""
+        from warpvdb._field.solids import combine
+
+        return combine(self, other, "&")
+
+    def __sub__(self, other: Field) -> Field:
+        """This solid with the other cut away."""
+        from warpvdb._field.solids import combine
+
+        return combine(self, other, "-")
+
+    def offset(self, distance: float, *, band: float | None = None) -> Field:
+        """The solid grown by `distance` in world units, or shrunk if that is negative.
+
+        The result holds true distances, `band` voxels to each side; by default as many as this field.
+        """
+        from warpvdb._field.redistance import offset
+
+        return offset(self, finite_number(distance, "distance"), band)
+
+    def redistance(self, band: float = 3) -> Field:
+        """Distances to this field's surface, `band` voxels to each side. The surface does not move."""
+        from warpvdb._field.redistance import redistance
+
+        return redistance(self, finite_number(band, "band", positive=True))
+
+    # Ways in and out
+
+    def to_volume(self) -> wp.Volume | list[wp.Volume]:
+        """A float volume, or one of vectors for 3 or 4 channels; a list for a batch. Distances make a level set."""
+        from warpvdb._field.nanovdb import as_volume
+
+        made = [as_volume(member._nanovdb_words()) for member in self._members()]
+        return made if self._grid.batched else made[0]
+
+    def _nanovdb_words(self) -> wp.array:
+        from warpvdb._field.nanovdb import nanovdb_words
+
+        return nanovdb_words(self._grid, self._view, self._kind == "distance")
+
+    @classmethod
+    def from_volume(
+        cls, volume: wp.Volume, values: Any = None, *, kind: str | None = None, device: Any = None
+    ) -> Field:
+        """A volume's active voxels and tiles with their values. A level set gives `kind="distance"`.
+
+        For an index volume, `values` has a row for each index of `wp.volume_lookup_index`. Without it the values are
+        those that the volume carries, or else those indices.
+        """
+        return from_stored(volumes.read_values(volume, values), choose_device(device, volume), kind)
+
+    def save(self, path: Any, *, name: str | None = None, compression: str | None = None) -> None:
+        """Write a .nvdb, .vdb, .npz or dense .npy file, whole or not at all. `name` is the grid's in a VDB file."""
+        from warpvdb._field.files import save
+
+        save(path, self if name is None else {name: self}, compression=compression)
+
     def surface(self, iso: float = 0.0, method: str = "marching") -> Mesh | list[Mesh]:
         """The surface on which scalar values equal `iso`, facing the higher ones: a Mesh, or a list for a batch."""
         from warpvdb._surface.extract import extract_surface
@@ -183,3 +293,24 @@ class Field(Shown):
         if self._values.ndim != 1:
             raise InputError(f"a surface needs one value for each voxel, not shape {tuple(self._values.shape)}")
         return extract_surface(self._grid, self._values, finite_number(iso, "iso"), method)
+
+
+def from_stored(batch: Batch, device: wp.Device, kind: str | None = None) -> Any:
+    """The Grid or the Field that the arrays stand for."""
+    leaves, values = stored.from_host(batch, device)
+    grid = Grid._from_stored(leaves, batch)
+    if batch.values is None:
+        if kind is not None:
+            raise InputError(f"it holds voxels without values, so kind={kind!r} does not apply")
+        return grid
+    background = batch.background
+    kind = ("distance" if batch.distance else "values") if kind is None else kind
+    if kind == "distance":
+        background = abs(background)
+        if not batch.distance and not background > 0:  # such as a dense array, which has none
+            background = float(np.abs(batch.values).max(initial=0))
+    return Field(grid, values, background, kind)
+
+
+def _unpickle(arrays: tuple[Any, ...], device: str) -> Field:
+    return from_stored(Batch(*arrays), device_if_here(device))

@@ -10,15 +10,17 @@ import numpy as np
 import warp as wp
 
 from warpvdb._errors import InputError
-from warpvdb._grid import batches, cells, dense, morphology, regions, rows, sets, volumes
+from warpvdb._formats.numpy_files import Batch
+from warpvdb._grid import batches, cells, dense, morphology, regions, rows, sets, stored, volumes
 from warpvdb._grid.arguments import as_batch, as_coordinates, per_axis, quoted, voxels_per_grid, whole_numbers
+from warpvdb._grid.directory import GridView, make_view
 from warpvdb._grid.lattice import as_lattice, grids_implied, whole_voxel_shift
 from warpvdb._grid.leaves import Leaves
 from warpvdb._grid.points import leaves_from_ijk, leaves_from_points
 from warpvdb._grid.triangles import leaves_from_meshes
 from warpvdb._grid.windows import Window, apply_windows, translate
 from warpvdb._mesh.mesh import as_mesh, is_mesh_list
-from warpvdb._runtime.devices import choose_device
+from warpvdb._runtime.devices import choose_device, device_if_here
 from warpvdb._runtime.intake import as_array, as_positions, one_of, view
 from warpvdb._runtime.shown import Shown
 
@@ -139,11 +141,19 @@ class Grid(Shown):
 
     @classmethod
     def from_volume(cls, volume: wp.Volume, *, device: Any = None) -> Grid:
-        """The voxels that `wp.volume_lookup_index` numbers: an index volume's active ones, else those of its leaves."""
-        if not isinstance(volume, wp.Volume):
-            raise InputError(f"volume must be a wp.Volume, not {type(volume).__name__} {quoted(volume)}")
-        lattice = volumes.volume_lattice(volume)
-        return cls.from_ijk(volumes.volume_voxels(volume), *lattice, device=choose_device(device, volume))
+        """A volume's active voxels, those of active tiles included."""
+        batch = volumes.read_voxels(volume)
+        return cls._from_stored(stored.from_host(batch, choose_device(device, volume))[0], batch)
+
+    @classmethod
+    def _from_stored(cls, leaves: Leaves, batch: Batch) -> Grid:
+        return cls._wrap(leaves, *as_lattice(batch.voxel_size, batch.origin, leaves.num_grids), batch.batched)
+
+    def _stored(self) -> Batch:
+        return Batch(*stored.to_host(self._leaves), self._voxel_size, self._origin, self._batched)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, (tuple(self._stored()), self.device.alias)
 
     # Batches
 
@@ -214,6 +224,10 @@ class Grid(Shown):
     def _bounds(self) -> np.ndarray:
         return rows.find_bounds(self._leaves)
 
+    @cached_property
+    def _view(self) -> GridView:
+        return make_view(self._leaves, self._bounds, self._voxel_size, self._origin)
+
     def _for_user(self, per_grid: np.ndarray) -> np.ndarray:
         return (per_grid if self._batched else per_grid[0]).copy()
 
@@ -254,6 +268,12 @@ class Grid(Shown):
         """An index volume in which `wp.volume_lookup_index` gives this grid's rows; a list for a batch."""
         made = [volumes.to_volume(grid._leaves, grid.voxel_size, grid.origin) for grid in self]
         return made if self._batched else made[0]
+
+    def save(self, path: Any, *, name: str | None = None, compression: str | None = None) -> None:
+        """Write a .nvdb, .vdb, .npz, .binvox or dense .npy file, whole or not at all. `name` is for VDB files."""
+        from warpvdb._field.files import save
+
+        save(path, self if name is None else {name: self}, compression=compression)
 
     def to_dense(self, *, ijk_min: Any = None, shape: Any = None) -> wp.array:
         """(X, Y, Z) bool, or (B, X, Y, Z) when batched. The box defaults to the smallest that holds every grid."""
@@ -453,6 +473,11 @@ class Grid(Shown):
         if transposed:
             return rows.look_up(self._leaves, ijk, batch, -taps, divisor=strides, exact=True)
         return rows.look_up(self._leaves, ijk, batch, taps, scale=strides)
+
+
+def _unpickle(arrays: tuple[Any, ...], device: str) -> Grid:
+    batch = Batch(*arrays)
+    return Grid._from_stored(stored.from_host(batch, device_if_here(device))[0], batch)
 
 
 def _rows_to_grids(

@@ -179,9 +179,9 @@ def were_found(rows: wp.array) -> wp.array:
     return found
 
 
-@wp.kernel
-def _find_bounds(first: int, leaves: LeafView, reach: wp.array[int]) -> None:
-    leaf = first + wp.tid()
+@wp.func
+def leaf_box(leaves: LeafView, leaf: int) -> tuple[wp.vec3i, wp.vec3i]:
+    """The lowest and highest coordinates of a leaf's voxels."""
     xs = wp.uint64(0)
     plane = wp.uint64(0)
     for x in range(8):
@@ -194,6 +194,13 @@ def _find_bounds(first: int, leaves: LeafView, reach: wp.array[int]) -> None:
     corner = leaf_at(leaves.keys[leaf]) * 8
     low = corner + wp.vec3i(lowest_bit(xs), lowest_bit(plane) >> 3, lowest_bit(zs))
     high = corner + wp.vec3i(highest_bit(xs), highest_bit(plane) >> 3, highest_bit(zs))
+    return low, high
+
+
+@wp.kernel
+def _find_bounds(first: int, leaves: LeafView, reach: wp.array[int]) -> None:
+    leaf = first + wp.tid()
+    low, high = leaf_box(leaves, leaf)
     at = 6 * grid_of_leaf(leaves.starts, leaf)
     for axis in range(3):
         if -low[axis] > reach[at + axis]:

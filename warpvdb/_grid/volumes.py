@@ -1,9 +1,16 @@
-"""Grids as Warp's NanoVDB index volumes."""
+"""Grids as Warp's NanoVDB index volumes, and any volume read back."""
+
+from typing import Any
 
 import numpy as np
 import warp as wp
 
 from warpvdb._errors import InputError
+from warpvdb._formats.nanovdb_grid import is_index, read_grid, read_tree, stored_channel, with_indexed_values
+from warpvdb._formats.numpy_files import Batch
+from warpvdb._formats.volume_data import active_voxels
+from warpvdb._formats.volume_files import as_batch
+from warpvdb._grid.arguments import on_host, quoted
 from warpvdb._grid.leaves import Leaves
 from warpvdb._grid.rows import list_voxels
 from warpvdb._runtime.memory import upload
@@ -23,21 +30,31 @@ def to_volume(leaves: Leaves, voxel_size: np.ndarray, origin: np.ndarray) -> wp.
     return volume
 
 
-def volume_lattice(volume: wp.Volume) -> tuple[np.ndarray, np.ndarray]:
-    """A volume's voxel size and origin in float64."""
-    numbers = volume.array()[_MAP_FLOAT64 : _MAP_FLOAT64 + 21 * 8].numpy().copy().view(np.float64)
-    matrix = numbers[:9].reshape(3, 3)
-    size = np.diag(matrix).copy()
-    if not (size > 0).all() or np.abs(matrix - np.diag(size)).max() > 1e-12 * size.min():
-        raise InputError(f"the volume is rotated, mirrored or sheared by {matrix.tolist()}; a grid can only be scaled")
-    return size, numbers[18:]
+def _bytes_of(volume: Any) -> np.ndarray:
+    if not isinstance(volume, wp.Volume):
+        raise InputError(f"volume must be a wp.Volume, not {type(volume).__name__} {quoted(volume)}")
+    return volume.array().numpy()
 
 
-def volume_voxels(volume: wp.Volume) -> wp.array:
-    """(N, 3) int32: the voxels that `wp.volume_lookup_index` numbers."""
-    ijk = volume.get_voxels()
-    if volume.is_rebuildable:  # it lists its whole capacity
-        stats = volume.get_active_stats()
-        count = stats.voxel_count if volume.is_index else 512 * stats.leaf_node_count
-        return ijk[:count] if count else wp.empty((0, 3), wp.int32, volume.device)
-    return ijk
+def read_voxels(volume: Any) -> Batch:
+    return as_batch(active_voxels(read_tree(_bytes_of(volume), with_values=False)))
+
+
+def read_values(volume: Any, values: Any) -> Batch:
+    """See `Field.from_volume`."""
+    content = _bytes_of(volume)
+    if values is not None:
+        if not is_index(content):
+            raise InputError("values go with an index volume, and this one has its own")
+        table = on_host(values, "values")
+        if table.ndim not in (1, 2):
+            raise InputError(f"values must have shape (N,) or (N, C), not {table.shape}")
+        return as_batch(with_indexed_values(active_voxels(read_tree(content)), table, 0.0))
+    if is_index(content) and stored_channel(content) is None:
+        indices = as_batch(active_voxels(read_tree(content)))
+        assert indices.values is not None
+        return indices._replace(values=indices.values - 1, background=-1.0, distance=False)
+    batch = as_batch(read_grid(content))
+    if batch.values is None:
+        raise InputError("the volume has voxels but no values; use Grid.from_volume")
+    return batch

@@ -72,3 +72,18 @@ def claim_int64(array: wp.array[wp.int64], index: int, value: wp.int64) -> wp.in
 def fresh_int32(array: wp.array[wp.int32], index: int) -> int:
     """A read that the compiler may not cache, for values that other threads are changing."""
     ...
+
+
+@wp.func_native("""
+float* at = &wp::index(table, row, column);
+#ifdef __CUDA_ARCH__
+atomicAdd(at, value);
+#else
+int old = __atomic_load_n((int*)at, __ATOMIC_RELAXED), sum;
+do { sum = __builtin_bit_cast(int, __builtin_bit_cast(float, old) + value); }
+while (!__atomic_compare_exchange_n((int*)at, &old, sum, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED));
+#endif
+""")
+def add_to_table(table: wp.array2d[wp.float32], row: int, column: int, value: wp.float32) -> None:
+    """For gradients only: the rounding of the sum depends on thread order."""
+    ...

@@ -44,3 +44,8 @@ def choose_device(device: Any, *inputs: Any) -> wp.Device:
     except (ValueError, RuntimeError):
         known = ", ".join(str(each) for each in wp.get_devices())
         raise InputError(f"there is no device {str(device)!r} here; choose one of: {known}") from None
+
+
+def device_if_here(alias: str) -> wp.Device:
+    """For pickles, which may come from a machine with other devices: the one named, else Warp's current one."""
+    return next((each for each in wp.get_devices() if each.alias == alias), None) or wp.get_device()

@@ -40,9 +40,13 @@ def _from_dlpack(value: Any, name: str) -> Any:
     if not 1 <= len(value.shape) <= 4 or 0 in value.shape:
         return np.asarray(value.tolist()).reshape(tuple(value.shape))
     try:
-        return wp.from_dlpack(value)
+        array = wp.from_dlpack(value)
     except (RuntimeError, TypeError, BufferError) as error:
         raise InputError(f"{name} cannot be read through DLPack: {error}") from None
+    if array.device.is_cuda and hasattr(value, "record_stream"):
+        # Or PyTorch could hand the memory out again while our kernels still read it.
+        value.record_stream(wp.stream_to_torch(array.device))
+    return array
 
 
 def numpy_dtype(array: np.ndarray | wp.array) -> np.dtype:

@@ -6,9 +6,11 @@ import warp as wp
 
 from warpvdb._grid.grid import Grid
 from warpvdb._mesh.mesh import Mesh
+from warpvdb._runtime.gradients import wants_gradient
 from warpvdb._runtime.intake import one_of
 from warpvdb._runtime.memory import empty, read
 from warpvdb._surface.marching import march
+from warpvdb._surface.vertex_gradients import tie_to_values
 
 METHODS = ("marching", "sharp")
 
@@ -23,11 +25,13 @@ def extract_surface(grid: Grid, values: wp.array, iso: float, method: str, guide
             return _sharp_surface(grid, values, iso, guide)
         starts = read(grid.voxel_offsets)
         return [_sharp_surface(each, _rows(values, starts, i), iso, None) for i, each in enumerate(grid)]
-    contour = march(grid._leaves, values, iso, grid._voxel_size, grid._origin)
-    meshes = [
-        Mesh._wrap(_rows(contour.vertices, contour.vertex_starts, i), _rows(contour.faces, contour.face_starts, i))
-        for i in range(len(contour.face_starts) - 1)
-    ]
+    tied = wants_gradient(values)
+    contour, meshes = march(grid._leaves, values, iso, grid._voxel_size, grid._origin, keep_edges=tied), []
+    for i in range(len(contour.face_starts) - 1):
+        vertices = _rows(contour.vertices, contour.vertex_starts, i)
+        if tied:
+            vertices = tie_to_values(vertices, _rows(contour.edges, contour.vertex_starts, i), grid, i, values, iso)
+        meshes.append(Mesh._wrap(vertices, _rows(contour.faces, contour.face_starts, i)))
     return meshes if grid.batched else meshes[0]
 
 

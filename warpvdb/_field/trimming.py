@@ -1,0 +1,82 @@
+"""Which voxels a distance field must keep."""
+
+import warp as wp
+
+from warpvdb._field.off_band import negative_masks
+from warpvdb._grid.leaves import LeafView, Leaves, first_row, neighbor_table
+from warpvdb._grid.nearby import over_corners
+from warpvdb._runtime.bits import NO_BITS, ONE_BIT
+from warpvdb._runtime.launch import FORWARD_ONLY, launch
+from warpvdb._runtime.memory import empty
+
+wp.set_module_options(FORWARD_ONLY)
+
+
+@wp.kernel
+def _flip(first: int, active: wp.array[wp.uint64], negative: wp.array[wp.uint64], out: wp.array[wp.uint64]) -> None:
+    i = first + wp.tid()
+    out[i] = active[i] & ~negative[i]
+
+
+@wp.kernel
+def _mark_cells(
+    first: int,
+    one: wp.array[wp.uint64],
+    other: wp.array[wp.uint64],
+    neighbors: wp.array2d[int],
+    out: wp.array[wp.uint64],
+) -> None:
+    i = first + wp.tid()
+    out[i] = over_corners(one, neighbors, i, 1)[0] & over_corners(other, neighbors, i, 1)[0]
+
+
+@wp.kernel
+def _mark_corners(
+    first: int,
+    active: wp.array[wp.uint64],
+    cells: wp.array[wp.uint64],
+    neighbors: wp.array2d[int],
+    out: wp.array[wp.uint64],
+) -> None:
+    i = first + wp.tid()
+    out[i] = active[i] & over_corners(cells, neighbors, i, -1)[0]
+
+
+def surface_corners(leaves: Leaves, values: wp.array) -> wp.array:
+    """Masks of the voxels that are corners of a cell with both signs."""
+    device, words = leaves.device, 8 * leaves.count
+    negative, neighbors = negative_masks(leaves, values), neighbor_table(leaves.keys, leaves.starts)
+    masks, cells = empty(words, wp.uint64, device), empty(words, wp.uint64, device)
+    launch(_flip, words, device, leaves.masks, negative, masks, grain=1 << 17)
+    launch(_mark_cells, words, device, negative, masks, neighbors, cells, grain=1024)
+    launch(_mark_corners, words, device, leaves.masks, cells, neighbors, masks, grain=2048)
+    return masks
+
+
+@wp.kernel
+def _add_near(
+    first: int,
+    leaves: LeafView,
+    values: wp.array[float],
+    band: float,
+    barred: wp.array[wp.uint64],
+    masks: wp.array[wp.uint64],
+) -> None:
+    i = first + wp.tid()
+    start, near = int(first_row(leaves, i >> 3, i & 7)), wp.uint64(0)
+    left = leaves.masks[i]
+    for row in range(start, start + wp.bit_count(left)):
+        rest = left & (left - ONE_BIT)
+        near |= wp.where(wp.abs(values[row]) > band, NO_BITS, left ^ rest)
+        left = rest
+    if barred.shape[0] > 0:
+        near &= ~barred[i]
+    masks[i] = masks[i] | near
+
+
+def near_surface(
+    leaves: Leaves, values: wp.array, band: float, masks: wp.array, barred: wp.array | None = None
+) -> wp.array:
+    """`masks`, to which every voxel within `band` has been added unless it is set in `barred`."""
+    launch(_add_near, masks.size, leaves.device, leaves.view, values, band, barred, masks, grain=2048)
+    return masks

@@ -1,0 +1,132 @@
+"""Finding a voxel in a few reads, for kernels that look up many.
+
+A table over each grid's bounding box has an entry for every leaf that could be there: its number, or for a missing
+one a corner of a leaf that it sees along an axis. Nothing lies between the two, so in a distance field they have one
+sign. Grids that are too scattered for a table work the same entry out for each query.
+"""
+
+import numpy as np
+import warp as wp
+
+from warpvdb._grid.columns import column_key, column_leaf, same_column, sorted_columns
+from warpvdb._grid.keys import bit_of, first_not_below, leaf_of
+from warpvdb._grid.lattice import upload_lattice
+from warpvdb._grid.leaves import LeafView, Leaves, find_leaf, first_row, grid_of_leaf
+from warpvdb._limits import MAX_ROWS
+from warpvdb._runtime.bits import bits_below, has_bit
+from warpvdb._runtime.launch import FORWARD_ONLY, launch
+from warpvdb._runtime.memory import empty, upload
+
+wp.set_module_options(FORWARD_ONLY)
+
+UNSEEN = wp.constant(-1)  # an entry that sees no leaf; one that does is -2 - (8 leaf + corner)
+
+_ENTRIES_PER_LEAF = 256
+_SMALL_TABLE = 1 << 16
+
+
+@wp.struct
+class GridView:
+    """A grid inside a kernel. Its members are not public: use the functions of `warpvdb.kernels`."""
+
+    leaves: LeafView
+    words: wp.array[wp.vec2ul]  # each mask word beside the row of its first voxel, so one fetch brings both
+    boxes: wp.array2d[wp.vec3i]  # for each grid: lowest voxel, highest voxel, (x stride, y stride, first entry)
+    table: wp.array[int]
+    columns: wp.array2d[wp.int64]  # `sorted_columns` along each axis
+    lattice: wp.array2d[wp.vec3d]
+
+
+@wp.func
+def _search_entry(leaves: LeafView, columns: wp.array2d[wp.int64], grid: int, leaf: wp.vec3i) -> int:
+    entry = find_leaf(leaves, grid, leaf)
+    begin, end = leaves.starts[grid], leaves.starts[grid + 1]
+    axis = int(2)
+    while entry == UNSEEN and axis >= 0:
+        key = column_key(leaf, axis)
+        place = first_not_below(columns[axis], begin, end, key)
+        corner = int(0)
+        if place > begin:
+            if same_column(columns[axis, place - 1], key):
+                place -= 1
+                corner = 4 >> axis
+        if place < end:
+            if same_column(columns[axis, place], key):
+                entry = -2 - 8 * find_leaf(leaves, grid, column_leaf(columns[axis, place], axis)) - corner
+        axis -= 1
+    return entry
+
+
+@wp.func_grad(_search_entry)
+def _search_has_no_gradient(leaves: LeafView, columns: wp.array2d[wp.int64], grid: int, leaf: wp.vec3i, _: int) -> None:
+    """Spares users' backward kernels the loops."""
+    pass
+
+
+@wp.func
+def into_box(view: GridView, grid: int, ijk: wp.vec3i) -> wp.vec3i:
+    return wp.min(wp.max(ijk, view.boxes[grid, 0]), view.boxes[grid, 1])
+
+
+@wp.func
+def entry_of(view: GridView, grid: int, leaf: wp.vec3i) -> int:
+    """For a leaf that meets the grid's box."""
+    if view.table.shape[0] == 0:
+        return _search_entry(view.leaves, view.columns, grid, leaf)
+    at, steps = leaf - leaf_of(view.boxes[grid, 0]), view.boxes[grid, 2]
+    return view.table[steps[2] + at[0] * steps[0] + at[1] * steps[1] + at[2]]
+
+
+@wp.func
+def row_in_word(word: wp.vec2ul, place: int) -> wp.int64:
+    return wp.where(has_bit(word[0], place), wp.int64(word[1]) + wp.int64(bits_below(word[0], place)), wp.int64(-1))
+
+
+@wp.func
+def row_of(view: GridView, grid: int, ijk: wp.vec3i) -> wp.int64:
+    if not into_box(view, grid, ijk) == ijk:
+        return wp.int64(-1)
+    leaf = entry_of(view, grid, leaf_of(ijk))
+    if leaf < 0:
+        return wp.int64(-1)
+    return row_in_word(view.words[8 * leaf + (ijk[0] & 7)], bit_of(ijk))
+
+
+@wp.kernel
+def _pair_words(first: int, leaves: LeafView, words: wp.array[wp.vec2ul]) -> None:
+    i = first + wp.tid()
+    words[i] = wp.vec2ul(leaves.masks[i], wp.uint64(first_row(leaves, i >> 3, i & 7)))
+
+
+@wp.kernel
+def _fill_table(first: int, view: GridView, starts: wp.array[int]) -> None:
+    i = first + wp.tid()
+    grid = grid_of_leaf(starts, i)
+    steps = view.boxes[grid, 2]
+    place = i - steps[2]
+    at = wp.vec3i(place // steps[0], (place % steps[0]) // steps[1], place % steps[1])
+    view.table[i] = _search_entry(view.leaves, view.columns, grid, leaf_of(view.boxes[grid, 0]) + at)
+
+
+def make_view(leaves: Leaves, bounds: np.ndarray, voxel_size: np.ndarray, origin: np.ndarray) -> GridView:
+    """`bounds` is (B, 2, 3), from `find_bounds`."""
+    device, view = leaves.device, GridView()
+    view.leaves, view.lattice = leaves.view, upload_lattice(voxel_size, origin, device)
+    view.words = empty(8 * leaves.count, wp.vec2ul, device)
+    launch(_pair_words, 8 * leaves.count, device, leaves.view, view.words, grain=1 << 15)
+    columns = empty((3, leaves.count), wp.int64, device)
+    for axis in range(3 if leaves.count else 0):
+        wp.copy(columns[axis], sorted_columns(leaves, axis))
+    view.columns = columns
+
+    low, high = bounds[:, 0], bounds.max(axis=1)  # an empty grid gets a box of one voxel
+    across = (high >> 3) - (low >> 3) + 1
+    sizes = across.prod(axis=1)
+    if sizes.sum(dtype=float) > min(_SMALL_TABLE + _ENTRIES_PER_LEAF * leaves.count + len(sizes), MAX_ROWS):
+        across, sizes = 0 * across, 0 * sizes
+    starts = np.concatenate([[0], np.cumsum(sizes)]).astype(np.int32)
+    steps = np.stack([across[:, 1] * across[:, 2], across[:, 2], starts[:-1]], axis=1)
+    view.boxes = upload(np.stack([low, high, steps], axis=1).astype(np.int32), wp.vec3i, device)
+    view.table = empty(int(starts[-1]), wp.int32, device)
+    launch(_fill_table, int(starts[-1]), device, view, upload(starts, wp.int32, device), grain=1024)
+    return view
