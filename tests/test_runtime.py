@@ -134,7 +134,8 @@ def test_shortcuts_change_no_result(device, monkeypatch, enabled):
 def test_shortcuts_build_what_warp_builds(device):
     ours, theirs = memory.empty((5, 3), wp.float32, device), wp.empty((5, 3), dtype=wp.float32, device=device)
     assert bytes(ours.__ctype__())[8:] == bytes(theirs.__ctype__())[8:] and ours.__ctype__().data == ours.ptr
-    assert {**vars(ours), "ptr": 0, "ctype": 0} == {**vars(theirs), "ptr": 0, "ctype": 0}
+    differing = {name for name in {*vars(ours), *vars(theirs)} if vars(ours)[name] != vars(theirs)[name]}
+    assert differing == {"ptr", "ctype", "_allocator"}
 
     def record(count, args):
         return wp.launch(takes_everything, count, args, device=device, record_cmd=True)

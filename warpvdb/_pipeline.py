@@ -4,8 +4,10 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
+import warp as wp
 
 from warpvdb._errors import InputError
 from warpvdb._field.field import Field
@@ -21,6 +23,9 @@ from warpvdb._sampling.recipe import Recipe
 from warpvdb._sampling.solid import MeshSolid, Solid
 from warpvdb._sampling.surface_cells import SurfaceCells
 from warpvdb._surface.extract import METHODS, extract_surface
+
+# The triangles behind the fields that `sdf` made for sharp surfaces: they place creases better than values can.
+_guides: WeakKeyDictionary[Field, wp.Mesh] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,13 +142,13 @@ class Pipeline:
             values = solid.distances(dual._leaves, math.inf, size)
             field = Field(dual, values, float(np.abs(values.numpy()).max(initial=2 * size)), "distance")
         if self._method == "sharp" and isinstance(solid, MeshSolid):
-            field._guide = distance_tree(solid.triangles)
+            _guides[field] = distance_tree(solid.triangles)
         return field
 
     def surface(self, sdf: Field) -> Mesh:
         """The zero level of the distances."""
-        if getattr(sdf, "_guide", None) is not None:
-            return extract_surface(sdf.grid, sdf.values, 0.0, self._method, sdf._guide)
+        if self._method == "sharp" and _require(sdf, Field, "sdf") in _guides:
+            return extract_surface(sdf.grid, sdf.values, 0.0, "sharp", _guides[sdf])
         return _require(sdf, Field, "sdf").surface(method=self._method)
 
     def _solid(self, mesh: Mesh, lattice: Lattice) -> Solid:

@@ -19,8 +19,8 @@ import warp as wp
 
 from warpvdb._errors import LimitError
 from warpvdb._limits import MAX_ROWS
+from warpvdb._runtime import shortcuts
 from warpvdb._runtime.devices import cpu_threads
-from warpvdb._runtime.replay import replay
 
 FORWARD_ONLY = {"enable_backward": False, "default_grid_stride": False}
 
@@ -32,6 +32,7 @@ around_loading: Callable[[], AbstractContextManager[Any]] = nullcontext  # a fol
 _log = logging.getLogger("warpvdb")
 _loaded: set[tuple[Any, str]] = set()
 _loading = threading.Lock()
+_per_thread = threading.local()  # recorded GPU launches
 
 
 def launch(kernel: wp.Kernel, count: int, device: wp.Device, *args: Any, grain: int = 8192) -> None:
@@ -43,11 +44,22 @@ def launch(kernel: wp.Kernel, count: int, device: wp.Device, *args: Any, grain: 
         return
     if count > MAX_ROWS:
         raise LimitError(f"this step has {count:,} items and the limit is {MAX_ROWS:,}; use a coarser grid")
+    commands: dict[Any, shortcuts.Command] = _per_thread.__dict__
+    command = commands.get((kernel, device.alias))
+    if command is not None and command.launch(count, (0, *args)):
+        return
     if (kernel.module, device.alias) not in _loaded:
         with around_loading():
             _load(kernel.module, device)
+    if device.is_cuda and shortcuts.usable() and not kernel.is_generic:
+        recorded = wp.launch(kernel, count, (0, *args), device=device, record_cmd=True)
+        recorded.launch()
+        if type(recorded) is wp.Launch:
+            recorded.fwd_args = None  # the record must keep no array alive
+            commands[kernel, device.alias] = shortcuts.Command(recorded)
+        return
     if device.is_cuda or count < 2 * grain or (threads := cpu_threads()) == 1:
-        replay(kernel, count, device, (0, *args))
+        wp.launch(kernel, count, (0, *args), device=device, record_tape=False)
         return
 
     size = max(grain, -(-count // (threads * _CHUNKS_PER_THREAD)))

@@ -52,19 +52,19 @@ def _free_host_memory() -> float:
 
 def empty(shape: int | tuple[int, ...], dtype: Any, device: wp.Device) -> wp.array:
     """An uninitialised array from Warp's allocator, or a LimitError."""
-    shape = shape if isinstance(shape, tuple) else (shape,)
-    if max(shape) > MAX_ROWS:
-        raise LimitError(f"an array cannot have {max(shape):,} rows; the limit is {MAX_ROWS:,}. Use a coarser grid")
-    nbytes = math.prod(shape) * _item_size(dtype)
-    require_memory(nbytes, device)
     try:
-        return shortcuts.new_array(shape, dtype, device)
+        array = shortcuts.small_array(shape, dtype, device, _WORTH_ASKING)
+        if array is not None:
+            return array
+        shape = shape if isinstance(shape, tuple) else (shape,)
+        if max(shape) > MAX_ROWS:
+            raise LimitError(f"an array cannot have {max(shape):,} rows; the limit is {MAX_ROWS:,}. Use a coarser grid")
+        require_memory(math.prod(shape) * _item_size(dtype), device)
+        return wp.array(shape=shape, dtype=dtype, device=device)
     except RuntimeError as error:
         if "allocate" not in str(error):
             raise
-        raise MemoryLimitError(
-            f"{device} is out of memory for {nbytes / 2**20:,.0f} MiB more; use a lower resolution or a smaller input"
-        ) from None
+        raise MemoryLimitError(f"{device} is out of memory; use a lower resolution or a smaller input") from None
 
 
 def zeros(shape: int | tuple[int, ...], dtype: Any, device: wp.Device) -> wp.array:

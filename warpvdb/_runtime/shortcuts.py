@@ -6,9 +6,9 @@ release that they were tested against; any other gets Warp's own calls and the s
 """
 
 import ctypes
-import math
 import struct
 from collections.abc import Sequence
+from copy import copy as shallow_copy
 from functools import cache
 from typing import Any
 
@@ -21,52 +21,52 @@ if ENABLED:
     from warp._src import context as _context
     from warp._src.types import array_t as _Descriptor
 
-_DESCRIPTOR = struct.Struct("<QQ4i4iHH4x")
-_PADDING = (0, 0, 0)
+_describe_1d = struct.Struct("<Q8xi12xi12xH6x").pack  # pointer, shape, strides, rank
+_describe_2d = struct.Struct("<Q8x2i8x2i8xH6x").pack
 _NUMBERS = {ctypes.c_int32: int, ctypes.c_int64: int, ctypes.c_uint64: int, ctypes.c_float: float}
 _NUMBERS |= {ctypes.c_double: float, ctypes.c_bool: bool}
 
 
-def _usable() -> bool:
+def usable() -> bool:
     """Graph capture needs the bookkeeping that is skipped here."""
     return ENABLED and not _context.runtime.captures and _context.runtime._apic_capture is None
 
 
 @cache
-def _template(dtype: Any, device: str) -> tuple[dict[str, Any], int]:
+def _template(dtype: Any, device: str) -> tuple[dict[str, Any], int, Any]:
+    """An empty array's attributes, its item size, and the device's own allocator."""
     blank = wp.array(shape=(0,), dtype=dtype, device=device)
-    return vars(blank), blank.strides[0]
+    own = blank.device.current_allocator if blank.device.is_cuda else blank.device.default_allocator
+    # Warp's allocators select the device's context by themselves, so freeing need not do it again.
+    unguarded = shallow_copy(own)
+    unguarded.deallocate_requires_context_guard = False
+    attributes = dict(vars(blank).items(), deleter=own.deallocate, _allocator=unguarded, _memory_kind=own.memory_kind)
+    return attributes, blank.strides[0], own
 
 
-def _self_guarding(device: wp.Device) -> tuple[Any, ...]:
-    """Warp's own allocators, which select the device's context by themselves."""
-    return device.default_allocator, getattr(device, "mempool_allocator", None)
-
-
-def new_array(shape: tuple[int, ...], dtype: Any, device: wp.Device) -> wp.array:
-    """`wp.empty`, from the device's current allocator."""
-    size = math.prod(shape)
-    if not _usable() or len(shape) > 2 or min(shape) <= 0 or type(size) is not int:
-        return wp.array(shape=shape, dtype=dtype, device=device)
-    template, item = _template(dtype, device.alias)
-    allocator = device.get_allocator()
-    strides = (item,) if len(shape) == 1 else (item * shape[1], item)
-    if allocator is not template["_allocator"] or strides[0] >= 2**31 or allocator not in _self_guarding(device):
-        return wp.array(shape=shape, dtype=dtype, device=device)
-    pointer, padding = allocator.allocate(size * item), _PADDING[: 4 - len(shape)]
+def small_array(shape: int | tuple[int, ...], dtype: Any, device: wp.Device, most_bytes: int) -> wp.array | None:
+    """`wp.empty` for one or two dimensions, up to a size, unless the user has set an allocator; else None."""
+    if not ENABLED or _context.runtime.captures or _context.runtime._apic_capture:
+        return None
+    template, item, allocator = _template(dtype, device.alias)
+    if type(shape) is int:
+        size, shape = shape, (shape,)
+    elif type(shape) is tuple and len(shape) == 2 and shape[0] > 0:
+        size = shape[0] * shape[1]
+    else:
+        return None
+    if type(size) is not int or not 0 < size * item < most_bytes or device.get_allocator() is not allocator:
+        return None
+    state = template.copy()
+    state["ptr"] = pointer = allocator.allocate(size * item)
+    state["size"], state["capacity"], state["shape"] = size, size * item, shape
+    if len(shape) == 1:
+        state["ctype"] = _Descriptor.from_buffer_copy(_describe_1d(pointer, size, item, 1))
+    else:
+        state["ndim"], state["strides"] = 2, (item * shape[1], item)
+        state["ctype"] = _Descriptor.from_buffer_copy(_describe_2d(pointer, *shape, item * shape[1], item, 2))
     array = object.__new__(wp.array)
-    array.__dict__ = {
-        **template,
-        "ndim": len(shape),
-        "size": size,
-        "capacity": size * item,
-        "shape": shape,
-        "strides": strides,
-        "ptr": pointer,
-        "ctype": _Descriptor.from_buffer_copy(
-            _DESCRIPTOR.pack(pointer, 0, *shape, *padding, *strides, *padding, len(shape), 0)
-        ),
-    }
+    array.__dict__ = state
     return array
 
 
@@ -74,11 +74,13 @@ def upload(values: np.ndarray, dtype: Any, device: wp.Device) -> wp.array | None
     """A copy on a GPU of a few values that have the type already; else None."""
     inner = getattr(dtype, "_shape_", ())
     shape = values.shape[: values.ndim - len(inner)]
-    if not (device.is_cuda and _usable() and 0 < values.nbytes <= 2**16 and shape):
+    if not (device.is_cuda and usable() and shape):
         return None
     if values.shape[len(shape) :] != inner or values.dtype != _numpy_type(dtype):
         return None
-    array = new_array(shape, dtype, device)
+    array = small_array(shape[0] if len(shape) == 1 else shape, dtype, device, 2**16)
+    if array is None:
+        return None
     staged = values.tobytes()  # pageable, so the driver has taken its copy when the call returns
     _check(
         _context.runtime.core.wp_memcpy_h2d(device.context, array.ptr, staged, len(staged), device.stream.cuda_stream)
@@ -95,7 +97,7 @@ def _numpy_type(dtype: Any) -> Any:
 def copy(target: wp.array, source: wp.array, start: int, count: int) -> None:
     """Entries of a 1-D array to the start of another of its type, on the same device or in pinned memory."""
     device = source.device
-    if not (device.is_cuda and source.is_contiguous and _usable()):
+    if not (device.is_cuda and source.is_contiguous and usable()):
         wp.copy(target, source, src_offset=start, count=count, stream=device.stream if device.is_cuda else None)
         return
     core, item = _context.runtime.core, source.strides[0]
@@ -105,7 +107,7 @@ def copy(target: wp.array, source: wp.array, start: int, count: int) -> None:
 
 def scan(counts: wp.array, length: int) -> bool:
     """An exclusive prefix sum in place, if it can be done from here."""
-    if not (counts.device.is_cuda and counts.is_contiguous and counts.dtype in (wp.int32, wp.int64) and _usable()):
+    if not (counts.device.is_cuda and counts.is_contiguous and counts.dtype in (wp.int32, wp.int64) and usable()):
         return False
     core, item = _context.runtime.core, counts.strides[0]
     native = core.wp_array_scan_int_device if item == 4 else core.wp_array_scan_int64_device
@@ -123,43 +125,46 @@ class Command:
     """A recorded launch of a 1-D kernel, whose arguments are passed by the addresses of their own descriptors."""
 
     def __init__(self, recorded: wp.Launch) -> None:
-        self._recorded = recorded
+        self._recorded, self._bounds, self._no_array = recorded, recorded.params[0], _Descriptor()
         self.addresses = (ctypes.c_void_p * len(recorded.params))(*map(ctypes.addressof, recorded.params))
-        self._kinds = [argument.type for argument in recorded.kernel.adj.args]
-        self._numbers = [_NUMBERS.get(type(param)) for param in recorded.params[1:]]
-        self._no_array = _Descriptor()
+        self._slots = [
+            (place, argument.type, _NUMBERS.get(type(param)), param)
+            for place, (argument, param) in enumerate(
+                zip(recorded.kernel.adj.args, recorded.params[1:], strict=True), 1
+            )
+        ]
+        if recorded.device.is_cuda:
+            hooks = recorded.hooks
+            self._target = recorded.device.context, hooks.forward
+            self._shape = 0, recorded.block_dim, int(recorded.grid_stride), 1, hooks.forward_smem_bytes, self.addresses
 
     def point_at(self, count: int, args: Sequence[Any]) -> list[Any]:
         """Set the addresses. Returns converted arguments, which must live until the launch."""
-        recorded, addresses, converted = self._recorded, self.addresses, []
-        params = recorded.params
-        params[0].shape[0] = params[0].size = count
-        place = 0
-        for value, kind, number in zip(args, self._kinds, self._numbers, strict=True):
-            place += 1
+        addresses, address_of, converted = self.addresses, ctypes.addressof, []
+        self._bounds.shape[0] = self._bounds.size = count
+        for value, (place, kind, number, packed) in zip(args, self._slots, strict=True):
             given = type(value)
             if given is wp.array and value.dtype is kind.dtype and value.ndim == kind.ndim:
                 packed = value.ctype or value.__ctype__()
             elif given is number:
-                packed = params[place]
                 packed.value = value
-            elif value is None and type(params[place]) is _Descriptor:
+            elif value is None and type(packed) is _Descriptor:
                 packed = self._no_array
             elif getattr(value, "_cls", None) is kind:
-                packed = value.__ctype__()
+                packed = value._ctype
             else:  # Warp converts it, or says what is wrong
-                packed = _context.pack_arg(recorded.kernel, kind, f"#{place}", value, recorded.device)
+                packed = _context.pack_arg(self._recorded.kernel, kind, f"#{place}", value, self._recorded.device)
                 converted.append(packed)
-            addresses[place] = ctypes.addressof(packed)
+            addresses[place] = address_of(packed)
         return converted
 
     def launch(self, count: int, args: Sequence[Any]) -> bool:
-        if not _usable():
+        """False if Warp must do it."""
+        runtime = _context.runtime
+        if not ENABLED or runtime.captures or runtime._apic_capture:
             return False
-        recorded, converted = self._recorded, self.point_at(count, args)
-        device, hooks = recorded.device, recorded.hooks
-        shape = count, 0, recorded.block_dim, int(recorded.grid_stride), recorded.cluster_dim, hooks.forward_smem_bytes
-        launch = _context.runtime.core.wp_cuda_launch_kernel
-        _check(not launch(device.context, hooks.forward, *shape, self.addresses, device.stream.cuda_stream, None))
+        converted, stream = self.point_at(count, args), self._recorded.device._stream.cuda_stream
+        if runtime.core.wp_cuda_launch_kernel(*self._target, count, *self._shape, stream, None):
+            raise RuntimeError(f"{self._recorded.kernel.key}: {runtime.get_error_string()}")
         del converted
         return True

@@ -149,6 +149,6 @@ def count_inside(
         cap_of, corrections = full(count, -1, wp.int32, device), reinterpreted(caps.corrections, wp.int64)
         launch(_number_caps, caps.keys.size, device, caps.keys, keys, cap_of, marks)
     inside = empty(8 * count, wp.uint64, device)
-    arguments = columns, steps, cap_of, corrections, either_way, reinterpreted(inside, wp.uint8), marks
-    launch(_climb_columns, 64 * count, device, *arguments)
+    climb = columns, steps, cap_of, corrections, either_way, reinterpreted(inside, wp.uint8), marks
+    launch(_climb_columns, 64 * count, device, *climb)
     return inside, marks

@@ -72,12 +72,6 @@ def off_facet(triangle: Facet, point: wp.vec3) -> wp.vec3:
     return _shorter(nearest, _off_segment(from_c, triangle.ca, triangle.inverse_squares[2]))
 
 
-@wp.func_native("#ifdef __CUDA_ARCH__\nreturn start;\n#else\nreturn squares.data[at];\n#endif\n")
-def _upper_bound(squares: wp.array[wp.int32], at: int, start: int) -> int:
-    """A bound on an entry. A CPU looks, to save an atomic; a GPU does not, since its atomics need no waiting."""
-    ...
-
-
 @wp.kernel
 def _lower_distances(
     first: int,
@@ -124,9 +118,7 @@ def _lower_distances(
         point = wp.vec3(float(x), float(place >> 3), float(place & 7))
         height = wp.dot(triangle.normal, point - a)
         least = wp.max(height * height, wp.length_sq(wp.max(wp.max(low - point, point - high), wp.vec3())))
-        best = wp.cast(_upper_bound(squares, at, wp.cast(reach * reach, wp.int32)), wp.float32)
-        if nearest.shape[0] > 0:
-            best = wp.cast(squares[at], wp.float32)
+        best = wp.cast(squares[at], wp.float32)
         if least <= best:
             square = wp.max(least, wp.length_sq(off_facet(triangle, point)))
             if square < best:

@@ -1,6 +1,7 @@
 """Patches: the pieces of a mesh that hang together by two-face edges, each turned to face one way."""
 
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 import warp as wp
@@ -21,7 +22,7 @@ FIXED_ONE = wp.constant(2.0**44)
 _MOST_RUNS = 1 << 15  # of faces that one thread adds up; more would queue at the shared sums
 _AREA, _TURNED_AREA, _VOLUME, _FACES, _TURNED_FACES, _OPEN_EDGES, _CROWDED_EDGES = (wp.constant(i) for i in range(7))
 _COLUMNS = wp.constant(7)
-_Sums = wp.types.vector(7, wp.int64)
+_Sums: TypeAlias = wp.types.vector(7, wp.int64)  # type: ignore[valid-type]
 
 
 @wp.struct

@@ -1,5 +1,7 @@
 """Finding the leaves that an implicit surface passes through, top down: each kept box splits into 4³."""
 
+import itertools
+import math
 from typing import Any
 
 import numpy as np
@@ -19,7 +21,7 @@ class Search:
     leaves_across: int  # of a child
     kept: wp.array[wp.vec3i]
     kept_keys: wp.array[wp.int64]  # in place of `kept`, once children are single leaves
-    count: wp.array[int]
+    counts: wp.array[int]  # of kept boxes, at the bit length of `leaves_across`
 
 
 @wp.func
@@ -40,7 +42,7 @@ def box_radius(search: Search) -> float:
 
 @wp.func
 def keep_box(search: Search, i: int) -> None:
-    at = add_int32(search.count, 0, 1)
+    at = add_int32(search.counts, wp.bit_count(search.leaves_across - 1) + 1, 1)
     if search.leaves_across == 1:
         search.kept_keys[at] = leaf_key(_child(search, i))
     else:
@@ -49,20 +51,21 @@ def keep_box(search: Search, i: int) -> None:
 
 def search_leaves(box: np.ndarray, device: wp.Device, test: wp.Kernel, *args: Any) -> wp.array:
     """Keys of the leaves that `test(first, search, *args)` keeps, in no fixed order; `box` is (2, 3), in voxels."""
-    low, high = np.floor(box / 8).astype(int)
+    low, high = ([math.floor(each / 8) for each in corner] for corner in box.tolist())
     across = 4
-    while (high - low).max() >= _WIDEST_START * across:
+    while max(b - a for a, b in zip(low, high, strict=True)) >= _WIDEST_START * across:
         across *= 4
-    roots = np.mgrid[tuple(slice(a, b + 1, across) for a, b in zip(low, high, strict=True))].reshape(3, -1).T
-    boxes, count = upload(roots.astype(np.int32), wp.vec3i, device), len(roots)
+    roots = list(itertools.product(*(range(a, b + 1, across) for a, b in zip(low, high, strict=True))))
+    boxes, count = upload(np.array(roots, np.int32), wp.vec3i, device), len(roots)
+    search = Search()
+    search.counts = zeros(32, wp.int32, device)
     while across > 1:
         across //= 4
-        search = Search()
-        search.parents, search.leaves_across, search.count = boxes, across, zeros(1, wp.int32, device)
+        search.parents, search.leaves_across = boxes, across
         if across == 1:
             search.kept_keys = boxes = empty(64 * count, wp.int64, device)
         else:
             search.kept = boxes = empty(64 * count, wp.vec3i, device)
         launch(test, 64 * count, device, search, *args, grain=128)
-        count = read(search.count)[0]
+        count = read(search.counts, across.bit_length(), 1)[0]
     return head(boxes, count)

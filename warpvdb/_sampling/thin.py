@@ -7,7 +7,7 @@ touches a cell with an inner corner that is not anchored, or strays more than tw
 import warp as wp
 
 from warpvdb._grid.keys import find_key, leaf_at
-from warpvdb._grid.masks import box_word
+from warpvdb._grid.masks import Mask, span
 from warpvdb._grid.nearby import FULL_LEAF, locate, over_corners, word_aside
 from warpvdb._runtime.atomics import or_uint64
 from warpvdb._runtime.bits import NO_BITS, ONE_BIT, bit, has_bit, lowest_bit
@@ -95,11 +95,19 @@ class _Box:
 
 
 @wp.func
+def _box(low: wp.vec3, high: wp.vec3) -> _Box:
+    box = _Box()
+    box.low = low
+    box.high = high
+    return box
+
+
+@wp.func
 def _cut(box: _Box, normal: wp.vec3, through: wp.vec3) -> _Box:
     """The box around the part of `box` that lies behind a plane; inverted if there is none."""
     nearest = wp.min(wp.cw_mul(normal, box.low - through), wp.cw_mul(normal, box.high - through))
     room = _SLACK - nearest[0] - nearest[1] - nearest[2]
-    cut = _Box(box.low, box.high)
+    cut = _box(box.low, box.high)
     if room < 0.0 or wp.min(box.high - box.low) < 0.0:
         cut.high = box.low - wp.vec3(1.0)
         return cut
@@ -113,7 +121,7 @@ def _cut(box: _Box, normal: wp.vec3, through: wp.vec3) -> _Box:
 @wp.func
 def _around_part(triangle: Facet, bounds: _Box, low: wp.vec3, size: float) -> _Box:
     """A box around the part of a triangle that lies in a cube; inverted if none does."""
-    box = _Box(wp.max(low, bounds.low), wp.min(low + wp.vec3(size), bounds.high))
+    box = _box(wp.max(low, bounds.low), wp.min(low + wp.vec3(size), bounds.high))
     box = _cut(_cut(box, triangle.normal, triangle.a), -triangle.normal, triangle.a)
     box = _cut(box, wp.normalize(wp.cross(triangle.ab, triangle.normal)), triangle.a)
     box = _cut(box, wp.normalize(wp.cross(triangle.bc, triangle.normal)), triangle.a + triangle.ab)
@@ -147,6 +155,21 @@ def _is_kept(box: _Box, normal: wp.vec3, anchored: wp.array[wp.uint64], neighbor
     return False
 
 
+@wp.func
+def _on_plane(triangle: Facet, x: int, begin: wp.vec3i, last: wp.vec3i) -> wp.uint64:
+    """Word `x` of the cells from `begin` to `last` that the triangle's plane touches."""
+    normal = triangle.normal
+    half_width = 0.5 * (wp.abs(normal[0]) + wp.abs(normal[1]) + wp.abs(normal[2])) + _SLACK
+    rise = wp.div_approx(1.0, wp.where(wp.abs(normal[2]) < 1.0e-5, 1.0e-5, normal[2]))
+    word = wp.uint64(0)
+    for y in range(begin[1], last[1] + 1):
+        middle = -wp.dot(normal, wp.vec3(float(x) + 0.5, float(y) + 0.5, 0.5) - triangle.a) * rise
+        low = wp.max(wp.ceil(middle - half_width * wp.abs(rise)), float(begin[2]))
+        high = wp.min(wp.floor(middle + half_width * wp.abs(rise)), float(last[2]))
+        word |= wp.uint64(span(int(low), int(high))) << wp.uint64(8 * y)
+    return word
+
+
 @wp.kernel
 def _find_endangered(
     first: int,
@@ -170,32 +193,26 @@ def _find_endangered(
         return
     corner = wp.vec3(leaf_at(pair_keys[pair]) * 8)
     a, b, c = points[faces[f][0]] - corner, points[faces[f][1]] - corner, points[faces[f][2]] - corner
-    bounds = _Box(wp.min(a, wp.min(b, c)), wp.max(a, wp.max(b, c)))
+    bounds = _box(wp.min(a, wp.min(b, c)), wp.max(a, wp.max(b, c)))
     if wp.min(bounds.high) < 0.0 or wp.max(bounds.low) >= 8.0:
         return
     begin, last = wp.vec3i(wp.max(bounds.low, wp.vec3())), wp.vec3i(wp.min(bounds.high, wp.vec3(7.0)))
     leaf = find_key(keys, 0, keys.shape[0], pair_keys[pair])
     triangle = facet(a, b, c)
-    spread = wp.abs(triangle.normal)
-    half_width = 0.5 * (spread[0] + spread[1] + spread[2]) + _SLACK
-    window = box_word(begin, last, begin[0])
-    level = wp.dot(triangle.normal, wp.vec3(0.5) - a)
-    x = begin[0] - 1
-    left = wp.uint64(0)
+    # List the doubtful cells on the triangle's plane first: GPU threads then test their cells in step.
+    cells = Mask()
+    for word in range(begin[0], last[0] + 1):
+        cells[word] = (~held[8 * leaf + word] | hopeless[8 * leaf + word]) & _on_plane(triangle, word, begin, last)
+    x = int(begin[0])
+    left = cells[x]
     while True:
-        # Find the next doubtful cell on the triangle's plane first: GPU threads then test their cells in step.
-        place = int(-1)
-        while place < 0 and (left != NO_BITS or x < last[0]):
-            if left == NO_BITS:
-                x += 1
-                left = (~held[8 * leaf + x] | hopeless[8 * leaf + x]) & window
-            else:
-                place = lowest_bit(left)
-                left &= left - ONE_BIT
-                if wp.abs(level + wp.dot(triangle.normal, wp.vec3(wp.vec3i(x, place >> 3, place & 7)))) > half_width:
-                    place = -1
-        if place < 0:
+        while left == NO_BITS and x < last[0]:
+            x += 1
+            left = cells[x]
+        if left == NO_BITS:
             break
+        place = lowest_bit(left)
+        left &= left - ONE_BIT
         cell = wp.vec3(wp.vec3i(x, place >> 3, place & 7))
         # Part 0 is the whole cell. If that is not clearly kept, its eighths give tighter boxes.
         part = int(0)

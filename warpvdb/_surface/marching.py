@@ -6,6 +6,7 @@ so a prefix sum and a bit count number every vertex: cells share them with no so
 
 from dataclasses import dataclass
 from functools import cache
+from typing import TypeAlias
 
 import numpy as np
 import warp as wp
@@ -31,7 +32,7 @@ _LEAST_MARGIN = wp.constant(2.0**-11)
 _FOUR_ROUNDINGS = wp.constant(4 * 2.0**-23)
 _LOW_HALF = wp.constant(wp.int64(0xFFFFFFFF))
 
-_Corners = wp.types.vector(8, wp.uint64)
+_Corners: TypeAlias = wp.types.vector(8, wp.uint64)  # type: ignore[valid-type]
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,14 @@ class Tangent:
 
 
 @wp.func
+def _tangent(share: float, normal: wp.vec3) -> Tangent:
+    made = Tangent()
+    made.share = share
+    made.normal = normal
+    return made
+
+
+@wp.func
 def edge_start(edge: wp.vec4i) -> wp.vec3i:
     return wp.vec3i(edge[0], edge[1], edge[2])
 
@@ -61,12 +69,12 @@ def _cast_along_edges(
     backward = ends[0] < 0.0  # rays run from the outer end, so that they meet no buried face
     inward = wp.where(backward, -step, step)
     hit = wp.mesh_query_ray(guide, wp.where(backward, start + step, start) - inward * 0.01, inward, 1.02)
-    tangent = Tangent(_share(ends), wp.vec3())
+    tangent = _tangent(_share(ends), wp.vec3())
     if hit.result:
         slope = wp.dot(hit.normal, inward)
         # A skin stands off its sheet, and must stay there.
         if hit.t * wp.abs(slope) < wp.max(ends) + 0.5:
-            tangent = Tangent(wp.where(backward, 1.01 - hit.t, hit.t - 0.01), hit.normal * -wp.sign(slope))
+            tangent = _tangent(wp.where(backward, 1.01 - hit.t, hit.t - 0.01), hit.normal * -wp.sign(slope))
     tangents[v] = tangent
 
 
@@ -131,9 +139,12 @@ def _fit_planes(
             twist += wp.vec4(way[0] * way[1], way[1] * way[2], way[2] * way[0], way[0] * way[1] * way[2]) * value
             corner += 1
         steepness = wp.length(slope)
-        plane = _Plane(wp.vec3(), 0.0, 1.0e9)
+        plane = _Plane()
+        plane.error = 1.0e9
         if corner == 8 and steepness > 0.0:
-            plane = _Plane(slope / steepness, mean / steepness, wp.dot(wp.abs(twist), wp.vec4(1.0)) / steepness)
+            plane.normal = slope / steepness
+            plane.height = mean / steepness
+            plane.error = wp.dot(wp.abs(twist), wp.vec4(1.0)) / steepness
         planes[row] = plane
         row += 1
         left &= left - ONE_BIT
@@ -155,7 +166,7 @@ def _choose_planes(
     start, step = edge_start(edges[v]), wp.vec3(edge_step(edges[v]))
     leaf = find_leaf(leaves, 0, leaf_of(start))
     guess = _share(_ends(leaves, values, iso, edges[v]))
-    tangent = Tangent(guess, wp.vec3())
+    tangent = _tangent(guess, wp.vec3())
     best = float(1.0e9)
     reach = int(1)
     while reach <= 3 and best > 0.02:
@@ -171,7 +182,7 @@ def _choose_planes(
                 doubt += 4.0 * plane.error * (1.0 + wp.length_sq(center)) + 0.002 * wp.length_sq(center)
                 if plane.error < _FLAT and share > -0.05 and share < 1.05 and doubt < best:
                     best = doubt
-                    tangent = Tangent(wp.where(wp.abs(share - guess) < 0.01, guess, share), plane.normal)
+                    tangent = _tangent(wp.where(wp.abs(share - guess) < 0.01, guess, share), plane.normal)
         reach += 2
     tangents[v] = tangent
 
