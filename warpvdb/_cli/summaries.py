@@ -15,7 +15,10 @@ def of_file(facts: dict[str, Any]) -> list[str]:
     seconds = sum(facts["timings"].values())
     made = f"{size('') or 'a picture'}{spacing}, from {size('input_')}, in {seconds:.2f} s on {facts['device']}"
     repairs = facts["repairs"] or ["nothing to repair"] if "repairs" in facts else []
-    return [f"{facts['output']}: {made}", *facts.get("notes", ()), *repairs]
+    lines = [f"{facts['output']}: {made}", *facts.get("notes", ()), *repairs]
+    if "array_origin" in facts:
+        lines.append("entry (0, 0, 0) lies at ({:.9g}, {:.9g}, {:.9g})".format(*facts["array_origin"]))
+    return lines
 
 
 def of_folder(facts: dict[str, Any]) -> list[str]:

@@ -91,6 +91,9 @@ class Task:
             given = timed("read", self.read, source)
             made, facts = timed("compute", self._compute, given)
             timed("write", _write, made, target)
+            if target.suffix.lower() == ".npy":  # the file itself has no place for this
+                grid = made if isinstance(made, Grid) else made.grid
+                facts["array_origin"] = (grid.origin + grid.voxel_size * grid.bounds[0]).tolist()
         return Outcome(given, made, {**_sizes(given, "input_"), **_sizes(made), **facts, "timings": timings})
 
     def read(self, source: Path) -> Any:

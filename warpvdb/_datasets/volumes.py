@@ -44,7 +44,13 @@ def _distances_near(field: Field, iso: float) -> tuple[Field, float]:
 
 def _enclosed_values(field: Field, iso: float) -> tuple[Field, float]:
     """The background is outside, whether it is above the level or, as in fog, below it."""
-    field = field.onto(field.grid.dilate(1))
+    grid = field.grid
+    if field.background == 0 and grid.num_voxels == np.prod(np.ptp(grid.bounds, axis=-2) + 1.0):
+        # A dense array names no background: its border tells which values are outside.
+        border = field.onto(grid - grid.erode(1, 6)).values.numpy()
+        if np.median(border) > iso and field.values.numpy().min() < iso:
+            field = Field(grid, field.values, float(np.median(border)))
+    field = field.onto(grid.dilate(1))
     if field.background > iso:
         return field, iso
     return Field(field.grid, -field.values.numpy()), -iso

@@ -49,9 +49,8 @@ def _draw_slice(field: Field, size: int, axis: str, at: float | None, box: np.nd
 
     columns, column_of = np.unique(coordinates(right, offsets), return_inverse=True)
     rows, row_of = np.unique(coordinates(up, -offsets), return_inverse=True)
-    ijk = np.full((len(rows), len(columns), 3), coordinates("xyz".index(axis), 0.0))
-    ijk[..., right], ijk[..., up] = columns, rows[:, None]
-    ijk = ijk.reshape(-1, 3)
+    ijk = np.full((len(rows) * len(columns), 3), coordinates("xyz".index(axis), 0.0))
+    ijk[:, right], ijk[:, up] = np.tile(columns, len(rows)), np.repeat(rows, len(columns))
     plane = Grid.from_ijk(ijk, grid.voxel_size, grid.origin, device=grid.device)
     values = field.onto(plane).values.numpy()[plane.index_of(ijk).numpy()]
     colors = _colors(values, grid.contains(ijk).numpy(), field.kind).reshape(len(rows), len(columns), 4)

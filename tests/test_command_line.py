@@ -1,0 +1,193 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import dirt
+import numpy as np
+import pytest
+from command_line import ENVIRONMENT, finish, save, start
+from PIL import Image
+from surfaces import assert_sound
+
+import warpvdb as wv
+from warpvdb._cli import main
+from warpvdb._datasets.commands import COMMANDS, EXTENSIONS
+from warpvdb._formats.mesh_files import MESH_FORMATS
+
+
+@pytest.fixture
+def call(capsys, tmp_path, monkeypatch):
+    """The command inside this process, in a folder with a ball and a ball with a hole."""
+    monkeypatch.chdir(tmp_path)
+    vertices, faces = dirt.ball()
+    save(tmp_path / "ball.obj", (vertices, faces))
+    save(tmp_path / "holed.ply", (vertices, faces[1:]))
+
+    def run(line):
+        try:
+            status = main(line.split())
+        except SystemExit as stop:
+            status = stop.code
+        out, err = capsys.readouterr()
+        return status, out, [each for each in err.splitlines() if "compiling kernels" not in each]
+
+    return run
+
+
+def test_remesh_says_what_it_found(call):
+    status, out, err = call("remesh holed.ply out.STL -r 32")
+    assert (status, err) == (0, []) and "3 open edges" in out and "1 open rim closed over" in out
+    assert assert_sound(wv.load_mesh("out.STL")).sum() == pytest.approx(dirt.volume(dirt.ball()), rel=0.02)
+    assert "nothing to repair" in call("remesh ball.obj out.ply -r 16")[1]
+    assert call("remesh ball.obj out.ply -r 16 --quiet") == (0, "", [])
+
+
+@pytest.mark.parametrize(
+    ("flags", "options"),
+    [
+        ("--voxel-size 0.1 --offset -1e-1", {"voxel_size": 0.1, "offset": -0.1}),
+        ("-r 20 --sharp --fill-cavities", {"resolution": 20, "method": "sharp", "fill_cavities": True}),
+        ("-r 20 --sign flood --close-gaps 2", {"resolution": 20, "sign": "flood", "close_gaps": 2}),
+        ("-r 20 --sign shell --thickness 0.3", {"resolution": 20, "sign": "shell", "thickness": 0.3}),
+        ("-r 20 --max-faces 500", {"resolution": 20, "max_faces": 500}),
+    ],
+)
+def test_flags_are_the_pipeline_s_options(call, flags, options):
+    status, out, _ = call(f"remesh holed.ply out.ply {flags} --json")
+    expected = wv.remesh("holed.ply", **options)
+    assert status == 0 and json.loads(out)["faces"] == expected.num_faces
+    assert np.array_equal(wv.load_mesh("out.ply").numpy()[0], expected.numpy()[0])
+
+
+@pytest.mark.parametrize(
+    ("command", "extension"),
+    [("sdf", each) for each in EXTENSIONS["field"]] + [("voxelize --solid", each) for each in EXTENSIONS["grid"]],
+)
+def test_every_volume_format_leads_back_to_a_surface(call, command, extension):
+    assert call(f"{command} ball.obj volume{extension} -r 32")[0] == 0
+    assert call(f"surface volume{extension} back.ply")[::2] == (0, [])
+    (volume,) = assert_sound(wv.load_mesh("back.ply"))
+    scale = 16 if extension == ".npy" else 1  # a bare array has no voxel size
+    assert volume / scale**3 == pytest.approx(4.15 if command == "sdf" else 4.75, rel=0.02)
+    facts = json.loads(call(f"info volume{extension} --json")[1])
+    assert facts["type"] == ("field" if command == "sdf" else "grid") and facts["voxels"] > 1000
+    assert call(f"preview volume{extension} picture.png --size 32")[0] == 0
+    assert np.asarray(Image.open("picture.png"))[16, 16].min() < 250
+
+
+@pytest.mark.parametrize("iso", [0.05, -0.05, 0.5, -0.5])
+def test_levels_in_and_beyond_the_band(call, iso):
+    call("sdf ball.obj field.npz -r 32")
+    assert call(f"surface field.npz level.ply --iso {iso}")[0] == 0
+    assert assert_sound(wv.load_mesh("level.ply")) == pytest.approx([4.15 * (1 + iso) ** 3], rel=0.05)
+
+
+def test_surfaces_of_random_voxels_and_of_fog(call):
+    grid = wv.Grid.from_dense(np.random.default_rng(0).random((9, 9, 9)) < 0.5)
+    grid.save("noise.npz")
+    wv.Field(grid, np.ones(grid.num_voxels)).save("fog.npz")
+    for line in ("noise.npz out.ply", "fog.npz out.ply --iso 0.5", "fog.npz out.ply"):
+        assert call(f"surface {line}")[0] == 0
+        assert_sound(wv.load_mesh("out.ply"))
+
+
+def test_samples(call):
+    assert call("sample ball.obj samples.npz -n 300 -r 32")[0] == 0
+    with np.load("samples.npz") as samples:
+        assert samples["points"].shape == (300, 3)
+        assert samples["distances"] == pytest.approx(np.linalg.norm(samples["points"], axis=1) - 1, abs=0.02)
+
+
+def test_info_names_the_faults(call):
+    assert "3 open edges" in call("info holed.ply")[1] and "closed and manifold" in call("info ball.obj")[1]
+    save(Path("inward.off"), dirt.inward(dirt.box()))
+    Path("empty.stl").touch()
+    status, out, err = call("info . --json")
+    facts = {each["input"]: each for each in json.loads(out)}
+    assert status == 1 and len(err) == 1 and "empty" in facts["empty.stl"]["cause"]
+    assert facts["ball.obj"]["problems"] == [] and "inside out" in facts["inward.off"]["problems"][0]
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "cause"),
+    [
+        ("remesh missing.obj out.ply", 1, "no such file"),
+        ("remesh missing out", 1, "no file or folder"),
+        ("remesh cut.ply out.ply", 1, "cut short"),
+        ("remesh nan.obj out.ply", 1, "nan.obj"),
+        ("remesh ball.obj out.ply -r 16 --offset -3", 1, "shrinks the solid to nothing"),
+        ("sdf ball.obj out.npz -r 16 --offset -3", 1, "empty"),
+        ("remesh ball.obj out.ply --voxel-size 1e-9", 1, "limit"),
+        ("surface ball.obj out.ply", 1, ".nvdb"),
+        ("info missing.vdb", 1, "missing.vdb"),
+        ("remesh cut.ply out.xyz", 2, "out.xyz"),
+        ("sdf ball.obj out.binvox", 2, "out.binvox"),
+        ("remesh ball.obj nowhere/out.ply", 2, "nowhere"),
+        ("remesh ball.obj ball.obj", 2, "is the input"),
+        ("remesh ball.obj out.ply -r 0", 2, "resolution"),
+        ("remesh ball.obj out.ply -r 1000000", 2, "limit"),
+        ("remesh ball.obj out.ply -r many", 2, "many"),
+        ("remesh ball.obj out.ply -r 8 --voxel-size 1", 2, "not both"),
+        ("remesh ball.obj out.ply --offset nan", 2, "offset"),
+        ("remesh ball.obj out.ply --device cuda:99", 2, "cuda:99"),
+        ("remesh ball.obj out.ply --report", 2, "for folders"),
+        ("sdf ball.obj out.npz --band 0", 2, "band"),
+        ("sample ball.obj out.npz -n -1", 2, "count"),
+        ("preview ball.obj out.png --size 0", 2, "size"),
+        ("remesh . .", 2, "among the inputs"),
+        ("remesh . ball.obj", 2, "is a file"),
+        ("remesh . out --format png", 2, "png"),
+        ("remesh . out --timeout 0", 2, "timeout"),
+        ("remesh ball.obj", 2, "OUT"),
+        ("", 2, "COMMAND"),
+    ],
+)
+def test_failures_are_one_line_and_leave_nothing(call, line, status, cause):
+    Path("cut.ply").write_bytes(Path("holed.ply").read_bytes()[:-100])
+    Path("nan.obj").write_text("v 0 0 0\nv 1 0 0\nv nan 1 0\nf 1 2 3\n")
+    before = sorted(os.listdir())
+    got, out, err = call(line)
+    assert (got, out, len(err)) == (status, "", 1) and cause in err[0] and "unexpected" not in err[0]
+    assert sorted(os.listdir()) == before
+
+
+def test_a_timeout_for_one_file(call):
+    assert "timed out" in call("remesh ball.obj out.ply --timeout 0.001")[2][0]
+    assert sorted(os.listdir()) == ["ball.obj", "holed.ply"]
+    assert json.loads(call("remesh ball.obj out.ply -r 8 --timeout 300 --json")[1])["faces"] > 0
+
+
+def test_help_has_examples_and_needs_no_warp(call):
+    for command in [*COMMANDS, "info"]:
+        assert f"\n  warpvdb {command} " in call(f"{command} --help")[1]
+    assert call("--version")[1] == f"warpvdb {wv.__version__}\n" and set(EXTENSIONS["mesh"]) == set(MESH_FORMATS)
+    check = "import sys, warpvdb._cli as c; c.build_parser().format_help(); sys.exit('numpy' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", check], env=ENVIRONMENT).returncode == 0
+
+
+def test_a_real_process_prints_only_its_json(tmp_path):
+    source = save(tmp_path / "größe \x1b[2J.obj")
+    wv.remesh(source, 16)  # fills the kernel cache
+    process = start("remesh", source, tmp_path / "out.ply", "-r", 16, "--json")
+    out, err = process.communicate()
+    assert (process.returncode, err) == (0, "") and json.loads(out)["input"] == str(source)
+    assert "\x1b" not in finish(start("info", source))[1]
+
+
+def test_only_the_first_run_announces_compiling(tmp_path):
+    cold = {**ENVIRONMENT, "WARP_CACHE_PATH": str(tmp_path / "cache")}
+    wv.Grid.from_box(2).save(tmp_path / "box.npz")
+    notices = [start("info", tmp_path / "box.npz", env=cold).communicate()[1] for _ in range(2)]
+    assert notices[0].count("compiling kernels") == 1 and notices[1] == ""
+
+
+def test_a_terminal_gets_a_progress_bar(tmp_path):
+    pty, termios = pytest.importorskip("pty"), pytest.importorskip("termios")
+    save(tmp_path / "in" / "a.obj")
+    screen, terminal = pty.openpty()
+    termios.tcsetwinsize(terminal, (24, 80))
+    assert start("remesh", tmp_path / "in", tmp_path / "out", "-r", 8, stderr=terminal).wait() == 0
+    assert "file/s" in os.read(screen, 65536).decode()
+    os.close(screen), os.close(terminal)
