@@ -1,8 +1,9 @@
 """The main job: mesh → voxels → dual grid → distances → closed surface."""
 
 import math
+import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -13,7 +14,7 @@ from warpvdb._errors import InputError
 from warpvdb._field.field import Field
 from warpvdb._grid.grid import Grid
 from warpvdb._mesh.mesh import Mesh, as_mesh, is_mesh_list
-from warpvdb._runtime.intake import one_of
+from warpvdb._runtime.intake import flag, one_of, whole_number
 from warpvdb._runtime.shown import Shown
 from warpvdb._runtime.stopwatch import Stopwatch
 from warpvdb._sampling.far import distance_tree
@@ -76,6 +77,8 @@ class Pipeline:
         device: by default that of the mesh, else Warp's current device.
         close_gaps: with `sign="flood"`, seals slits up to this many voxels wide.
         thickness: with `sign="shell"`, in world units; two voxels by default.
+        max_faces: simplifies the surface until it has no more faces than this. It stays closed and manifold.
+        keep_colors: gives the surface the input's colours, textures and vertex attributes, as `surface.attributes`.
     """
 
     def __init__(
@@ -91,11 +94,15 @@ class Pipeline:
         device: Any = None,
         close_gaps: float | None = None,
         thickness: float | None = None,
+        max_faces: int | None = None,
+        keep_colors: bool = False,
     ) -> None:
         if progress is not None and not callable(progress):
             raise InputError(f"progress must be a function that takes a stage's name, not {progress!r}")
         self._spacing = Spacing.checked(resolution, voxel_size)
         self._recipe = Recipe.checked(sign, offset, fill_cavities, close_gaps, thickness)
+        self._max_faces = None if max_faces is None else whole_number(max_faces, "max_faces", 4)
+        self._keep_colors = flag(keep_colors, "keep_colors")
         self._method, self._progress, self._device = one_of(method, "method", METHODS), progress, device
 
     def __call__(self, mesh: Any) -> Any:
@@ -104,18 +111,21 @@ class Pipeline:
         job = _Job.of(as_mesh(mesh, self._device))
         clock = Stopwatch(job.device)
 
-        def timed(stage: str, *inputs: Any) -> Any:
+        def timed(stage: str, step: Callable[..., Any], *inputs: Any) -> Any:
             if self._progress:
                 self._progress(stage)
-            output = getattr(self, stage)(*inputs)
+            output = step(*inputs)
             clock.lap(stage)
             return output
 
-        voxels = timed("voxels", job)
-        dual = timed("dual", voxels)
-        sdf = timed("sdf", job, dual)
+        voxels = timed("voxels", self.voxels, job)
+        dual = timed("dual", self.dual, voxels)
+        sdf = timed("sdf", self.sdf, job, dual)
         findings = job.finish()
-        return Result(voxels, dual, sdf, timed("surface", sdf), clock.seconds(), findings)
+        surface = timed("surface", self.surface, sdf)
+        if self._keep_colors:
+            surface, findings = timed("colors", _painted, surface, job, findings)
+        return Result(voxels, dual, sdf, surface, clock.seconds(), findings)
 
     def voxels(self, mesh: Any) -> Grid:
         """The cells that the closed surface passes through, caps over holes included."""
@@ -146,10 +156,16 @@ class Pipeline:
         return field
 
     def surface(self, sdf: Field) -> Mesh:
-        """The zero level of the distances."""
+        """The zero level of the distances, within the face budget if there is one."""
         if self._method == "sharp" and _require(sdf, Field, "sdf") in _guides:
-            return extract_surface(sdf.grid, sdf.values, 0.0, "sharp", _guides[sdf])
-        return _require(sdf, Field, "sdf").surface(method=self._method)
+            surface = extract_surface(sdf.grid, sdf.values, 0.0, "sharp", _guides[sdf])
+        else:
+            surface = _require(sdf, Field, "sdf").surface(method=self._method)
+        if self._max_faces is None:
+            return surface
+        from warpvdb._mesh.simplify import simplify
+
+        return simplify(surface, self._max_faces)
 
     def _solid(self, mesh: Mesh, lattice: Lattice) -> Solid:
         if not isinstance(mesh, _Job):
@@ -175,6 +191,19 @@ class _Job(Mesh):
         """Free the solid before the surface is allocated."""
         solid, self.solid = self.solid, None
         return Findings() if solid is None else solid.findings
+
+
+def _painted(surface: Mesh, source: Mesh, findings: Findings) -> tuple[Mesh, Findings]:
+    from warpvdb._queries.painting import carried_attributes
+
+    attributes = carried_attributes(source, surface)
+    if attributes:
+        # The shape's reader notes the colours that it passed over, but they have been read now.
+        notes = [note for note in findings.notes if not re.search("(colours|coordinates|properties) were left", note)]
+        notes.append(f"Carried over: {', '.join(attributes)}.")
+    else:
+        notes = [*findings.notes, "The input has no colours or vertex attributes to keep."]
+    return Mesh._wrap(surface.vertices, surface.faces, attributes), replace(findings, notes=tuple(notes))
 
 
 def _require(value: Any, kind: type, name: str) -> Any:

@@ -11,6 +11,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from warpvdb._errors import Error, InputError, LimitError
+from warpvdb._formats.colors import plain_names, to_linear
 from warpvdb._formats.gltf_buffers import Document
 from warpvdb._formats.mesh_data import MeshData, left_out
 from warpvdb._formats.polygons import strip_triangles
@@ -193,4 +194,24 @@ def _describe(mesh: MeshData) -> tuple[Json, list[np.ndarray]]:
         ],
         "buffers": [{"byteLength": vertices.nbytes + corners.nbytes}],
     }
-    return tree, [vertices.reshape(-1), corners]
+    arrays = [vertices.reshape(-1), corners]
+    for name, values in _vertex_attributes(mesh).items():
+        arrays.append(np.ascontiguousarray(values, "<f4").reshape(-1))
+        kind = f"VEC{values.shape[1]}" if values.shape[1] > 1 else "SCALAR"
+        number, start = len(tree["accessors"]), tree["buffers"][0]["byteLength"]
+        tree["meshes"][0]["primitives"][0]["attributes"][name] = number
+        tree["accessors"].append({"bufferView": number, "componentType": 5126, "count": len(values), "type": kind})
+        tree["bufferViews"].append({"buffer": 0, "byteOffset": start, "byteLength": arrays[-1].nbytes, "target": 34962})
+        tree["buffers"][0]["byteLength"] += arrays[-1].nbytes
+    return tree, arrays
+
+
+def _vertex_attributes(mesh: MeshData) -> dict[str, np.ndarray]:
+    """glTF's colours are linear, a name of one's own starts with an underscore, and a value has at most 4 parts."""
+    parts = {
+        name + f"_{start // 4}" * (values.shape[1] > 4): values[:, start : start + 4]
+        for name, values in mesh.attributes.items()
+        for start in range(0, values.shape[1], 4)
+    }
+    colors = {"COLOR_0": to_linear(parts["color"])} if "color" in parts else {}
+    return colors | {f"_{name}": values for name, values in plain_names(parts).items()}

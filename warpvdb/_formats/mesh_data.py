@@ -16,6 +16,8 @@ class MeshData:
     """(F, 3) integers."""
     notes: list[str] = field(default_factory=list)
     """What was left out or assumed, one sentence each."""
+    attributes: dict[str, np.ndarray] = field(default_factory=dict)
+    """For writers: (V, C) float32 by name. "color" is sRGB and alpha in [0, 1]."""
 
 
 def counted(count: int, noun: str) -> str:

@@ -1,5 +1,6 @@
 """Mesh files by their extension."""
 
+import logging
 from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -9,6 +10,8 @@ from warpvdb._formats import gltf, obj, off, ply, stl
 from warpvdb._formats.atomic import whole_file
 from warpvdb._formats.mesh_data import MeshData, counted, require_face_count
 from warpvdb._formats.paths import quoted, read_bytes
+
+_log = logging.getLogger("warpvdb")
 
 
 class MeshFormat(NamedTuple):
@@ -54,3 +57,6 @@ def write_mesh(path: Path, mesh: MeshData) -> None:
     write = mesh_format(path).write
     with whole_file(path) as file:
         write(file, mesh)
+    held = {".obj": {"color"}, ".stl": set(), ".off": set()}.get(path.suffix.lower(), set(mesh.attributes))
+    if dropped := ", ".join(repr(name) for name in mesh.attributes if name not in held):
+        _log.warning("warpvdb: %s was saved without %s; .ply and .glb hold them", quoted(path), dropped)

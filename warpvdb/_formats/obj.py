@@ -90,5 +90,6 @@ def _is_beside(path: Path, name: bytes) -> bool:
 
 
 def write(file: BinaryIO, mesh: MeshData) -> None:
-    write_rows(file, "v ", mesh.vertices)
+    colors = [mesh.attributes["color"][:, :3]] if "color" in mesh.attributes else []
+    write_rows(file, "v ", np.hstack([mesh.vertices, *colors]))
     write_rows(file, "f ", mesh.faces + 1)

@@ -9,6 +9,7 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 
 from warpvdb._errors import InputError
+from warpvdb._formats.colors import plain_names
 from warpvdb._formats.mesh_data import MeshData, cut_short, left_out
 from warpvdb._formats.polygons import strip_triangles, triangulate
 from warpvdb._formats.text import plain_text, read_numbers, run_items, shown, without_mark
@@ -210,13 +211,31 @@ def _notes_on_the_rest(elements: list[_Element]) -> list[str]:
     return notes
 
 
+def _attribute_columns(mesh: MeshData) -> dict[str, np.ndarray]:
+    columns, channels = {}, ("red", "green", "blue", "alpha")
+    if "color" in mesh.attributes:
+        columns = dict(zip(channels, np.rint(255 * mesh.attributes["color"].T).astype(np.uint8), strict=True))
+    singles = {
+        name + f"_{k}" * (values.shape[1] > 1): values[:, k].astype("<f4")
+        for name, values in mesh.attributes.items()
+        if name != "color"
+        for k in range(values.shape[1])
+    }
+    return columns | plain_names(singles, ("x", "y", "z", *channels))
+
+
 def write(file: BinaryIO, mesh: MeshData) -> None:
     real, code = ("float", "<f4") if mesh.vertices.dtype == np.float32 else ("double", "<f8")
     lines = ["ply", "format binary_little_endian 1.0", f"element vertex {len(mesh.vertices)}"]
     lines += [f"property {real} {axis}" for axis in "xyz"]
+    columns = _attribute_columns(mesh)
+    lines += [f"property {'uchar' if column.dtype == np.uint8 else 'float'} {name}" for name, column in columns.items()]
     lines += [f"element face {len(mesh.faces)}", "property list uchar int vertex_indices", "end_header", ""]
     file.write("\n".join(lines).encode())
-    file.write(np.ascontiguousarray(mesh.vertices, code).reshape(-1).data)
+    rows = np.ascontiguousarray(mesh.vertices, code).view(np.uint8)
+    if columns:
+        rows = np.hstack([rows, *(np.ascontiguousarray(column)[:, None].view(np.uint8) for column in columns.values())])
+    file.write(rows.reshape(-1).data)
 
     # Each face moves as one 12-byte item, through a buffer that stays in the cache.
     faces = np.ascontiguousarray(mesh.faces, "<i4").reshape(-1).view("V12")

@@ -2,6 +2,9 @@
 
 import os
 import sys
+from collections.abc import Mapping
+from functools import partial
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,6 +14,7 @@ from warpvdb._errors import InputError, LimitError
 from warpvdb._formats.paths import as_path, quoted
 from warpvdb._limits import MAX_FACES
 from warpvdb._mesh import inspection, measures, parts
+from warpvdb._mesh.attributes import checked_attributes
 from warpvdb._mesh.survey import survey
 from warpvdb._runtime.devices import choose_device
 from warpvdb._runtime.intake import as_array, as_positions, whole_number
@@ -29,6 +33,7 @@ class Mesh(Shown):
         vertices: (V, 3) finite coordinates in world units.
         faces: (F, 3) rows of `vertices`, counter-clockwise seen from outside.
         device: by default that of the arrays, else Warp's current device.
+        attributes: names with (V,) or (V, C) values. "color" has three or four channels, as floats in [0, 1] or uint8.
 
     Arrays that are on the device already, in the right type, are shared and not copied: do not change them afterwards.
     """
@@ -37,8 +42,12 @@ class Mesh(Shown):
     _faces: wp.array
     _bounds: np.ndarray | None = None
     _notes: tuple[str, ...] = ()
+    _attributes: Mapping[str, wp.array] = MappingProxyType({})
+    _appearance: Any = None  # the file or trimesh object whose colours `keep_colors` reads
 
-    def __init__(self, vertices: Any, faces: Any, device: Any = None) -> None:
+    def __init__(
+        self, vertices: Any, faces: Any, device: Any = None, *, attributes: Mapping[str, Any] | None = None
+    ) -> None:
         device = choose_device(device, vertices, faces)
         self._vertices = as_positions(vertices, "vertices", device)
         self._faces = as_array(faces, "faces", wp.int32, device, (None, 3))
@@ -49,12 +58,16 @@ class Mesh(Shown):
             self._vertices = _rounded(self._vertices)
             self._bounds = self._bounds.astype(np.float32).astype(np.float64)
             self._bounds.flags.writeable = False
+        if attributes is not None:
+            self._attributes = checked_attributes(attributes, self.num_vertices, device)
 
     @classmethod
-    def _wrap(cls, vertices: wp.array, faces: wp.array) -> "Mesh":
+    def _wrap(cls, vertices: wp.array, faces: wp.array, attributes: Mapping[str, wp.array] | None = None) -> "Mesh":
         """A mesh of arrays that we made ourselves: no checks and no work on the device."""
         mesh = cls.__new__(cls)
         mesh._vertices, mesh._faces = vertices, faces
+        if attributes:
+            mesh._attributes = attributes
         return mesh
 
     @property
@@ -91,13 +104,22 @@ class Mesh(Shown):
         """What the reader of a file or scene left out or assumed, one sentence each."""
         return self._notes
 
+    @property
+    def attributes(self) -> dict[str, wp.array]:
+        """(V, C) float32 values by name; "color" is sRGB and alpha in [0, 1]. `keep_colors=True` fills them."""
+        return dict(self._attributes)
+
+    def _host_attributes(self) -> dict[str, np.ndarray]:
+        return {name: values.numpy() for name, values in self._attributes.items()}
+
     def to(self, device: Any) -> "Mesh":
         """This mesh on `device`; the same object if it is there already."""
         device = choose_device(device, self)
         if device == self.device:
             return self
-        moved = Mesh._wrap(self._vertices.to(device), self._faces.to(device))
-        moved._bounds, moved._notes = self._bounds, self._notes
+        attributes = {name: values.to(device) for name, values in self._attributes.items()}
+        moved = Mesh._wrap(self._vertices.to(device), self._faces.to(device), attributes)
+        moved._bounds, moved._notes, moved._appearance = self._bounds, self._notes, self._appearance
         return moved
 
     def numpy(self) -> tuple[np.ndarray, np.ndarray]:
@@ -110,13 +132,15 @@ class Mesh(Shown):
         from warpvdb._formats.mesh_data import MeshData
         from warpvdb._formats.mesh_files import write_mesh
 
-        write_mesh(as_path(path), MeshData(self._vertices.numpy(), self._faces.numpy()))
+        write_mesh(as_path(path), MeshData(self._vertices.numpy(), self._faces.numpy(), [], self._host_attributes()))
 
     def to_trimesh(self) -> "trimesh.Trimesh":
         """A copy with the same vertices and faces in the same order."""
         import trimesh
 
-        return trimesh.Trimesh(*self.numpy(), process=False)
+        attributes = {name: values.copy() for name, values in self._host_attributes().items()}
+        colors = attributes.pop("color", None)
+        return trimesh.Trimesh(*self.numpy(), vertex_colors=colors, vertex_attributes=attributes, process=False)
 
     def to_warp(self, **options: Any) -> wp.Mesh:
         """A `wp.Mesh` of copies of the arrays, which Warp holds in float32. `options` go to its constructor."""
@@ -136,7 +160,7 @@ class Mesh(Shown):
     def normalized(self) -> tuple["Mesh", np.ndarray]:
         """A copy centred in [-½, ½]³ with longest side 1, and the (4, 4) matrix that takes it back."""
         vertices, back = measures.in_unit_cube(self._vertices, self.bounds)
-        return Mesh._wrap(vertices, self._faces), back
+        return Mesh._wrap(vertices, self._faces, self._attributes), back
 
     def sample_surface(self, count: int, seed: int = 0) -> measures.SurfaceSamples:
         """`points` (N, 3), `normals` (N, 3) and `face` (N,) of `count` points that are uniform by area."""
@@ -170,7 +194,8 @@ class Mesh(Shown):
         return f"Mesh({self.num_vertices:,} vertices, {self.num_faces:,} faces, on {self.device})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Mesh, (self._vertices.numpy(), self._faces.numpy()), {"_notes": self._notes}
+        build = partial(Mesh, attributes=self._host_attributes())
+        return build, (self._vertices.numpy(), self._faces.numpy()), {"_notes": self._notes}
 
 
 def _rounded(vertices: wp.array) -> wp.array:
@@ -187,14 +212,14 @@ def load_mesh(path: Any, device: Any = None) -> Mesh:
     path, device = as_path(path), choose_device(device)
     data = read_mesh(path)
     try:
-        return _from_data(data, device)
+        return _from_data(data, path.absolute(), device)
     except InputError as error:
         raise InputError(f"cannot read {quoted(path)}: {error}") from None
 
 
-def _from_data(data: "MeshData", device: Any) -> Mesh:
+def _from_data(data: "MeshData", source: Any, device: Any) -> Mesh:
     mesh = Mesh(data.vertices, data.faces, device)
-    mesh._notes = tuple(data.notes)
+    mesh._notes, mesh._appearance = tuple(data.notes), source
     return mesh
 
 
@@ -209,7 +234,7 @@ def as_mesh(value: Any, device: Any = None) -> Mesh:
     if _is_from_trimesh(value):
         from warpvdb._formats.scene import flatten_scene
 
-        return _from_data(flatten_scene(value), device)
+        return _from_data(flatten_scene(value), value, device)
     if _is_pair(value):
         return Mesh(value[0], value[1], device)
     length = f" of length {len(value)}" if isinstance(value, list | tuple) else ""

@@ -11,7 +11,6 @@ import warp as wp
 from warp._src import context
 
 from warpvdb._errors import InputError
-from warpvdb._runtime.intake import view
 
 Backward = Callable[..., None]  # (the result's gradient, *an array or None for each input): adds to those arrays
 
@@ -43,7 +42,8 @@ def tracked(value: Any, array: wp.array) -> wp.array:
 
         return array if array is value else follow(twin, array)
     if isinstance(value, wp.array) and value.requires_grad and not array.requires_grad and array.size:
-        source, array = view(value, "").to(array.device).contiguous(), wp.empty_like(array)
+        scalars = value.view(getattr(value.dtype, "_wp_scalar_type_", value.dtype))
+        source, array = scalars.to(array.device).contiguous(), wp.empty_like(array)
         array.requires_grad = True
         wp.utils.array_cast(source.flatten(), array.flatten())  # Warp records the cast
     return array

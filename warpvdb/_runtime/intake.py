@@ -143,3 +143,9 @@ def one_of(value: Any, name: str, choices: tuple[Any, ...]) -> Any:
     if not isinstance(value, str | numbers.Integral) or value not in choices:
         raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
     return value
+
+
+def flag(value: Any, name: str) -> bool:
+    if not isinstance(value, numbers.Integral | np.bool_) or value not in (0, 1):
+        raise InputError(f"{name} must be True or False, not {value!r}")
+    return bool(value)

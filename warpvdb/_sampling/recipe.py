@@ -7,7 +7,7 @@ import warp as wp
 
 from warpvdb._errors import InputError, LimitError
 from warpvdb._mesh.mesh import Mesh
-from warpvdb._runtime.intake import finite_number, one_of
+from warpvdb._runtime.intake import finite_number, flag, one_of
 from warpvdb._runtime.memory import full, read_array, require_memory
 from warpvdb._sampling.counting import count_walls, inside_of
 from warpvdb._sampling.findings import Findings
@@ -40,8 +40,6 @@ class Recipe:
     @classmethod
     def checked(cls, sign: Any, offset: Any, fill_cavities: Any, close_gaps: Any, thickness: Any) -> "Recipe":
         one_of(sign, "sign", SIGNS)
-        if fill_cavities not in (True, False):
-            raise InputError(f"fill_cavities must be True or False, not {fill_cavities!r}")
         close_gaps = 0.0 if close_gaps is None else finite_number(close_gaps, "close_gaps")
         if close_gaps < 0:
             raise InputError(f"close_gaps must not be negative, not {close_gaps:g}")
@@ -53,7 +51,7 @@ class Recipe:
             thickness = finite_number(thickness, "thickness", positive=True)
             if sign != "shell":
                 raise InputError(f"thickness={thickness:g} goes with sign='shell', not sign={sign!r}")
-        return cls(sign, finite_number(offset, "offset"), bool(fill_cavities), close_gaps, thickness)
+        return cls(sign, finite_number(offset, "offset"), flag(fill_cavities, "fill_cavities"), close_gaps, thickness)
 
     def solid(self, mesh: Mesh, lattice: Lattice) -> Solid:
         longest_side(mesh)

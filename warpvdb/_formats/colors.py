@@ -1,0 +1,37 @@
+"""Colours as (..., 4) floats in [0, 1], and attribute names as files can hold them."""
+
+import re
+from typing import Any
+
+import numpy as np
+
+
+def to_linear(colors: np.ndarray) -> np.ndarray:
+    rgb = colors[..., :3]
+    return np.concatenate([np.where(rgb < 0.04045, rgb / 12.92, ((rgb + 0.055) / 1.055) ** 2.4), colors[..., 3:]], -1)
+
+
+def to_srgb(colors: np.ndarray) -> np.ndarray:
+    rgb = colors[..., :3]
+    return np.concatenate(
+        [np.where(rgb < 0.0031308, rgb * 12.92, 1.055 * rgb ** (1 / 2.4) - 0.055), colors[..., 3:]], -1
+    )
+
+
+def with_alpha(colors: Any) -> np.ndarray:
+    """(..., 4) floats from three or four channels of floats or integers."""
+    colors = np.asarray(colors)
+    colors = np.clip(colors / (1 if colors.dtype.kind in "bf" else 65535 if colors.dtype == np.uint16 else 255), 0, 1)
+    return np.concatenate([colors, np.ones_like(colors[..., :1])], -1)[..., :4]
+
+
+def plain_names(attributes: dict[str, np.ndarray], taken: tuple[str, ...] = ()) -> dict[str, np.ndarray]:
+    """Each attribute but the colour as one word of ASCII, so that a name cannot break a header or hide another."""
+    named: dict[str, np.ndarray] = {}
+    for name, values in attributes.items():
+        if name != "color":
+            word = re.sub(r"\W", "_", name, flags=re.ASCII)
+            while word.lower() in (*taken, *map(str.lower, named)):
+                word += "_"
+            named[word] = values
+    return named
