@@ -1,6 +1,7 @@
 """The pipeline beside the stock Warp baseline, and on harder inputs."""
 
 import argparse
+import statistics
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -25,7 +26,7 @@ def run(mesh: wv.Mesh, resolution: int) -> Callable[[], wv.Result]:
 
 
 def measure(mesh: wv.Mesh, resolution: int) -> dict[str, Any]:
-    time = harness.milliseconds(run(mesh, resolution))
+    time = harness.milliseconds(run(mesh, resolution), 0.6, 100)
     peak, result = harness.peak_bytes(run(mesh, resolution))
     memory = {"peak MB": peak / 1e6, "peak / result": peak / result.nbytes} if peak else {}
     return {"resolution": resolution, "faces out": result.surface.num_faces, "ms": time, **memory}
@@ -100,6 +101,49 @@ def cell_lists(chosen: argparse.Namespace) -> Iterator[dict[str, Any]]:
         yield {"cells": len(ijk), "ms": ours, "stock ms": stock, "times faster": stock / ours}
 
 
+def lists(chosen: argparse.Namespace) -> Iterator[dict[str, Any]]:
+    mesh, count = wv.load_mesh(chosen.meshes / "spot.ply"), 4 if chosen.quick else 256
+    one, many = (harness.milliseconds(partial(wv.remesh, [mesh] * length, 64)) for length in (1, count))
+    yield {"meshes": count, "one ms": one, "all ms": many, "ratio": many / one}
+
+
+def stages(chosen: argparse.Namespace) -> Iterator[dict[str, Any]]:
+    source, target = wp.empty(2**28, dtype=wp.int32), wp.empty(2**28, dtype=wp.int32)
+    bandwidth = 2 * source.capacity / harness.milliseconds(partial(wp.copy, target, source))
+    mesh, pipeline = wv.load_mesh(chosen.meshes / "armadillo.ply"), wv.Pipeline(64 if chosen.quick else 2048)
+    runs = [pipeline(mesh).timings for _ in range(15)]
+    recorded: list[list[Any]] = []
+
+    def next_stage(_: str) -> None:
+        recorded.append(wp.timing_end())
+        wp.timing_begin()
+
+    wp.timing_begin()
+    result = wv.Pipeline(64 if chosen.quick else 2048, progress=next_stage)(mesh)
+    triangles, field = mesh.vertices.capacity + mesh.faces.capacity, result.dual.nbytes + result.sdf.values.capacity
+    moved = {
+        "voxels": triangles + result.voxels.nbytes + result.dual.nbytes,
+        "dual": 0,
+        "sdf": triangles + field,
+        "surface": result.nbytes - result.voxels.nbytes,
+    }
+    for (stage, count), work in zip(moved.items(), [*recorded[1:], wp.timing_end()], strict=True):
+        ms = 1e3 * statistics.median(run[stage] for run in runs)
+        yield {
+            "stage": stage,
+            "ms": ms,
+            "GPU busy ms": sum(each.elapsed for each in work),
+            "launches": sum("kernel" in each.name for each in work),
+            "round trips": sum("DtoH" in each.name for each in work),
+            "MB in and out": count / 1e6,
+            "% of bandwidth": 100 * count / ms / bandwidth,
+            "slowest kernel": max(work, key=lambda each: each.elapsed).name.split()[-1].rsplit("_", 1)[0]
+            if work
+            else "",
+        }
+    yield {"stage": f"a plain copy, at {bandwidth / 1e9:.1f} TB/s", "% of bandwidth": 100}
+
+
 def main() -> None:
     chosen = harness.options(__doc__)
     stock = "Stock is Warp's winding-number query feeding `sparse_marching_cubes`, at the same voxel size."
@@ -110,6 +154,14 @@ def main() -> None:
     )
     method = "The armadillo's surface cells in random order. Stock is `warp.geometry.sparse_marching_cubes_from_cells`."
     harness.report(chosen, "pipeline-cells", "Marching cubes from a list of cells", method, list(cell_lists(chosen)))
+    if chosen.device.is_cuda:
+        method = "`remesh` of a list of copies of Spot (Keenan Crane) at 64. The meshes go through one after another."
+        harness.report(chosen, "pipeline-lists", "A list of small meshes", method, list(lists(chosen)))
+        method = (
+            "The armadillo at 2048. Bytes are each stage's inputs read once and its outputs written once, the least "
+            "that it must move. The first stage also makes the dual. Native sorts and scans are not in the counts."
+        )
+        harness.report(chosen, "pipeline-stages", "Stages against the memory limit", method, list(stages(chosen)))
 
 
 if __name__ == "__main__":

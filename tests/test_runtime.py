@@ -145,3 +145,12 @@ def test_shortcuts_build_what_warp_builds(device):
     converted, wanted = command.point_at(3, args), record(3, args).params
     found = [ctypes.string_at(at, ctypes.sizeof(param)) for at, param in zip(command.addresses, wanted, strict=True)]
     assert found == [bytes(param) for param in wanted] and len(converted) == 1
+
+
+def test_scratch_arrays_are_apart_zeroed_and_outlive_their_scope(device):
+    with shortcuts.scratch(device, 1000):
+        arrays = [memory.full(length, length, wp.int32, device) for length in range(1, 300, 7)]
+        blank, counts = memory.zeros((9, 2), wp.int64, device), memory.full(200, 1, wp.int32, device)
+        assert ordering.to_offsets(counts) == 199
+    assert [array.numpy().tolist() for array in arrays] == [[length] * length for length in range(1, 300, 7)]
+    assert not blank.numpy().any() and memory.empty(3, wp.int32, device).deleter is not None

@@ -8,7 +8,7 @@ import warp as wp
 from warpvdb._errors import InputError
 from warpvdb._runtime.atomics import min_int64
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import full, read
+from warpvdb._runtime.memory import full, read_array
 
 wp.set_module_options(FORWARD_ONLY)
 
@@ -85,7 +85,7 @@ def survey(vertices: wp.array, faces: wp.array) -> Survey:
     share = 4 + rows // 2**17 if device.is_cuda else 1024
     findings = full(_ROWS * _COLUMNS, _UNSET, wp.int64, device)
     launch(_SURVEY[vertices.dtype], -(-rows // share), device, vertices, faces, share, findings, grain=32)
-    found = np.array(read(findings), np.int64).reshape(_ROWS, _COLUMNS).min(axis=0)
+    found = read_array(findings).reshape(_ROWS, _COLUMNS).min(axis=0)
 
     if (row := int(found[_BAD_VERTEX])) != _UNSET:
         values = tuple(vertices[row : row + 1].numpy()[0].tolist())

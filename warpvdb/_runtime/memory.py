@@ -69,7 +69,8 @@ def empty(shape: int | tuple[int, ...], dtype: Any, device: wp.Device) -> wp.arr
 
 def zeros(shape: int | tuple[int, ...], dtype: Any, device: wp.Device) -> wp.array:
     array = empty(shape, dtype, device)
-    _set_bytes(array, 0)
+    if array._ref is None:  # else it was cut from a zeroed block
+        _set_bytes(array, 0)
     return array
 
 
@@ -105,8 +106,7 @@ def upload(values: np.ndarray, dtype: Any, device: wp.Device) -> wp.array:
 def head(array: wp.array, count: int) -> wp.array:
     """A right-sized copy of the first rows of a 1-D array, so that the rest can be freed."""
     kept = empty(count, array.dtype, array.device)
-    if count:
-        shortcuts.copy(kept, array, 0, count)
+    shortcuts.copy(kept, array, 0, count)
     return kept
 
 

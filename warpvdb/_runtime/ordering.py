@@ -86,6 +86,6 @@ def sorted_unique(keys: wp.array, bits: int) -> wp.array:
     count = read(counter)[0]
     if kept.shape[0] < 2 * count:
         kept, short = empty(2 * count, wp.int64, device), kept
-        wp.copy(kept, short, count=count)
+        shortcuts.copy(kept, short, 0, count)
     wp.utils.radix_sort_pairs(kept, empty(2 * count, wp.int32, device), count, end_bit=bits)
     return head(kept, count)

@@ -7,7 +7,9 @@ release that they were tested against; any other gets Warp's own calls and the s
 
 import ctypes
 import struct
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from copy import copy as shallow_copy
 from functools import cache
 from typing import Any
@@ -30,6 +32,36 @@ _NUMBERS |= {ctypes.c_double: float, ctypes.c_bool: bool}
 def usable() -> bool:
     """Graph capture needs the bookkeeping that is skipped here."""
     return ENABLED and not _context.runtime.captures and _context.runtime._apic_capture is None
+
+
+class _Slabs(threading.local):
+    """Zeroed blocks that short-lived arrays are cut from. A block is freed with the last of its arrays."""
+
+    device: wp.Device | None = None
+    largest = 0
+    block: wp.array | None = None
+    used = 0
+
+    def cut(self, nbytes: int) -> int:
+        if self.block is None or self.used + nbytes > self.block.capacity:
+            self.block, self.used = small_array(4 * self.largest, wp.uint8, self.device, 2**31), 0
+            assert self.block is not None
+            self.block.zero_()
+        start, self.used = self.used, self.used + (nbytes + 255 & ~255)
+        return self.block.ptr + start
+
+
+_slabs = _Slabs()
+
+
+@contextmanager
+def scratch(device: wp.Device, largest: int) -> Iterator[None]:
+    """Within this, arrays of up to `largest` bytes share allocations. For work whose arrays all go soon."""
+    _slabs.device, _slabs.largest = device, largest
+    try:
+        yield
+    finally:
+        _slabs.device, _slabs.block = None, None
 
 
 @cache
@@ -58,7 +90,11 @@ def small_array(shape: int | tuple[int, ...], dtype: Any, device: wp.Device, mos
     if type(size) is not int or not 0 < size * item < most_bytes or device.get_allocator() is not allocator:
         return None
     state = template.copy()
-    state["ptr"] = pointer = allocator.allocate(size * item)
+    if _slabs.device is device and size * item <= _slabs.largest:
+        state["ptr"] = pointer = _slabs.cut(size * item)
+        state["_ref"], state["deleter"] = _slabs.block, None
+    else:
+        state["ptr"] = pointer = allocator.allocate(size * item)
     state["size"], state["capacity"], state["shape"] = size, size * item, shape
     if len(shape) == 1:
         state["ctype"] = _Descriptor.from_buffer_copy(_describe_1d(pointer, size, item, 1))
@@ -94,15 +130,19 @@ def _numpy_type(dtype: Any) -> Any:
     return wp.dtype_to_numpy(scalar) if scalar in (wp.int32, wp.int64, wp.float32, wp.float64) else np.void
 
 
-def copy(target: wp.array, source: wp.array, start: int, count: int) -> None:
-    """Entries of a 1-D array to the start of another of its type, on the same device or in pinned memory."""
+def copy(target: wp.array, source: wp.array, start: int, count: int, to: int = 0) -> None:
+    """Entries of a 1-D array to another of its type, on the same device or in pinned memory."""
     device = source.device
+    if not count:
+        return
     if not (device.is_cuda and source.is_contiguous and usable()):
-        wp.copy(target, source, src_offset=start, count=count, stream=device.stream if device.is_cuda else None)
+        wp.copy(target, source, to, start, count, stream=device.stream if device.is_cuda else None)
         return
     core, item = _context.runtime.core, source.strides[0]
     move = core.wp_memcpy_d2d if target.device.is_cuda else core.wp_memcpy_d2h
-    _check(move(device.context, target.ptr, source.ptr + start * item, count * item, device.stream.cuda_stream))
+    _check(
+        move(device.context, target.ptr + to * item, source.ptr + start * item, count * item, device.stream.cuda_stream)
+    )
 
 
 def scan(counts: wp.array, length: int) -> bool:
@@ -111,8 +151,21 @@ def scan(counts: wp.array, length: int) -> bool:
         return False
     core, item = _context.runtime.core, counts.strides[0]
     native = core.wp_array_scan_int_device if item == 4 else core.wp_array_scan_int64_device
+    room = 4096 + length // 16
+    spare = small_array(room, wp.uint8, counts.device, _slabs.largest) if _slabs.device is counts.device else None
     with counts.device.context_guard:
-        _check(native(counts.ptr, counts.ptr, length, item, item, 1, False, 0, 0))
+        _check(
+            native(
+                counts.ptr,
+                counts.ptr,
+                length,
+                item,
+                item,
+                1,
+                False,
+                *((spare.ptr, room) if spare is not None else (0, 0)),
+            )
+        )
     return True
 
 

@@ -7,6 +7,7 @@ import warp as wp
 
 from warpvdb._errors import LimitError
 from warpvdb._grid.keys import KEY_BITS
+from warpvdb._runtime import shortcuts
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, upload
 from warpvdb._runtime.ordering import sorted_unique
@@ -38,9 +39,8 @@ def _unite_masks(first: int, masks: wp.array[wp.uint64], other: wp.array[wp.uint
 
 def _joined(one: wp.array, other: wp.array) -> wp.array:
     both = empty(one.size + other.size, one.dtype, one.device)
-    for part, start in ((one, 0), (other, one.size)):
-        if part.size:
-            wp.copy(both, part, dest_offset=start, count=part.size)
+    shortcuts.copy(both, one, 0, one.size)
+    shortcuts.copy(both, other, 0, other.size, one.size)
     return both
 
 
@@ -82,7 +82,7 @@ def count_walls(triangles: Triangles, walls: Walls, pairs: Pairs, *, as_written:
                 inside_of(walls, walls.weights * walls.sealed, pairs, occupancy),
             )
         leaks = leaking_leaves(occupancy)
-        if not leaks.size:
+        if leaks is None:
             return Count(occupancy, marks, caps, capped_rims)
         cap_keys = sorted_unique(_joined(cap_keys, leaks), KEY_BITS)
     raise LimitError("the caps over this mesh's holes reach too far from it; try sign='flood' or sign='shell'")

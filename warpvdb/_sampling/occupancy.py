@@ -21,9 +21,9 @@ from warpvdb._runtime.ordering import sort_buffers
 
 wp.set_module_options(FORWARD_ONLY)
 
-# Leaves within MAX_RESOLUTION of the origin need 13 bits an axis; 16 leave room and still sort in few passes.
-_AXIS_BITS = wp.constant(16)
-_BIAS = wp.constant(1 << 15)
+# A solid stays within 32,000 voxels of its lattice's origin, and fewer bits sort in fewer passes.
+_AXIS_BITS = wp.constant(13)
+_BIAS = wp.constant(1 << 12)
 
 
 @wp.struct
@@ -182,11 +182,12 @@ def _find_leaks(
             leaks[at + 1] = leaf_key(leaf_at(keys[leaf]) + step)
 
 
-def leaking_leaves(occupancy: Occupancy) -> wp.array:
+def leaking_leaves(occupancy: Occupancy) -> wp.array | None:
     """Keys on both sides of places where the surface runs out of the listed leaves. With none, it is closed."""
     device = occupancy.device
     leaks, count = empty(4 * occupancy.count, wp.int64, device), zeros(1, wp.int32, device)
     launch(
         _find_leaks, 27 * occupancy.count, device, occupancy.keys, occupancy.inside, occupancy.neighbors, leaks, count
     )
-    return head(leaks, min(read(count)[0], leaks.size))
+    found = read(count)[0]
+    return head(leaks, min(found, leaks.size)) if found else None

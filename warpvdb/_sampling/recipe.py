@@ -9,6 +9,7 @@ from warpvdb._errors import InputError, LimitError
 from warpvdb._mesh.mesh import Mesh
 from warpvdb._runtime.intake import finite_number, flag, one_of
 from warpvdb._runtime.memory import full, read_array, require_memory
+from warpvdb._runtime.shortcuts import scratch
 from warpvdb._sampling.counting import count_walls, inside_of
 from warpvdb._sampling.findings import Findings
 from warpvdb._sampling.flood import flood_inside
@@ -54,7 +55,15 @@ class Recipe:
         return cls(sign, finite_number(offset, "offset"), flag(fill_cavities, "fill_cavities"), close_gaps, thickness)
 
     def solid(self, mesh: Mesh, lattice: Lattice) -> Solid:
-        longest_side(mesh)
+        across = min(longest_side(mesh) / lattice.voxel_size, 1024)
+        # On a GPU, a small job's many allocations would take longer than its kernels.
+        with scratch(mesh.device, int(4 * across**2) + 2**16 if mesh.device.is_cuda else 0):
+            solid = self._solid(mesh, lattice)
+        if self.sign == "auto" and not self.offset and not solid.cells.count:
+            raise InputError("no triangle of the mesh has any area, so it has no surface")
+        return solid
+
+    def _solid(self, mesh: Mesh, lattice: Lattice) -> Solid:
         triangles, offset = in_voxel_units(mesh, lattice), self.offset / lattice.voxel_size
         solid: Solid
         if self.sign == "shell":
@@ -66,7 +75,8 @@ class Recipe:
                 solid = offset_solid(base.boundary, base.occupancy, offset, base.findings)
         if self.fill_cavities and not isinstance(solid, MeshSolid):
             _fill(solid, blank_marks(solid.occupancy.count, mesh.device))
-        solid.findings = replace(solid.findings, notes=mesh.notes)
+        if mesh.notes:
+            solid.findings = replace(solid.findings, notes=mesh.notes)
         return solid
 
     def _unmoved(self, triangles: Triangles) -> MeshSolid:
@@ -87,9 +97,8 @@ class Recipe:
         if walls.hollow.any():
             hollows = inside_of(walls, -walls.weights * walls.hollow, solid.pairs, solid.occupancy)
         _fill(solid, solid.marks, hollows)
-        solid.findings = replace(solid.findings, overlaps=bool(solid.repairs & PILED_UP))
-        if not solid.cells.count:
-            raise InputError("no triangle of the mesh has any area, so it has no surface")
+        if solid.repairs & PILED_UP:
+            solid.findings = replace(solid.findings, overlaps=True)
         return solid
 
 
@@ -123,4 +132,5 @@ def _keep_thin_parts(solid: MeshSolid, walls: Walls) -> None:
 
 def _fill(solid: Solid, marks: wp.array, spared: wp.array | None = None) -> None:
     solid.occupancy, filled = fill_voids(solid.occupancy, marks, spared)
-    solid.findings = replace(solid.findings, voids_filled=solid.findings.voids_filled + filled)
+    if filled:
+        solid.findings = replace(solid.findings, voids_filled=solid.findings.voids_filled + filled)

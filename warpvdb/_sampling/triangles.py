@@ -22,6 +22,7 @@ _WELD_STEPS = wp.constant(512.0)  # vertices that round to the same 1/512 voxel 
 @dataclass(frozen=True, eq=False)
 class Triangles:
     points: wp.array  # (V,) vec3
+    rounded: wp.array  # (V, 3) int32: equal for vertices that are welded
     faces: wp.array  # (F,) vec3i
     has_area: wp.array  # (F,) bool, judged in the input's own precision
     box: np.ndarray  # (2, 3)
@@ -34,17 +35,17 @@ class Triangles:
     def count(self) -> int:
         return self.faces.shape[0]
 
-    @property
+    @cached_property
     def span(self) -> float:
         return float((self.box[1] - self.box[0]).max())
 
     @cached_property
     def corners(self) -> wp.array:
         """(3F,) vertex numbers after welding."""
-        rounded = empty((self.points.shape[0], 3), wp.int32, self.device)
-        launch(_round_points, rounded.shape[0], self.device, self.points, rounded, grain=1 << 16)
         corners = empty(3 * self.count, wp.int32, self.device)
-        launch(_weld_corners, self.count, self.device, self.faces, first_equal_row(rounded), corners, grain=1 << 16)
+        launch(
+            _weld_corners, self.count, self.device, self.faces, first_equal_row(self.rounded), corners, grain=1 << 16
+        )
         return corners
 
 
@@ -73,24 +74,21 @@ def _to_voxel_units(
     origin: wp.vec3d,
     size: wp.float64,
     points: wp.array[wp.vec3],
+    rounded: wp.array2d[int],
     has_area: wp.array[wp.bool],
 ) -> None:
     i = first + wp.tid()
     if i < points.shape[0]:
-        points[i] = wp.vec3((load_row(vertices, i) - origin) / size)
+        point = wp.vec3((load_row(vertices, i) - origin) / size)
+        points[i] = point
+        for k in range(3):
+            rounded[i, k] = int(wp.rint(wp.clamp(point[k] * _WELD_STEPS, -1.0e9, 1.0e9)))
     if i < faces.shape[0]:
         a = load_row(vertices, faces[i][0])
         ab = (load_row(vertices, faces[i][1]) - a) / size
         ac = (load_row(vertices, faces[i][2]) - a) / size
         # Relative, because a fused multiply-add leaves rounding where exact arithmetic leaves zero.
         has_area[i] = wp.length_sq(wp.cross(ab, ac)) > wp.float64(1.0e-28) * wp.length_sq(ab) * wp.length_sq(ac)
-
-
-@wp.kernel
-def _round_points(first: int, points: wp.array[wp.vec3], rounded: wp.array2d[int]) -> None:
-    v = first + wp.tid()
-    for k in range(3):
-        rounded[v, k] = int(wp.rint(wp.clamp(points[v][k] * _WELD_STEPS, -1.0e9, 1.0e9)))
 
 
 @wp.kernel
@@ -105,15 +103,7 @@ def in_voxel_units(mesh: Mesh, lattice: Lattice, bounds: np.ndarray | None = Non
     device, vertices, faces = mesh.device, mesh.vertices, mesh.faces.view(wp.vec3i)
     box = lattice.to_voxels(mesh.bounds if bounds is None else bounds)
     points, has_area = empty(mesh.num_vertices, wp.vec3, device), empty(mesh.num_faces, wp.bool, device)
-    frame = wp.vec3d(*lattice.origin), lattice.voxel_size
-    launch(
-        _to_voxel_units,
-        max(mesh.num_vertices, mesh.num_faces),
-        device,
-        reals(vertices),
-        faces,
-        *frame,
-        points,
-        has_area,
-    )
-    return Triangles(points, faces, has_area, box)
+    rounded = empty((mesh.num_vertices, 3), wp.int32, device)
+    inputs = reals(vertices), faces, wp.vec3d(*lattice.origin.tolist()), lattice.voxel_size
+    launch(_to_voxel_units, max(mesh.num_vertices, mesh.num_faces), device, *inputs, points, rounded, has_area)
+    return Triangles(points, rounded, faces, has_area, box)

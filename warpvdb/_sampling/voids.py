@@ -5,6 +5,7 @@ from dataclasses import replace
 import warp as wp
 
 from warpvdb._grid.pieces import connected_pieces
+from warpvdb._runtime import shortcuts
 from warpvdb._runtime.atomics import add_int32, or_uint64
 from warpvdb._runtime.bits import NO_BITS, has_bit
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
@@ -98,7 +99,7 @@ def fill_voids(occupancy: Occupancy, marks: wp.array, spared: wp.array | None = 
     if spared is not None:
         launch(_spare_voids, 8 * air.count, device, air.masks, air.leaf, spared, air.parents)
     voids = zeros(1, wp.int32, device)
-    wp.copy(masks, occupancy.inside)
+    shortcuts.copy(masks, occupancy.inside, 0, words)
     launch(_fill_pieces, air.count, device, air.masks, air.leaf, air.parents, masks, marks, voids)
     filled = read_last(voids)
     return (replace(occupancy, inside=masks) if filled else occupancy), filled

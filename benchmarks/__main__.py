@@ -1,0 +1,14 @@
+"""Rerun every benchmark for one device, each in a process of its own, and rewrite docs/benchmarks.md."""
+
+import subprocess
+import sys
+
+from benchmarks import harness, page
+
+chosen = harness.options(__doc__)
+scripts = ["pipeline", "queries", "datasets", *(["grids", "fields"] if chosen.device.is_cuda else ["cpu", "promises"])]
+for script in scripts:
+    saving = [] if chosen.quick else ["--save", str(page.RESULTS)]
+    subprocess.run([sys.executable, "-m", f"benchmarks.{script}", *saving, *sys.argv[1:]], check=True, cwd=harness.ROOT)
+if not chosen.quick:
+    page.write_page()

@@ -1,0 +1,88 @@
+"""The CPU: beside OpenVDB and MeshLib, on more cores, and from an empty kernel cache."""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import warpvdb as wv
+from benchmarks import harness, peers
+from warpvdb._runtime.devices import cpu_threads
+
+
+def beside_peers(chosen: argparse.Namespace) -> Iterator[dict[str, Any]]:
+    timed = partial(harness.milliseconds, seconds=2.0)
+    for name in ("armadillo", "bunny"):
+        arrays = wv.load_mesh(chosen.meshes / f"{name}.ply").numpy()
+        for resolution in [32] if chosen.quick else [256, 512]:
+            openvdb = peers.run_openvdb(*arrays, resolution, 3)["seconds"] if peers.OPENVDB_PYTHON else None
+            calls = (wv.mesh_to_sdf, peers.meshlib_field), (wv.remesh, peers.meshlib_surface)
+            for stage, (ours, meshlib) in enumerate(calls):
+                others = {} if openvdb is None else {"OpenVDB ms": 1e3 * float(openvdb[stage])}
+                if peers.HAS_MESHLIB:
+                    mesh = peers.meshlib_mesh(*arrays)
+                    if stage or mesh.topology.isClosed():
+                        others["MeshLib ms"] = timed(partial(meshlib, mesh, peers.voxel_size(arrays[0], resolution)))
+                ms = timed(partial(ours, arrays, resolution))
+                row = {"mesh": name, "call": ours.__name__, "resolution": resolution, "ms": ms, **others}
+                yield row | ({"times the faster peer": min(others.values()) / ms} if others else {})
+
+
+def on_more_cores(chosen: argparse.Namespace) -> Iterator[dict[str, Any]]:
+    mesh, cores = wv.load_mesh(chosen.meshes / "armadillo.ply"), cpu_threads()
+    for resolution in [32] if chosen.quick else [256, 512, 1024]:
+        times = []
+        for threads in (1, cores):
+            os.environ["WARPVDB_THREADS"] = str(threads)
+            times.append(harness.milliseconds(partial(wv.remesh, mesh, resolution), 1.0))
+        yield {
+            "resolution": resolution,
+            "one core ms": times[0],
+            "all cores ms": times[1],
+            "ratio": times[0] / times[1],
+        }
+
+
+def first_run(chosen: argparse.Namespace) -> Iterator[dict[str, Any]]:
+    for path in (chosen.meshes / "armadillo.ply", chosen.meshes / "bunny.ply", harness.ROOT / "assets" / "sample.ply"):
+        with tempfile.TemporaryDirectory() as folder:
+            command = [
+                sys.executable,
+                "-m",
+                "warpvdb",
+                "remesh",
+                path,
+                f"{folder}/out.ply",
+                "--device",
+                "cpu",
+                "--quiet",
+            ]
+            start = time.perf_counter()
+            subprocess.run(command, check=True, env={**os.environ, "WARP_CACHE_PATH": folder})
+            yield {"mesh": path.stem, "seconds": time.perf_counter() - start}
+
+
+def main() -> None:
+    chosen = harness.options(__doc__)
+    if chosen.device.is_cuda:
+        sys.exit("this benchmark is of the CPU: pass --device cpu")
+    method = "`remesh` of the armadillo, with `WARPVDB_THREADS=1` and with a thread for each core."
+    harness.report(chosen, f"cores-{cpu_threads()}", "More cores", method, list(on_more_cores(chosen)))
+    if peers.OPENVDB_PYTHON or peers.HAS_MESHLIB:
+        method = (
+            "Median of warm calls from NumPy arrays, on the same cores, with a band of three voxels. MeshLib's time "
+            "leaves out building its mesh, and its level set takes only closed meshes."
+        )
+        harness.report(chosen, "peers", "Beside OpenVDB and MeshLib", method, list(beside_peers(chosen)))
+        if not chosen.quick:
+            method = "The whole `warpvdb remesh` process at resolution 256, with an empty kernel cache."
+            harness.report(chosen, "first-run", "First run", method, list(first_run(chosen)))
+
+
+if __name__ == "__main__":
+    main()
