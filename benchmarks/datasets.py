@@ -56,11 +56,11 @@ def copies(folder: Path, kinds: int, count: int) -> None:
 
 
 def throughput(chosen: argparse.Namespace, folder: Path) -> Iterator[Row]:
-    count, resolution = (6, 32) if chosen.quick else (200, 512) if chosen.device.is_cuda else (16, 256)
+    count, resolution = (6, 32) if chosen.quick else (160, 512) if chosen.device.is_cuda else (16, 256)
     copies(folder / "in", 8, count)
     for each in range(2):
         wv.remesh(folder / "in" / f"{each}.ply", resolution)  # fills the kernel cache
-    for workers in (None, 1):
+    for workers in (None, 1, 8) if chosen.device.is_cuda else (None, 1):
         moments: list[float] = []
         with tempfile.TemporaryDirectory(dir=folder) as target:
             run = wv.process_folder(

@@ -78,7 +78,7 @@ def test_a_rerun_redoes_only_what_changed(tmp_path):
     assert run(resolution=9) == (4, 0, 1)
 
 
-def test_a_changed_gltf_buffer_is_a_changed_input(folders):
+def test_a_changed_gltf_buffer_is_a_changed_input(folders, device):
     source, target = folders
     tree = json.loads(save(source / "a.gltf").read_text())
     content = save(source.parent / "a.glb").read_bytes()[-tree["buffers"][0]["byteLength"] :]
@@ -86,7 +86,7 @@ def test_a_changed_gltf_buffer_is_a_changed_input(folders):
     (source / "a.gltf").write_text(json.dumps(tree))
     for _ in range(2):
         (source / "a b.bin").write_bytes(content)
-        assert counts(wv.process_folder(source, target, "voxelize", resolution=8)) == (1, 0, 0)
+        assert counts(wv.process_folder(source, target, "voxelize", resolution=8, device=device)) == (1, 0, 0)
     assert counts(wv.process_folder(source, target, "voxelize", resolution=8)) == (0, 1, 0)
 
 

@@ -39,6 +39,7 @@ def private_ray() -> Iterator[None]:
 
 class RayRunner:
     def __init__(self, address: str, device: Any, workers: int | None) -> None:
+        device = None if device is None else str(device)
         if device not in (None, "cpu", "cuda"):
             raise InputError(f"Ray chooses the GPUs, so device must be 'cpu' or 'cuda', not {device!r}")
         try:

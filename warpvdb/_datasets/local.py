@@ -20,7 +20,7 @@ _MOST_CPU_WORKERS = 16
 
 def local_devices(device: Any) -> list[str]:
     """None or "cuda" is every GPU, and None without one is the CPU. Several are a list, or joined by commas."""
-    if device is None or (device == "cuda" and wp.get_cuda_devices()):
+    if device is None or (str(device) == "cuda" and wp.get_cuda_devices()):
         return [each.alias for each in wp.get_cuda_devices()] or ["cpu"]
     names = device if isinstance(device, list | tuple) and device else str(device).split(",")
     return list(dict.fromkeys(choose_device(str(name).strip()).alias for name in names))
