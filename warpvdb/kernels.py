@@ -22,7 +22,7 @@ __all__ = ["FieldView", "GridView", "center_of", "gradient", "index_of", "sample
 
 
 def view(item: Grid | Field) -> Any:
-    """A `GridView` or a `FieldView`, which shares the item's memory and keeps it alive. A field's `.grid` is a view too."""
+    """A `GridView` or a `FieldView`, which shares the item's memory and keeps it alive."""
     if isinstance(item, Grid):
         return item._view
     if not isinstance(item, Field):
@@ -52,15 +52,17 @@ def center_of(grid: GridView, ijk: wp.vec3i, member: int = 0) -> wp.vec3:
 @wp.func
 def value_at(field: FieldView, ijk: wp.vec3i, member: int = 0, channel: int = 0) -> float:
     """A voxel's value, or the background; in a distance field that has the right sign."""
-    return _off_band.value_in_row(field, _off_band.row_or_side(field, member, ijk), channel)
+    return _off_band.value_in_row(field.values, field.background, _off_band.row_or_side(field, member, ijk), channel)
 
 
 @wp.func
 def _around(field: FieldView, point: wp.vec3, member: int, channel: int) -> tuple[_trilinear.Corners, wp.vec3]:
-    position = _lattice.to_index(field.grid.lattice, member, wp.vec3d(point))
+    position = _trilinear.position_of(field.grid.lattice, member, wp.vec3d(point))
     cell = _trilinear.cell_of(position)
     rows = _trilinear.corner_rows(field, member, cell)
-    return _trilinear.corner_values(field, rows, channel), _trilinear.within_cell(position, cell)
+    return _trilinear.corner_values(field.values, field.background, rows, channel), _trilinear.within_cell(
+        position, cell
+    )
 
 
 @wp.func

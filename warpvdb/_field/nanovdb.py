@@ -98,7 +98,9 @@ def _fill_tiles(
     if channels > 0:
         side = wp.min(row_or_side(field, 0, _slot_voxel(level, members[node], slot)), -1)
         for channel in range(channels):
-            out[at + level.table + slot * level.slot + channel] = wp.cast(value_in_row(field, side, 0), wp.int32)
+            out[at + level.table + slot * level.slot + channel] = wp.cast(
+                value_in_row(field.values, field.background, side, 0), wp.int32
+            )
 
 
 @wp.func
@@ -164,10 +166,10 @@ def _write_values(first: int, field: FieldView, level: _Level, out: wp.array[int
     ijk = _slot_voxel(level, leaf_at(field.grid.leaves.keys[leaf]) * 8, i & 511)
     row = int(row_in_word(field.grid.words[i >> 6], bit_of(ijk)))
     if row < 0:
-        row = side_of(field, leaf, into_box(field.grid, 0, ijk))
+        row = side_of(field.inside, field.corners, leaf, into_box(field.grid, 0, ijk))
     at = level.start + leaf * level.size + level.table + (i & 511) * level.slot
     for channel in range(level.slot):
-        out[at + channel] = wp.cast(value_in_row(field, row, channel), wp.int32)
+        out[at + channel] = wp.cast(value_in_row(field.values, field.background, row, channel), wp.int32)
 
 
 def _level(layout: nano.Layout, bits: int, shift: int, start: int) -> _Level:

@@ -106,15 +106,13 @@ def as_table(values: wp.array) -> wp.array:
 
 
 @wp.func
-def side_of(field: FieldView, entry: int, boxed: wp.vec3i) -> int:
+def side_of(inside: wp.array[wp.uint64], corners: wp.array[wp.uint8], entry: int, boxed: wp.vec3i) -> int:
     """INSIDE or OUTSIDE, for a voxel in the grid's box and the entry of its leaf."""
-    inside = bool(False)
-    if field.inside.shape[0] > 0 and entry != UNSEEN:
-        if entry >= 0:
-            inside = has_bit(field.inside[8 * entry + (boxed[0] & 7)], bit_of(boxed))
-        else:
-            inside = ((int(field.corners[(-2 - entry) >> 3]) >> ((-2 - entry) & 7)) & 1) == 1
-    return wp.where(inside, INSIDE, OUTSIDE)
+    if inside.shape[0] == 0 or entry == UNSEEN:
+        return OUTSIDE
+    if entry >= 0:
+        return wp.where(has_bit(inside[8 * entry + (boxed[0] & 7)], bit_of(boxed)), INSIDE, OUTSIDE)
+    return wp.where(((int(corners[(-2 - entry) >> 3]) >> ((-2 - entry) & 7)) & 1) == 1, INSIDE, OUTSIDE)
 
 
 @wp.func
@@ -125,14 +123,14 @@ def row_or_side(field: FieldView, grid: int, ijk: wp.vec3i) -> int:
         row = int(row_in_word(field.grid.words[8 * entry + (ijk[0] & 7)], bit_of(ijk)))
         if row >= 0:
             return row
-    return side_of(field, entry, boxed)
+    return side_of(field.inside, field.corners, entry, boxed)
 
 
 @wp.func
-def value_in_row(field: FieldView, row: int, channel: int) -> float:
+def value_in_row(values: wp.array2d[float], background: float, row: int, channel: int) -> float:
     if row >= 0:
-        return field.values[row, channel]
-    return wp.where(row == INSIDE, -field.background, field.background)
+        return values[row, channel]
+    return wp.where(row == INSIDE, -background, background)
 
 
 @wp.kernel

@@ -3,14 +3,37 @@
 import warp as wp
 
 from warpvdb._field.off_band import FieldView
-from warpvdb._field.trilinear import cell_of, corner_rows, corner_values, interpolate, slope, within_cell
-from warpvdb._grid.lattice import to_index
+from warpvdb._field.trilinear import (
+    Rows,
+    cell_of,
+    corner_rows,
+    corner_values,
+    interpolate,
+    position_of,
+    slope,
+    within_cell,
+)
 from warpvdb._grid.points import grid_of_row, point_at
 from warpvdb._runtime.gradients import differentiable
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty
 
 wp.set_module_options(FORWARD_ONLY)
+
+
+@wp.func
+def _locate(
+    field: FieldView, narrow: wp.array2d[wp.float32], wide: wp.array2d[wp.float64], grid: int, i: int
+) -> tuple[Rows, wp.vec3]:
+    """One of `narrow` and `wide` holds the points."""
+    point = wp.vec3d()
+    if narrow.shape[0] > 0:
+        point = point_at(narrow, i)
+    else:
+        point = point_at(wide, i)
+    position = position_of(field.grid.lattice, grid, point)
+    cell = cell_of(position)
+    return corner_rows(field, grid, cell), within_cell(position, cell)
 
 
 @wp.kernel
@@ -20,27 +43,33 @@ def _sample(
     narrow: wp.array2d[wp.float32],
     wide: wp.array2d[wp.float64],
     batch: wp.array[int],
-    slopes: int,
     out: wp.array[float],
 ) -> None:
-    """One of `narrow` and `wide` holds the points. `out` is flat: (M, C), or (M, C, 3) for slopes."""
-    i = first + wp.tid()
-    grid, point = grid_of_row(batch, i), wp.vec3d()
-    if narrow.shape[0] > 0:
-        point = point_at(narrow, i)
-    else:
-        point = point_at(wide, i)
-    position = to_index(field.grid.lattice, grid, point)
-    cell = cell_of(position)
-    share, rows, channels = within_cell(position, cell), corner_rows(field, grid, cell), field.values.shape[1]
+    i, channels = first + wp.tid(), field.values.shape[1]
+    rows, share = _locate(field, narrow, wide, grid_of_row(batch, i), i)
+    if channels == 1:  # without a loop, the GPU keeps no addresses in registers
+        out[i] = interpolate(corner_values(field.values, field.background, rows, 0), share)
+        return
     for channel in range(channels):
-        values = corner_values(field, rows, channel)
-        if slopes == 0:
-            out[i * channels + channel] = interpolate(values, share)
-        else:
-            rise = wp.cw_div(slope(values, share), wp.vec3(field.grid.lattice[grid, 0]))
-            for axis in range(3):
-                out[3 * (i * channels + channel) + axis] = rise[axis]
+        out[i * channels + channel] = interpolate(corner_values(field.values, field.background, rows, channel), share)
+
+
+@wp.kernel
+def _sample_slopes(
+    first: int,
+    field: FieldView,
+    narrow: wp.array2d[wp.float32],
+    wide: wp.array2d[wp.float64],
+    batch: wp.array[int],
+    out: wp.array[float],
+) -> None:
+    i, channels = first + wp.tid(), field.values.shape[1]
+    grid = grid_of_row(batch, i)
+    rows, share = _locate(field, narrow, wide, grid, i)
+    for channel in range(channels):
+        rise = slope(corner_values(field.values, field.background, rows, channel), share)
+        for axis in range(3):
+            out[3 * (i * channels + channel) + axis] = rise[axis] * float(field.grid.lattice[grid, 2][axis])
 
 
 def sample(field: FieldView, values: wp.array, points: wp.array, batch: wp.array | None, slopes: bool) -> wp.array:
@@ -49,7 +78,7 @@ def sample(field: FieldView, values: wp.array, points: wp.array, batch: wp.array
     shape = (count, *values.shape[1:], 3) if slopes else (count, *values.shape[1:])
     out = empty(count * field.values.shape[1] * (3 if slopes else 1), wp.float32, device)
     pair = (points, None) if points.dtype is wp.float32 else (None, points)
-    launch(_sample, count, device, field, *pair, batch, int(slopes), out, grain=1024)
+    launch(_sample_slopes if slopes else _sample, count, device, field, *pair, batch, out, grain=1024)
 
     def backward(seed: wp.array, to_values: wp.array | None, to_points: wp.array | None) -> None:
         from warpvdb._field.sampling_backward import pull_back

@@ -3,8 +3,7 @@
 import warp as wp
 
 from warpvdb._field.off_band import FieldView, as_table
-from warpvdb._field.trilinear import cell_of, corner_rows, corner_values, slope, within_cell
-from warpvdb._grid.lattice import to_index
+from warpvdb._field.trilinear import cell_of, corner_rows, corner_values, position_of, slope, within_cell
 from warpvdb._grid.points import grid_of_row
 from warpvdb._mesh.reals import Reals, load_row, reals, store_row
 from warpvdb._runtime.atomics import add_to_table
@@ -26,12 +25,12 @@ def _pull_back(
 ) -> None:
     i = first + wp.tid()
     grid, channels = grid_of_row(batch, i), field.values.shape[1]
-    position, size = to_index(field.grid.lattice, grid, load_row(points, i)), wp.vec3(field.grid.lattice[grid, 0])
+    position, size = position_of(field.grid.lattice, grid, load_row(points, i)), wp.vec3(field.grid.lattice[grid, 0])
     cell = cell_of(position)
     share, rows = within_cell(position, cell), corner_rows(field, grid, cell)
     moved = wp.vec3()
     for channel in range(channels):
-        values, at = corner_values(field, rows, channel), i * channels + channel
+        values, at = corner_values(field.values, field.background, rows, channel), i * channels + channel
         on_value, on_slope = float(0.0), wp.vec3()
         if slopes:
             on_slope = wp.cw_div(wp.vec3(seed[3 * at], seed[3 * at + 1], seed[3 * at + 2]), size)

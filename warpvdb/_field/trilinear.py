@@ -4,16 +4,23 @@ from typing import Any
 
 import warp as wp
 
-from warpvdb._field.off_band import FieldView, side_of, value_in_row
-from warpvdb._grid.directory import entry_of, into_box, row_in_word
+from warpvdb._field.off_band import FieldView, row_or_side, side_of, value_in_row
+from warpvdb._grid.directory import fetch_word, into_box
 from warpvdb._grid.keys import bit_of, leaf_of
 from warpvdb._grid.lattice import floor_voxel
+from warpvdb._runtime.bits import bits_below, has_bit
 from warpvdb._runtime.launch import FORWARD_ONLY
 
 wp.set_module_options(FORWARD_ONLY)
 
 Rows: Any = wp.types.vector(8, wp.int32)
 Corners: Any = wp.types.vector(8, wp.float32)
+
+
+@wp.func
+def position_of(lattice: wp.array2d[wp.vec3d], grid: int, point: wp.vec3d) -> wp.vec3d:
+    """`to_index` without its divisions, for a view's lattice."""
+    return wp.cw_mul(point - lattice[grid, 1], lattice[grid, 2])
 
 
 @wp.func
@@ -33,38 +40,66 @@ def within_cell(position: wp.vec3d, cell: wp.vec3i) -> wp.vec3:
 
 
 @wp.func
-def corner_rows(field: FieldView, grid: int, cell: wp.vec3i) -> Rows:
-    """The row, or the side, of each corner. Most cells lie in one leaf and two words, so those are fetched once."""
-    low, high = into_box(field.grid, grid, cell), into_box(field.grid, grid, cell + wp.vec3i(1))
-    rows = Rows()
-    leaf = leaf_of(low)
-    entry = entry_of(field.grid, grid, leaf)
-    if entry < 0 and leaf == leaf_of(high):
-        return Rows(side_of(field, entry, low))
-    held, word = int(-1), wp.vec2ul()
-    for corner in range(8):
-        step = wp.vec3i(corner >> 2, (corner >> 1) & 1, corner & 1)
-        boxed = low + wp.cw_mul(step, high - low)
-        if not leaf_of(boxed) == leaf:
-            leaf = leaf_of(boxed)
-            entry = entry_of(field.grid, grid, leaf)
-        row = int(-1)
-        if entry >= 0 and boxed == cell + step:
-            if held != 8 * entry + (boxed[0] & 7):
-                held = 8 * entry + (boxed[0] & 7)
-                word = field.grid.words[held]
-            row = int(row_in_word(word, bit_of(boxed)))
-        if row < 0:
-            row = side_of(field, entry, boxed)
-        rows[corner] = row
+def _rows_by_search(field: FieldView, grid: int, cell: wp.vec3i) -> Rows:
+    """A loop that is not unrolled and indexes no vector, so that it costs the usual case no registers."""
+    rows, corner = Rows(), int(0)
+    while corner < 8:
+        row = row_or_side(field, grid, cell + wp.vec3i(corner >> 2, (corner >> 1) & 1, corner & 1))
+        rows = Rows(rows[1], rows[2], rows[3], rows[4], rows[5], rows[6], rows[7], row)
+        corner += 1
     return rows
 
 
 @wp.func
-def corner_values(field: FieldView, rows: Rows, channel: int) -> Corners:
+def _row_from_word(
+    inside: wp.array[wp.uint64], corners: wp.array[wp.uint8], entry: int, word: wp.vec2ul, boxed: wp.vec3i, in_box: bool
+) -> int:
+    place = bit_of(boxed)
+    if in_box and has_bit(word[0], place):
+        return int(word[1]) + bits_below(word[0], place)
+    return side_of(inside, corners, entry, boxed)
+
+
+@wp.func
+def corner_rows(field: FieldView, grid: int, cell: wp.vec3i) -> Rows:
+    """The row, or the side, of each corner. Most cells lie in one leaf and two words, so those are fetched once."""
+    if field.grid.table.shape[0] == 0:
+        return _rows_by_search(field, grid, cell)
+    low, high = into_box(field.grid, grid, cell), into_box(field.grid, grid, cell + wp.vec3i(1))
+    steps = wp.vec3i(field.grid.boxes[grid, 2][0], field.grid.boxes[grid, 2][1], 1)
+    start = field.grid.boxes[grid, 2][2] + wp.dot(leaf_of(low) - leaf_of(field.grid.boxes[grid, 0]), steps)
+    onward = wp.cw_mul(leaf_of(high) - leaf_of(low), steps)
+    first = int(field.grid.table[start])
+    if first < 0 and onward == wp.vec3i(0):
+        return Rows(side_of(field.inside, field.corners, first, low))
+    rows = Rows()
+    for x in range(2):
+        entry, word, held = int(first), wp.vec2ul(), int(-1)
+        for line in range(4):
+            step = wp.vec3i(x, line >> 1, line & 1)
+            boxed, at = low + wp.cw_mul(step, high - low), wp.dot(step, onward)
+            if at != held:
+                held = at
+                if at != 0:
+                    entry = field.grid.table[start + at]
+                else:
+                    entry = first
+                word = fetch_word(field.grid.words, entry, boxed[0])
+            rows[4 * x + line] = _row_from_word(field.inside, field.corners, entry, word, boxed, boxed == cell + step)
+    return rows
+
+
+@wp.func_grad(corner_rows)
+def _rows_have_no_gradient(field: FieldView, grid: int, cell: wp.vec3i, _: Rows) -> None:
+    """Spares users' backward kernels the work."""
+    pass
+
+
+@wp.func
+def corner_values(table: wp.array2d[float], background: float, rows: Rows, channel: int) -> Corners:
     values = Corners()
     for corner in range(8):
-        values[corner] = value_in_row(field, rows[corner], channel)
+        values[corner] = value_in_row(table, background, rows[corner], channel)
     return values
 
 
@@ -88,6 +123,11 @@ def _mix_square(a: float, b: float, c: float, d: float, slow: float, fast: float
 
 @wp.func
 def interpolate(v: Corners, t: wp.vec3) -> float:
+    square = wp.vec4(v[0], v[2], v[4], v[6]) + t[2] * wp.vec4(v[1] - v[0], v[3] - v[2], v[5] - v[4], v[7] - v[6])
+    low, high = square[0] + t[1] * (square[1] - square[0]), square[2] + t[1] * (square[3] - square[2])
+    value = low + t[0] * (high - low)
+    if wp.isfinite(value):
+        return value
     return _mix(_mix_square(v[0], v[1], v[2], v[3], t[1], t[2]), _mix_square(v[4], v[5], v[6], v[7], t[1], t[2]), t[0])
 
 

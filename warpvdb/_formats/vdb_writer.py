@@ -76,7 +76,7 @@ def _node_values(nodes: Nodes, header: Header, compression: str) -> Iterator[byt
     if header.distance:
         inside = pack(np.signbit(nodes.values[:, :, 0]) & ~active)
         inside &= ~nodes.children if nodes.children.size else 255
-    for start, end, mixed, outside in zip([0, *ends], ends, inside.any(axis=1), ~inside, strict=False):
+    for start, end, mixed, outside in zip([0, *ends], ends, count_bits(inside), ~inside, strict=False):
         signs = bytes([TWO_SIGNS]) + outside.tobytes() if mixed else b"\0"
         yield signs + _chunk(values[start:end], compression)
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -63,31 +64,27 @@ def list_contents(content: bytes, form: VolumeFormat) -> dict[str, Callable[[], 
         groups[name if name not in groups else f"{name}#{len(groups) + 1}"] = False, [read]
     if not groups:
         raise InputError("it holds no grids")
-    return {name: _Joined(*group) for name, group in groups.items()}
+    return {name: partial(_joined, *group) for name, group in groups.items()}
 
 
-class _Joined(NamedTuple):
-    batched: bool
-    members: list[Callable[[], VolumeData]]
-
-    def __call__(self) -> Batch:
-        grids = [read() for read in self.members]
-        headers, values = [grid.header for grid in grids], [grid.values for grid in grids if grid.values is not None]
-        alike = {(repr(header.background), header.distance) for header in headers}
-        if len(alike) > 1 or len(values) not in (0, len(grids)) or len({each.shape[1:] for each in values}) > 1:
-            raise InputError("the grids of its batch differ in type or background")
-        return Batch(
-            np.concatenate([grid.corners for grid in grids]),
-            np.concatenate([grid.masks for grid in grids]),
-            np.cumsum([0] + [len(grid.corners) for grid in grids]),
-            np.array([header.voxel_size for header in headers]),
-            np.array([header.origin for header in headers]),
-            self.batched,
-            np.concatenate(values) if values else None,
-            headers[0].background,
-            headers[0].distance,
-        )
+def _joined(batched: bool, members: list[Callable[[], VolumeData]]) -> Batch:
+    grids = [read() for read in members]
+    headers, values = [grid.header for grid in grids], [grid.values for grid in grids if grid.values is not None]
+    alike = {(repr(header.background), header.distance) for header in headers}
+    if len(alike) > 1 or len(values) not in (0, len(grids)) or len({each.shape[1:] for each in values}) > 1:
+        raise InputError("the grids of its batch differ in type or background")
+    return Batch(
+        np.concatenate([grid.corners for grid in grids]),
+        np.concatenate([grid.masks for grid in grids]),
+        np.cumsum([0] + [len(grid.corners) for grid in grids]),
+        np.array([header.voxel_size for header in headers]),
+        np.array([header.origin for header in headers]),
+        batched,
+        np.concatenate(values) if values else None,
+        headers[0].background,
+        headers[0].distance,
+    )
 
 
 def as_batch(data: VolumeData) -> Batch:
-    return _Joined(False, [lambda: data])()
+    return _joined(False, [lambda: data])

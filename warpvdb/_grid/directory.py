@@ -1,16 +1,15 @@
 """Finding a voxel in a few reads, for kernels that look up many.
 
 A table over each grid's bounding box has an entry for every leaf that could be there: its number, or for a missing
-one a corner of a leaf that it sees along an axis. Nothing lies between the two, so in a distance field they have one
-sign. Grids that are too scattered for a table work the same entry out for each query.
+one a corner of a leaf that it reaches through empty space, so that in a distance field the two have one sign.
+Grids that are too scattered for a table work the same entry out for each query.
 """
 
 import numpy as np
 import warp as wp
 
 from warpvdb._grid.columns import column_key, column_leaf, same_column, sorted_columns
-from warpvdb._grid.keys import bit_of, first_not_below, leaf_of
-from warpvdb._grid.lattice import upload_lattice
+from warpvdb._grid.keys import bit_of, first_not_below, leaf_at, leaf_of
 from warpvdb._grid.leaves import LeafView, Leaves, find_leaf, first_row, grid_of_leaf
 from warpvdb._limits import MAX_ROWS
 from warpvdb._runtime.bits import bits_below, has_bit
@@ -19,7 +18,7 @@ from warpvdb._runtime.memory import empty, upload
 
 wp.set_module_options(FORWARD_ONLY)
 
-UNSEEN = wp.constant(-1)  # an entry that sees no leaf; one that does is -2 - (8 leaf + corner)
+UNSEEN = wp.constant(-1)  # the entry of an empty grid; that of a missing leaf is -2 - (8 leaf + corner)
 
 _ENTRIES_PER_LEAF = 256
 _SMALL_TABLE = 1 << 16
@@ -34,16 +33,17 @@ class GridView:
     boxes: wp.array2d[wp.vec3i]  # for each grid: lowest voxel, highest voxel, (x stride, y stride, first entry)
     table: wp.array[int]
     columns: wp.array2d[wp.int64]  # `sorted_columns` along each axis
-    lattice: wp.array2d[wp.vec3d]
+    lattice: wp.array2d[wp.vec3d]  # for each grid: voxel size, origin, and one over the voxel size
 
 
 @wp.func
 def _search_entry(leaves: LeafView, columns: wp.array2d[wp.int64], grid: int, leaf: wp.vec3i) -> int:
+    """Walks through empty columns towards the grid's first leaf, along z, then y, then x, until a column has a leaf."""
     entry = find_leaf(leaves, grid, leaf)
     begin, end = leaves.starts[grid], leaves.starts[grid + 1]
-    axis = int(2)
-    while entry == UNSEEN and axis >= 0:
-        key = column_key(leaf, axis)
+    axis, at = int(2), wp.vec3i(leaf)
+    while entry == UNSEEN and axis >= 0 and begin < end:
+        key = column_key(at, axis)
         place = first_not_below(columns[axis], begin, end, key)
         corner = int(0)
         if place > begin:
@@ -53,6 +53,7 @@ def _search_entry(leaves: LeafView, columns: wp.array2d[wp.int64], grid: int, le
         if place < end:
             if same_column(columns[axis, place], key):
                 entry = -2 - 8 * find_leaf(leaves, grid, column_leaf(columns[axis, place], axis)) - corner
+        at[axis] = leaf_at(leaves.keys[begin])[axis]
         axis -= 1
     return entry
 
@@ -75,6 +76,21 @@ def entry_of(view: GridView, grid: int, leaf: wp.vec3i) -> int:
         return _search_entry(view.leaves, view.columns, grid, leaf)
     at, steps = leaf - leaf_of(view.boxes[grid, 0]), view.boxes[grid, 2]
     return view.table[steps[2] + at[0] * steps[0] + at[1] * steps[1] + at[2]]
+
+
+@wp.func_native("""
+if (entry < 0) return wp::vec_t<2, wp::uint64>(0, 0);
+#ifdef __CUDA_ARCH__
+struct alignas(16) Pair { wp::uint64 mask, row; };
+Pair pair = ((const Pair*)words.data)[8 * entry + (x & 7)];
+return wp::vec_t<2, wp::uint64>(pair.mask, pair.row);
+#else
+return words.data[8 * entry + (x & 7)];
+#endif
+""")
+def fetch_word(words: wp.array[wp.vec2ul], entry: int, x: int) -> wp.vec2ul:
+    """No voxels for a missing leaf. On a GPU this is one aligned load, where Warp's indexing makes two."""
+    ...
 
 
 @wp.func
@@ -111,7 +127,8 @@ def _fill_table(first: int, view: GridView, starts: wp.array[int]) -> None:
 def make_view(leaves: Leaves, bounds: np.ndarray, voxel_size: np.ndarray, origin: np.ndarray) -> GridView:
     """`bounds` is (B, 2, 3), from `find_bounds`."""
     device, view = leaves.device, GridView()
-    view.leaves, view.lattice = leaves.view, upload_lattice(voxel_size, origin, device)
+    view.leaves = leaves.view
+    view.lattice = upload(np.stack([voxel_size, origin, 1 / voxel_size], axis=1), wp.vec3d, device)
     view.words = empty(8 * leaves.count, wp.vec2ul, device)
     launch(_pair_words, 8 * leaves.count, device, leaves.view, view.words, grain=1 << 15)
     columns = empty((3, leaves.count), wp.int64, device)

@@ -1,0 +1,36 @@
+"""Each example runs, draws its picture, and prints figures that show it did its job."""
+
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+ROOT = Path(__file__).parents[1]
+
+# Each check gets the numbers that the example printed.
+CHECKS = {
+    "repair_scan": lambda before, after, volume: before > 0 and after == 0 and volume > 0,
+    "sparse_network": lambda _, first_loss, __, last_loss: last_loss < first_loss / 10,
+    "particles": lambda nearest, radius: nearest > 0.9 * radius,
+    "hollow_part": lambda solid, hollow: solid / 3 < hollow < solid / 2,
+    "fit_shape": lambda *steps_and_losses: steps_and_losses[-1] < steps_and_losses[1] / 1000,
+    "point_cloud": lambda miss: miss < 0.01,
+}
+
+
+@pytest.mark.parametrize("name", CHECKS)
+def test_example(name, tmp_path, monkeypatch, capsys):
+    script = ROOT / "examples" / f"{name}.py"
+    if "import torch" in script.read_text():
+        pytest.importorskip("torch")
+    monkeypatch.setattr(sys, "argv", [str(script), str(tmp_path / "out")])
+    runpy.run_path(str(script), run_name="__main__")
+    printed = "".join(line for line in capsys.readouterr().out.splitlines(True) if not line.startswith("Module "))
+    assert "False" not in printed and CHECKS[name](*map(float, re.findall(r"-?\d+\.?\d*", printed))), printed
+    with Image.open(tmp_path / "out" / f"{name}.png") as picture:
+        assert (np.asarray(picture.convert("L")) < 250).mean() > 0.05
+    assert (ROOT / "docs" / "pictures" / f"{name}.png").exists()
