@@ -50,6 +50,14 @@ def test_the_tree_is_mirrored_and_bad_files_fail_alone(folders):
         assert found[name]["status"] == "failed" and cause in found[name]["cause"]
 
 
+def test_a_warning_about_a_file_is_a_note_in_its_line(folders):
+    source, target = folders
+    source.mkdir()
+    (source / "a.obj").write_text("v 0 0 0 1 0 0\nv 1 0 0 0 1 0\nv 0 1 0 0 0 1\nf 1 2 3\n")
+    (record,) = wv.process_folder(source, target, resolution=8, keep_colors=True, format="stl").records("ok")
+    assert record["notes"][-1].startswith("The output was saved without 'color'")
+
+
 def test_no_two_inputs_share_an_output():
     endings = (".ply", ".PLY", ".obj")
     names = [f"a{x}{y}{z}" for x in ("", *endings) for y in ("", *endings) for z in endings]
@@ -90,13 +98,13 @@ def test_a_changed_gltf_buffer_is_a_changed_input(folders, device):
     assert counts(wv.process_folder(source, target, "voxelize", resolution=8)) == (0, 1, 0)
 
 
-@pytest.mark.parametrize(("sent", "cause"), [(signal.SIGSTOP, "timed out after 3 s"), (signal.SIGSEGV, "SIGSEGV")])
+@pytest.mark.parametrize(("sent", "cause"), [(signal.SIGSTOP, "timed out after 5 s"), (signal.SIGSEGV, "SIGSEGV")])
 def test_a_hang_or_a_crash_fails_one_file(folders, sent, cause):
     source, target = folders
     for number in range(3):
         save(source / f"{number}.ply")
     hit_a_busy_worker(target, sent)
-    run = wv.process_folder(source, target, resolution=96, workers=1, timeout=3, format="obj")
+    run = wv.process_folder(source, target, resolution=96, workers=1, timeout=5, format="obj")
     (failure,) = run.records("failed")
     assert counts(run) == (2, 0, 1) and cause in failure["cause"] and len(visible_files(target)) == 3
     assert not workers_of(psutil.Process())

@@ -25,8 +25,13 @@ from warpvdb._mesh.mesh import Mesh
 _THUMBNAIL_SIZE = 160
 
 
-def perform(job: Job, drafts: Path, device: wp.Device, written: Callable[[Answer], None]) -> Answer:
-    """`written` gets the answer once the output is in place, so that trouble with thumbnails cannot fail the job."""
+def perform(
+    job: Job, drafts: Path, device: wp.Device, warnings: list[str], written: Callable[[Answer], None]
+) -> Answer:
+    """`warnings` fills while the job runs, and they become its notes.
+
+    `written` gets the answer once the output is in place, so that trouble with thumbnails cannot fail the job.
+    """
     task, source, target = Task(job.command, job.options), Path(job.source), Path(job.target)
     if job.only_thumbnails:
         written({})
@@ -40,6 +45,7 @@ def perform(job: Job, drafts: Path, device: wp.Device, written: Callable[[Answer
         drafts.mkdir(exist_ok=True)
         outcome = task.run(source, draft, device)
         answer = {**outcome.facts, "bytes": draft.stat().st_size, **stamps}
+        answer["notes"] = [*answer.get("notes", ()), *(each.replace(quoted(draft), "The output") for each in warnings)]
         start = time.perf_counter()
         _move(draft, target)
     except OSError as error:

@@ -28,6 +28,7 @@ def main() -> None:
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
     jobs: queue.SimpleQueue[Job] = queue.SimpleQueue()
+    warnings: list[str] = []
 
     def say(event: str, **content: Any) -> None:
         print(json.dumps({"event": event, **content}), file=answers, flush=True)
@@ -47,7 +48,10 @@ def main() -> None:
 
     class Forward(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
-            say("notice", text=record.getMessage())
+            if record.module == "launch":  # the notice of compiling, which is about the run and not one file
+                say("notice", text=record.getMessage())
+            else:
+                warnings.append(record.getMessage().removeprefix("warpvdb: "))
 
     threading.Thread(target=listen, daemon=True).start()
     start_warp_quietly()
@@ -71,9 +75,10 @@ def main() -> None:
     with suppress(queue.Empty):
         while job := jobs.get(timeout=_IDLE_SECONDS):
             say("began")
+            warnings.clear()
             drafts = Path(job.drafts, drafts_name)
             try:
-                answer: Answer = perform(job, drafts, device, lambda answer: say("written", answer=answer))
+                answer: Answer = perform(job, drafts, device, warnings, lambda answer: say("written", answer=answer))
                 healthy = True
             except Exception as error:
                 answer = {"cause": cause_of(error)}
