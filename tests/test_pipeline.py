@@ -165,8 +165,9 @@ def test_sharp_stays_sound_on_dirt(seed):
 
 def test_sharp_halves_the_fandisk_s_largest_error(shared):
     vertices, faces = wv.load_mesh(shared / "meshes" / "fandisk.ply").numpy()
+    points = np.r_[vertices, vertices[faces[:, :2]].mean(axis=1)]
     marching, sharp = (
-        distances_to(vertices, *wv.remesh((vertices, faces), 128, method=method).numpy(), 24).max()
+        distances_to(points, *wv.remesh((vertices, faces), 128, method=method).numpy(), 24).max()
         for method in ("marching", "sharp")
     )
     assert sharp <= marching / 2

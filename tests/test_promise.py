@@ -138,6 +138,12 @@ def test_a_narrow_opening_is_a_hole_and_a_wide_one_is_not(height, filled, spoil)
     assert is_inside((0, 0, -0.6), surface) == filled
 
 
+def test_a_box_with_no_lid_stays_open_and_a_sieve_is_filled():
+    assert not is_inside((0, 0, 0), wv.remesh(dirt.where(dirt.box(), lambda x, y, z: z < 0.4), 24))
+    sieve = dirt.where(dirt.ball(), lambda x, y, z: np.random.default_rng(0).random(len(x)) > 0.3)
+    assert assert_sound(wv.remesh(sieve, 48)) == pytest.approx([dirt.volume(dirt.ball())], rel=0.03)
+
+
 def test_a_cap_is_smooth():
     vertices, faces = dirt.rod(0.4, (0, 0, 0), (0, 0, 1), 64)
     vertices[:, :2] *= np.where(vertices[:, 2:] < 0.5, 4, 1)

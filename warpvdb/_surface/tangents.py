@@ -72,8 +72,8 @@ def _cast_along_edges(
     tangent = _tangent(_share(ends), wp.vec3())
     if hit.result:
         slope = wp.dot(hit.normal, inward)
-        # A skin stands off its sheet, and must stay there.
-        if hit.t * wp.abs(slope) < wp.max(ends) + 0.5:
+        # An inner end that is deeper than the hit allows lies in a skin, which must stay off its sheet.
+        if -wp.min(ends) < 1.3 - hit.t:
             tangent = _tangent(wp.where(backward, 1.01 - hit.t, hit.t - 0.01), hit.normal * -wp.sign(slope))
     tangents[v] = tangent
 
