@@ -40,4 +40,4 @@ print(f"closed: {surface.inspect().closed}; mean distance from the points: {miss
 folder.mkdir(parents=True, exist_ok=True)
 surface.save(folder / "point_cloud.ply")
 views = [each.preview(size=360, view=(0.3, 0.2, 1)) for each in (wv.Grid.from_points(points, 0.02), surface)]
-Image.fromarray(np.hstack([view.convert("RGB") for view in views])).save(folder / "point_cloud.png")
+Image.fromarray(np.hstack([view.convert("RGB") for view in views])).quantize(64).save(folder / "point_cloud.png")

@@ -26,7 +26,7 @@ CHECKS = {
 def test_example(name, tmp_path, monkeypatch, capsys):
     script = ROOT / "examples" / f"{name}.py"
     if "import torch" in script.read_text():
-        pytest.importorskip("torch")
+        pytest.importorskip("torch").set_num_threads(1)  # its idle threads spin, which is slow on a busy machine
     monkeypatch.setattr(sys, "argv", [str(script), str(tmp_path / "out")])
     runpy.run_path(str(script), run_name="__main__")
     printed = "".join(line for line in capsys.readouterr().out.splitlines(True) if not line.startswith("Module "))

@@ -40,52 +40,43 @@ def within_cell(position: wp.vec3d, cell: wp.vec3i) -> wp.vec3:
 
 
 @wp.func
+def _step_to(corner: int) -> wp.vec3i:
+    return wp.vec3i(corner >> 2, (corner >> 1) & 1, corner & 1)
+
+
+@wp.func
 def _rows_by_search(field: FieldView, grid: int, cell: wp.vec3i) -> Rows:
     """A loop that is not unrolled and indexes no vector, so that it costs the usual case no registers."""
     rows, corner = Rows(), int(0)
     while corner < 8:
-        row = row_or_side(field, grid, cell + wp.vec3i(corner >> 2, (corner >> 1) & 1, corner & 1))
+        row = row_or_side(field, grid, cell + _step_to(corner))
         rows = Rows(rows[1], rows[2], rows[3], rows[4], rows[5], rows[6], rows[7], row)
         corner += 1
     return rows
 
 
 @wp.func
-def _row_from_word(
-    inside: wp.array[wp.uint64], corners: wp.array[wp.uint8], entry: int, word: wp.vec2ul, boxed: wp.vec3i, in_box: bool
-) -> int:
-    place = bit_of(boxed)
-    if in_box and has_bit(word[0], place):
-        return int(word[1]) + bits_below(word[0], place)
-    return side_of(inside, corners, entry, boxed)
-
-
-@wp.func
 def corner_rows(field: FieldView, grid: int, cell: wp.vec3i) -> Rows:
-    """The row, or the side, of each corner. Most cells lie in one leaf and two words, so those are fetched once."""
+    """The row, or the side, of each corner. The reads of each stage are independent, so a GPU overlaps them."""
     if field.grid.table.shape[0] == 0:
         return _rows_by_search(field, grid, cell)
     low, high = into_box(field.grid, grid, cell), into_box(field.grid, grid, cell + wp.vec3i(1))
     steps = wp.vec3i(field.grid.boxes[grid, 2][0], field.grid.boxes[grid, 2][1], 1)
     start = field.grid.boxes[grid, 2][2] + wp.dot(leaf_of(low) - leaf_of(field.grid.boxes[grid, 0]), steps)
     onward = wp.cw_mul(leaf_of(high) - leaf_of(low), steps)
-    first = int(field.grid.table[start])
-    if first < 0 and onward == wp.vec3i(0):
-        return Rows(side_of(field.inside, field.corners, first, low))
-    rows = Rows()
-    for x in range(2):
-        entry, word, held = int(first), wp.vec2ul(), int(-1)
-        for line in range(4):
-            step = wp.vec3i(x, line >> 1, line & 1)
-            boxed, at = low + wp.cw_mul(step, high - low), wp.dot(step, onward)
-            if at != held:
-                held = at
-                if at != 0:
-                    entry = field.grid.table[start + at]
-                else:
-                    entry = first
-                word = fetch_word(field.grid.words, entry, boxed[0])
-            rows[4 * x + line] = _row_from_word(field.inside, field.corners, entry, word, boxed, boxed == cell + step)
+    entries, rows = Rows(), Rows()
+    for corner in range(8):
+        entries[corner] = field.grid.table[start + wp.dot(_step_to(corner), onward)]
+    for corner in range(8):
+        boxed = low + wp.cw_mul(_step_to(corner), high - low)
+        word = fetch_word(field.grid.words, wp.max(entries[corner], 0), boxed[0])
+        there = entries[corner] >= 0 and boxed == cell + _step_to(corner) and has_bit(word[0], bit_of(boxed))
+        rows[corner] = wp.where(there, int(word[1]) + bits_below(word[0], bit_of(boxed)), -1)
+    if wp.min(rows) < 0:
+        for corner in range(8):
+            if rows[corner] < 0:
+                boxed = low + wp.cw_mul(_step_to(corner), high - low)
+                rows[corner] = side_of(field.inside, field.corners, entries[corner], boxed)
     return rows
 
 

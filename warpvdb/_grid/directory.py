@@ -79,17 +79,16 @@ def entry_of(view: GridView, grid: int, leaf: wp.vec3i) -> int:
 
 
 @wp.func_native("""
-if (entry < 0) return wp::vec_t<2, wp::uint64>(0, 0);
 #ifdef __CUDA_ARCH__
 struct alignas(16) Pair { wp::uint64 mask, row; };
-Pair pair = ((const Pair*)words.data)[8 * entry + (x & 7)];
+Pair pair = ((const Pair*)words.data)[8 * leaf + (x & 7)];
 return wp::vec_t<2, wp::uint64>(pair.mask, pair.row);
 #else
-return words.data[8 * entry + (x & 7)];
+return words.data[8 * leaf + (x & 7)];
 #endif
 """)
-def fetch_word(words: wp.array[wp.vec2ul], entry: int, x: int) -> wp.vec2ul:
-    """No voxels for a missing leaf. On a GPU this is one aligned load, where Warp's indexing makes two."""
+def fetch_word(words: wp.array[wp.vec2ul], leaf: int, x: int) -> wp.vec2ul:
+    """On a GPU this is one aligned load, where Warp's indexing makes two."""
     ...
 
 
@@ -139,7 +138,8 @@ def make_view(leaves: Leaves, bounds: np.ndarray, voxel_size: np.ndarray, origin
     low, high = bounds[:, 0], bounds.max(axis=1)  # an empty grid gets a box of one voxel
     across = (high >> 3) - (low >> 3) + 1
     sizes = across.prod(axis=1)
-    if sizes.sum(dtype=float) > min(_SMALL_TABLE + _ENTRIES_PER_LEAF * leaves.count + len(sizes), MAX_ROWS):
+    most = min(_SMALL_TABLE + _ENTRIES_PER_LEAF * leaves.count + len(sizes), MAX_ROWS)
+    if not leaves.count or sizes.sum(dtype=float) > most:  # with a table, kernels may always read leaf 0
         across, sizes = 0 * across, 0 * sizes
     starts = np.concatenate([[0], np.cumsum(sizes)]).astype(np.int32)
     steps = np.stack([across[:, 1] * across[:, 2], across[:, 2], starts[:-1]], axis=1)
