@@ -16,7 +16,7 @@ from warpvdb._runtime.devices import cpu_threads
 
 
 def beside_peers(chosen: argparse.Namespace) -> Iterator[dict[str, Any]]:
-    timed = partial(harness.milliseconds, seconds=2.0)
+    timed = partial(harness.milliseconds, seconds=1.5)
     for name in ("armadillo", "bunny"):
         arrays = wv.load_mesh(chosen.meshes / f"{name}.ply").numpy()
         for resolution in [32] if chosen.quick else [256, 512]:
@@ -24,10 +24,8 @@ def beside_peers(chosen: argparse.Namespace) -> Iterator[dict[str, Any]]:
             calls = (wv.mesh_to_sdf, peers.meshlib_field), (wv.remesh, peers.meshlib_surface)
             for stage, (ours, meshlib) in enumerate(calls):
                 others = {} if openvdb is None else {"OpenVDB ms": 1e3 * float(openvdb[stage])}
-                if peers.HAS_MESHLIB:
-                    mesh = peers.meshlib_mesh(*arrays)
-                    if stage or mesh.topology.isClosed():
-                        others["MeshLib ms"] = timed(partial(meshlib, mesh, peers.voxel_size(arrays[0], resolution)))
+                if peers.HAS_MESHLIB and (mesh := peers.meshlib_mesh(*arrays)).topology.isClosed():
+                    others["MeshLib ms"] = timed(partial(meshlib, mesh, peers.voxel_size(arrays[0], resolution)))
                 ms = timed(partial(ours, arrays, resolution))
                 row = {"mesh": name, "call": ours.__name__, "resolution": resolution, "ms": ms, **others}
                 yield row | ({"times the faster peer": min(others.values()) / ms} if others else {})
@@ -76,7 +74,7 @@ def main() -> None:
     if peers.OPENVDB_PYTHON or peers.HAS_MESHLIB:
         method = (
             "Median of warm calls from NumPy arrays, on the same cores, with a band of three voxels. MeshLib's time "
-            "leaves out building its mesh, and its level set takes only closed meshes."
+            "leaves out building its mesh. It is timed on the closed mesh only: its sign for open ones is far slower."
         )
         harness.report(chosen, "peers", "Beside OpenVDB and MeshLib", method, list(beside_peers(chosen)))
         if not chosen.quick:

@@ -26,7 +26,10 @@ def _last_leaf(high: float, reach: float) -> int:
 @wp.func
 def _axes(a: wp.vec3, b: wp.vec3, c: wp.vec3) -> wp.vec3i:
     """Slabs cut the longest side; columns in a slab run along the axis that is nearer the normal."""
-    u = int(wp.argmax(wp.max(a, wp.max(b, c)) - wp.min(a, wp.min(b, c))))
+    size = wp.max(a, wp.max(b, c)) - wp.min(a, wp.min(b, c))
+    if wp.max(size) < _SMALL:
+        return wp.vec3i(0, 1, 2)
+    u = int(wp.argmax(size))
     v = (u + 1) % 3
     w = (u + 2) % 3
     normal = wp.abs(wp.cross(b - a, c - a))
@@ -108,16 +111,18 @@ def _walk_slabs(
     a, b, c = _along(points[face[0]], axes), _along(points[face[1]], axes), _along(points[face[2]], axes)
     low = wp.min(a, wp.min(b, c))
     high = wp.max(a, wp.max(b, c))
-    small = high[0] - low[0] < _SMALL
+    small = wp.max(high - low) < _SMALL
 
     u = _first_leaf(low[0], reach) + slab - int(slab_starts[f])
     u_low = float(8 * u) - reach
     u_high = float(8 * u + 7) + reach
-    ab = _clip(wp.vec2(0.0, 1.0), a[0], b[0] - a[0], u_low, u_high)
-    bc = _clip(wp.vec2(0.0, 1.0), b[0], c[0] - b[0], u_low, u_high)
-    ca = _clip(wp.vec2(0.0, 1.0), c[0], a[0] - c[0], u_low, u_high)
-    across = _widen(wp.vec2(_FAR, -_FAR), ab, a[1], b[1] - a[1])
-    across = _widen(_widen(across, bc, b[1], c[1] - b[1]), ca, c[1], a[1] - c[1])
+    ab, bc, ca, across = wp.vec2(0.0, 1.0), wp.vec2(0.0, 1.0), wp.vec2(0.0, 1.0), wp.vec2(low[1], high[1])
+    if not small:
+        ab = _clip(ab, a[0], b[0] - a[0], u_low, u_high)
+        bc = _clip(bc, b[0], c[0] - b[0], u_low, u_high)
+        ca = _clip(ca, c[0], a[0] - c[0], u_low, u_high)
+        across = _widen(wp.vec2(_FAR, -_FAR), ab, a[1], b[1] - a[1])
+        across = _widen(_widen(across, bc, b[1], c[1] - b[1]), ca, c[1], a[1] - c[1])
 
     count = int(0)
     if across[0] <= across[1]:

@@ -4,8 +4,10 @@ import warp as wp
 
 from warpvdb._grid.keys import find_key, leaf_at, neighbor_step
 from warpvdb._grid.leaves import LeafView, Leaves, first_row
+from warpvdb._grid.sets import subset
 from warpvdb._runtime.bits import NO_BITS, ONE_BIT, bits_below, lowest_bit
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
+from warpvdb._runtime.memory import empty
 from warpvdb._sampling.occupancy import Columns, Occupancy, leaf_or_mark
 
 wp.set_module_options(FORWARD_ONLY)
@@ -14,34 +16,47 @@ SAME_SURFACE = wp.constant(0.1)  # voxels; within this the two agree, and the tr
 
 
 @wp.kernel
-def _prefer_repaired(
+def _keep_near_marks(
     first: int,
     leaves: LeafView,
     columns: Columns,
     inside: wp.array[wp.uint64],
     marks: wp.array[int],
-    everywhere: bool,
-    to_surface: wp.array[float],
-    squares: wp.array[float],
+    masks: wp.array[wp.uint64],
 ) -> None:
     leaf = first + wp.tid()
-    near_repair = int(everywhere)
+    near = int(0)
     for slot in range(27):
         other = leaf_or_mark(columns, inside, leaf_at(leaves.keys[leaf]) + neighbor_step(slot))
         if other >= 0:
-            near_repair |= marks[other]
-    if near_repair != 0:
-        for row in range(int(leaves.offsets[leaf]), int(leaves.offsets[leaf + 1])):
-            if wp.abs(wp.sqrt(to_surface[row]) - wp.sqrt(squares[row])) > SAME_SURFACE:
-                squares[row] = to_surface[row]
+            near |= marks[other]
+    for x in range(8):
+        masks[8 * leaf + x] = wp.where(near != 0, leaves.masks[8 * leaf + x], NO_BITS)
 
 
-def prefer_repaired(
-    occupancy: Occupancy, marks: wp.array, leaves: Leaves, reach: float, to_surface: wp.array, squares: wp.array
+def near_repairs(occupancy: Occupancy, marks: wp.array, leaves: Leaves) -> Leaves:
+    """The leaves that have a repair mark or lie beside one that has."""
+    masks = empty(8 * leaves.count, wp.uint64, leaves.device)
+    arguments = leaves.view, occupancy.columns, occupancy.inside, marks, masks
+    launch(_keep_near_marks, leaves.count, leaves.device, *arguments, grain=64)
+    return subset(leaves, masks)
+
+
+@wp.kernel
+def _prefer_repaired(
+    first: int, part: LeafView, to_surface: wp.array[float], leaves: LeafView, squares: wp.array[float]
 ) -> None:
-    """Within `reach` of a repair, replace squared distances to the triangles where those to the surface differ."""
-    arguments = leaves.view, occupancy.columns, occupancy.inside, marks, reach > 8, to_surface, squares
-    launch(_prefer_repaired, leaves.count, leaves.device, *arguments, grain=64)
+    leaf = first + wp.tid()
+    whole = find_key(leaves.keys, 0, leaves.keys.shape[0], part.keys[leaf])
+    shift = int(leaves.offsets[whole] - part.offsets[leaf])
+    for row in range(int(part.offsets[leaf]), int(part.offsets[leaf + 1])):
+        if wp.abs(wp.sqrt(to_surface[row]) - wp.sqrt(squares[row + shift])) > SAME_SURFACE:
+            squares[row + shift] = to_surface[row]
+
+
+def prefer_repaired(part: Leaves, to_surface: wp.array, leaves: Leaves, squares: wp.array) -> None:
+    """In some whole leaves, replace squared distances to the triangles where those to the surface differ."""
+    launch(_prefer_repaired, part.count, leaves.device, part.view, to_surface, leaves.view, squares, grain=64)
 
 
 @wp.kernel

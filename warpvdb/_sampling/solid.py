@@ -1,5 +1,6 @@
 """The solid that a mesh stands for, sampled on a lattice."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,11 +8,12 @@ from functools import cached_property
 import numpy as np
 import warp as wp
 
+from warpvdb._grid.grid import Grid
 from warpvdb._grid.leaves import Leaves
-from warpvdb._grid.sets import union
+from warpvdb._grid.sets import masks_within, subset, union
 from warpvdb._mesh.mesh import Mesh
 from warpvdb._runtime.memory import read_last
-from warpvdb._sampling.blend import SAME_SURFACE, copy_shared_rows, prefer_repaired
+from warpvdb._sampling.blend import SAME_SURFACE, copy_shared_rows, near_repairs, prefer_repaired
 from warpvdb._sampling.buried import ignore_buried_faces
 from warpvdb._sampling.caps import Caps, lower_to_caps
 from warpvdb._sampling.distance import nearest_faces, squared_distances
@@ -91,8 +93,12 @@ class MeshSolid(Solid):
             return values
         corners, near = self._near
         if corners.count:
-            to_surface = squares_within(self._marched, leaves, reach + 2 * SAME_SURFACE)
-            prefer_repaired(self.occupancy, self.marks, leaves, reach, to_surface, values)
+            local = reach <= 7  # then no repair is felt beyond the leaves beside it
+            part = near_repairs(self.occupancy, self.marks, leaves) if local else leaves
+            around = Grid._wrap(part, 1.0, 0.0).dilate(math.ceil(reach) + 2)._leaves if local else None
+            surface = self._marched(around)
+            if surface.count:
+                prefer_repaired(part, squares_within(surface, part, reach + 2 * SAME_SURFACE), leaves, values)
         apply_signs(self.occupancy, leaves, values, squared=True, scale=scale)
         copy_shared_rows(corners, near, scale, leaves, values)
         return values
@@ -100,16 +106,18 @@ class MeshSolid(Solid):
     @property
     def boundary(self) -> Triangles:
         """Triangles that bound the solid: the input's own if those do."""
-        return self.triangles if not self.repairs else self._marched
+        return self.triangles if not self.repairs else self._marched(None)
 
     @cached_property
     def _near(self) -> tuple[Leaves, wp.array]:
         corners = self.cells.corners
         return corners, self.corner_distances(corners, 1.0)
 
-    @cached_property
-    def _marched(self) -> Triangles:
-        contour = march(*self._near, 0.0, np.ones((1, 3)), np.zeros((1, 3)))
+    def _marched(self, within: Leaves | None) -> Triangles:
+        """The repaired surface, or its part in some cells."""
+        corners, values = self._near
+        listed = None if within is None else masks_within(corners, subset(self.cells, masks_within(self.cells, within)))
+        contour = march(corners, values, 0.0, np.ones((1, 3)), np.zeros((1, 3)), listed=listed)
         return in_voxel_units(
             Mesh._wrap(contour.vertices, contour.faces), Lattice(1.0, np.zeros(3)), self.triangles.box
         )
