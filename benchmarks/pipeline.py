@@ -16,13 +16,13 @@ from benchmarks import harness
 from benchmarks.stock import stock_surface
 
 WARM = (
-    "Median wall time of warm calls with default options, from arrays on the device to a surface on the device. "
-    "Input checks and acceleration structures are included. "
+    "Median wall time of warm calls with default options, from a mesh on the device to a surface on the device, "
+    "acceleration structures included. Both sides are given the mesh's bounds. "
 )
 
 
 def run(mesh: wv.Mesh, resolution: int) -> Callable[[], wv.Result]:
-    return lambda: wv.Pipeline(resolution)((mesh.vertices, mesh.faces))
+    return lambda: wv.Pipeline(resolution)(mesh)
 
 
 def measure(mesh: wv.Mesh, resolution: int) -> dict[str, Any]:

@@ -15,7 +15,7 @@ mesh = wv.load_mesh(sys.argv[2] if len(sys.argv) > 2 else Path(__file__).parents
 
 result = wv.Pipeline(resolution=256)(mesh)
 print(result.summary())
-print("closed before:", mesh.inspect().closed, "- after:", result.surface.inspect().closed)
+print(f"open edges: {mesh.inspect().boundary_edges} before, {result.surface.inspect().boundary_edges} after")
 
 folder.mkdir(parents=True, exist_ok=True)
 result.surface.save(folder / "closed.ply")

@@ -13,6 +13,7 @@ ROOT = Path(__file__).parents[1]
 
 # Each check gets the numbers that the example printed.
 CHECKS = {
+    "remesh": lambda *figures: figures[-2] > 0 and figures[-1] == 0,
     "repair_scan": lambda before, after, volume: before > 0 and after == 0 and volume > 0,
     "sparse_network": lambda _, first_loss, __, last_loss: last_loss < first_loss / 10,
     "particles": lambda nearest, radius: nearest > 0.9 * radius,

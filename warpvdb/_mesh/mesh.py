@@ -138,7 +138,7 @@ class Mesh(Shown):
         """A copy with the same vertices and faces in the same order."""
         import trimesh
 
-        attributes = {name: values.copy() for name, values in self._host_attributes().items()}
+        attributes: dict[str, Any] = {name: values.copy() for name, values in self._host_attributes().items()}
         colors = attributes.pop("color", None)
         return trimesh.Trimesh(*self.numpy(), vertex_colors=colors, vertex_attributes=attributes, process=False)
 

@@ -12,7 +12,6 @@ from warpvdb._runtime.memory import full, read_array, require_memory
 from warpvdb._runtime.shortcuts import scratch
 from warpvdb._sampling.counting import count_walls, inside_of
 from warpvdb._sampling.findings import Findings
-from warpvdb._sampling.flood import flood_inside
 from warpvdb._sampling.lattice import Lattice, longest_side
 from warpvdb._sampling.marks import IN_CONTACT, PILED_UP, blank_marks
 from warpvdb._sampling.offset import offset_solid
@@ -81,6 +80,8 @@ class Recipe:
 
     def _unmoved(self, triangles: Triangles) -> MeshSolid:
         if self.sign == "flood":
+            from warpvdb._sampling.flood import flood_inside
+
             occupancy, pairs = flood_inside(triangles, self.close_gaps)
             anywhere = full(occupancy.count + 1, IN_CONTACT, wp.int32, triangles.device)
             return MeshSolid(occupancy, Findings(), triangles, pairs, anywhere)

@@ -4,11 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from warpvdb._sampling.hollows import find_hollows
 from warpvdb._sampling.patches import Patches, find_patches
 from warpvdb._sampling.rims import Rims, find_rims
 from warpvdb._sampling.triangles import Triangles
-from warpvdb._sampling.visibility import orient_by_sight
 
 _NEARLY_CLOSED = 0.04  # a patch whose openings are a smaller share of its area needs no rays to be a wall
 
@@ -44,9 +42,13 @@ def choose_walls(triangles: Triangles, *, keep_hollows: bool) -> Walls:
     closed = np.ones(patches.count, bool) if rims is None else rims.opening <= _NEARLY_CLOSED * patches.area
     outward = np.where(patches.volume < 0, -1, 1)
     if not closed.all():
+        from warpvdb._sampling.visibility import orient_by_sight  # most meshes need no rays, nor the time to parse them
+
         outward = orient_by_sight(triangles, patches, outward, ~closed)
     hollow = np.zeros(patches.count, bool)
     if keep_hollows and patches.count > 1:
+        from warpvdb._sampling.hollows import find_hollows
+
         hollow = find_hollows(triangles, patches, outward, closed)
     return Walls(patches, rims, np.where(hollow, -outward, outward), hollow)
 
