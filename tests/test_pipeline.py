@@ -217,3 +217,10 @@ def test_wrong_options_are_named(options, error, words):
 def test_wrong_meshes_are_named(vertices, faces, words):
     with pytest.raises(wv.InputError, match=words):
         wv.remesh((vertices, faces), 16)
+
+
+@pytest.mark.parametrize("options", [{}, {"sign": "flood"}, {"sign": "shell"}, {"solid": True}])
+def test_work_that_cannot_fit_is_refused_before_it_starts(options):
+    stack = dirt.join(*(dirt.box(at=(0, 0, 1e-3 * i)) for i in range(40)))
+    with pytest.raises(wv.LimitError, match="GiB"):
+        (wv.voxelize if "solid" in options else wv.remesh)(stack, 16384, **options)

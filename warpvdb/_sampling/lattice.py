@@ -9,11 +9,13 @@ from warpvdb._errors import InputError, LimitError
 from warpvdb._limits import MAX_RESOLUTION
 from warpvdb._mesh.mesh import Mesh
 from warpvdb._runtime.intake import finite_number, whole_number
+from warpvdb._runtime.memory import require_memory
 
 DEFAULT_RESOLUTION = 256
 
 _NEAR_ZERO = 4096  # voxels; a mesh this near keeps the world's origin as its lattice's
 _FARTHEST = 24_000  # voxels; fixed-point coordinates must fit an int32
+_WORTH_MEASURING = 2048  # voxels across
 _VOXEL_SIZES = 1e-30, 1e30  # distances are float32 in world units
 
 
@@ -57,6 +59,16 @@ def require_span(voxels: float) -> None:
         raise LimitError(
             f"the shape would be {voxels:,.0f} voxels across and the limit is {MAX_RESOLUTION:,}; use larger voxels"
         )
+
+
+def require_room(mesh: Mesh, lattice: Lattice, bytes_per_area: float, bytes_per_volume: float = 0.0) -> None:
+    """Refuse a large job at once from the mesh's area and volume, in voxels. A small one is not worth measuring."""
+    size = lattice.voxel_size
+    if longest_side(mesh) > _WORTH_MEASURING * size:
+        facts = mesh.inspect()
+        volume = min(abs(facts.volume), float(np.ptp(mesh.bounds, axis=0).prod()))
+        nbytes = bytes_per_area * facts.area / size**2 + bytes_per_volume * volume / size**3
+        require_memory(int(nbytes), mesh.device, "this resolution")
 
 
 @dataclass(frozen=True)

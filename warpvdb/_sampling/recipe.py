@@ -12,7 +12,7 @@ from warpvdb._runtime.memory import full, read_array, require_memory
 from warpvdb._runtime.shortcuts import scratch
 from warpvdb._sampling.counting import count_walls, inside_of
 from warpvdb._sampling.findings import Findings
-from warpvdb._sampling.lattice import Lattice, longest_side
+from warpvdb._sampling.lattice import Lattice, longest_side, require_room
 from warpvdb._sampling.marks import IN_CONTACT, PILED_UP, blank_marks
 from warpvdb._sampling.offset import offset_solid
 from warpvdb._sampling.skin import grow_skin
@@ -54,6 +54,8 @@ class Recipe:
         return cls(sign, finite_number(offset, "offset"), flag(fill_cavities, "fill_cavities"), close_gaps, thickness)
 
     def solid(self, mesh: Mesh, lattice: Lattice) -> Solid:
+        if self.sign in ("flood", "shell"):  # the others measure the area on their way
+            require_room(mesh, lattice, _BYTES_PER_AREA)
         across = min(longest_side(mesh) / lattice.voxel_size, 1024)
         # On a GPU, a small job's many allocations would take longer than its kernels.
         with scratch(mesh.device, int(4 * across**2) + 2**16 if mesh.device.is_cuda else 0):

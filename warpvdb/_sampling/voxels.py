@@ -3,13 +3,14 @@
 import numpy as np
 import warp as wp
 
+from warpvdb._grid.builder import LEAF_BYTES
 from warpvdb._grid.grid import Grid
 from warpvdb._mesh.mesh import Mesh
 from warpvdb._mesh.reals import Reals, load_row, reals, store_row
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty
 from warpvdb._sampling.interior import interior
-from warpvdb._sampling.lattice import Lattice
+from warpvdb._sampling.lattice import Lattice, require_room
 from warpvdb._sampling.recipe import Recipe
 
 wp.set_module_options(FORWARD_ONLY)
@@ -24,6 +25,7 @@ def _fit_to_cube(first: int, vertices: Reals, low: wp.vec3d, size: wp.float64, s
 def voxels_of(mesh: Mesh, lattice: Lattice, resolution: int | None, recipe: Recipe | None) -> Grid:
     """With a `recipe`, its solid's inner samples too. With a `resolution`, the lattice must be that one's."""
     size = lattice.voxel_size
+    require_room(mesh, lattice, LEAF_BYTES / 64, 0 if recipe is None else LEAF_BYTES / 512)
     if resolution is None:
         grid = Grid.from_mesh(mesh, size, lattice.origin)
     else:
