@@ -32,7 +32,9 @@ def keys_there_and_back(first: int, leaves: wp.array[wp.vec3i], keys: wp.array[w
     back[i] = leaf_at(keys[i])
 
 
-def test_threads_lose_no_update(device, monkeypatch):
+@pytest.mark.parametrize("enabled", [True, False])
+def test_threads_lose_no_update(device, monkeypatch, enabled):
+    monkeypatch.setattr(shortcuts, "ENABLED", shortcuts.ENABLED and enabled)
     monkeypatch.setenv("WARPVDB_THREADS", "4")
     total, least, count = memory.zeros(1, wp.int64, device), memory.zeros(1, wp.int32, device), 1_000_003
     launch(tally, count, device, total, least)
@@ -94,6 +96,13 @@ def test_device_arrays_are_not_copied(device):
     vectors = wp.zeros(5, dtype=wp.vec3, device=device)
     taken = intake.as_array(vectors, "points", wp.float32, device, (None, 3))
     assert (taken.ptr, taken.shape) == (vectors.ptr, (5, 3))
+
+
+@pytest.mark.parametrize(("given", "wanted"), [("f8", "f4"), ("f4", "f8"), ("i4", "i8"), ("i8", "i4"), ("f2", "f4")])
+def test_device_arrays_change_type(device, given, wanted):
+    values = np.arange(-6, 6).reshape(4, 3)
+    taken = intake.as_array(wp.array(values.astype(given)), "points", wp.dtype_from_numpy(np.dtype(wanted)), device)
+    assert taken.numpy().dtype == wanted and np.array_equal(taken.numpy(), values)
 
 
 def test_impossible_allocation_is_refused(device):

@@ -104,12 +104,34 @@ def _narrow(first: int, wide: wp.array[wp.int64], narrow: wp.array[wp.int32], lo
         lost[0] = 1
 
 
+@wp.kernel
+def _to_float32(first: int, source: wp.array[wp.float64], result: wp.array[wp.float32]) -> None:
+    result[first + wp.tid()] = wp.float32(source[first + wp.tid()])
+
+
+@wp.kernel
+def _to_float64(first: int, source: wp.array[wp.float32], result: wp.array[wp.float64]) -> None:
+    result[first + wp.tid()] = wp.float64(source[first + wp.tid()])
+
+
+@wp.kernel
+def _to_int64(first: int, source: wp.array[wp.int32], result: wp.array[wp.int64]) -> None:
+    result[first + wp.tid()] = wp.int64(source[first + wp.tid()])
+
+
+# Warp's general cast compiles a module for each pair of types, and prints that it did.
+_CASTS = {(wp.float64, wp.float32): _to_float32, (wp.float32, wp.float64): _to_float64, (wp.int32, wp.int64): _to_int64}
+
+
 def _convert_on_device(array: wp.array, dtype: Any) -> wp.array | None:
     """The common conversions without a trip home; None where the host must check the values."""
     floating = dtype in (wp.float32, wp.float64) and array.dtype != wp.bool
     if not floating and (array.dtype, dtype) not in ((wp.int64, wp.int32), (wp.int32, wp.int64)):
         return None
     source, result = array.contiguous().flatten(), empty(tuple(array.shape), dtype, array.device)
+    if (array.dtype, dtype) in _CASTS:
+        launch(_CASTS[array.dtype, dtype], source.size, array.device, source, result.flatten())
+        return result
     if dtype != wp.int32:
         wp.utils.array_cast(source, result.flatten())
         return result

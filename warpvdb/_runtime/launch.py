@@ -63,20 +63,20 @@ def launch(kernel: wp.Kernel, count: int, device: wp.Device, *args: Any, grain: 
         return
 
     size = max(grain, -(-count // (threads * _CHUNKS_PER_THREAD)))
-    starts = itertools.count(0, size)
+    starts, run_chunk = itertools.count(0, size), shortcuts.cpu_chunks(kernel, device, args)
 
     def work() -> None:
         while (first := next(starts)) < count:
-            wp.launch(kernel, min(size, count - first), (first, *args), device=device, record_tape=False)
+            run_chunk(first, min(size, count - first))
 
     pool = _pool(os.getpid(), threads)
-    helpers = [pool.submit(work) for _ in range(min(threads, -(-count // size)) - 1)]
+    others = [pool.submit(work) for _ in range(min(threads, -(-count // size)) - 1)]
     try:
         work()
     finally:
-        wait(helpers)  # also on Ctrl-C: the arguments must outlive every running chunk
-    for helper in helpers:
-        helper.result()
+        wait(others)  # also on Ctrl-C: the arguments must outlive every running chunk
+    for other in others:
+        other.result()
 
 
 @cache

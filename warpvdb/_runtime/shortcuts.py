@@ -8,7 +8,7 @@ release that they were tested against; any other gets Warp's own calls and the s
 import ctypes
 import struct
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy as shallow_copy
 from functools import cache
@@ -172,6 +172,21 @@ def scan(counts: wp.array, length: int) -> bool:
 def _check(succeeded: bool) -> None:
     if not succeeded:
         raise RuntimeError(_context.runtime.get_error_string())
+
+
+def cpu_chunks(kernel: wp.Kernel, device: wp.Device, args: Sequence[Any]) -> Callable[[int, int], None]:
+    """A function of `first` and a count that runs that chunk. It packs once, to hold the GIL little."""
+    if not usable():
+        return lambda first, count: wp.launch(kernel, count, (first, *args), device=device, record_tape=False)
+    recorded = wp.launch(kernel, 1, (0, *args), device=device, record_cmd=True)
+    packed, _ = _context._build_cpu_args_structs(recorded.kernel, recorded.hooks, recorded.params, False)
+
+    def run(first: int, count: int) -> None:
+        own = type(packed).from_buffer_copy(packed)
+        own.first = first
+        recorded.hooks.forward(ctypes.byref(type(recorded.params[0])(count)), ctypes.byref(own))
+
+    return run
 
 
 class Command:
