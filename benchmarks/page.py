@@ -25,8 +25,8 @@ and the bunny are from the Stanford 3D Scanning Repository. OpenVDB is found thr
 
 Times are medians of wall time, after a warm-up, with the GPU waited for and its memory pool allowed to keep what it
 has. Peak memory is the pool's high-water mark, so it counts the scratch of Warp's native sort and scan. Below about
-10 ms the host's Python rules, not the GPU. The GPU hosts were shared virtual machines on which such times varied by
-up to two times from one minute to the next.
+10 ms the host's Python rules, not the GPU. The GPU hosts were shared virtual machines, and on a slow or busy one such
+times were up to twice those here.
 
 ![Time against output size](pictures/benchmarks.png)
 """
