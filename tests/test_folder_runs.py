@@ -45,7 +45,7 @@ def test_the_tree_is_mirrored_and_bad_files_fail_alone(folders):
     for number, (name, output) in enumerate(outputs.items()):
         assert found[name]["output"] == output and set(found[name]["timings"]) == {"read", "compute", "write"}
         assert assert_sound(wv.load_mesh(target / output)).sum() == pytest.approx((1 + number) ** 3, rel=0.05)
-    assert found["open.glb"]["findings"]["open_edges"] == 3 and "3 open edges" in found["open.glb"]["repairs"]
+    assert found["open.glb"]["findings"]["boundary_edges"] == 3 and "3 open edges" in found["open.glb"]["repairs"]
     for name, cause in {"deep/cut.stl": "cut short", "gone.obj": "no such file", "pipe.ply": "not a file"}.items():
         assert found[name]["status"] == "failed" and cause in found[name]["cause"]
 

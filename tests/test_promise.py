@@ -153,7 +153,7 @@ def test_a_cap_is_smooth():
     points = result.surface.numpy()[0] @ turn.T
     cap = points[(np.hypot(*points[:, :2].T) < 0.35) & (points[:, 2] > 0.5)]
     assert len(cap) > 500 and np.abs(cap[:, 2] - 1).max() < 0.03 * result.voxels.voxel_size[0]
-    assert (result.findings.holes_capped, result.findings.open_edges) == (1, 64)
+    assert (result.findings.holes_capped, result.findings.boundary_edges) == (1, 64)
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 class Findings:
     """Counts are taken after welding vertices that lie within 1/512 voxel. `str()` gives the sentences."""
 
-    repeated_faces: int = 0
+    duplicate_faces: int = 0
     degenerate_faces: int = 0
     flipped_faces: int = 0
-    open_edges: int = 0
-    non_manifold_edges: int = 0
+    boundary_edges: int = 0
+    nonmanifold_edges: int = 0
     holes_capped: int = 0
     sheets: int = 0
     thin_parts: int = 0
@@ -23,11 +23,11 @@ class Findings:
     def sentences(self) -> list[str]:
         """One for each thing found, the file reader's notes first; none for a clean mesh."""
         counted = [
-            (self.repeated_faces, "repeated face", "counted once"),
+            (self.duplicate_faces, "repeated face", "counted once"),
             (self.degenerate_faces, "degenerate face", "ignored"),
             (self.flipped_faces, "flipped face", "turned outward"),
-            (self.open_edges, "open edge", ""),
-            (self.non_manifold_edges, "face side", "on non-manifold edges"),
+            (self.boundary_edges, "open edge", ""),
+            (self.nonmanifold_edges, "face side", "on non-manifold edges"),
             (self.holes_capped, "open rim", "closed over"),
             (self.sheets, "open patch", "not taken as a solid's wall (a sheet, wide open, or buried)"),
             (self.thin_parts, "patch", "given a skin where thinner than two voxels"),

@@ -112,11 +112,11 @@ def _counted(triangles: Triangles, walls: Walls, *, as_written: bool) -> MeshSol
     pairs = Pairs.of(triangles, _PAIR_REACH)
     count = count_walls(triangles, walls, pairs, as_written=as_written)
     findings = Findings(
-        repeated_faces=patches.repeated_faces,
+        duplicate_faces=patches.repeated_faces,
         degenerate_faces=patches.collapsed_faces,
         flipped_faces=walls.flipped_faces,
-        open_edges=int(patches.open_edges.sum()),
-        non_manifold_edges=int(patches.crowded_edges.sum()),
+        boundary_edges=int(patches.open_edges.sum()),
+        nonmanifold_edges=int(patches.crowded_edges.sum()),
         holes_capped=count.capped_rims,
         sheets=int((walls.weights == 0).sum()),
         voids_kept=int(walls.hollow.sum()),
