@@ -26,7 +26,7 @@ from warpvdb._limits import MAX_ROWS
 from warpvdb._runtime.devices import choose_device, device_if_here
 from warpvdb._runtime.gradients import tracked
 from warpvdb._runtime.intake import as_array, as_positions, finite_number, one_of, view
-from warpvdb._runtime.memory import empty, read, upload
+from warpvdb._runtime.memory import empty, read, upload_int32
 from warpvdb._runtime.shown import Shown
 
 if TYPE_CHECKING:
@@ -211,7 +211,7 @@ class Field(Shown):
         """A row map for `gather`."""
         if self._kind != "distance":
             return look_up(self._grid._leaves, ijk, batch, shifts=shifts)
-        return rows_or_sides(self._view, ijk, batch, upload(shifts.astype(np.int32), wp.int32, self.device))
+        return rows_or_sides(self._view, ijk, batch, upload_int32(shifts, self.device))
 
     def _copied_to(self, grid: Grid, factors: list[int]) -> Field:
         """Onto a grid in which each voxel, divided by `factors`, is one of this field's."""

@@ -15,7 +15,7 @@ from warpvdb._grid.points import grid_of_row
 from warpvdb._grid.rows import voxel_in, voxels_and_grids
 from warpvdb._grid.sets import subset
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty, upload
+from warpvdb._runtime.memory import empty, upload_int32
 
 wp.set_module_options(FORWARD_ONLY)
 
@@ -74,7 +74,7 @@ def combine(one: Field, other: Any, operation: str) -> Field:
         other._view,
         wp.vec2(*_SIGNS[operation]),
         *voxels,
-        upload(shifts.astype(np.int32), wp.int32, device),
+        upload_int32(shifts, device),
     )
     launch(_choose, values.size, device, *inputs, far, values, grain=2048)
     masks = near_surface(grid._leaves, values, band, surface_corners(grid._leaves, values))

@@ -11,7 +11,7 @@ from warpvdb._grid.arguments import on_host, quoted
 from warpvdb._grid.builder import require_leaves
 from warpvdb._grid.leaves import LeafView, Leaves, grid_of_leaf, no_leaves, number_voxels
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty, upload
+from warpvdb._runtime.memory import empty, upload, upload_int32
 
 wp.set_module_options(FORWARD_ONLY)
 
@@ -44,7 +44,7 @@ def _gather(tables: Sequence[Leaves], table: np.ndarray, begin: np.ndarray, leng
     if count == 0:
         return no_leaves(len(length), device)
     require_leaves(count, device)
-    starts = upload(np.concatenate([[0], np.cumsum(length)]).astype(np.int32), wp.int32, device)
+    starts = upload_int32(np.concatenate([[0], np.cumsum(length)]), device)
     sources = upload(np.stack([table, begin], axis=1).astype(np.int32), wp.vec2i, device)
     views = wp.array([each.view for each in tables], dtype=LeafView, device=device)
     keys, masks = empty(count, wp.int64, device), empty(8 * count, wp.uint64, device)

@@ -18,7 +18,7 @@ from warpvdb._grid.windows import Window, apply_windows, pad_each
 from warpvdb._limits import MAX_ROWS
 from warpvdb._runtime.bits import ALL_BITS, NO_BITS
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty, upload
+from warpvdb._runtime.memory import empty, upload_int32
 
 wp.set_module_options(FORWARD_ONLY)
 
@@ -96,7 +96,7 @@ def _run_steps(
     device, neighbors = table.device, neighbor_table(table.keys, table.starts)
     limits = None
     if steps is not None and steps.min() < len(stencils):
-        limits = upload(np.clip(steps, 0, _ROUND).astype(np.int32), wp.int32, device)
+        limits = upload_int32(np.clip(steps, 0, _ROUND), device)
     for step, stencil in enumerate(stencils):
         masks, before = empty(masks.shape[0], wp.uint64, device), masks
         launch(_step, masks.shape[0], device, before, neighbors, table.starts, limits, step, stencil, erode, masks)

@@ -11,7 +11,7 @@ from warpvdb._grid.pieces import connected_pieces
 from warpvdb._runtime.bits import ALL_BITS, NO_BITS, ONE_BIT, bits_below, lowest_bit
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty
-from warpvdb._runtime.ordering import run_of, to_offsets
+from warpvdb._runtime.ordering import prefix_sums, run_of, to_offsets
 from warpvdb._runtime.union_find import flatten, singletons, unite
 
 wp.set_module_options(FORWARD_ONLY)
@@ -51,7 +51,7 @@ def components(leaves: Leaves, connectivity: int) -> wp.array:
     flatten(pieces.parents)
     numbers = empty(pieces.count + 1, wp.int32, device)
     launch(_mark_roots, pieces.count, device, pieces.parents, numbers, grain=1 << 17)
-    wp.utils.array_scan(numbers, numbers, inclusive=False)
+    prefix_sums(numbers, numbers.size)
     launch(
         _write_labels, 8 * pieces.count, device, leaves.view, pieces.masks, pieces.leaf, pieces.parents, numbers, labels
     )

@@ -16,7 +16,7 @@ from warpvdb._limits import MAX_ROWS
 from warpvdb._runtime.atomics import max_int32
 from warpvdb._runtime.bits import NO_BITS, ONE_BIT, highest_bit, lowest_bit
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty, full, upload
+from warpvdb._runtime.memory import empty, full, upload_int32
 from warpvdb._runtime.ordering import run_of
 
 wp.set_module_options(FORWARD_ONLY)
@@ -153,8 +153,8 @@ def look_up(
     width = 1 if taps is None else taps.shape[0]
     rows = empty((count, width), wp.int64, device)
     if isinstance(taps, np.ndarray):
-        taps = upload(taps.astype(np.int32), wp.int32, device)
-    moved = upload(shifts.astype(np.int32), wp.int32, device) if shifts is not None and shifts.any() else None
+        taps = upload_int32(taps, device)
+    moved = upload_int32(shifts, device) if shifts is not None and shifts.any() else None
     arguments = leaves.view, ijk, batch, taps, moved, wp.vec3i(*scale), wp.vec3i(*divisor), exact, rows
     launch(_look_up, count, device, *arguments, grain=max(1, 4096 // max(width, 1)))
     return rows if taps is not None else rows.reshape((count,))

@@ -10,7 +10,7 @@ from warpvdb._grid.builder import Sink, add_bits, build_leaves, open_leaf
 from warpvdb._grid.keys import leaf_at, leaf_of
 from warpvdb._grid.leaves import LeafView, Leaves, find_leaf, grid_of_leaf
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty, upload
+from warpvdb._runtime.memory import empty, upload, upload_int32
 
 wp.set_module_options(FORWARD_ONLY)
 
@@ -63,7 +63,7 @@ def from_host(batch: Batch, device: wp.Device) -> tuple[Leaves, wp.array | None]
     count, sizes = len(batch.corners), count_bits(batch.masks)
     corners = upload(batch.corners.astype(np.int32), wp.vec3i, device)
     masks = upload(np.ascontiguousarray(batch.masks).reshape(-1).view(np.uint64), wp.uint64, device)
-    starts = upload(batch.starts.astype(np.int32), wp.int32, device)
+    starts = upload_int32(batch.starts, device)
 
     def run(sink: Sink) -> None:
         launch(_add_stored, count, device, corners, masks, starts, sink, grain=2048)

@@ -11,7 +11,7 @@ from warpvdb._runtime.devices import choose_device
 from warpvdb._runtime.intake import as_array, view
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, zeros
-from warpvdb._runtime.ordering import to_offsets
+from warpvdb._runtime.ordering import prefix_sums, to_offsets
 from warpvdb._runtime.union_find import find_root, singletons, unite
 
 wp.set_module_options(FORWARD_ONLY)
@@ -129,7 +129,7 @@ def flood_fill(occupied: Any, device: Any = None) -> wp.array:
     launch(_join, words, device, runs, parents, grain=2048)
     roots, regions_before = empty(count, wp.int32, device), zeros(count + 1, wp.int32, device)
     launch(_find_regions, count, device, parents, roots, regions_before)
-    wp.utils.array_scan(regions_before, regions_before, inclusive=False)
+    prefix_sums(regions_before, regions_before.size)
     lanes = min(_LANES, shape[-1]) if device.is_cuda else 1
     launch(_write_labels, words * lanes, device, runs, roots, regions_before, lanes, labels.flatten(), grain=1024)
     return labels

@@ -103,6 +103,11 @@ def upload(values: np.ndarray, dtype: Any, device: wp.Device) -> wp.array:
     return wp.array(values, dtype=dtype, device=device, copy=True) if uploaded is None else uploaded
 
 
+def upload_int32(values: np.ndarray, device: wp.Device) -> wp.array:
+    """The same for integers or booleans of any type that are known to fit an int32."""
+    return upload(values.astype(np.int32), wp.int32, device)
+
+
 def head(array: wp.array, count: int) -> wp.array:
     """A right-sized copy of the first rows of a 1-D array, so that the rest can be freed."""
     kept = empty(count, array.dtype, array.device)

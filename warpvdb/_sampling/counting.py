@@ -9,7 +9,7 @@ from warpvdb._errors import LimitError
 from warpvdb._grid.keys import KEY_BITS
 from warpvdb._runtime import shortcuts
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty, upload
+from warpvdb._runtime.memory import empty, upload_int32
 from warpvdb._runtime.ordering import sorted_unique
 from warpvdb._sampling.caps import Caps, leaves_near_caps, sample_caps
 from warpvdb._sampling.crossings import count_inside
@@ -44,17 +44,13 @@ def _joined(one: wp.array, other: wp.array) -> wp.array:
     return both
 
 
-def _on_device(weights: np.ndarray, device: wp.Device) -> wp.array:
-    return upload(weights.astype(np.int32), wp.int32, device)
-
-
 def inside_of(walls: Walls, weights: np.ndarray, pairs: Pairs, leaves: Occupancy) -> wp.array:
     """Masks of what some of the closed patches enclose, on the leaves of an occupancy."""
-    return count_inside(walls.patches.view, _on_device(weights, leaves.device), pairs, leaves.keys, leaves.columns)[0]
+    return count_inside(walls.patches.view, upload_int32(weights, leaves.device), pairs, leaves.keys, leaves.columns)[0]
 
 
 def count_walls(triangles: Triangles, walls: Walls, pairs: Pairs, *, as_written: bool) -> Count:
-    device, view, weights = triangles.device, walls.patches.view, _on_device(walls.weights, triangles.device)
+    device, view, weights = triangles.device, walls.patches.view, upload_int32(walls.weights, triangles.device)
     tree, capped_rims = None, 0
     if walls.rims is not None and walls.rims.count:
         tree, capped_rims = rim_tree(triangles, view, walls.rims, weights)

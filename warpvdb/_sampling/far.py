@@ -7,7 +7,7 @@ from warpvdb._grid.rows import list_voxels, voxel_in
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty
 from warpvdb._sampling.distance import squared_distances
-from warpvdb._sampling.triangles import Pairs, Triangles
+from warpvdb._sampling.triangles import Pairs, Triangles, quick_tree
 
 wp.set_module_options(FORWARD_ONLY)
 
@@ -15,8 +15,7 @@ _LONGEST_VISIT = 4.5  # voxels
 
 
 def distance_tree(triangles: Triangles) -> wp.Mesh:
-    builder = "lbvh" if triangles.device.is_cuda else "median"
-    return wp.Mesh(triangles.points, triangles.faces.view(wp.int32).flatten(), bvh_constructor=builder)
+    return quick_tree(triangles.points, triangles.faces.view(wp.int32).flatten())
 
 
 @wp.func
@@ -36,14 +35,10 @@ def _ask_tree(first: int, tree: wp.uint64, ijk: wp.array2d[int], reach: float, s
     squares[row] = distance * distance
 
 
-def squares_from_tree(tree: wp.Mesh, leaves: Leaves, reach: float) -> wp.array:
-    squares = empty(leaves.num_voxels, wp.float32, leaves.device)
-    launch(_ask_tree, squares.size, leaves.device, tree.id, list_voxels(leaves), min(reach, 1e9), squares, grain=128)
-    return squares
-
-
 def squares_within(triangles: Triangles, leaves: Leaves, reach: float) -> wp.array:
     """For each voxel, the squared distance to the triangles, cut off at `reach`."""
     if reach <= _LONGEST_VISIT:
         return squared_distances(triangles, Pairs.of(triangles, reach), reach, leaves)
-    return squares_from_tree(distance_tree(triangles), leaves, reach)
+    tree, squares = distance_tree(triangles), empty(leaves.num_voxels, wp.float32, leaves.device)
+    launch(_ask_tree, squares.size, leaves.device, tree.id, list_voxels(leaves), min(reach, 1e9), squares, grain=128)
+    return squares

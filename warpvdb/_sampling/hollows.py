@@ -4,7 +4,7 @@ import numpy as np
 import warp as wp
 
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import read_array, upload, zeros
+from warpvdb._runtime.memory import read_array, upload_int32, zeros
 from warpvdb._sampling.patches import Patches
 from warpvdb._sampling.probes import Probes, draw_probe, oriented_tree, scatter_probes
 from warpvdb._sampling.triangles import Triangles
@@ -48,7 +48,7 @@ def find_hollows(triangles: Triangles, patches: Patches, outward: np.ndarray, cl
     each = np.clip(_PROBES // candidates.sum(), _FEWEST_PROBES, _PLENTY_OF_PROBES)
     probes, count = scatter_probes(triangles, patches, each * candidates, 0)
     verdicts = zeros(2 * patches.count, wp.int32, device)
-    tables = [upload(table.astype(np.int32), wp.int32, device) for table in (outward, senses)]
+    tables = [upload_int32(table, device) for table in (outward, senses)]
     launch(_test_surroundings, count, device, probes, tree.id, *tables, verdicts, grain=64)
     enclosed, exposed = read_array(verdicts).reshape(-1, 2).T
     return (enclosed > 0) & (exposed == 0)

@@ -4,10 +4,10 @@ import numpy as np
 import warp as wp
 
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty, upload
+from warpvdb._runtime.memory import empty, upload, upload_int32
 from warpvdb._runtime.ordering import run_of, to_offsets
 from warpvdb._sampling.patches import Patches, PatchView, facing, patch_normal
-from warpvdb._sampling.triangles import Triangles
+from warpvdb._sampling.triangles import Triangles, quick_tree
 
 wp.set_module_options(FORWARD_ONLY)
 
@@ -87,6 +87,5 @@ def oriented_tree(patches: Patches, senses: np.ndarray, *, winding: bool = False
     view = patches.view
     device = view.points.device
     indices = empty(view.corners.shape[0], wp.int32, device)
-    launch(_orient_faces, view.sides.shape[0], device, view, upload(senses.astype(np.int32), wp.int32, device), indices)
-    builder = "lbvh" if device.is_cuda else "median"
-    return wp.Mesh(view.points, indices, support_winding_number=winding, bvh_constructor=builder)
+    launch(_orient_faces, view.sides.shape[0], device, view, upload_int32(senses, device), indices)
+    return quick_tree(view.points, indices, winding=winding)

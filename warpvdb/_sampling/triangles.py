@@ -98,6 +98,12 @@ def _weld_corners(first: int, faces: wp.array[wp.vec3i], welded: wp.array[int], 
         corners[3 * f + k] = welded[faces[f][k]]
 
 
+def quick_tree(points: wp.array, indices: wp.array, *, winding: bool = False) -> wp.Mesh:
+    """A tree from the device's fastest builder: it serves one job, so building it well would not pay."""
+    builder = "lbvh" if points.device.is_cuda else "median"
+    return wp.Mesh(points, indices, support_winding_number=winding, bvh_constructor=builder)
+
+
 def in_voxel_units(mesh: Mesh, lattice: Lattice, bounds: np.ndarray | None = None) -> Triangles:
     """`bounds`, where the caller knows a box around the mesh, saves measuring it."""
     device, vertices, faces = mesh.device, mesh.vertices, mesh.faces.view(wp.vec3i)

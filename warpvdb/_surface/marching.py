@@ -30,7 +30,7 @@ wp.set_module_options(FORWARD_ONLY)
 _FLOAT32_REACH = 2**15  # voxels from the world's origin; beyond it vertices are float64
 _LEAST_MARGIN = wp.constant(2.0**-11)
 _FOUR_ROUNDINGS = wp.constant(4 * 2.0**-23)
-_LOW_HALF = wp.constant(wp.int64(0xFFFFFFFF))
+LOW_HALF = wp.constant(wp.int64(0xFFFFFFFF))
 
 _Corners: TypeAlias = wp.types.vector(8, wp.uint64)  # type: ignore[valid-type]
 
@@ -177,7 +177,7 @@ def _place_vertices(
     corner = leaf_at(leaves.keys[i >> 3]) * 8
     reach = wp.max(wp.abs(wp.cw_div(wp.vec3(origin), wp.vec3(size)) + wp.vec3(corner))) + 8.0
     margin = edge_margin(reach, vertices.wide.shape[0] == 0)
-    start = int(tallies[i] & _LOW_HALF)
+    start = int(tallies[i] & LOW_HALF)
     for vertex in range(start, start + count):
         axis = wp.where(x != NO_BITS, 0, wp.where(y != NO_BITS, 1, 2))
         place = lowest_bit(wp.where(axis == 0, x, wp.where(axis == 1, y, z)))
@@ -208,7 +208,7 @@ def _vertex_on(
     masks = crossed[owner[0]]
     earlier = wp.where(axis > 0, wp.bit_count(masks[0]), 0) + wp.where(axis > 1, wp.bit_count(masks[1]), 0)
     own = wp.where(axis == 0, masks[0], wp.where(axis == 1, masks[1], masks[2]))
-    return int(tallies[owner[0]] & _LOW_HALF) + earlier + bits_below(own, owner[1])
+    return int(tallies[owner[0]] & LOW_HALF) + earlier + bits_below(own, owner[1])
 
 
 @wp.kernel
@@ -228,7 +228,7 @@ def _write_faces(
     if left == NO_BITS:
         return
     words = _corner_words(inside, neighbors, i)
-    base = int(tallies[8 * starts[grid_of_leaf(starts, i >> 3)]] & _LOW_HALF)
+    base = int(tallies[8 * starts[grid_of_leaf(starts, i >> 3)]] & LOW_HALF)
     place, case, column = int(0), int(0), int(1)
     # One loop over the word's triangles, not one for each cell: GPU threads then stay in step.
     for face in range(int(tallies[i] >> wp.int64(32)), int(tallies[i + 1] >> wp.int64(32))):

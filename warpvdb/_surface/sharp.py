@@ -13,7 +13,7 @@ from warpvdb._mesh.reals import Reals, load_row, reals, store_row
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, read, reinterpreted, zeros
 from warpvdb._runtime.ordering import to_offsets
-from warpvdb._surface.marching import Contour, edge_margin
+from warpvdb._surface.marching import LOW_HALF, Contour, edge_margin
 from warpvdb._surface.tangents import Tangent, edge_start, edge_step
 
 wp.set_module_options(FORWARD_ONLY)
@@ -21,7 +21,6 @@ wp.set_module_options(FORWARD_ONLY)
 _CREASE = wp.constant(0.94)  # the cosine of 20 degrees: flatter bends are left smooth
 _FARTHEST = wp.constant(3.0)  # voxels from the cut-off surface to a feature
 _PULL = wp.constant(0.004)  # toward the cut-off surface, which keeps points on one crease apart
-_LOW_HALF = wp.constant(wp.int64(0xFFFFFFFF))
 
 
 @wp.struct
@@ -178,7 +177,7 @@ def _split_faces(
             owner = wp.where(_owns(surface, edge), edge, surface.twins[edge])
             v = (
                 surface.edges.shape[0]
-                + int(tallies[owner // 3] & _LOW_HALF)
+                + int(tallies[owner // 3] & LOW_HALF)
                 + _owned_before(surface, splits, owner // 3, owner)
             )
             new[side] = v
@@ -199,7 +198,7 @@ def _split_faces(
         _put(faces, at + 1, old[0], new[0], new[1])
         _put(faces, at + 2, old[0], new[1], old[2])
     else:
-        hub = surface.edges.shape[0] + int(tallies[f + 1] & _LOW_HALF) - 1
+        hub = surface.edges.shape[0] + int(tallies[f + 1] & LOW_HALF) - 1
         home = edge_start(surface.edges[old[0]])
         _store(surface, hub, home, _corner_point(surface, old[0], old[1], old[2], home))
         for k in range(3):
