@@ -147,7 +147,8 @@ def test_a_rerun_finishes_an_interrupted_run(folders, sent, whole_group):
     for number in range(10):
         save(source / f"{number}.ply")
     arguments = "remesh", source, target, "-r", 64, "--format", "off", "--json", "--workers", 1
-    process = start(*arguments, start_new_session=True)
+    # Tests that run as a background job would hand down an ignored Ctrl-C.
+    process = start(*arguments, start_new_session=True, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
     wait_for(lambda: len(list(target.glob("*.off"))) >= 2)
     workers = workers_of(psutil.Process(process.pid))
     os.killpg(process.pid, signal.SIGSTOP)
