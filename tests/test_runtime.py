@@ -129,7 +129,7 @@ def test_shortcuts_change_no_result(device, monkeypatch, enabled):
     for rows in (3, 700, 1):
         pair, table = Pair(), memory.zeros((rows, 2), wp.float32, device)
         pair.weight = rows
-        launch(takes_everything, rows, device, table, None, pair, wp.vec3(0, 10, 0), rows > 1, np.float64(0.5))
+        launch(takes_everything, rows, device, table, None, pair, (0, 10.0, 0), rows > 1, np.float64(0.5))
         assert table.numpy().tolist() == [[rows + 10.5 + (rows > 1), 0]] * rows
     with pytest.raises(RuntimeError, match="dtype"):
         launch(takes_everything, 1, device, memory.zeros((1, 1), wp.int32, device), None, pair, wp.vec3(), True, 0.0)

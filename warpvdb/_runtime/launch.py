@@ -36,7 +36,7 @@ _per_thread = threading.local()  # recorded GPU launches
 
 
 def launch(kernel: wp.Kernel, count: int, device: wp.Device, *args: Any, grain: int = 8192) -> None:
-    """Run `kernel(first, *args)` for `count` items.
+    """Run `kernel(first, *args)` for `count` items. A vector may be given as a tuple.
 
     `grain` is the fewest items worth a CPU thread, about 100 µs of work: lower it for heavy kernels.
     """

@@ -96,6 +96,11 @@ def reinterpreted(array: wp.array, dtype: Any) -> wp.array:
     return view
 
 
+def part(array: wp.array, begin: int, end: int) -> wp.array:
+    """A view of rows of a contiguous 1-D or 2-D array, which keeps that array alive."""
+    return array[begin:end] if end > begin else empty((0, *array.shape[1:]), array.dtype, array.device)
+
+
 def upload(values: np.ndarray, dtype: Any, device: wp.Device) -> wp.array:
     """A copy of a NumPy array on the device."""
     require_memory(values.nbytes, device)

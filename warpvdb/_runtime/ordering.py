@@ -39,8 +39,13 @@ def run_of(offsets: wp.array[wp.int64], item: wp.int64) -> int:
 
 
 def sort_buffers(count: int, device: wp.Device) -> tuple[wp.array, wp.array]:
-    """Keys and values for `wp.utils.radix_sort_pairs`, which works in the second half of each."""
+    """Keys and values for `sort_pairs`, which works in the second half of each."""
     return empty(2 * count, wp.int64, device), empty(2 * count, wp.int32, device)
+
+
+def sort_pairs(keys: wp.array, values: wp.array, count: int, bits: int) -> None:
+    """Sort the first `count` pairs by the keys' lowest `bits`, stably and in place. Both arrays hold 2·count."""
+    wp.utils.radix_sort_pairs(keys, values, count, end_bit=bits)
 
 
 def table_size(count: int) -> int:
@@ -87,5 +92,5 @@ def sorted_unique(keys: wp.array, bits: int) -> wp.array:
     if kept.shape[0] < 2 * count:
         kept, short = empty(2 * count, wp.int64, device), kept
         shortcuts.copy(kept, short, 0, count)
-    wp.utils.radix_sort_pairs(kept, empty(2 * count, wp.int32, device), count, end_bit=bits)
+    sort_pairs(kept, empty(2 * count, wp.int32, device), count, bits)
     return head(kept, count)

@@ -8,7 +8,7 @@ from warpvdb._grid.grid import Grid
 from warpvdb._mesh.mesh import Mesh
 from warpvdb._runtime.gradients import wants_gradient
 from warpvdb._runtime.intake import one_of
-from warpvdb._runtime.memory import empty, read
+from warpvdb._runtime.memory import part, read
 from warpvdb._surface.marching import march
 from warpvdb._surface.vertex_gradients import tie_to_values
 
@@ -51,6 +51,4 @@ def _sharp_surface(grid: Grid, values: wp.array, iso: float, guide: wp.Mesh | No
 
 def _rows(array: wp.array, starts: list[int], grid: int) -> wp.array:
     begin, end = starts[grid : grid + 2]
-    if end - begin == array.shape[0]:
-        return array
-    return array[begin:end] if end > begin else empty((0, *array.shape[1:]), array.dtype, array.device)
+    return array if end - begin == array.shape[0] else part(array, begin, end)
