@@ -67,6 +67,13 @@ class Field(Shown):
         self._values = tracked(values, as_array(array, "values", wp.float32, self.device))
         self._background, self._kind = float(background), kind
 
+    @classmethod
+    def _wrap(cls, grid: Grid, values: wp.array, background: float, kind: str) -> Field:
+        """A field of contiguous float32 values that we made ourselves, on the grid's device: no checks."""
+        field = object.__new__(cls)
+        field._grid, field._values, field._background, field._kind = grid, values, float(background), kind
+        return field
+
     @property
     def grid(self) -> Grid:
         return self._grid

@@ -14,7 +14,7 @@ from warpvdb._formats.numpy_files import Batch
 from warpvdb._grid import batches, cells, dense, morphology, regions, rows, sets, stored, volumes
 from warpvdb._grid.arguments import as_batch, as_coordinates, per_axis, quoted, voxels_per_grid, whole_numbers
 from warpvdb._grid.directory import GridView, make_view
-from warpvdb._grid.lattice import as_lattice, grids_implied, whole_voxel_shift
+from warpvdb._grid.lattice import as_lattice, for_each_grid, grids_implied, whole_voxel_shift
 from warpvdb._grid.leaves import Leaves
 from warpvdb._grid.points import leaves_from_ijk, leaves_from_points
 from warpvdb._grid.triangles import leaves_from_meshes
@@ -42,11 +42,10 @@ class Grid(Shown):
 
     @classmethod
     def _wrap(cls, leaves: Leaves, voxel_size: Any, origin: Any, batched: bool = False) -> Grid:
-        """A grid from trusted parts."""
+        """A grid from trusted parts. A (B, 3) float64 voxel size or origin is kept, not copied."""
         grid = object.__new__(cls)
-        grid._leaves, grid._batched = leaves, batched
-        grid._voxel_size, grid._origin = np.empty((2, leaves.num_grids, 3))
-        grid._voxel_size[:], grid._origin[:] = voxel_size, origin
+        grid._leaves, grid._batched, count = leaves, batched, leaves.num_grids
+        grid._voxel_size, grid._origin = for_each_grid(voxel_size, count), for_each_grid(origin, count)
         return grid
 
     def _with(self, leaves: Leaves, voxel_size: Any = None, origin: Any = None) -> Grid:

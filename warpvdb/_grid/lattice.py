@@ -21,6 +21,15 @@ def as_lattice(voxel_size: Any, origin: Any, num_grids: int) -> tuple[np.ndarray
     return per_grid(size.astype(float), "voxel_size", num_grids), per_grid(start.astype(float), "origin", num_grids)
 
 
+def for_each_grid(value: Any, num_grids: int) -> np.ndarray:
+    """A trusted voxel size or origin as (B, 3) float64: itself if it is that already."""
+    if type(value) is np.ndarray and value.shape == (num_grids, 3) and value.dtype == np.float64:
+        return value
+    rows = np.empty((num_grids, 3))
+    rows[:] = value
+    return rows
+
+
 def grids_implied(voxel_size: Any, origin: Any) -> int | None:
     """The batch size that a voxel size or an origin for each grid tells."""
     arrays = on_host(voxel_size, "voxel_size"), on_host(origin, "origin")
@@ -29,7 +38,7 @@ def grids_implied(voxel_size: Any, origin: Any) -> int | None:
 
 def upload_lattice(voxel_size: np.ndarray, origin: np.ndarray, device: wp.Device) -> wp.array:
     """(B, 2) vec3d for `to_index` and `to_world`."""
-    return upload(np.stack([voxel_size, origin], axis=1), wp.vec3d, device)
+    return upload(np.concatenate((voxel_size, origin), axis=1).reshape(-1, 2, 3), wp.vec3d, device)
 
 
 @wp.func
