@@ -1,3 +1,6 @@
+import base64
+import io
+import json
 import pickle
 
 import dirt
@@ -7,6 +10,7 @@ import trimesh
 from PIL import Image
 
 import warpvdb as wv
+from warpvdb._queries.painting import carried_attributes
 
 BALL = dirt.ball()
 
@@ -71,3 +75,167 @@ def test_nothing_is_dropped_in_silence(tmp_path, caplog):
     assert "without 'color'" in caplog.text
     with pytest.raises(wv.InputError, match=r"'color' must have shape \(642, 3 or 4\), not \(642, 2\)"):
         wv.Mesh(*BALL, attributes={"color": BALL[0][:, :2]})
+
+
+RED, GREEN, BLUE, WHITE = [1, 0, 0], [0, 1, 0], [0, 0, 1], [1, 1, 1]
+SQUARES = [(x + 2 * k, y, 0) for k in (0, 1) for x, y in ((0, 0), (1, 0), (1, 1), (0, 1))]  # at x = 0 and at x = 2
+POINTS = "".join("v {} {} {}\n".format(*point) for point in SQUARES)
+TWO_MATERIALS = POINTS + "vt .2 .5\nvt .8 .5\nusemtl a #1\nf 1/1 2/1 3/1 4/1\nusemtl a #2\nf 5/-1 6/-1 7/-1 8/-1\n"
+
+
+def rows(*columns):
+    return "".join(" ".join(map(str, np.hstack(row))) + "\n" for row in zip(*columns, strict=True))
+
+
+def png(*colors):
+    """Upright stripes."""
+    buffer = io.BytesIO()
+    Image.fromarray(np.repeat(255 * np.array([colors], np.uint8), 8, axis=1)).save(buffer, "PNG")
+    return buffer.getvalue()
+
+
+def ply(vertex="", face="", on_vertices=([],) * 8, on_faces=([], []), comments=""):
+    declared = ["".join(f"property {each}\n" for each in names.split(",") if each) for names in (vertex, face)]
+    header = f"ply\nformat ascii 1.0\n{comments}element vertex 8\n" + "".join(f"property float {a}\n" for a in "xyz")
+    header += f"{declared[0]}element face 2\nproperty list uchar int vertex_indices\n{declared[1]}end_header\n"
+    return header + rows(SQUARES, on_vertices) + rows([[4, 0, 1, 2, 3], [3, 4, 5, 6]], on_faces)
+
+
+def gltf(material, image="a%20b.png"):
+    """One fan, placed twice. The second copy is mirrored, and has the second material."""
+    data = np.array([*np.ravel(SQUARES[:4]), *[0.2, 0.5] * 4], "<f4").tobytes()
+    primitive = {"attributes": {"POSITION": 0, "TEXCOORD_0": 1}, "mode": 6}
+    return json.dumps(
+        {
+            "nodes": [{"mesh": 0}, {"mesh": 1, "translation": [3, 0, 0], "scale": [-1, 1, 1]}],
+            "meshes": [{"primitives": [{**primitive, "material": number}]} for number in (0, 1)],
+            "materials": [{"pbrMetallicRoughness": {"baseColorTexture": {"index": 0}}}, material],
+            "textures": [{"source": 0}],
+            "images": [{"uri": image}],
+            "accessors": [
+                {"bufferView": 0, "componentType": 5126, "count": 4, "type": "VEC3"},
+                {"bufferView": 0, "byteOffset": 48, "componentType": 5126, "count": 4, "type": "VEC2"},
+            ],
+            "bufferViews": [{"buffer": 0, "byteLength": len(data)}],
+            "buffers": [{"uri": "data:;base64," + base64.b64encode(data).decode()}],
+        }
+    )
+
+
+EACH_VERTEX = np.repeat([RED, BLUE], 4, axis=0)
+RGB = "{0} red,{0} green,{0} blue"
+MOVED = {"index": 0, "extensions": {"KHR_texture_transform": {"offset": [0.4, 0], "scale": [2, 1]}}}
+GLOSSY = {"diffuseFactor": [*BLUE, 1], "specularFactor": [0.04] * 3}
+MODELS = {  # in each, the first square is red and the second blue
+    "materials": {
+        "a.obj": "mtllib a.mtl b.mtl\n" + TWO_MATERIALS,
+        "a.mtl": "newmtl a #1\nKd 1 0 0\n",
+        "b.mtl": "newmtl a #2\n\tKd 0 0 1,0\n",
+    },
+    "texture with options": {
+        "a.obj": "mtllib more\\a b.mtl\n" + TWO_MATERIALS.replace("#2", "#1"),
+        "more/a b.mtl": "newmtl a #1\nKd .5 .5 .5\nmap_Kd -bm 1 -clamp on 1 b.png\n",
+        "more/1 b.png": png(RED, BLUE),
+    },
+    "texture on another machine": {
+        "a.obj": "mtllib a.mtl\n" + TWO_MATERIALS,
+        "a.mtl": "newmtl a #1\nKd 1 0 0\nnewmtl a #2\nmap_Kd C:\\art\\b.png\n",
+        "b.png": png(GREEN, BLUE),
+    },
+    "bytes in an OBJ": {"a.obj": rows(["v"] * 8, SQUARES, 255 * EACH_VERTEX) + "f\t1 2 3 4 # one\nf 5 6 7\n"},
+    "PLY vertices": {"a.ply": ply(RGB.format("ushort"), on_vertices=65535 * EACH_VERTEX)},
+    "PLY faces": {"a.ply": ply(face=RGB.format("uchar"), on_faces=255 * EACH_VERTEX[3:5])},
+    "PLY without its texture": {
+        "a.ply": ply(RGB.format("float") + ",float s,float t", on_vertices=np.c_[EACH_VERTEX, np.zeros((8, 2))])
+    },
+    "PLY textures": {
+        "a.ply": ply(
+            face="list uchar float texcoord,int texnumber",
+            on_faces=[["8", *["0.2"] * 8, "1"], ["6", *["0.8"] * 6, "0"]],
+            comments="comment TextureFile a.png\ncomment TextureFile b.png\n",
+        ),
+        "a.png": png(GREEN, BLUE),
+        "b.png": png(RED, GREEN),
+    },
+    "OFF vertices": {"a.off": "CNOFF\n8 2 0\n" + rows(SQUARES, [BLUE] * 8, EACH_VERTEX) + "4 0 1 2 3\n3 4 5 6\n"},
+    "OFF faces": {"a.off": "OFF\n8 2 0\n" + rows(SQUARES) + "4 0 1 2 3 255 0 0\n3 4 5 6 0 0 255\n"},
+    "glTF factor": {"a.gltf": gltf({"pbrMetallicRoughness": {"baseColorFactor": [*BLUE, 1]}}), "a b.png": png(RED)},
+    "glTF transform": {
+        "a.gltf": gltf({"pbrMetallicRoughness": {"baseColorTexture": MOVED}}),
+        "a b.png": png(RED, BLUE),
+    },
+    "glTF glossiness": {
+        "a.gltf": gltf(
+            {"extensions": {"KHR_materials_pbrSpecularGlossiness": GLOSSY}},
+            "data:image/png;base64," + base64.b64encode(png(RED)).decode(),
+        )
+    },
+}
+
+
+def written(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return folder / next(iter(files))
+
+
+def assert_colored(surface, first, second, between=1.5):
+    wanted = np.where(surface.numpy()[0][:, :1] < between, first, second)
+    np.testing.assert_allclose(colors_of(surface), np.c_[wanted, np.ones(len(wanted))], atol=0.01)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_the_ways_that_files_hold_colours(tmp_path, caplog, name):
+    result = wv.Pipeline(24, keep_colors=True)(written(tmp_path, MODELS[name]))
+    assert_colored(result.surface, RED, BLUE)
+    assert "colours" not in str(result.findings) + caplog.text
+
+
+def test_missing_materials_and_textures_are_named_and_not_made_up(tmp_path, caplog):
+    model = written(tmp_path / "inner", {"a.obj": "mtllib a.mtl\n" + TWO_MATERIALS})
+    assert not wv.remesh(model, 24, keep_colors=True).attributes and "'a.mtl' is not in or below" in caplog.text
+    files = {"inner/a.mtl": "newmtl a #1\nKd 1 0 0\nmap_Kd ../a.png\nnewmtl a #2\nmap_Kd b.png\n"}
+    written(tmp_path, files | {"a.png": png(GREEN), "inner/b.png": png(GREEN)[:40]})
+    assert_colored(wv.remesh(model, 24, keep_colors=True), RED, WHITE)
+    assert "'../a.png' is not in or below" in caplog.text and "'b.png' is damaged" in caplog.text
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_damaged_colours_load_or_get_one_line(tmp_path):
+    random, painted = np.random.default_rng(0), 0
+    for files in MODELS.values():
+        for name in [*files] * 8:
+            model = written(tmp_path, files)
+            damaged = bytearray((tmp_path / name).read_bytes())
+            damaged[random.integers(len(damaged))] = random.choice(list(b"-9e/ \n\xff"))
+            (tmp_path / name).write_bytes(damaged)
+            try:
+                mesh = wv.load_mesh(model)
+                painted += "color" in carried_attributes(mesh, mesh)
+            except wv.Error as error:
+                assert "\n" not in str(error) and model.name in str(error)
+    assert painted > 60
+
+
+def test_colours_stay_through_split_normalized_and_pickle(tmp_path):
+    from_file = wv.load_mesh(written(tmp_path, MODELS["materials"]))
+    for mesh in (from_file, wv.Mesh(*from_file.numpy(), attributes={"color": EACH_VERTEX.astype(float)})):
+        unit = pickle.loads(pickle.dumps(mesh.normalized()[0]))
+        assert_colored(wv.remesh(unit, 24, keep_colors=True), RED, BLUE, between=0)
+        for part, color in zip(unit.split(), (RED, BLUE), strict=True):
+            assert_colored(wv.remesh(part, 8, keep_colors=True), color, color)
+
+
+def test_a_folder_run_follows_materials_and_textures(tmp_path):
+    def done_after(change):
+        for name in ("texture with options", "PLY textures", "glTF transform"):
+            written(tmp_path / "in" / name, change(MODELS[name]))
+        return wv.process_folder(tmp_path / "in", tmp_path / "out", resolution=8, keep_colors=True, workers=1).done
+
+    assert done_after(lambda files: dict([*files.items()][:1])) == 3  # the other files are missing at first
+    assert done_after(lambda files: dict([*files.items()][1:])) == 3
+    assert done_after(lambda files: {"unrelated.png": png(RED)}) == 0
+    assert done_after(lambda files: {name: png(GREEN, GREEN, GREEN) for name in files if name.endswith(".png")}) == 3
+    for output in (tmp_path / "out").glob("*/a.*ply"):
+        assert_colored(wv.remesh(output, 8, keep_colors=True), GREEN, GREEN)

@@ -14,14 +14,14 @@ from typing import Any
 
 from warpvdb import __version__
 from warpvdb._datasets.commands import COMMANDS, DEFAULT_TIMEOUT, EXTENSIONS
-from warpvdb._datasets.inputs import STATE_FOLDER, Inputs, find_inputs, output_name, stamp
+from warpvdb._datasets.inputs import STATE_FOLDER, Inputs, find_inputs, output_name
 from warpvdb._datasets.jobs import Answer, Job
 from warpvdb._datasets.local import LocalRunner
 from warpvdb._datasets.manifest import Manifest, Record, read_records
 from warpvdb._datasets.report import write_report
 from warpvdb._datasets.task import Task
 from warpvdb._errors import Error, InputError
-from warpvdb._formats.paths import as_path, quoted
+from warpvdb._formats.paths import as_path, quoted, stamp
 from warpvdb._runtime.intake import finite_number, whole_number
 
 Progress = Callable[[Record, int, int], Any]

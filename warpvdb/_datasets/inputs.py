@@ -1,12 +1,9 @@
 """Finding a folder's inputs, and naming their outputs."""
 
-import json
 import os
 from collections import Counter
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
-from urllib.parse import unquote
 
 from warpvdb._errors import InputError
 
@@ -64,22 +61,3 @@ def output_name(name: str, extension: str, input_extensions: tuple[str, ...]) ->
     path = PurePosixPath(name)
     could_be_taken = PurePosixPath(path.stem).suffix.lower() in input_extensions
     return name if path.suffix == extension and not could_be_taken else name + extension
-
-
-def stamp(path: Path) -> list[int] | None:
-    """Size and modification time."""
-    try:
-        status = path.stat()
-    except (OSError, ValueError):
-        return None
-    return [status.st_size, status.st_mtime_ns]
-
-
-def side_files(path: Path) -> list[str]:
-    """The files beside a glTF file that hold its data."""
-    if path.suffix.lower() == ".gltf" and path.is_file():
-        with suppress(OSError, ValueError, TypeError, AttributeError, RecursionError):  # its reader says what is wrong
-            tree = json.loads(path.read_bytes())
-            uris = [item.get("uri", "data:") for item in (*tree.get("buffers", ()), *tree.get("images", ()))]
-            return [unquote(uri).replace("\\", "/") for uri in uris if not uri.startswith("data:")]
-    return []

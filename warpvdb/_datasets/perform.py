@@ -13,12 +13,12 @@ import warp as wp
 from PIL import Image
 
 from warpvdb._datasets.commands import COMMANDS
-from warpvdb._datasets.inputs import side_files, stamp
 from warpvdb._datasets.jobs import Answer, Job
 from warpvdb._datasets.task import Task, read_file
 from warpvdb._errors import Error, InputError
 from warpvdb._formats.atomic import whole_file
-from warpvdb._formats.paths import quoted
+from warpvdb._formats.paths import quoted, stamp
+from warpvdb._formats.side_files import watch_side_files
 from warpvdb._grid.grid import Grid
 from warpvdb._mesh.mesh import Mesh
 
@@ -39,12 +39,12 @@ def perform(
             made = read_file(target, "either") if COMMANDS[job.command].writes in ("mesh", "grid", "field") else None
             return _draw(task.read(source), Image.open(target) if job.command == "preview" else made, job, drafts)
 
-    stamps = {"stamp": stamp(source), "side_files": {name: stamp(source.parent / name) for name in side_files(source)}}
-    draft = drafts / f"output{target.suffix}"
+    source_stamp, draft = stamp(source), drafts / f"output{target.suffix}"
     try:
         drafts.mkdir(exist_ok=True)
-        outcome = task.run(source, draft, device)
-        answer = {**outcome.facts, "bytes": draft.stat().st_size, **stamps}
+        with watch_side_files() as side_files:
+            outcome = task.run(source, draft, device)
+        answer = {**outcome.facts, "bytes": draft.stat().st_size, "stamp": source_stamp, "side_files": side_files}
         answer["notes"] = [*answer.get("notes", ()), *(each.replace(quoted(draft), "The output") for each in warnings)]
         start = time.perf_counter()
         _move(draft, target)

@@ -1,19 +1,18 @@
 """Loading and saving grids and fields."""
 
 import logging
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 
-from warpvdb._errors import Error, InputError
+from warpvdb._errors import InputError
 from warpvdb._field.field import Field, from_stored
 from warpvdb._field.nanovdb import nanovdb_words
 from warpvdb._formats import binvox, numpy_files, nvdb, vdb_writer
 from warpvdb._formats.atomic import whole_file
-from warpvdb._formats.paths import as_path, quoted, read_bytes
+from warpvdb._formats.paths import as_path, quoted, read_bytes, reading
 from warpvdb._formats.volume_files import list_contents, member_name, volume_format
 from warpvdb._grid.grid import Grid
 from warpvdb._runtime.devices import choose_device
@@ -22,17 +21,9 @@ from warpvdb._runtime.intake import one_of
 _log = logging.getLogger("warpvdb")
 
 
-@contextmanager
-def _reading(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except Error as error:
-        raise type(error)(f"cannot read {quoted(path)}: {error}") from None
-
-
 def _contents(path: Path) -> dict[str, Any]:
     form, content = volume_format(path), read_bytes(path)
-    with _reading(path):
+    with reading(path):
         return list_contents(content, form)
 
 
@@ -56,7 +47,7 @@ def load(path: Any, device: Any = None, *, name: str | None = None, kind: str | 
             _log.warning("warpvdb: %s holds %s; reading the first", quoted(path), _listed(contents))
     elif not isinstance(name, str) or name not in contents:
         raise InputError(f"{quoted(path)} has no grid named {name!r}; it holds {_listed(contents)}")
-    with _reading(path):
+    with reading(path):
         return from_stored(contents[name](), device, kind)
 
 
@@ -64,7 +55,7 @@ def load_all(path: Any, device: Any = None) -> dict[str, Any]:
     """Every `Grid` and `Field` in a file, by name."""
     path = as_path(path)
     contents, device = _contents(path), choose_device(device)
-    with _reading(path):
+    with reading(path):
         return {name: from_stored(read(), device) for name, read in contents.items()}
 
 

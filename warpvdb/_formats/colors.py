@@ -5,6 +5,9 @@ from typing import Any
 
 import numpy as np
 
+# Vertex properties that are the shape, the colour or the place in a texture.
+NOT_ATTRIBUTES = {"x", "y", "z", "nx", "ny", "nz", "red", "green", "blue", "alpha", "s", "t", "u", "v", "color"}
+
 
 def to_linear(colors: np.ndarray) -> np.ndarray:
     rgb = colors[..., :3]
@@ -23,6 +26,12 @@ def with_alpha(colors: Any) -> np.ndarray:
     colors = np.asarray(colors)
     colors = np.clip(colors / (1 if colors.dtype.kind in "bf" else 65535 if colors.dtype == np.uint16 else 255), 0, 1)
     return np.concatenate([colors, np.ones_like(colors[..., :1])], -1)[..., :4]
+
+
+def from_text(numbers: np.ndarray) -> np.ndarray:
+    """The same from numbers of no stated type: whole ones that go past 1 count to 255."""
+    numbers = np.nan_to_num(numbers)
+    return with_alpha(numbers / (255 if (numbers > 1).any() and not (numbers % 1).any() else 1))
 
 
 def plain_names(attributes: dict[str, np.ndarray], taken: tuple[str, ...] = ()) -> dict[str, np.ndarray]:

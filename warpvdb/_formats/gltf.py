@@ -41,18 +41,8 @@ def _read_scene(document: Document) -> MeshData:
         if name in tree.get("extensionsRequired", ()):
             raise InputError(f"its geometry is compressed with {name}; export it without compression")
 
-    parts, skipped = [], Counter[str]()
-    shapes: dict[tuple[Any, ...], list[MeshData]] = {}
-    for node, transform in _placed_nodes(document):
-        if "mesh" in node:
-            mesh = document.item("meshes", node["mesh"])
-            weights = node.get("weights", mesh.get("weights", ()))
-            key = (node["mesh"], *weights)
-            if key not in shapes:
-                shapes[key] = list(_primitives(document, mesh, weights, skipped))
-            transforms = transform @ _instances(document, node)
-            parts += [(shape, transforms) for shape in shapes[key]]
-    skipped["unplaced mesh definition"] = len(tree.get("meshes", ())) - len({key[0] for key in shapes})
+    skipped = Counter[str]()
+    parts = [(shape, transforms) for _, shape, transforms in placed_primitives(document, skipped)]
     skipped["other scene"] = max(len(tree.get("scenes", ())) - 1, 0)
 
     notes = [note for noun, count in skipped.items() for note in left_out(count, noun)]
@@ -62,6 +52,23 @@ def _read_scene(document: Document) -> MeshData:
     if tree.get("materials") or any("COLOR_0" in names for names in attributes):
         notes.append("Materials and colours were left out.")
     return place_parts(parts, notes)
+
+
+def placed_primitives(document: Document, skipped: Counter[str]) -> list[tuple[Json, MeshData, np.ndarray]]:
+    """Each primitive of the default scene that has triangles, those triangles, and its (N, 4, 4) places."""
+    placed = []
+    shapes: dict[tuple[Any, ...], list[tuple[Json, MeshData]]] = {}
+    for node, transform in _placed_nodes(document):
+        if "mesh" in node:
+            mesh = document.item("meshes", node["mesh"])
+            weights = node.get("weights", mesh.get("weights", ()))
+            key = (node["mesh"], *weights)
+            if key not in shapes:
+                shapes[key] = list(_primitives(document, mesh, weights, skipped))
+            transforms = transform @ _instances(document, node)
+            placed += [(primitive, shape, transforms) for primitive, shape in shapes[key]]
+    skipped["unplaced mesh definition"] = len(document.tree.get("meshes", ())) - len({key[0] for key in shapes})
+    return placed
 
 
 def _placed_nodes(document: Document) -> Iterator[tuple[Json, np.ndarray]]:
@@ -115,7 +122,9 @@ def _instances(document: Document, node: Json) -> np.ndarray:
     return _matrices(*(document.array(arrays[name], size) if name in arrays else None for name, size in widths.items()))
 
 
-def _primitives(document: Document, mesh: Json, weights: list[float], skipped: Counter[str]) -> Iterator[MeshData]:
+def _primitives(
+    document: Document, mesh: Json, weights: list[float], skipped: Counter[str]
+) -> Iterator[tuple[Json, MeshData]]:
     for primitive in mesh["primitives"]:
         mode = primitive.get("mode", _TRIANGLES)
         if mode not in (_TRIANGLES, _STRIP, _FAN):
@@ -131,7 +140,7 @@ def _primitives(document: Document, mesh: Json, weights: list[float], skipped: C
         corners = np.arange(len(vertices))
         if "indices" in primitive:
             corners = document.array(primitive["indices"], 1)[:, 0].astype(np.int64, casting="safe")
-        yield MeshData(vertices, _triangles(corners, mode))
+        yield primitive, MeshData(vertices, _triangles(corners, mode))
 
 
 def _triangles(corners: np.ndarray, mode: int) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 import base64
 import json
-import os
 import struct
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ import numpy as np
 from warpvdb._errors import InputError
 from warpvdb._formats.mesh_data import cut_short
 from warpvdb._formats.paths import read_bytes
+from warpvdb._formats.side_files import side_path
 from warpvdb._runtime.memory import require_host_memory
 
 _COMPONENTS = {5120: "i1", 5121: "u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", 5126: "<f4"}
@@ -33,7 +33,7 @@ class Document:
         version = str(self.tree.get("asset", {}).get("version", "2.0"))
         if not version.startswith("2"):
             raise InputError(f"it is glTF {version!r}; convert it to glTF 2")
-        self._folder = path.parent
+        self._path = path
         self._buffers: dict[int, memoryview] = {}
 
     def item(self, kind: str, number: Any) -> dict[str, Any]:
@@ -42,10 +42,11 @@ class Document:
             raise InputError(f"it refers to entry {number!r} of {kind}, and there are {len(items)}")
         return items[number]
 
-    def array(self, number: int, width: int) -> np.ndarray:
+    def array(self, number: int, width: int | None = None) -> np.ndarray:
         """An accessor's (count, width) values, with sparse changes applied and normalized integers as fractions."""
         accessor = self.item("accessors", number)
         dtype, count = np.dtype(_COMPONENTS[accessor["componentType"]]), accessor["count"]
+        width = width or _WIDTHS[accessor["type"]]
         if _WIDTHS.get(accessor["type"]) != width:
             raise InputError(f"accessor {number} is a {accessor['type']!r}, where {width} numbers a row belong")
         if "bufferView" in accessor:
@@ -68,32 +69,35 @@ class Document:
         stride = view.get("byteStride") or row
         if min(start, offset, count, stride - row) < 0:
             raise InputError(f"buffer view {source['bufferView']} has a negative offset or count, or rows that overlap")
-        content = self._buffer(view["buffer"])[start : start + view["byteLength"]]
+        content = self.view(source["bufferView"])
         if count and offset + stride * (count - 1) + row > len(content):
             raise cut_short(
                 f"buffer view {source['bufferView']} has {len(content):,} bytes, too few for {count:,} rows"
             )
         return np.ndarray((count, width), dtype, content, offset, (stride, dtype.itemsize))
 
+    def view(self, number: int) -> memoryview:
+        view = self.item("bufferViews", number)
+        return self._buffer(view["buffer"])[view.get("byteOffset", 0) :][: view["byteLength"]]
+
     def _buffer(self, number: int) -> memoryview:
         if number not in self._buffers:
             uri = self.item("buffers", number).get("uri")
             if uri is not None:
-                self._buffers[number] = memoryview(self._fetch(uri))
+                self._buffers[number] = memoryview(self.fetch(uri))
             elif number == 0 and self._embedded is not None:
                 self._buffers[number] = self._embedded
             else:
                 raise InputError(f"buffer {number} has no data")
         return self._buffers[number]
 
-    def _fetch(self, uri: str) -> bytes:
-        """Data in the file itself, or in a file in or below its folder. A model may not make us read anything else."""
+    def fetch(self, uri: str) -> bytes:
+        """Data in the file itself, or in a file in or below its folder."""
         if uri.startswith("data:"):
             return base64.b64decode(uri.partition(",")[2] + "==")
-        name = Path(os.path.normpath(unquote(uri).replace("\\", "/")))
-        if urlsplit(uri).scheme or name.anchor or ".." in name.parts:
+        if urlsplit(uri).scheme or (path := side_path(self._path, unquote(uri))) is None:
             raise InputError(f"its buffer {uri[:80]!r} is outside the model's folder; put it beside the model")
-        return read_bytes(self._folder / name)
+        return read_bytes(path)
 
 
 def _split_container(content: bytes) -> tuple[bytes, memoryview | None]:

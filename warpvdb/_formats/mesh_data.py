@@ -20,6 +20,26 @@ class MeshData:
     """For writers: (V, C) float32 by name. "color" is sRGB and alpha in [0, 1]."""
 
 
+@dataclass
+class Painted:
+    """Triangles and how they look. Their colour is the product of the sources they have: sRGB and alpha in [0, 1]."""
+
+    vertices: np.ndarray
+    faces: np.ndarray
+    attributes: dict[str, np.ndarray] = field(default_factory=dict)  # (V, C); "color" has four columns
+    face_colors: np.ndarray | None = None  # (F, 4)
+    textures: list[np.ndarray] = field(default_factory=list)  # (H, W, 4) uint8, top row first
+    face_textures: np.ndarray | None = None  # (F,): which texture, or -1
+    uv: np.ndarray | None = None  # (F, 3, 2), with v upward
+
+    def add_textures(self, textures: list[np.ndarray | None], chosen: np.ndarray, uv: np.ndarray) -> None:
+        """`chosen` is each face's entry of `textures`. One that is None, or out of range, is no texture."""
+        found = [number for number, texture in enumerate(textures) if texture is not None]
+        if (mapped := np.isin(chosen, found)).any():
+            self.textures = [texture for texture in textures if texture is not None]
+            self.face_textures, self.uv = np.where(mapped, np.searchsorted(found, chosen), -1), np.nan_to_num(uv)
+
+
 def counted(count: int, noun: str) -> str:
     head, of, tail = noun.partition(" of ")
     return f"{count:,} {head}{'s' * (count != 1)}{of}{tail}"

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from warpvdb._errors import Error, InputError
+from warpvdb._errors import InputError
 from warpvdb._formats import gltf, obj, off, ply, stl
 from warpvdb._formats.atomic import whole_file
 from warpvdb._formats.mesh_data import MeshData, counted, require_face_count
-from warpvdb._formats.paths import quoted, read_bytes
+from warpvdb._formats.paths import quoted, read_bytes, reading
 
 _log = logging.getLogger("warpvdb")
 
@@ -40,16 +40,12 @@ def read_mesh(path: Path) -> MeshData:
     """The triangles of a file. There is at least one."""
     read = mesh_format(path).read
     content = read_bytes(path)
-    try:
-        if content.startswith(b"version https://git-lfs"):
-            raise InputError("it is a Git LFS pointer, not the mesh; run `git lfs pull`")
+    with reading(path):
         mesh = read(content, path)
         require_face_count(len(mesh.faces))
         if not len(mesh.faces):
             points = f"{counted(len(mesh.vertices), 'point')} but " * (len(mesh.vertices) > 0)
             raise InputError(" ".join([f"it has {points}no faces.", *mesh.notes]).removesuffix("."))
-    except Error as error:
-        raise type(error)(f"cannot read {quoted(path)}: {error}") from None
     return mesh
 
 

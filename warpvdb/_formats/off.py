@@ -2,27 +2,69 @@
 
 import re
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
 from warpvdb._errors import InputError
-from warpvdb._formats.mesh_data import MeshData, cut_short
-from warpvdb._formats.polygons import triangulate
+from warpvdb._formats.colors import from_text
+from warpvdb._formats.mesh_data import MeshData, Painted, cut_short
+from warpvdb._formats.polygons import cut_corners, triangulate
 from warpvdb._formats.text import plain_text, read_numbers, run_items, run_starts, shown, without_comments, write_rows
 
 # The keyword is optional, and ModelNet's files have the counts hard against it.
-_HEADER = re.compile(rb"\s*(?:(?:ST)?(C?)N?OFF)?\s*(\d{1,18}) +(\d{1,18})(?: +\d+)? *(?:\n|$)", re.IGNORECASE)
+_HEADER = re.compile(
+    rb"\s*(?:(?P<uv>ST)?(?P<colors>C)?(?P<normals>N)?OFF)?"
+    rb"\s*(?P<vertices>\d{1,18}) +(?P<faces>\d{1,18})(?: +\d+)? *(?:\n|$)",
+    re.IGNORECASE,
+)
+
+
+class _Rows(NamedTuple):
+    """The colours are given as where each row's start in `numbers`, and how many channels it has."""
+
+    numbers: np.ndarray
+    vertices: np.ndarray
+    sizes: np.ndarray
+    corners: np.ndarray
+    vertex_colors: tuple[np.ndarray, np.ndarray] | None
+    face_colors: tuple[np.ndarray, np.ndarray]
 
 
 def read(content: bytes, path: Path) -> MeshData:
+    notes: list[str] = []
+    rows = _read_rows(content, notes)
+    return MeshData(rows.vertices, triangulate(rows.vertices, rows.sizes, rows.corners, notes), notes)
+
+
+def read_colors(content: bytes, path: Path) -> list[Painted]:
+    """A mesh has its vertices' colours, else its faces'."""
+    rows = _read_rows(content, [])
+    places, polygon = cut_corners(rows.vertices, rows.sizes, rows.corners)
+    part = Painted(rows.vertices, rows.corners.astype(np.int64)[places])
+    if rows.vertex_colors and (colors := _colors(rows.numbers, *rows.vertex_colors)) is not None:
+        part.attributes["color"] = colors
+    elif (colors := _colors(rows.numbers, *rows.face_colors)) is not None:
+        part.face_colors = colors[polygon]
+    return [part]
+
+
+def _colors(numbers: np.ndarray, starts: np.ndarray, counts: np.ndarray) -> np.ndarray | None:
+    """White where a row has fewer than three numbers: one alone is an entry of a colour map that is not in the file."""
+    if not (given := counts >= 3).any():
+        return None
+    colors = np.ones((len(starts), 4))
+    colors[given] = from_text(numbers[starts[given, None] + np.arange(min(counts[given].min(), 4))])
+    return colors
+
+
+def _read_rows(content: bytes, notes: list[str]) -> _Rows:
     source = plain_text(content)
     text = without_comments(source)
     header = _HEADER.match(text)
     if not header:
         raise InputError(f"a 3-D text OFF file starts with OFF and its counts, not {shown(text.lstrip()[:24])}")
-    vertex_count, face_count = int(header[2]), int(header[3])
-    notes: list[str] = []
+    vertex_count, face_count = int(header["vertices"]), int(header["faces"])
     numbers, counts = read_numbers(text[header.end() :], source, notes)
     counts = counts[counts > 0]
     starts, end = run_starts(counts), vertex_count + face_count
@@ -38,13 +80,15 @@ def read(content: bytes, path: Path) -> MeshData:
     if (wrong := np.flatnonzero((sizes != np.floor(sizes)) | (sizes < 0) | (sizes > room))).size:
         detail = f"face {wrong[0]} declares {sizes[wrong[0]]:g} corners and lists {room[wrong[0]]}"
         raise cut_short(detail) if vertex_count + wrong[0] == len(counts) - 1 else InputError(detail)
-    sizes = sizes.astype(np.int64)
-    faces = triangulate(vertices, sizes, numbers[run_items(starts[vertex_count:end] + 1, sizes)], notes)
-    if header[1] or (sizes < room).any():
-        notes.append("Colours were left out.")
+    sizes, firsts = sizes.astype(np.int64), starts[vertex_count:end] + 1
+    if header["colors"] or (sizes < room).any():
+        notes.append("Its colours were left out.")
     if len(counts) > end:
         notes.append(f"What follows the {face_count:,} declared faces was left out.")
-    return MeshData(vertices, faces, notes)
+    before, after = 6 if header["normals"] else 3, 2 if header["uv"] else 0
+    on_vertices = (starts[:vertex_count] + before, counts[:vertex_count] - before - after) if header["colors"] else None
+    on_faces = firsts + sizes, room - sizes
+    return _Rows(numbers, vertices, sizes, numbers[run_items(firsts, sizes)], on_vertices, on_faces)
 
 
 def write(file: BinaryIO, mesh: MeshData) -> None:

@@ -2,10 +2,12 @@
 
 import os
 import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from warpvdb._errors import InputError, LimitError
+from warpvdb._errors import Error, InputError, LimitError
 from warpvdb._limits import MAX_FILE_BYTES
 from warpvdb._runtime.memory import require_host_memory
 
@@ -24,8 +26,26 @@ def quoted(path: Path) -> str:
     return repr(str(path))
 
 
+def stamp(path: Path) -> list[int] | None:
+    """Size and modification time, or None where there is no file."""
+    try:
+        status = path.stat()
+    except (OSError, ValueError):
+        return None
+    return [status.st_size, status.st_mtime_ns]
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Our errors in this block name the file."""
+    try:
+        yield
+    except Error as error:
+        raise type(error)(f"cannot read {quoted(path)}: {error}") from None
+
+
 def read_bytes(path: Path) -> bytes:
-    """All of a regular file that is not empty."""
+    """All of a regular file that is not empty, nor a stand-in for one."""
     try:
         status = path.stat()
         if not stat.S_ISREG(status.st_mode):
@@ -38,6 +58,9 @@ def read_bytes(path: Path) -> bytes:
                 f"{MAX_FILE_BYTES / 2**30:,.0f} GiB; split or simplify it"
             )
         require_host_memory(3 * status.st_size, f"reading {quoted(path)}")
-        return path.read_bytes()
+        content = path.read_bytes()
     except OSError as error:
         raise InputError(f"cannot read {quoted(path)}: {(error.strerror or str(error)).lower()}") from None
+    if content.startswith(b"version https://git-lfs"):
+        raise InputError(f"cannot read {quoted(path)}: it is a Git LFS pointer, not the file; run `git lfs pull`")
+    return content

@@ -43,6 +43,13 @@ class _Property(NamedTuple):
     """A type as `struct` and NumPy both spell it, with its byte order."""
     length: str | None
     """The type of a list's length; None for a single value."""
+    spelling: str
+    """The name in the file's own case."""
+    declared: str
+    """The type that the header names; in a text file, `item` is a double."""
+
+    def column(self, values: np.ndarray, sizes: np.ndarray | None) -> "_Column":
+        return _Column(values, sizes, self.spelling, self.declared)
 
 
 @dataclass
@@ -56,9 +63,22 @@ class _Column(NamedTuple):
     values: np.ndarray
     sizes: np.ndarray | None
     """For a list, how many of the values each row has."""
+    spelling: str
+    declared: str
+
+
+Table = dict[bytes, _Column]
 
 
 def read(content: bytes, path: Path) -> MeshData:
+    notes: list[str] = []
+    _, elements, tables = read_tables(content, notes)
+    vertices = vertices_of(tables.get(b"vertex", {}))
+    return MeshData(vertices, faces_of(tables, vertices, notes), notes + _notes_on_the_rest(elements))
+
+
+def read_tables(content: bytes, notes: list[str]) -> tuple[bytes, list[_Element], dict[bytes, Table]]:
+    """The header, its elements, and each one's columns. Names are in lower case."""
     content = without_mark(content)
     if content[:256].lstrip()[:3].lower() != b"ply":
         raise InputError(f"a PLY file starts with 'ply', not {shown(content[:12])}")
@@ -68,9 +88,9 @@ def read(content: bytes, path: Path) -> MeshData:
     end = re.search(rb"[\r\n][ \t]*end_header[ \t]*(?:" + ending + rb"|\Z)", content, re.IGNORECASE)
     if not end:
         raise cut_short("its header has no end_header")
-    elements, is_text = _parse_header(plain_text(content[: end.start()]))
+    header = plain_text(content[: end.start()])
+    elements, is_text = _parse_header(header)
 
-    notes: list[str] = []
     body = memoryview(content)[end.end() :]
     if is_text:  # once its numbers are doubles, text reads as binary does
         body = read_numbers(plain_text(bytes(body)), plain_text(content), notes)[0].view(np.uint8).data
@@ -81,9 +101,7 @@ def read(content: bytes, path: Path) -> MeshData:
         raise InputError(f"it holds {(len(body) - offset) // 8:,} more numbers than its header declares")
     if bytes(body[offset:]).strip(b"\0\r\n "):
         notes.append(f"The last {len(body) - offset:,} bytes are not declared in the header and were left out.")
-
-    vertices = _vertices(tables.get(b"vertex", {}))
-    return MeshData(vertices, _faces(tables, vertices, notes), notes + _notes_on_the_rest(elements))
+    return header, elements, tables
 
 
 def _parse_header(header: bytes) -> tuple[list[_Element], bool]:
@@ -93,6 +111,11 @@ def _parse_header(header: bytes) -> tuple[list[_Element], bool]:
     def typed(name: bytes) -> str:
         return "=d" if order == "=" else f"{order}{_TYPES[name]}"
 
+    def add_property(line: bytes, item: bytes, length: str | None) -> None:
+        name = line.split()[-1]
+        added = _Property(name.lower(), typed(item), length, name.decode(errors="replace"), _TYPES[item])
+        elements[-1].properties.append(added)
+
     for line in header.strip().split(b"\n")[1:]:
         match line.lower().split():
             case [b"format", name, *_] if name in _ORDERS:
@@ -101,16 +124,16 @@ def _parse_header(header: bytes) -> tuple[list[_Element], bool]:
                 if any(name == element.name for element in elements):
                     raise InputError(f"its header declares the element {shown(name)} twice")
                 elements.append(_Element(name, int(count)))
-            case [b"property", b"list", length, item, name] if elements and length in _TYPES and item in _TYPES:
-                elements[-1].properties.append(_Property(name, typed(item), typed(length)))
-            case [b"property", item, name] if elements and item in _TYPES:
-                elements[-1].properties.append(_Property(name, typed(item), None))
+            case [b"property", b"list", length, item, _] if elements and length in _TYPES and item in _TYPES:
+                add_property(line, item, typed(length))
+            case [b"property", item, _] if elements and item in _TYPES:
+                add_property(line, item, None)
             case [b"format" | b"element" | b"property", *_]:
                 raise InputError(f"the header line {shown(line)} is not valid PLY, or is out of order")
     return elements, order == "="
 
 
-def _read_element(element: _Element, body: memoryview, offset: int) -> tuple[dict[bytes, _Column], int]:
+def _read_element(element: _Element, body: memoryview, offset: int) -> tuple[Table, int]:
     """An element's columns by name, and where the next element starts."""
     if not element.count or not element.properties:
         return {}, offset
@@ -130,7 +153,7 @@ def _read_element(element: _Element, body: memoryview, offset: int) -> tuple[dic
                 if (lengths != size).any():
                     break
             values = np.ndarray((element.count, size), each.item, body, place, (stride, struct.calcsize(each.item)))
-            columns[each.name] = _Column(values, lengths)
+            columns[each.name] = each.column(values, lengths)
         else:
             return columns, offset + element.count * stride
 
@@ -139,7 +162,8 @@ def _read_element(element: _Element, body: memoryview, offset: int) -> tuple[dic
     for each, starts, counts in zip(element.properties, places.T, sizes.T, strict=True):
         width = struct.calcsize(each.item)
         at_every_byte = np.ndarray(max(len(body) - width + 1, 0), each.item, body, 0, (1,))
-        columns[each.name] = _Column(at_every_byte[run_items(starts, counts, width)], counts if each.length else None)
+        values = at_every_byte[run_items(starts, counts, width)]
+        columns[each.name] = each.column(values, counts if each.length else None)
     return columns, end
 
 
@@ -170,7 +194,7 @@ def _ends_within(element: _Element) -> InputError:
     return cut_short(f"it ends before the {element.count:,} rows of {shown(element.name)} that its header declares")
 
 
-def _vertices(table: dict[bytes, _Column]) -> np.ndarray:
+def vertices_of(table: Table) -> np.ndarray:
     if not table:
         return np.zeros((0, 3))
     if any(name not in table or table[name].sizes is not None for name in (b"x", b"y", b"z")):
@@ -180,13 +204,13 @@ def _vertices(table: dict[bytes, _Column]) -> np.ndarray:
         return np.stack(axes, axis=1, dtype=np.result_type(np.float32, *axes))
 
 
-def _faces(tables: dict[bytes, dict[bytes, _Column]], vertices: np.ndarray, notes: list[str]) -> np.ndarray:
+def faces_of(tables: dict[bytes, Table], vertices: np.ndarray, notes: list[str]) -> np.ndarray:
     parts = []
     if tables.get(b"face"):
-        corners, sizes = _corner_lists(tables[b"face"])
+        corners, sizes = corner_lists(tables[b"face"])
         parts.append(triangulate(vertices, sizes, corners, notes))
     if tables.get(b"tristrips"):
-        corners, sizes = _corner_lists(tables[b"tristrips"])
+        corners, sizes = corner_lists(tables[b"tristrips"])
         breaks = np.flatnonzero(corners == -1)
         strips = np.split(corners, np.unique(np.concatenate([np.cumsum(sizes).astype(np.int64), breaks, breaks + 1])))
         corners = np.concatenate([strip_triangles(strip) for strip in strips])
@@ -194,7 +218,7 @@ def _faces(tables: dict[bytes, dict[bytes, _Column]], vertices: np.ndarray, note
     return parts[0] if len(parts) == 1 else np.concatenate([np.zeros((0, 3), np.int32), *parts])
 
 
-def _corner_lists(table: dict[bytes, _Column]) -> tuple[np.ndarray, np.ndarray]:
+def corner_lists(table: Table) -> tuple[np.ndarray, np.ndarray]:
     for name in _CORNER_NAMES:
         if name in table and (sizes := table[name].sizes) is not None:
             return table[name].values.ravel(), sizes

@@ -42,6 +42,12 @@ def triangulate(vertices: np.ndarray, sizes: np.ndarray, corners: np.ndarray, no
     return triangles
 
 
+def cut_corners(vertices: np.ndarray, sizes: np.ndarray, corners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The triangles of `triangulate` as (F, 3) places in `corners`, and the polygon that each is cut from."""
+    places = triangulate(vertices[corners.astype(np.int64)], sizes, np.arange(len(corners)), [])
+    return places, np.repeat(np.arange(len(sizes)), np.maximum(sizes.astype(np.int64) - 2, 0))
+
+
 def _cut(outlines: np.ndarray) -> tuple[np.ndarray, int]:
     """For (P, n, 3) outlines, (P, n - 2, 3) corner numbers, and how many outlines cross themselves."""
     count, size, _ = outlines.shape

@@ -48,8 +48,6 @@ def member_name(name: str, index: int) -> str:
 
 def list_contents(content: bytes, form: VolumeFormat) -> dict[str, Callable[[], Batch]]:
     """How to read each grid or batch of a file, by name. A name that comes again gets its place: `a`, `a#2`."""
-    if content.startswith(b"version https://git-lfs"):
-        raise InputError("it is a Git LFS pointer, not the file itself; run `git lfs pull`")
     if form.read is None:
         return {"": lambda: numpy_files.read_npz(content)}
     groups: dict[str, tuple[bool, list[Callable[[], VolumeData]]]] = {}

@@ -11,7 +11,7 @@ import numpy as np
 import warp as wp
 
 from warpvdb._errors import InputError, LimitError
-from warpvdb._formats.paths import as_path, quoted
+from warpvdb._formats.paths import as_path, reading
 from warpvdb._limits import MAX_FACES
 from warpvdb._mesh import inspection, measures, parts
 from warpvdb._mesh.attributes import checked_attributes
@@ -43,7 +43,8 @@ class Mesh(Shown):
     _bounds: np.ndarray | None = None
     _notes: tuple[str, ...] = ()
     _attributes: Mapping[str, wp.array] = MappingProxyType({})
-    _appearance: Any = None  # the file or trimesh object whose colours `keep_colors` reads
+    # The file or trimesh object whose colours `keep_colors` reads, and the (4, 4) matrix from it to this mesh.
+    _appearance: tuple[Any, np.ndarray] | None = None
 
     def __init__(
         self, vertices: Any, faces: Any, device: Any = None, *, attributes: Mapping[str, Any] | None = None
@@ -155,12 +156,18 @@ class Mesh(Shown):
 
     def split(self) -> list["Mesh"]:
         """The parts that are connected through shared positions, in the order of their lowest vertex numbers."""
-        return [Mesh._wrap(*arrays) for arrays in parts.split(self._vertices, self._faces)]
+        meshes = [Mesh._wrap(*arrays) for arrays in parts.split(self._vertices, self._faces, self._attributes)]
+        for mesh in meshes:
+            mesh._appearance = self._appearance
+        return meshes
 
     def normalized(self) -> tuple["Mesh", np.ndarray]:
         """A copy centred in [-½, ½]³ with longest side 1, and the (4, 4) matrix that takes it back."""
         vertices, back = measures.in_unit_cube(self._vertices, self.bounds)
-        return Mesh._wrap(vertices, self._faces, self._attributes), back
+        unit = Mesh._wrap(vertices, self._faces, self._attributes)
+        if self._appearance is not None:
+            unit._appearance = self._appearance[0], np.linalg.inv(back) @ self._appearance[1]
+        return unit, back
 
     def sample_surface(self, count: int, seed: int = 0) -> measures.SurfaceSamples:
         """`points` (N, 3), `normals` (N, 3) and `face` (N,) of `count` points that are uniform by area."""
@@ -195,7 +202,10 @@ class Mesh(Shown):
 
     def __reduce__(self) -> tuple[Any, ...]:
         build = partial(Mesh, attributes=self._host_attributes())
-        return build, (self._vertices.numpy(), self._faces.numpy()), {"_notes": self._notes}
+        state: dict[str, Any] = {"_notes": self._notes}
+        if self._appearance is not None and isinstance(self._appearance[0], os.PathLike):
+            state["_appearance"] = self._appearance
+        return build, (self._vertices.numpy(), self._faces.numpy()), state
 
 
 def _rounded(vertices: wp.array) -> wp.array:
@@ -211,15 +221,13 @@ def load_mesh(path: Any, device: Any = None) -> Mesh:
 
     path, device = as_path(path), choose_device(device)
     data = read_mesh(path)
-    try:
+    with reading(path):
         return _from_data(data, path.absolute(), device)
-    except InputError as error:
-        raise InputError(f"cannot read {quoted(path)}: {error}") from None
 
 
 def _from_data(data: "MeshData", source: Any, device: Any) -> Mesh:
     mesh = Mesh(data.vertices, data.faces, device)
-    mesh._notes, mesh._appearance = tuple(data.notes), source
+    mesh._notes, mesh._appearance = tuple(data.notes), (source, np.eye(4))
     return mesh
 
 

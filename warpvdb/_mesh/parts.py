@@ -1,5 +1,7 @@
 """Connected parts. Faces are connected where they share a position, whatever their vertex numbers."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import warp as wp
 
@@ -80,8 +82,10 @@ def _move_faces(
         moved[place, corner] = renamed[faces[order[place], corner]]
 
 
-def split(vertices: wp.array, faces: wp.array) -> list[tuple[wp.array, wp.array]]:
-    """Each part's vertices and faces, in their old order, as slices of two new arrays."""
+def split(
+    vertices: wp.array, faces: wp.array, attributes: Mapping[str, wp.array]
+) -> list[tuple[wp.array, wp.array, dict[str, wp.array]]]:
+    """Each part's vertices, faces and attributes, in their old order, as slices of new arrays."""
     device, vertex_count, face_count = faces.device, vertices.shape[0], faces.shape[0]
     if not face_count:
         return []
@@ -94,9 +98,14 @@ def split(vertices: wp.array, faces: wp.array) -> list[tuple[wp.array, wp.array]
         _move_vertices, vertex_count, device, reals(vertices), vertex_keys, vertex_order, reals(new_vertices), renamed
     )
     launch(_move_faces, face_count, device, faces, face_order, renamed, new_faces)
+    order = [vertex_order[:vertex_count], None]
+    moved = {name: wp.indexedarray(values, order).contiguous() for name, values in attributes.items()}
     # Unused vertices sort last, into a run that has no faces to pair with.
     runs = zip(_runs(vertex_keys, vertex_count), _runs(face_keys, face_count), strict=False)
-    return [(new_vertices[own_vertices], new_faces[own_faces]) for own_vertices, own_faces in runs]
+    return [
+        (new_vertices[rows], new_faces[own_faces], {name: values[rows] for name, values in moved.items()})
+        for rows, own_faces in runs
+    ]
 
 
 def _sorted(make_keys: wp.Kernel, count: int, *inputs: wp.array) -> tuple[wp.array, wp.array]:

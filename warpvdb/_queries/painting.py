@@ -3,12 +3,13 @@
 import numpy as np
 import warp as wp
 
-from warpvdb._formats.appearance import Painted, read_appearance
+from warpvdb._formats.appearance import read_appearance
+from warpvdb._formats.mesh_data import Painted
 from warpvdb._mesh.mesh import Mesh
 from warpvdb._queries.bvh import BVH
 from warpvdb._runtime.intake import as_array
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty, upload
+from warpvdb._runtime.memory import empty, upload, upload_int32
 
 wp.set_module_options(FORWARD_ONLY)
 
@@ -64,9 +65,13 @@ def _tint(
 
 
 def _parts_of(mesh: Mesh) -> list[Painted]:
-    if mesh._appearance is not None:
-        return read_appearance(mesh._appearance)
-    return [Painted(*mesh.numpy(), mesh._host_attributes())]
+    if mesh._appearance is None:
+        return [Painted(*mesh.numpy(), mesh._host_attributes())]
+    source, to_mesh = mesh._appearance
+    parts = read_appearance(source)
+    for part in parts:
+        part.vertices = part.vertices @ to_mesh[:3, :3].T + to_mesh[:3, 3]
+    return parts
 
 
 def _stacked(arrays: list[np.ndarray | None], lengths: list[int], filler: float) -> np.ndarray:
@@ -80,18 +85,22 @@ def _stacked(arrays: list[np.ndarray | None], lengths: list[int], filler: float)
 
 
 def _texture_sheets(parts: list[Painted]) -> tuple[np.ndarray, np.ndarray]:
-    """Each part's first texel, width and height, and all texels."""
-    textures = {id(part.texture): part.texture for part in parts if part.texture is not None}
+    """Each face's first texel, width and height, and all texels."""
+    textures = {id(texture): texture for part in parts for texture in part.textures}
     texels = [np.zeros((0, 4), np.uint8), *(texture.reshape(-1, 4) for texture in textures.values())]
     starts = dict(zip(textures, np.cumsum([len(each) for each in texels]), strict=False))
-    sheets = [(0, 0, 0) if p.texture is None else (starts[id(p.texture)], *p.texture.shape[1::-1]) for p in parts]
-    return np.array(sheets, np.int32), np.concatenate(texels)
+    sheets = []
+    for part in parts:
+        own = [(starts[id(texture)], *texture.shape[1::-1]) for texture in part.textures]
+        chosen = np.full(len(part.faces), -1) if part.face_textures is None else part.face_textures
+        sheets.append(np.array([*own, (0, 0, 0)], np.int32)[chosen])
+    return np.concatenate(sheets), np.concatenate(texels)
 
 
 def carried_attributes(source: Mesh, target: Mesh) -> dict[str, wp.array]:
     """The source's attributes at the target's vertices. Textures and face colours go into "color"."""
     device, count, parts = target.device, target.num_vertices, _parts_of(source)
-    tinted = any(part.face_colors is not None or part.texture is not None for part in parts)
+    tinted = any(part.face_colors is not None or part.textures for part in parts)
     names = list(dict.fromkeys([name for part in parts for name in part.attributes] + ["color"] * tinted))
     if not names or not count:
         return {}
@@ -101,18 +110,25 @@ def carried_attributes(source: Mesh, target: Mesh) -> dict[str, wp.array]:
     found = BVH(painted).closest(target.vertices)
     weights = as_array(found.barycentric, "weights", wp.float32, device)
 
-    def interpolated(arrays: list[np.ndarray | None], filler: float) -> wp.array:
-        values = upload(_stacked(arrays, sizes, filler), wp.float32, device)
-        result = empty((count, values.shape[1]), wp.float32, device)
-        launch(_interpolate, count, device, painted.faces, found.face, weights, values, result)
+    def interpolated(table: np.ndarray, corners: wp.array) -> wp.array:
+        result = empty((count, table.shape[1]), wp.float32, device)
+        launch(_interpolate, count, device, corners, found.face, weights, upload(table, wp.float32, device), result)
         return result
 
-    carried = {name: interpolated([part.attributes.get(name) for part in parts], name == "color") for name in names}
+    carried = {
+        name: interpolated(
+            _stacked([part.attributes.get(name) for part in parts], sizes, name == "color"), painted.faces
+        )
+        for name in names
+    }
     if tinted:
         sheets, texels = _texture_sheets(parts)
+        textures = upload(sheets, wp.vec3i, device), upload(texels, wp.vec4ub, device)
         tints = upload(_stacked([part.face_colors for part in parts], face_counts, 1), wp.vec4, device)
-        textures = upload(np.repeat(sheets, face_counts, axis=0), wp.vec3i, device), upload(texels, wp.vec4ub, device)
-        launch(
-            _tint, count, device, found.face, tints, *textures, interpolated([p.uv for p in parts], 0), carried["color"]
-        )
+        uv = None
+        if len(texels):
+            at_corners = [None if part.uv is None else part.uv.reshape(-1, 2) for part in parts]
+            corners = upload_int32(np.arange(3 * painted.num_faces).reshape(-1, 3), device)
+            uv = interpolated(_stacked(at_corners, [3 * each for each in face_counts], 0), corners)
+        launch(_tint, count, device, found.face, tints, *textures, uv, carried["color"])
     return carried
