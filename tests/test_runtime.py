@@ -7,7 +7,9 @@ import warp as wp
 import warpvdb as wv
 from warpvdb._grid.keys import leaf_at, leaf_key
 from warpvdb._runtime import atomics, intake, memory, ordering, shortcuts, union_find
+from warpvdb._runtime.commands import Command
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
+from warpvdb._runtime.structs import make
 
 wp.set_module_options(FORWARD_ONLY)
 
@@ -142,18 +144,109 @@ def test_shortcuts_change_no_result(device, monkeypatch, enabled):
 @pytest.mark.skipif(not shortcuts.ENABLED, reason="another Warp release")
 def test_shortcuts_build_what_warp_builds(device):
     ours, theirs = memory.empty((5, 3), wp.float32, device), wp.empty((5, 3), dtype=wp.float32, device=device)
-    assert bytes(ours.__ctype__())[8:] == bytes(theirs.__ctype__())[8:] and ours.__ctype__().data == ours.ptr
-    differing = {name for name in {*vars(ours), *vars(theirs)} if vars(ours)[name] != vars(theirs)[name]}
-    assert differing == {"ptr", "ctype", "_allocator"}
+    assert {name for name in {*vars(ours), *vars(theirs)} if vars(ours)[name] != vars(theirs)[name]} == {
+        "ptr",
+        "_allocator",
+    }
+    command = Command(takes_everything, device, (theirs, None, Pair(), wp.vec3(), False, 0.0))
+    args = theirs[::2], ours.flatten().view(wp.int32), make(Pair, weight=3), (1, 2, 3), True, 0.25
+    params = wp.launch(takes_everything, 1, (0, *args), device=device, record_cmd=True).params[1:]
+    wanted = type("Wanted", (ctypes.Structure,), {"_fields_": [(f"_{i}", type(p)) for i, p in enumerate(params)]})
+    wanted = wanted(*params)
+    wanted._3.numbers.ndim = 1  # of an absent array, which no kernel reads
+    assert command.pack(args) and ctypes.string_at(command.arguments, command.size) == bytes(wanted)
+    for place, wrong in enumerate([ours.flatten(), ours, 3, (1, 2), None, "text"]):
+        assert command.pack((*args[:place], wrong, *args[place + 1 :])) == (place == 4)
+    assert not command.pack(args[1:])
 
-    def record(count, args):
-        return wp.launch(takes_everything, count, args, device=device, record_cmd=True)
 
-    command = shortcuts.Command(record(1, (0, theirs, None, Pair(), wp.vec3(), False, 0.0)))
-    args = 2, ours, None, Pair(), (1, 2, 3), True, 0.25
-    converted, wanted = command.point_at(3, args), record(3, args).params
-    found = [ctypes.string_at(at, ctypes.sizeof(param)) for at, param in zip(command.addresses, wanted, strict=True)]
-    assert found == [bytes(param) for param in wanted] and len(converted) == 1
+@wp.struct
+class Nest:
+    flag: bool
+    at: wp.vec3d
+    pair: Pair
+    count: int
+
+
+@wp.kernel
+def unpack(first: int, nest: Nest, found: wp.array[float]):
+    found[0] = float(nest.flag) + float(nest.at[2]) + nest.pair.weight + float(nest.count)
+    if nest.pair.numbers.shape[0] > 0:
+        found[0] = found[0] + float(nest.pair.numbers[1])
+
+
+@pytest.mark.parametrize("enabled", [True, False])
+def test_made_structs_act_as_warp_s_own(device, monkeypatch, enabled):
+    monkeypatch.setattr(shortcuts, "ENABLED", shortcuts.ENABLED and enabled)
+    found = memory.empty(1, wp.float32, device)
+
+    def total(nest):
+        launch(unpack, 1, device, nest, found)
+        return memory.read(found)[0]
+
+    pair = make(Pair, numbers=memory.upload_int32(np.array([0, 1000]), device), weight=100)
+    nest = make(Nest, count=np.int64(1), pair=pair, at=(0, 0, 10), flag=True)
+    pair.weight = 0
+    del pair
+    assert total(nest) == 1112 and tuple(nest.at) == (0, 0, 10) and nest.pair.numbers.shape == (2,)
+    nest.count, nest.at, nest.pair.weight = 2, (0, 0, 20), 200
+    assert total(nest) == 1223 and nest.at[2] == 20
+    assert total(make(Nest)) == 0 and total(make(Nest, count=wp.int32(4), pair=None, at=wp.vec3d(3))) == 7
+    with pytest.raises(RuntimeError, match="size"):
+        make(Pair, size=1)
+    with pytest.raises(TypeError, match="dtype"):
+        make(Pair, numbers=found)
+
+
+@pytest.mark.parametrize("enabled", [True, False])
+@pytest.mark.parametrize("shape", [(40_000,), (20_000, 3)])
+def test_parts_share_memory_and_keep_it(device, monkeypatch, enabled, shape):
+    monkeypatch.setattr(shortcuts, "ENABLED", shortcuts.ENABLED and enabled)
+    whole = memory.full(shape, 7, wp.int32, device)
+    rows = memory.part(memory.part(whole, 2, 9), 1, np.int64(4))
+    rows.fill_(5)
+    assert type(rows) is wp.array and np.flatnonzero(whole.numpy().reshape(shape[0], -1)[:, -1] == 5).tolist() == [
+        3,
+        4,
+        5,
+    ]
+    assert memory.part(whole, 4, 4).shape == (0, *shape[1:])
+    with pytest.raises(IndexError):
+        memory.part(whole, 0, shape[0] + 1)
+    del whole
+    memory.zeros(shape, wp.int32, device)
+    assert rows.shape == (3, *shape[1:]) and (rows.numpy() == 5).all()
+
+
+@pytest.mark.parametrize("enabled", [True, False])
+@pytest.mark.parametrize(("dtype", "bits"), [(wp.int32, 5), (wp.int32, 31), (wp.int64, 40)])
+@pytest.mark.parametrize("count", [0, 9000])
+def test_pairs_sort_stably_by_their_low_bits(device, monkeypatch, enabled, dtype, bits, count):
+    monkeypatch.setattr(shortcuts, "ENABLED", shortcuts.ENABLED and enabled)
+    numbers = np.random.default_rng(2).integers(0, 2 ** max(bits, 20), 2 * count, wp.dtype_to_numpy(dtype))
+    keys, order = memory.upload(numbers, dtype, device), memory.upload_int32(np.arange(2 * count), device)
+    ordering.sort_pairs(keys, order, count, bits)
+    wanted = np.argsort(numbers[:count] & (2**bits - 1), kind="stable")
+    assert memory.read(order, 0, count) == wanted.tolist()
+    assert np.array_equal(memory.read_array(keys, 0, count), numbers[wanted])
+
+
+def test_reused_memory_is_filled_to_its_end(device, monkeypatch):
+    monkeypatch.setenv("WARPVDB_THREADS", "3")
+    for length in (5, 70_001, 700_001):
+        assert (memory.full(length, 2.5, wp.float32, device).numpy() == 2.5).all()
+        assert not memory.zeros(length, wp.int32, device).numpy().any()
+        assert (memory.full(length, -1, wp.int32, device).numpy() == -1).all()
+
+
+def test_a_launch_can_be_captured(device):
+    total, least = memory.zeros(1, wp.int64, device), memory.zeros(1, wp.int32, device)
+    launch(tally, 4, device, total, least)
+    with wp.ScopedCapture(device, force_module_load=False) as capture:
+        launch(tally, 5, device, total, least)
+    assert memory.read(total) == [6]
+    wp.capture_launch(capture.graph)
+    assert memory.read(total) == [16]
 
 
 def test_scratch_arrays_are_apart_zeroed_and_outlive_their_scope(device):

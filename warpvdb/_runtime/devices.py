@@ -18,6 +18,10 @@ def cpu_threads() -> int:
         if not wanted.isdecimal() or int(wanted) < 1:
             raise InputError(f"WARPVDB_THREADS must be a positive whole number, not {wanted!r}")
         return int(wanted)
+    return cpu_cores()
+
+
+def cpu_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 

@@ -2,7 +2,6 @@
 
 import math
 import os
-import threading
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -13,10 +12,14 @@ import warp as wp
 from warpvdb._errors import LimitError
 from warpvdb._limits import MAX_ROWS
 from warpvdb._runtime import shortcuts
+from warpvdb._runtime.launch import FORWARD_ONLY, launch
+from warpvdb._runtime.packing import SCALAR_CODES
+
+wp.set_module_options(FORWARD_ONLY)
 
 _WORTH_ASKING = 2**28  # bytes; below this, asking the system costs more than it can save
-_MAILBOX_BYTES = 4096
-_per_thread = threading.local()
+_PIECE_BYTES = wp.constant(2**16)
+_numpy_type = cache(wp.dtype_to_numpy)
 _item_size = cache(wp.types.type_size_in_bytes)
 
 
@@ -76,29 +79,55 @@ def zeros(shape: int | tuple[int, ...], dtype: Any, device: wp.Device) -> wp.arr
 
 def full(shape: int | tuple[int, ...], value: Any, dtype: Any, device: wp.Device) -> wp.array:
     array = empty(shape, dtype, device)
-    if dtype in (wp.int32, wp.int64) and value == -1:
+    if (dtype is wp.int32 or dtype is wp.int64) and value == -1:
         _set_bytes(array, 255)
-    else:
+    elif not shortcuts.fill(array, value):
         array.fill_(value)
     return array
 
 
+@wp.func_native("""
+#ifndef __CUDA_ARCH__
+__builtin_memset((char*)address + begin, byte, end - begin);
+#endif
+""")
+def _memset(address: wp.int64, begin: wp.int64, end: wp.int64, byte: int) -> None: ...
+
+
+@wp.kernel
+def _set_pieces(first: int, address: wp.int64, nbytes: wp.int64, byte: int) -> None:
+    begin = wp.int64(first + wp.tid()) * wp.int64(_PIECE_BYTES)
+    _memset(address, begin, wp.min(begin + wp.int64(_PIECE_BYTES), nbytes), byte)
+
+
 def _set_bytes(array: wp.array, byte: int) -> None:
-    if array.size:
-        array.device.memset(array.ptr, byte, array.capacity)
+    nbytes, device = array.capacity, array.device
+    if nbytes > 16 * _PIECE_BYTES and device.is_cpu and shortcuts.usable():  # on all cores
+        launch(_set_pieces, -(-nbytes // _PIECE_BYTES), device, array.ptr, nbytes, byte, grain=16)
+    elif nbytes:
+        device.memset(array.ptr, byte, nbytes)
 
 
 def reinterpreted(array: wp.array, dtype: Any) -> wp.array:
     """A contiguous array's bytes as a 1-D array of another type."""
-    length = array.size * _item_size(array.dtype) // _item_size(dtype)
-    view = wp.array(ptr=array.ptr, dtype=dtype, shape=(length,), device=array.device)
-    view._ref = array  # as Warp's own views do, to keep the memory
+    shape = (array.size * _item_size(array.dtype) // _item_size(dtype),)
+    view = shortcuts.view(array, 0, shape, dtype)
+    if view is None:
+        view = wp.array(ptr=array.ptr, dtype=dtype, shape=shape, device=array.device)
+        view._ref = array  # as Warp's own views do, to keep the memory
     return view
 
 
 def part(array: wp.array, begin: int, end: int) -> wp.array:
     """A view of rows of a contiguous 1-D or 2-D array, which keeps that array alive."""
-    return array[begin:end] if end > begin else empty((0, *array.shape[1:]), array.dtype, array.device)
+    shape = array.shape
+    if not 0 <= begin <= end <= shape[0]:
+        raise IndexError(f"an array of {shape[0]} rows has no rows {begin} to {end}")
+    if begin == end:
+        return empty((0, *shape[1:]), array.dtype, array.device)
+    begin, end = int(begin), int(end)
+    view = shortcuts.view(array, begin * array.strides[0], (end - begin, *shape[1:]), array.dtype)
+    return array[begin:end] if view is None else view
 
 
 def upload(values: np.ndarray, dtype: Any, device: wp.Device) -> wp.array:
@@ -123,29 +152,22 @@ def head(array: wp.array, count: int) -> wp.array:
 def read_array(array: wp.array, start: int = 0, count: int | None = None) -> np.ndarray:
     """A copy of entries of a 1-D scalar array, in one round trip."""
     count = array.shape[0] - start if count is None else count
-    if not array.device.is_cuda or count == 0:
-        return (array.numpy()[start : start + count] if count else np.zeros(0, wp.dtype_to_numpy(array.dtype))).copy()
-    if count * _item_size(array.dtype) > _MAILBOX_BYTES:
-        return array[start : start + count].numpy()
-    pinned, view = _mailbox(array.dtype)
-    shortcuts.copy(pinned, array, start, count)
-    wp.synchronize_stream(array.device.stream)
-    return view[:count].copy()
+    fetched = shortcuts.fetch(array, start, count)
+    if fetched is not None:
+        return np.frombuffer(bytearray(fetched), _numpy_type(array.dtype))
+    if not count:
+        return np.zeros(0, _numpy_type(array.dtype))
+    values = array[start : start + count].numpy()
+    return values if array.device.is_cuda else values.copy()
 
 
 def read(array: wp.array, start: int = 0, count: int | None = None) -> list[Any]:
     """The same, as Python numbers."""
-    return read_array(array, start, count).tolist()
+    count = array.shape[0] - start if count is None else count
+    code: Any = SCALAR_CODES.get(array.dtype)
+    fetched = shortcuts.fetch(array, start, count) if code else None
+    return (read_array(array, start, count) if fetched is None else fetched.cast(code)).tolist()
 
 
 def read_last(array: wp.array) -> Any:
     return read(array, array.shape[0] - 1, 1)[0]
-
-
-def _mailbox(dtype: Any) -> tuple[wp.array, np.ndarray]:
-    boxes = vars(_per_thread)
-    if dtype.__name__ not in boxes:
-        length = _MAILBOX_BYTES // wp.types.type_size_in_bytes(dtype)
-        pinned = wp.empty(length, dtype=dtype, device="cpu", pinned=True)
-        boxes[dtype.__name__] = pinned, pinned.numpy()
-    return boxes[dtype.__name__]

@@ -45,7 +45,8 @@ def sort_buffers(count: int, device: wp.Device) -> tuple[wp.array, wp.array]:
 
 def sort_pairs(keys: wp.array, values: wp.array, count: int, bits: int) -> None:
     """Sort the first `count` pairs by the keys' lowest `bits`, stably and in place. Both arrays hold 2·count."""
-    wp.utils.radix_sort_pairs(keys, values, count, end_bit=bits)
+    if not shortcuts.sort(keys, values, count, bits):
+        wp.utils.radix_sort_pairs(keys, values, count, end_bit=bits)
 
 
 def table_size(count: int) -> int:

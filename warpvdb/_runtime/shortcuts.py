@@ -1,4 +1,4 @@
-"""Cheaper ways to allocate, copy, scan and launch.
+"""Cheaper ways to allocate, copy, scan and sort; `commands.py` does the same for launches.
 
 A small job is some hundreds of such calls, and Warp's general Python layer costs more than the GPU's work for each.
 These go straight to its native library. That is not a public interface, so they are used only with the Warp
@@ -6,9 +6,8 @@ release that they were tested against; any other gets Warp's own calls and the s
 """
 
 import ctypes
-import struct
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import copy as shallow_copy
 from functools import cache
@@ -21,12 +20,9 @@ ENABLED = wp.__version__.split(".")[:2] == ["1", "20"]
 
 if ENABLED:
     from warp._src import context as _context
-    from warp._src.types import array_t as _Descriptor
 
-_describe_1d = struct.Struct("<Q8xi12xi12xH6x").pack  # pointer, shape, strides, rank
-_describe_2d = struct.Struct("<Q8x2i8x2i8xH6x").pack
-_NUMBERS = {ctypes.c_int32: int, ctypes.c_int64: int, ctypes.c_uint64: int, ctypes.c_float: float}
-_NUMBERS |= {ctypes.c_double: float, ctypes.c_bool: bool}
+_MAILBOX_BYTES = 2**15
+_new_object = object.__new__
 
 
 def usable() -> bool:
@@ -34,205 +30,243 @@ def usable() -> bool:
     return ENABLED and not _context.runtime.captures and _context.runtime._apic_capture is None
 
 
-class _Slabs(threading.local):
+@cache
+def unchecked(name: str) -> Any:
+    """A function of Warp's library that converts no argument, which is quicker: pointers must be ctypes objects."""
+    return _context.runtime.core[name]
+
+
+def last_error() -> str:
+    return _context.runtime.get_error_string()
+
+
+class _Slabs:
     """Zeroed blocks that short-lived arrays are cut from. A block is freed with the last of its arrays."""
 
-    device: wp.Device | None = None
-    largest = 0
-    block: wp.array | None = None
-    used = 0
+    def __init__(self, device: wp.Device, largest: int) -> None:
+        self.device, self.largest = device, largest
+        self.block: wp.array | None = None
+        self.next = self.end = 0
 
-    def cut(self, nbytes: int) -> int:
-        if self.block is None or self.used + nbytes > self.block.capacity:
-            self.block, self.used = small_array(4 * self.largest, wp.uint8, self.device, 2**31), 0
-            assert self.block is not None
-            self.block.zero_()
-        start, self.used = self.used, self.used + (nbytes + 255 & ~255)
-        return self.block.ptr + start
+    def renew(self) -> None:
+        self.block, self.next, self.end = None, 0, 0
+        form = _form(wp.uint8, self.device.alias)
+        size = 4 * self.largest + 256
+        self.block = _own_array(form, form.attributes.copy(), size, (size,))
+        self.device.memset(self.block.ptr, 0, size)
+        self.next, self.end = self.block.ptr, self.block.ptr + size
 
 
-_slabs = _Slabs()
+class _PerThread(threading.local):
+    slabs: _Slabs | None = None
+    mailbox: tuple[wp.array, memoryview] | None = None
+
+
+_per_thread = _PerThread()
 
 
 @contextmanager
 def scratch(device: wp.Device, largest: int) -> Iterator[None]:
     """Within this, arrays of up to `largest` bytes share allocations. For work whose arrays all go soon."""
-    _slabs.device, _slabs.largest = device, largest
+    outer, _per_thread.slabs = _per_thread.slabs, _Slabs(device, largest)
     try:
         yield
     finally:
-        _slabs.device, _slabs.block = None, None
+        _per_thread.slabs = outer
 
 
-@cache
-def _template(dtype: Any, device: str) -> tuple[dict[str, Any], int, Any]:
-    """An empty array's attributes, its item size, and the device's own allocator."""
-    blank = wp.array(shape=(0,), dtype=dtype, device=device)
-    own = blank.device.current_allocator if blank.device.is_cuda else blank.device.default_allocator
-    # Warp's allocators select the device's context by themselves, so freeing need not do it again.
-    unguarded = shallow_copy(own)
-    unguarded.deallocate_requires_context_guard = False
-    attributes = dict(vars(blank).items(), deleter=own.deallocate, _allocator=unguarded, _memory_kind=own.memory_kind)
-    return attributes, blank.strides[0], own
+class _Form:
+    """What all arrays of one type on one device have in common."""
+
+    def __init__(self, dtype: Any, device: str) -> None:
+        blank = wp.array(shape=(0,), dtype=dtype, device=device)
+        self.item, self.on_gpu = blank.strides[0], blank.device.is_cuda
+        self.allocator = blank.device.current_allocator if self.on_gpu else blank.device.default_allocator
+        # Warp's allocators select the device's context by themselves, so freeing need not do it again.
+        unguarded = shallow_copy(self.allocator)
+        unguarded.deallocate_requires_context_guard = False
+        kind = self.allocator.memory_kind
+        self.attributes = dict(vars(blank).items(), deleter=None, _allocator=unguarded, _memory_kind=kind)
+
+
+_form = cache(_Form)
+
+
+def _own_array(form: _Form, state: dict[str, Any], size: int, shape: tuple[int, ...]) -> wp.array:
+    nbytes, allocator = size * form.item, form.allocator
+    state["size"], state["capacity"], state["shape"] = size, nbytes, shape
+    state["ptr"], state["deleter"] = allocator.allocate(nbytes), allocator.deallocate
+    array = _new_object(wp.array)
+    array.__dict__ = state
+    return array
 
 
 def small_array(shape: int | tuple[int, ...], dtype: Any, device: wp.Device, most_bytes: int) -> wp.array | None:
     """`wp.empty` for one or two dimensions, up to a size, unless the user has set an allocator; else None."""
     if not ENABLED or _context.runtime.captures or _context.runtime._apic_capture:
         return None
-    template, item, allocator = _template(dtype, device.alias)
+    form = _form(dtype, device.alias)
+    state = form.attributes.copy()
     if type(shape) is int:
         size, shape = shape, (shape,)
     elif type(shape) is tuple and len(shape) == 2 and shape[0] > 0:
-        size = shape[0] * shape[1]
+        size, state["ndim"], state["strides"] = shape[0] * shape[1], 2, (form.item * shape[1], form.item)
     else:
         return None
-    if type(size) is not int or not 0 < size * item < most_bytes or device.get_allocator() is not allocator:
+    nbytes = size * form.item
+    if type(size) is not int or not 0 < nbytes < most_bytes:
         return None
-    state = template.copy()
-    if _slabs.device is device and size * item <= _slabs.largest:
-        state["ptr"] = pointer = _slabs.cut(size * item)
-        state["_ref"], state["deleter"] = _slabs.block, None
-    else:
-        state["ptr"] = pointer = allocator.allocate(size * item)
-    state["size"], state["capacity"], state["shape"] = size, size * item, shape
-    if len(shape) == 1:
-        state["ctype"] = _Descriptor.from_buffer_copy(_describe_1d(pointer, size, item, 1))
-    else:
-        state["ndim"], state["strides"] = 2, (item * shape[1], item)
-        state["ctype"] = _Descriptor.from_buffer_copy(_describe_2d(pointer, *shape, item * shape[1], item, 2))
-    array = object.__new__(wp.array)
+    if form.on_gpu:
+        if device._custom_allocator is not None or device.current_allocator is not form.allocator:
+            return None
+    elif device.default_allocator is not form.allocator:
+        return None
+    slabs = _per_thread.slabs
+    if slabs is None or nbytes > slabs.largest or slabs.device is not device:
+        return _own_array(form, state, size, shape)
+    if slabs.next + nbytes > slabs.end:
+        slabs.renew()
+    state["ptr"], state["_ref"] = slabs.next, slabs.block
+    state["size"], state["capacity"], state["shape"] = size, nbytes, shape
+    slabs.next += nbytes + 255 & ~255
+    array = _new_object(wp.array)
     array.__dict__ = state
     return array
 
 
-def upload(values: np.ndarray, dtype: Any, device: wp.Device) -> wp.array | None:
-    """A copy on a GPU of a few values that have the type already; else None."""
-    inner = getattr(dtype, "_shape_", ())
-    shape = values.shape[: values.ndim - len(inner)]
-    if not (device.is_cuda and usable() and shape):
+def view(array: wp.array, offset: int, shape: tuple[int, ...], dtype: Any) -> wp.array | None:
+    """A contiguous array of one or two dimensions that starts `offset` bytes into another; or None."""
+    if not usable() or array._requires_grad or array.pinned or not array.is_contiguous or len(shape) > 2:
         return None
-    if values.shape[len(shape) :] != inner or values.dtype != _numpy_type(dtype):
+    form = _form(dtype, array.device.alias)
+    state, size = form.attributes.copy(), shape[0]
+    if len(shape) == 2:
+        size, state["ndim"], state["strides"] = size * shape[1], 2, (form.item * shape[1], form.item)
+    if size <= 0:
+        return None
+    state["ptr"], state["_ref"], state["_memory_kind"] = array.ptr + offset, array, array._memory_kind
+    state["size"], state["capacity"], state["shape"] = size, size * form.item, shape
+    seen = _new_object(wp.array)
+    seen.__dict__ = state
+    return seen
+
+
+def upload(values: np.ndarray, dtype: Any, device: wp.Device) -> wp.array | None:
+    """A copy of a few values that have the type already; else None."""
+    inner, numpy_type = _host_form(dtype)
+    shape = values.shape[: values.ndim - len(inner)]
+    if not shape or values.shape[len(shape) :] != inner or values.dtype != numpy_type:
         return None
     array = small_array(shape[0] if len(shape) == 1 else shape, dtype, device, 2**16)
     if array is None:
         return None
     staged = values.tobytes()  # pageable, so the driver has taken its copy when the call returns
-    _check(
-        _context.runtime.core.wp_memcpy_h2d(device.context, array.ptr, staged, len(staged), device.stream.cuda_stream)
-    )
+    if device.ordinal < 0:
+        ctypes.memmove(array.ptr, staged, len(staged))
+    else:
+        stream = device._stream.cuda_stream
+        _check(_context.runtime.core.wp_memcpy_h2d(device.context, array.ptr, staged, len(staged), stream))
     return array
 
 
 @cache
-def _numpy_type(dtype: Any) -> Any:
+def _host_form(dtype: Any) -> tuple[tuple[int, ...], np.dtype]:
     scalar = getattr(dtype, "_wp_scalar_type_", dtype)
-    return wp.dtype_to_numpy(scalar) if scalar in (wp.int32, wp.int64, wp.float32, wp.float64) else np.void
+    plain = scalar in (wp.uint8, wp.int32, wp.int64, wp.uint64, wp.float32, wp.float64)
+    return getattr(dtype, "_shape_", ()), np.dtype(wp.dtype_to_numpy(scalar) if plain else np.void)
+
+
+def fetch(array: wp.array, start: int, count: int) -> memoryview | None:
+    """The bytes of a few entries of a 1-D array, good until this thread's next fetch; else None."""
+    device, item = array.device, array.strides[0]
+    nbytes = int(count) * item
+    if not (usable() and array.is_contiguous and 0 < nbytes <= _MAILBOX_BYTES and 0 <= start <= array.size - count):
+        return None
+    if device.ordinal < 0:
+        return memoryview(ctypes.string_at(array.ptr + int(start) * item, nbytes))
+    if _per_thread.mailbox is None:
+        pinned = wp.empty(_MAILBOX_BYTES, dtype=wp.uint8, device="cpu", pinned=True)
+        _per_thread.mailbox = pinned, pinned.numpy().data
+    (pinned, landed), core, stream = _per_thread.mailbox, _context.runtime.core, device._stream.cuda_stream
+    _check(
+        core.wp_memcpy_d2h(device.context, pinned.ptr, array.ptr + int(start) * item, nbytes, stream)
+        and core.wp_cuda_stream_synchronize(stream)
+    )
+    return landed[:nbytes]
 
 
 def copy(target: wp.array, source: wp.array, start: int, count: int, to: int = 0) -> None:
     """Entries of a 1-D array to another of its type, on the same device or in pinned memory."""
-    device = source.device
+    device, item = source.device, source.strides[0]
     if not count:
         return
-    if not (device.is_cuda and source.is_contiguous and usable()):
+    if not (source.is_contiguous and target.is_contiguous and usable()):
         wp.copy(target, source, to, start, count, stream=device.stream if device.is_cuda else None)
-        return
-    core, item = _context.runtime.core, source.strides[0]
-    move = core.wp_memcpy_d2d if target.device.is_cuda else core.wp_memcpy_d2h
-    _check(
-        move(device.context, target.ptr + to * item, source.ptr + start * item, count * item, device.stream.cuda_stream)
-    )
+    elif device.ordinal < 0:
+        ctypes.memmove(target.ptr + to * item, source.ptr + start * item, count * item)
+    else:
+        core, stream = _context.runtime.core, device._stream.cuda_stream
+        move = core.wp_memcpy_d2d if target.device.ordinal >= 0 else core.wp_memcpy_d2h
+        _check(move(device.context, target.ptr + to * item, source.ptr + start * item, count * item, stream))
+
+
+def fill(array: wp.array, value: Any) -> bool:
+    """Set every entry of a new array of plain numbers, if it can be done from here."""
+    if type(value) not in (int, float) or array.dtype not in _FILLED or not (array.size and usable()):
+        return False
+    number = array.dtype._type_(value)
+    array.device.memtile(array.ptr, ctypes.byref(number), ctypes.sizeof(number), array.size)
+    return True
+
+
+_FILLED = frozenset((wp.int32, wp.int64, wp.uint64, wp.float32, wp.float64))
+_NATIVE_NAMES = {wp.int32: "int", wp.int64: "int64"}
+
+
+@cache
+def _native(operation: str, dtype: Any, on_gpu: bool) -> Any:
+    return getattr(_context.runtime.core, f"wp_{operation}_{_NATIVE_NAMES[dtype]}_{'device' if on_gpu else 'host'}")
+
+
+def _call_on(device: wp.Device, function: Any, *args: Any) -> Any:
+    """For the functions that work in whichever CUDA context is current."""
+    if _context.runtime.core.wp_cuda_context_get_current() == device.context:
+        return function(*args)
+    with device.context_guard:
+        return function(*args)
 
 
 def scan(counts: wp.array, length: int) -> bool:
     """An exclusive prefix sum in place, if it can be done from here."""
-    if not (counts.device.is_cuda and counts.is_contiguous and counts.dtype in (wp.int32, wp.int64) and usable()):
+    if not (counts.is_contiguous and counts.dtype in _NATIVE_NAMES and length > 0 and usable()):
         return False
-    core, item = _context.runtime.core, counts.strides[0]
-    native = core.wp_array_scan_int_device if item == 4 else core.wp_array_scan_int64_device
+    device, item, slabs = counts.device, counts.strides[0], _per_thread.slabs
+    args = counts.ptr, counts.ptr, length, item, item, 1, False
+    if device.ordinal < 0:
+        _native("array_scan", counts.dtype, False)(*args)
+        return True
     room = 4096 + length // 16
-    spare = small_array(room, wp.uint8, counts.device, _slabs.largest) if _slabs.device is counts.device else None
-    with counts.device.context_guard:
-        _check(
-            native(
-                counts.ptr,
-                counts.ptr,
-                length,
-                item,
-                item,
-                1,
-                False,
-                *((spare.ptr, room) if spare is not None else (0, 0)),
-            )
-        )
+    spare = small_array(room, wp.uint8, device, slabs.largest) if slabs and slabs.device is device else None
+    storage = (0, 0) if spare is None else (spare.ptr, room)
+    _check(_call_on(device, _native("array_scan", counts.dtype, True), *args, *storage))
+    return True
+
+
+def sort(keys: wp.array, values: wp.array, count: int, bits: int) -> bool:
+    """`wp.utils.radix_sort_pairs`, if it can be done from here."""
+    device, item = keys.device, values.strides[0]
+    if not (keys.dtype in _NATIVE_NAMES and keys.is_contiguous and values.is_contiguous and item in (4, 8)):
+        return False
+    if not (0 < 2 * count <= min(keys.size, values.size) and 0 < bits <= 8 * keys.strides[0] and usable()):
+        return False
+    args = keys.ptr, values.ptr, count, 0, bits, item
+    if device.ordinal < 0:
+        _native("radix_sort_pairs", keys.dtype, False)(*args)
+    else:
+        _call_on(device, _native("radix_sort_pairs", keys.dtype, True), *args)
     return True
 
 
 def _check(succeeded: bool) -> None:
     if not succeeded:
-        raise RuntimeError(_context.runtime.get_error_string())
-
-
-def cpu_chunks(kernel: wp.Kernel, device: wp.Device, args: Sequence[Any]) -> Callable[[int, int], None]:
-    """A function of `first` and a count that runs that chunk. It packs once, to hold the GIL little."""
-    if not usable():
-        return lambda first, count: wp.launch(kernel, count, (first, *args), device=device, record_tape=False)
-    recorded = wp.launch(kernel, 1, (0, *args), device=device, record_cmd=True)
-    packed, _ = _context._build_cpu_args_structs(recorded.kernel, recorded.hooks, recorded.params, False)
-
-    def run(first: int, count: int) -> None:
-        own = type(packed).from_buffer_copy(packed)
-        own.first = first
-        recorded.hooks.forward(ctypes.byref(type(recorded.params[0])(count)), ctypes.byref(own))
-
-    return run
-
-
-class Command:
-    """A recorded launch of a 1-D kernel, whose arguments are passed by the addresses of their own descriptors."""
-
-    def __init__(self, recorded: wp.Launch) -> None:
-        self._recorded, self._bounds, self._no_array = recorded, recorded.params[0], _Descriptor()
-        self.addresses = (ctypes.c_void_p * len(recorded.params))(*map(ctypes.addressof, recorded.params))
-        self._slots = [
-            (place, argument.type, _NUMBERS.get(type(param)), param)
-            for place, (argument, param) in enumerate(
-                zip(recorded.kernel.adj.args, recorded.params[1:], strict=True), 1
-            )
-        ]
-        if recorded.device.is_cuda:
-            hooks = recorded.hooks
-            self._target = recorded.device.context, hooks.forward
-            self._shape = 0, recorded.block_dim, int(recorded.grid_stride), 1, hooks.forward_smem_bytes, self.addresses
-
-    def point_at(self, count: int, args: Sequence[Any]) -> list[Any]:
-        """Set the addresses. Returns converted arguments, which must live until the launch."""
-        addresses, address_of, converted = self.addresses, ctypes.addressof, []
-        self._bounds.shape[0] = self._bounds.size = count
-        for value, (place, kind, number, packed) in zip(args, self._slots, strict=True):
-            given = type(value)
-            if given is wp.array and value.dtype is kind.dtype and value.ndim == kind.ndim:
-                packed = value.ctype or value.__ctype__()
-            elif given is number:
-                packed.value = value
-            elif value is None and type(packed) is _Descriptor:
-                packed = self._no_array
-            elif getattr(value, "_cls", None) is kind:
-                packed = value._ctype
-            else:  # Warp converts it, or says what is wrong
-                packed = _context.pack_arg(self._recorded.kernel, kind, f"#{place}", value, self._recorded.device)
-                converted.append(packed)
-            addresses[place] = address_of(packed)
-        return converted
-
-    def launch(self, count: int, args: Sequence[Any]) -> bool:
-        """False if Warp must do it."""
-        runtime = _context.runtime
-        if not ENABLED or runtime.captures or runtime._apic_capture:
-            return False
-        converted, stream = self.point_at(count, args), self._recorded.device._stream.cuda_stream
-        if runtime.core.wp_cuda_launch_kernel(*self._target, count, *self._shape, stream, None):
-            raise RuntimeError(f"{self._recorded.kernel.key}: {runtime.get_error_string()}")
-        del converted
-        return True
+        raise RuntimeError(last_error())
