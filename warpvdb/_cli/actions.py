@@ -15,7 +15,7 @@ import warp as wp
 from warpvdb._cli import summaries
 from warpvdb._cli.parser import FOLDER_FLAGS
 from warpvdb._cli.terminal import Terminal
-from warpvdb._datasets.commands import COMMANDS, DEFAULT_TIMEOUT, EXTENSIONS
+from warpvdb._datasets.commands import COMMANDS, EXTENSIONS
 from warpvdb._datasets.task import Task, cause_of, read_file
 from warpvdb._errors import Error, InputError
 from warpvdb._formats.paths import as_path, quoted
@@ -57,8 +57,7 @@ def _prepare(call: argparse.Namespace, terminal: Terminal) -> Action:
     if os.path.isdir(source):
         from warpvdb._datasets.folder import FolderPlan
 
-        settings = {**dict.fromkeys(FOLDER_FLAGS), "timeout": DEFAULT_TIMEOUT, **settings}
-        plan = FolderPlan(source, target, task, device=call.device, **settings)
+        plan = FolderPlan(source, target, task, call.device, **settings)
         return lambda: _convert_folder(plan, terminal)
     if not os.path.lexists(source) and (not target.suffix or os.path.isdir(target)):
         return lambda: _fail(f"there is no file or folder {quoted(source)}")

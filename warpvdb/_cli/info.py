@@ -54,9 +54,8 @@ def _volume(thing: Grid | Field) -> tuple[dict[str, Any], list[str]]:
     what, lines = "a grid", []
     if not grid.batched:
         lines.append(f"voxel size {_triple(grid.voxel_size)}, origin {_triple(grid.origin)}")
-        lines += [f"voxels {tuple(grid.bounds[0].tolist())} to {tuple(grid.bounds[1].tolist())}"] * (
-            grid.num_voxels > 0
-        )
+        if grid.num_voxels:
+            lines.append("voxels {} to {}".format(*map(tuple, grid.bounds.tolist())))
     if isinstance(thing, Field):
         values = thing.values.numpy()
         finite = values[np.isfinite(values)]

@@ -5,10 +5,8 @@ from typing import Any, NamedTuple
 
 
 class Command(NamedTuple):
-    reads: str
-    """ "mesh", "volume" or "either"."""
+    reads: str  # this and `writes` are keys of EXTENSIONS
     writes: str
-    """ "mesh", "field", "grid", "samples" or "picture"."""
     default_format: str
     defaults: Mapping[str, Any]
 

@@ -80,31 +80,45 @@ def process_folder(
         progress: called with an input's record, the number of inputs finished, and the number in all.
         options: the command's, named as in `Pipeline`, `mesh_to_sdf`, `voxelize` and `sample_sdf`.
     """
-    settings = dict(format=format, device=device, workers=workers, timeout=timeout, force=force, report=report, ray=ray)
-    return FolderPlan(source, target, Task.checked(command, options), **settings).run(progress)
+    plan = FolderPlan(
+        source, target, Task.checked(command, options), device, format, workers, timeout, force, report, ray
+    )
+    return plan.run(progress)
 
 
 class FolderPlan:
     """Making one checks the call and touches nothing."""
 
-    def __init__(self, source: Any, target: Any, task: Task, **settings: Any) -> None:
+    def __init__(
+        self,
+        source: Any,
+        target: Any,
+        task: Task,
+        device: Any,
+        format: Any = None,
+        workers: Any = None,
+        timeout: Any = DEFAULT_TIMEOUT,
+        force: bool = False,
+        report: Any = False,
+        ray: Any = None,
+    ) -> None:
         self._source, self._target = (Path(os.path.realpath(as_path(each))) for each in (source, target))
         _check_folders(self._source, self._target)
-        self._task, self._force, self._state = task, settings["force"], self._target / STATE_FOLDER
+        self._task, self._force, self._state = task, force, self._target / STATE_FOLDER
         self._reads = EXTENSIONS[COMMANDS[task.command].reads]
-        self._extension = "." + str(settings["format"] or COMMANDS[task.command].default_format).lower().lstrip(".")
-        task.check_format(self._extension, f"the format {settings['format']!r}")
-        self._timeout = finite_number(settings["timeout"], "timeout", positive=True)
-        self._report = _report_path(settings["report"], self._target)
-        workers = None if settings["workers"] is None else whole_number(settings["workers"], "workers", 1)
-        if settings["ray"] is None:
-            self._runner: Any = LocalRunner(settings["device"], workers)
-        elif isinstance(settings["ray"], str) and settings["ray"]:
+        self._extension = "." + str(format or COMMANDS[task.command].default_format).lower().lstrip(".")
+        task.check_format(self._extension, f"the format {format!r}")
+        self._timeout = finite_number(timeout, "timeout", positive=True)
+        self._report = _report_path(report, self._target)
+        workers = None if workers is None else whole_number(workers, "workers", 1)
+        if ray is None:
+            self._runner: Any = LocalRunner(device, workers)
+        elif isinstance(ray, str) and ray:
             from warpvdb._datasets.cluster import RayRunner
 
-            self._runner = RayRunner(settings["ray"], settings["device"], workers)
+            self._runner = RayRunner(ray, device, workers)
         else:
-            raise InputError(f"ray must be a cluster's address or 'local', not {settings['ray']!r}")
+            raise InputError(f"ray must be a cluster's address or 'local', not {ray!r}")
 
     def run(self, progress: Progress | None = None) -> FolderRun:
         if progress is not None and not callable(progress):
@@ -130,7 +144,10 @@ class FolderPlan:
         drafts, crowded = self._state / "drafts", []
 
         def finish_or_defer(job: Job, answer: Answer) -> None:
-            crowded.append(job) if answer.get("retry") else self._finish(job, answer)
+            if answer.get("retry"):
+                crowded.append(job)
+            else:
+                self._finish(job, answer)
 
         with self._writing():
             shutil.rmtree(drafts, ignore_errors=True)

@@ -135,9 +135,9 @@ def read_file(path: Path, kind: str, name: str | None = None) -> Any:
         raise InputError(f"cannot read {quoted(path)}: {problem if path.exists() else 'no such file or directory'}")
     if path.suffix.lower() in EXTENSIONS["mesh"]:
         return load_mesh(path)
-    import warpvdb
+    from warpvdb._field.files import load
 
-    return warpvdb.load(path, name=name)
+    return load(path, name=name)
 
 
 def cause_of(error: Exception) -> str:

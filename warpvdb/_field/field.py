@@ -15,9 +15,9 @@ from warpvdb._errors import InputError, LimitError
 from warpvdb._field.off_band import FieldView, field_view, rows_or_sides
 from warpvdb._field.sampling import sample
 from warpvdb._field.transfer import REDUCTIONS, gather, gather_into, reduce_groups
-from warpvdb._formats.numpy_files import Batch
+from warpvdb._formats.volume_data import Batch
 from warpvdb._grid import stored, volumes
-from warpvdb._grid.arguments import per_axis, quoted
+from warpvdb._grid.arguments import brief, described, per_axis
 from warpvdb._grid.dense import box_voxels
 from warpvdb._grid.grid import Grid
 from warpvdb._grid.groups import group_by_row
@@ -26,7 +26,7 @@ from warpvdb._limits import MAX_ROWS
 from warpvdb._runtime.devices import choose_device, device_if_here
 from warpvdb._runtime.gradients import tracked
 from warpvdb._runtime.intake import as_array, as_positions, finite_number, one_of, view
-from warpvdb._runtime.memory import empty, read, upload_int32
+from warpvdb._runtime.memory import empty, part, read, upload_int32
 from warpvdb._runtime.shown import Shown
 
 if TYPE_CHECKING:
@@ -52,9 +52,9 @@ class Field(Shown):
 
     def __init__(self, grid: Grid, values: Any, background: float = 0.0, kind: str = "values", *, device: Any = None):
         if not isinstance(grid, Grid):
-            raise InputError(f"grid must be a Grid, not {type(grid).__name__} {quoted(grid)}")
+            raise InputError(f"grid must be a Grid, not {described(grid)}")
         if isinstance(background, bool) or not isinstance(background, numbers.Real):
-            raise InputError(f"background must be a number, not {quoted(background)}")
+            raise InputError(f"background must be a number, not {brief(background)}")
         array, count = view(values, "values"), grid.num_voxels
         if array.ndim not in (1, 2) or array.shape[0] != count or 0 in array.shape[1:]:
             raise InputError(f"values must have shape ({count},) or ({count}, C), not {tuple(array.shape)}")
@@ -140,7 +140,7 @@ class Field(Shown):
             return
         starts = read(self._grid.voxel_offsets)
         for grid, begin, end in zip(self._grid, starts, starts[1:], strict=False):
-            yield self._with(grid, self._values[begin:end] if end > begin else np.zeros((0, *self._values.shape[1:])))
+            yield self._with(grid, part(self._values, begin, end))
 
     # Sampling
 

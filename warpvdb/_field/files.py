@@ -71,10 +71,8 @@ def save(path: Any, items: Any, *, compression: str | None = None) -> None:
             raise InputError(f"only a Grid or a Field can be saved this way, not {type(item).__name__}")
         if not isinstance(name, str) or not name.isprintable():
             raise InputError(f"a grid's name must be printable text, not {name!r}")
-    form, suffix = (
-        volume_format(path, field=any(isinstance(each, Field) for each in named.values())),
-        path.suffix.lower(),
-    )
+    form = volume_format(path, field=any(isinstance(each, Field) for each in named.values()))
+    suffix = path.suffix.lower()
     compression = one_of(form.compressions[0] if compression is None else compression, "compression", form.compressions)
     if not named or (len(named) > 1 and not form.named):
         raise InputError(f"a {suffix} file cannot hold {len(named)} named grids; .nvdb and .vdb hold one or more")

@@ -70,15 +70,5 @@ def pull_back(
 ) -> None:
     """Add what `seed`, the gradient of the samples, means for the values and for the points."""
     targets = None if to_values is None else as_table(to_values), Reals() if to_points is None else reals(to_points)
-    launch(
-        _pull_back,
-        points.shape[0],
-        points.device,
-        field,
-        reals(points),
-        batch,
-        slopes,
-        seed.flatten(),
-        *targets,
-        grain=512,
-    )
+    inputs = field, reals(points), batch, slopes, seed.flatten()
+    launch(_pull_back, points.shape[0], points.device, *inputs, *targets, grain=512)

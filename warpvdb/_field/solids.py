@@ -10,7 +10,7 @@ from warpvdb._errors import InputError
 from warpvdb._field.field import Field
 from warpvdb._field.off_band import INSIDE, FieldView, row_or_side
 from warpvdb._field.trimming import near_surface, surface_corners
-from warpvdb._grid.arguments import quoted
+from warpvdb._grid.arguments import described
 from warpvdb._grid.points import grid_of_row
 from warpvdb._grid.rows import voxel_in, voxels_and_grids
 from warpvdb._grid.sets import subset
@@ -25,7 +25,7 @@ _SIGNS = {"|": (1.0, 1.0), "&": (-1.0, -1.0), "-": (-1.0, 1.0)}
 
 def require_distance(field: Any, what: str) -> None:
     if not isinstance(field, Field):
-        raise InputError(f"{what} needs a Field, not {type(field).__name__} {quoted(field)}")
+        raise InputError(f"{what} needs a Field, not {described(field)}")
     if field.kind != "distance":
         raise InputError(f"{what} needs a field of kind='distance', not kind={field.kind!r}")
 
@@ -69,14 +69,8 @@ def combine(one: Field, other: Any, operation: str) -> Field:
     band = min(background, largest / 2)
     far = min(max(1.001 * band, math.sqrt(3) * grid._voxel_size.max(initial=0)), largest)  # just off the band
     values, voxels = empty(grid.num_voxels, wp.float32, device), voxels_and_grids(grid._leaves)
-    inputs = (
-        one._view,
-        other._view,
-        wp.vec2(*_SIGNS[operation]),
-        *voxels,
-        upload_int32(shifts, device),
-    )
+    inputs = one._view, other._view, wp.vec2(*_SIGNS[operation]), *voxels, upload_int32(shifts, device)
     launch(_choose, values.size, device, *inputs, far, values, grain=2048)
     masks = near_surface(grid._leaves, values, band, surface_corners(grid._leaves, values))
     kept = Field(grid, values).onto(grid._with(subset(grid._leaves, masks)))
-    return Field(kept.grid, kept.values, background, "distance")
+    return Field._wrap(kept.grid, kept.values, background, "distance")

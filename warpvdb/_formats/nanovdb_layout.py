@@ -1,6 +1,7 @@
 """Where things lie in a NanoVDB grid. The authority is NanoVDB.h, which Warp ships."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,7 @@ TREE_START = 672  # node offsets count from here
 _MAP = [("matrix", (3, 3)), ("inverse", (3, 3)), ("translation", (3,)), ("taper", ())]
 
 # The grid's header, then the tree's.
-HEAD = np.dtype(
+HEAD: Any = np.dtype(
     [
         ("magic", "S8"),
         ("checksum", "<i8"),

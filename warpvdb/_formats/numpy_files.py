@@ -7,32 +7,19 @@ import warnings
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from warpvdb._errors import InputError
 from warpvdb._formats.binary import Cursor
-from warpvdb._formats.volume_data import Header, VolumeData, count_bits, dense_voxels
+from warpvdb._formats.volume_data import Batch, Header, VolumeData, count_bits, dense_voxels
 from warpvdb._runtime.memory import require_host_memory
 
 NPZ_VERSION = 1
 
-_BEST_DEFLATION = 1040
-
-
-class Batch(NamedTuple):
-    """A grid or a field, batched or not, as arrays."""
-
-    corners: np.ndarray  # (L, 3)
-    masks: np.ndarray  # (L, 64) uint8
-    starts: np.ndarray  # (B + 1,): each grid's first leaf
-    voxel_size: np.ndarray  # (B, 3)
-    origin: np.ndarray
-    batched: bool
-    values: np.ndarray | None = None
-    background: float = 0.0
-    distance: bool = False
+_BEST_DEFLATION = 1040  # zip cannot shrink data further, so a larger claim is false
+_ZIP_ERRORS = zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OverflowError
 
 
 def read_array(content: bytes) -> np.ndarray:
@@ -95,16 +82,8 @@ def read_npz(content: bytes) -> Batch:
             return _read_batch(archive, len(content))
     except InputError:
         raise
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        EOFError,
-        NotImplementedError,
-        RuntimeError,
-        ValueError,
-        OverflowError,
-    ) as e:
-        raise InputError(f"it is not a whole .npz file: {str(e)[:100]!r}") from None
+    except _ZIP_ERRORS as error:
+        raise InputError(f"it is not a whole .npz file: {str(error)[:100]!r}") from None
 
 
 def _read_batch(archive: zipfile.ZipFile, file_size: int) -> Batch:

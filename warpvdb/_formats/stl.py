@@ -21,6 +21,7 @@ def read(content: bytes, path: Path) -> MeshData:
     # A binary header may start with "solid" too, so the size and the bytes after it decide.
     declared = int.from_bytes(content[80:_HEADER_BYTES], "little")
     if len(content) != _HEADER_BYTES + declared * _RECORD.itemsize:
+        # Blanks keep `plain_text` from dropping the zeros at the end of this piece as it would at a file's end.
         start = plain_text(content[:4096] + b"    " * (len(content) > 4096))
         if b"\0" not in start and re.search(rb"(?:^|\n)\s*(?:solid|facet)", start, re.IGNORECASE):
             return _read_text(plain_text(content))

@@ -36,6 +36,20 @@ class VolumeData:
     values: np.ndarray | None  # (N,) or (N, C)
 
 
+class Batch(NamedTuple):
+    """A grid or a field, batched or not, as arrays."""
+
+    corners: np.ndarray  # (L, 3)
+    masks: np.ndarray  # (L, 64) uint8
+    starts: np.ndarray  # (B + 1,): each grid's first leaf
+    voxel_size: np.ndarray  # (B, 3)
+    origin: np.ndarray
+    batched: bool
+    values: np.ndarray | None = None
+    background: float = 0.0
+    distance: bool = False
+
+
 class Nodes(NamedTuple):
     """One level of a tree. A slot holds a child, or one value for all its voxels."""
 

@@ -10,9 +10,8 @@ import numpy as np
 
 from warpvdb._errors import InputError
 from warpvdb._formats import binvox, numpy_files, nvdb, vdb_reader
-from warpvdb._formats.numpy_files import Batch
 from warpvdb._formats.paths import quoted
-from warpvdb._formats.volume_data import VolumeData
+from warpvdb._formats.volume_data import Batch, VolumeData
 
 
 class VolumeFormat(NamedTuple):
@@ -84,5 +83,5 @@ def _joined(batched: bool, members: list[Callable[[], VolumeData]]) -> Batch:
     )
 
 
-def as_batch(data: VolumeData) -> Batch:
+def batch_of_one(data: VolumeData) -> Batch:
     return _joined(False, [lambda: data])

@@ -19,15 +19,20 @@ MAX_WINDOW = 1 << 26
 MAX_GRIDS = 1 << 24
 
 
-def quoted(value: Any) -> str:
+def brief(value: Any) -> str:
     return reprlib.repr(value.tolist() if isinstance(value, np.ndarray) and value.size < 1000 else value)
+
+
+def described(value: Any) -> str:
+    """A value of the wrong type, for a message. An object's repr would only repeat its type, cut short."""
+    return brief(value) if value is None or isinstance(value, str | int | float) else f"a {type(value).__name__}"
 
 
 def on_host(value: Any, name: str) -> np.ndarray:
     try:
         array = view(value, name)
     except InputError:
-        raise InputError(f"{name} must be made of numbers that fit 64 bits, not {quoted(value)}") from None
+        raise InputError(f"{name} must be made of numbers that fit 64 bits, not {brief(value)}") from None
     return array.numpy() if isinstance(array, wp.array) else array
 
 
@@ -35,7 +40,7 @@ def per_grid(array: np.ndarray, name: str, num_grids: int) -> np.ndarray:
     """One number, three, or three for each grid, as (B, 3)."""
     if array.shape not in ((), (3,), (1, 3), (num_grids, 3)):
         each = f", or shape ({num_grids}, 3)" * (num_grids != 1)
-        raise InputError(f"{name} must be one number or three{each}, not {quoted(array)} of shape {array.shape}")
+        raise InputError(f"{name} must be one number or three{each}, not {brief(array)} of shape {array.shape}")
     result = np.empty((num_grids, 3), array.dtype)
     result[:] = array
     return result
@@ -45,7 +50,7 @@ def whole_numbers(value: Any, name: str, least: int | None = None) -> np.ndarray
     array = on_host(value, name)
     if array.size and (array.dtype.kind not in "iu" or (least is not None and array.min() < least)):
         bound = "" if least is None else f" of at least {least}"
-        raise InputError(f"{name} must hold whole numbers{bound}, not {quoted(value)}")
+        raise InputError(f"{name} must hold whole numbers{bound}, not {brief(value)}")
     return (np.minimum(array, np.uint64(2**63 - 1)) if array.dtype == np.uint64 else array).astype(np.int64)
 
 
@@ -60,7 +65,7 @@ def per_axis(value: Any, name: str, least: int | None = None) -> list[int]:
         return [value] * 3
     numbers = per_grid(whole_numbers(value, name, least), name, 1)[0].tolist()
     if max(map(abs, numbers)) > MAX_WINDOW:
-        raise LimitError(f"{name} is {quoted(value)} and the limit is {MAX_WINDOW:,} to either side of zero")
+        raise LimitError(f"{name} is {brief(value)} and the limit is {MAX_WINDOW:,} to either side of zero")
     return numbers
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import warp as wp
 
 from warpvdb._errors import InputError
-from warpvdb._grid.arguments import on_host, quoted
+from warpvdb._grid.arguments import brief, on_host
 from warpvdb._grid.builder import require_leaves
 from warpvdb._grid.leaves import LeafView, Leaves, grid_of_leaf, no_leaves, number_voxels
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
@@ -78,7 +78,7 @@ def chosen_grids(index: Any, num_grids: int) -> tuple[np.ndarray, bool]:
     if grids.dtype.kind == "b" and grids.shape == (num_grids,):
         return np.flatnonzero(grids), True
     if grids.ndim > 1 or (grids.size and grids.dtype.kind not in "iu"):
-        raise InputError(f"pick grids by a number, a slice, a list or {num_grids} booleans, not {quoted(index)}")
+        raise InputError(f"pick grids by a number, a slice, a list or {num_grids} booleans, not {brief(index)}")
     outside = grids[(grids < -num_grids) | (grids >= num_grids)]
     if outside.size:
         raise BatchIndexError(f"there is no grid {outside[0]} in a batch of {num_grids}")

@@ -17,7 +17,8 @@ from warpvdb._runtime.atomics import add_int64, claim_int32, claim_int64, max_in
 from warpvdb._runtime.bits import NO_BITS
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, full, read, require_memory, zeros
-from warpvdb._runtime.ordering import first_slot, table_size
+from warpvdb._runtime.ordering import first_slot, sort_pairs, table_size
+from warpvdb._runtime.structs import make
 
 wp.set_module_options(FORWARD_ONLY)
 
@@ -132,9 +133,9 @@ def require_leaves(count: int, device: wp.Device) -> None:
 
 def sort_keys(keys: wp.array, grids: wp.array, count: int, num_grids: int) -> None:
     """Order keys by grid, then by value. Both arrays need room for twice `count`."""
-    wp.utils.radix_sort_pairs(keys, grids, count, end_bit=KEY_BITS)
+    sort_pairs(keys, grids, count, KEY_BITS)
     if num_grids > 1:
-        wp.utils.radix_sort_pairs(grids, keys, count, end_bit=(num_grids - 1).bit_length())
+        sort_pairs(grids, keys, count, (num_grids - 1).bit_length())
 
 
 @wp.kernel
@@ -167,14 +168,11 @@ def _name_leaves(
     """
     while True:
         capacity = min(capacity, most, MAX_LEAVES)
-        sink, slots = Sink(), table_size(capacity)
-        found = full(2 * capacity + slots + 2, -1, wp.int64, device)
-        sink.table, sink.capacity = found, capacity
-        grids = None
+        slots = table_size(capacity)
+        found, owners, grids = full(2 * capacity + slots + 2, -1, wp.int64, device), None, None
         if num_grids > 1:
-            grids = empty(2 * capacity, wp.int32, device)
-            sink.owners, sink.grids = full(slots, -1, wp.int32, device), grids
-        run(sink)
+            owners, grids = full(slots, -1, wp.int32, device), empty(2 * capacity, wp.int32, device)
+        run(make(Sink, table=found, capacity=capacity, owners=owners, grids=grids))
         if grids is None:  # the sort needs values to carry; this way the device works meanwhile
             grids = empty(2 * capacity, wp.int32, device)
         last, worst = read(found, 2 * capacity + slots, 2)
@@ -184,7 +182,7 @@ def _name_leaves(
         require_leaves(count, device)
         if count <= capacity:
             break
-        del sink, found, grids
+        del found, owners, grids
         capacity, most = _GROWTH * capacity, max(most, count)
     sort_keys(found, grids, count, num_grids)
     keys, starts = empty(count, wp.int64, device), empty(num_grids + 1, wp.int32, device)
@@ -214,8 +212,6 @@ def build_leaves(
     keys, starts = _name_leaves(run, device, num_grids, likely, most, strict)
     if keys.shape[0] == 0:
         return no_leaves(num_grids, device)
-    sink = Sink()
     masks = zeros(8 * keys.shape[0], wp.uint64, device)
-    sink.keys, sink.masks, sink.starts = keys, masks, starts
-    run(sink)
+    run(make(Sink, keys=keys, masks=masks, starts=starts))
     return (leaves_from_masks if may_be_empty else number_voxels)(keys, masks, starts)

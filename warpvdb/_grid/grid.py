@@ -10,9 +10,10 @@ import numpy as np
 import warp as wp
 
 from warpvdb._errors import InputError
-from warpvdb._formats.numpy_files import Batch
+from warpvdb._formats.volume_data import Batch
 from warpvdb._grid import batches, cells, dense, morphology, regions, rows, sets, stored, volumes
-from warpvdb._grid.arguments import as_batch, as_coordinates, per_axis, quoted, voxels_per_grid, whole_numbers
+from warpvdb._grid.arguments import as_batch, as_coordinates, brief, described, per_axis, voxels_per_grid, whole_numbers
+from warpvdb._grid.builder import LEAF_BYTES
 from warpvdb._grid.directory import GridView, make_view
 from warpvdb._grid.lattice import as_lattice, for_each_grid, grids_implied, whole_voxel_shift
 from warpvdb._grid.leaves import Leaves
@@ -161,7 +162,7 @@ class Grid(Shown):
         """One batch from grids and batches on one device."""
         parts = [grids] if isinstance(grids, Grid) else list(grids) if isinstance(grids, Iterable) else []
         if not parts or not all(isinstance(part, Grid) for part in parts):
-            raise InputError(f"concat needs a list of one or more grids, not {quoted(parts or grids)}")
+            raise InputError(f"concat needs a list of one or more grids, not {brief(parts or grids)}")
         if len(devices := {str(part.device) for part in parts}) > 1:
             raise InputError(f"the grids are on {' and '.join(sorted(devices))}; move them to one with .to(device)")
         size = np.concatenate([part._voxel_size for part in parts])
@@ -202,7 +203,7 @@ class Grid(Shown):
     @property
     def nbytes(self) -> int:
         """Device memory: 80 bytes for each leaf and 4 for each grid."""
-        return 80 * self.num_leaves + 4 * len(self) + 12
+        return LEAF_BYTES * self.num_leaves + 4 * len(self) + 12
 
     @property
     def voxel_size(self) -> np.ndarray:
@@ -338,7 +339,7 @@ class Grid(Shown):
         """Each voxel grown to the box from `bmin` ≤ 0 to `bmax` ≥ 0; with `exclude_border`, those whose box is full."""
         low, high = per_axis(bmin, "bmin"), per_axis(bmax, "bmax", 0)
         if max(low) > 0:
-            raise InputError(f"bmin must be 0 or less, not {quoted(bmin)}")
+            raise InputError(f"bmin must be 0 or less, not {brief(bmin)}")
         if exclude_border:
             return self._with(morphology.erode_by_box(self._leaves, low, high))
         return self._with(apply_windows(self._leaves, list(map(Window, low, high))))
@@ -362,7 +363,7 @@ class Grid(Shown):
     def _steps(self, steps: Any) -> np.ndarray:
         counts = whole_numbers(steps, "steps", 0)
         if counts.shape not in ((), (len(self),)):
-            raise InputError(f"steps must be one number, or one for each of {len(self)} grids, not {quoted(steps)}")
+            raise InputError(f"steps must be one number, or one for each of {len(self)} grids, not {brief(steps)}")
         return np.full(len(self), counts)
 
     def components(self, connectivity: int = 6) -> wp.array:
@@ -391,7 +392,7 @@ class Grid(Shown):
 
     def _check_partner(self, other: Any, name: str = "the other operand") -> None:
         if not isinstance(other, Grid):
-            raise InputError(f"{name} must be a Grid, not {type(other).__name__} {quoted(other)}")
+            raise InputError(f"{name} must be a Grid, not {described(other)}")
         if len(other) != len(self):
             raise InputError(f"the batch sizes differ: {len(self)} and {len(other)}")
         if other.device != self.device:

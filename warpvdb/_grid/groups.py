@@ -5,7 +5,7 @@ import warp as wp
 from warpvdb._grid.keys import first_not_below
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, head
-from warpvdb._runtime.ordering import sort_buffers
+from warpvdb._runtime.ordering import sort_buffers, sort_pairs
 
 wp.set_module_options(FORWARD_ONLY)
 
@@ -28,7 +28,7 @@ def group_by_row(rows: wp.array, num_rows: int) -> tuple[wp.array, wp.array]:
     device, count = rows.device, rows.shape[0]
     keys, items = sort_buffers(count, device)
     launch(_pair_up, count, device, rows, keys, items, grain=1 << 17)
-    wp.utils.radix_sort_pairs(keys, items, count, end_bit=num_rows.bit_length())
+    sort_pairs(keys, items, count, num_rows.bit_length())
     offsets = empty(num_rows + 1, wp.int64, device)
     launch(_find_runs, num_rows + 1, device, keys, count, offsets)
     return head(items, count), offsets

@@ -6,7 +6,7 @@ import numpy as np
 import warp as wp
 
 from warpvdb._errors import InputError
-from warpvdb._grid.arguments import FAR, on_host, per_grid, quoted
+from warpvdb._grid.arguments import FAR, brief, on_host, per_grid
 from warpvdb._runtime.memory import upload
 
 _ROUNDING = 64 * np.finfo(np.float64).eps
@@ -15,9 +15,9 @@ _ROUNDING = 64 * np.finfo(np.float64).eps
 def as_lattice(voxel_size: Any, origin: Any, num_grids: int) -> tuple[np.ndarray, np.ndarray]:
     size, start = on_host(voxel_size, "voxel_size"), on_host(origin, "origin")
     if size.dtype.kind == "b" or not (np.isfinite(size) & (size > 0)).all():
-        raise InputError(f"voxel_size must be finite and positive, not {quoted(voxel_size)}")
+        raise InputError(f"voxel_size must be finite and positive, not {brief(voxel_size)}")
     if start.dtype.kind == "b" or not np.isfinite(start).all():
-        raise InputError(f"origin must be finite, not {quoted(origin)}")
+        raise InputError(f"origin must be finite, not {brief(origin)}")
     return per_grid(size.astype(float), "voxel_size", num_grids), per_grid(start.astype(float), "origin", num_grids)
 
 

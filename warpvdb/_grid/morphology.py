@@ -12,7 +12,8 @@ import warp as wp
 from warpvdb._grid.builder import require_leaves
 from warpvdb._grid.keys import neighbor_slot
 from warpvdb._grid.leaves import Leaves, grid_of_leaf, leaves_from_masks, neighbor_table
-from warpvdb._grid.masks import look_along_y, look_along_z
+from warpvdb._grid.masks import look_along_y
+from warpvdb._grid.nearby import word_along_z
 from warpvdb._grid.sets import masks_within
 from warpvdb._grid.windows import Window, apply_windows, pad_each
 from warpvdb._limits import MAX_ROWS
@@ -30,27 +31,6 @@ _STENCILS = {
     for connectivity, axes in AXES_PER_STEP.items()
 }
 _ROUND = 8  # steps on one table of leaves
-
-
-@wp.func
-def _word_near(
-    masks: wp.array[wp.uint64], neighbors: wp.array2d[int], leaf: int, x: int, dy: int, dz: int
-) -> wp.uint64:
-    """Word `x`, from -1 to 8, of the leaf that is `dy` and `dz` leaves away."""
-    other = neighbors[leaf, neighbor_slot(x >> 3, dy, dz)]
-    if other < 0:
-        return NO_BITS
-    return masks[8 * other + (x & 7)]
-
-
-@wp.func
-def _look_near(
-    masks: wp.array[wp.uint64], neighbors: wp.array2d[int], leaf: int, x: int, dy: int, step_z: int
-) -> wp.uint64:
-    word = _word_near(masks, neighbors, leaf, x, dy, 0)
-    if step_z == 0:
-        return word
-    return look_along_z(word, _word_near(masks, neighbors, leaf, x, dy, step_z), step_z)
 
 
 @wp.kernel
@@ -78,12 +58,12 @@ def _step(
         dz = line % 3 - 1
         wanted = stencil >> neighbor_slot(dx, -1, dz)
         if (wanted & 0b1001001) != 0:
-            middle = _look_near(masks, neighbors, leaf, (i & 7) + dx, 0, dz)
+            middle = word_along_z(masks, neighbors, leaf, (i & 7) + dx, 0, dz)
             for dy in range(-1, 2):
                 if ((wanted >> (3 * dy + 3)) & 1) != 0:
                     seen = middle
                     if dy != 0:
-                        seen = look_along_y(middle, _look_near(masks, neighbors, leaf, (i & 7) + dx, dy, dz), dy)
+                        seen = look_along_y(middle, word_along_z(masks, neighbors, leaf, (i & 7) + dx, dy, dz), dy)
                     word = wp.where(erode, word & seen, word | seen)
         line += 1
     result[i] = word

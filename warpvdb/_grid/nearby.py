@@ -20,7 +20,10 @@ def _word(masks: wp.array[wp.uint64], neighbors: wp.array2d[int], leaf: int, x: 
 
 
 @wp.func
-def _along_z(masks: wp.array[wp.uint64], neighbors: wp.array2d[int], leaf: int, x: int, y: int, dz: int) -> wp.uint64:
+def word_along_z(
+    masks: wp.array[wp.uint64], neighbors: wp.array2d[int], leaf: int, x: int, y: int, dz: int
+) -> wp.uint64:
+    """Word `x`, from -1 to 8, of the leaf that is `y` leaves away, read a step of -1, 0 or 1 along z."""
     word = _word(masks, neighbors, leaf, x, y, 0)
     if dz == 0:
         return word
@@ -32,10 +35,10 @@ def word_aside(masks: wp.array[wp.uint64], neighbors: wp.array2d[int], i: int, d
     """For each voxel of word `i` (8·leaf + x), the bit of the voxel a step of -1, 0 or 1 away on each axis."""
     leaf = i >> 3
     x = (i & 7) + dx
-    word = _along_z(masks, neighbors, leaf, x, 0, dz)
+    word = word_along_z(masks, neighbors, leaf, x, 0, dz)
     if dy == 0:
         return word
-    return look_along_y(word, _along_z(masks, neighbors, leaf, x, dy, dz), dy)
+    return look_along_y(word, word_along_z(masks, neighbors, leaf, x, dy, dz), dy)
 
 
 @wp.func

@@ -4,8 +4,7 @@ import numpy as np
 import warp as wp
 
 from warpvdb._errors import InputError
-from warpvdb._formats.numpy_files import Batch
-from warpvdb._formats.volume_data import count_bits, require_leaf_corners
+from warpvdb._formats.volume_data import Batch, count_bits, require_leaf_corners
 from warpvdb._grid.builder import Sink, add_bits, build_leaves, open_leaf
 from warpvdb._grid.keys import leaf_at, leaf_of
 from warpvdb._grid.leaves import LeafView, Leaves, find_leaf, grid_of_leaf
@@ -79,16 +78,6 @@ def from_host(batch: Batch, device: wp.Device) -> tuple[Leaves, wp.array | None]
         with np.errstate(all="ignore"):
             stored = upload(np.ascontiguousarray(batch.values, np.float32).reshape(table), wp.float32, device)
         offsets = upload(np.concatenate([[0], np.cumsum(sizes)]), wp.int64, device)
-        launch(
-            _place_values,
-            count,
-            device,
-            corners,
-            starts,
-            offsets,
-            stored,
-            leaves.view,
-            values.reshape(table),
-            grain=256,
-        )
+        inputs = corners, starts, offsets, stored, leaves.view
+        launch(_place_values, count, device, *inputs, values.reshape(table), grain=256)
     return leaves, values

@@ -9,6 +9,7 @@ from warpvdb._mesh.adjacency import first_equal_row
 from warpvdb._mesh.reals import Reals, load_row, reals, store_row
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, zeros
+from warpvdb._runtime.ordering import sort_pairs
 from warpvdb._runtime.union_find import flatten, unite
 
 wp.set_module_options(FORWARD_ONLY)
@@ -112,7 +113,7 @@ def _sorted(make_keys: wp.Kernel, count: int, *inputs: wp.array) -> tuple[wp.arr
     device = inputs[0].device
     keys, order = empty(2 * count, wp.int32, device), empty(2 * count, wp.int32, device)
     launch(make_keys, count, device, *inputs, keys, order)
-    wp.utils.radix_sort_pairs(keys, order, count)
+    sort_pairs(keys, order, count, 31)
     return keys, order
 
 

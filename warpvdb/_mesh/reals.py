@@ -2,6 +2,8 @@
 
 import warp as wp
 
+from warpvdb._runtime.structs import make
+
 
 @wp.struct
 class Reals:
@@ -12,9 +14,7 @@ class Reals:
 
 
 def reals(array: wp.array) -> Reals:
-    held = Reals()
-    setattr(held, "wide" if array.dtype == wp.float64 else "narrow", array)
-    return held
+    return make(Reals, wide=array) if array.dtype is wp.float64 else make(Reals, narrow=array)
 
 
 @wp.func

@@ -16,8 +16,8 @@ wp.set_module_options(FORWARD_ONLY)
 _ROWS = wp.constant(32)
 _COLUMNS = wp.constant(9)  # three lows, three negated highs, and these:
 _BAD_VERTEX, _BAD_FACE, _OVERFLOWED = (wp.constant(column) for column in range(6, 9))
-_NOTHING = wp.constant(wp.int64(2**63 - 1))
 _UNSET = 2**63 - 1
+_BELOW_SIGN = wp.constant(wp.int64(_UNSET))
 
 # Up to this many of its own lengths from the origin, float32 moves a vertex by under 2.5e-7 of the mesh's size.
 _NEAR = 4.0
@@ -34,7 +34,7 @@ class Survey(NamedTuple):
 def _ordered(value: wp.float64) -> wp.int64:
     """An integer that sorts as the float does."""
     bits = wp.cast(value, wp.int64)
-    return bits ^ ((bits >> wp.int64(63)) & _NOTHING)
+    return bits ^ ((bits >> wp.int64(63)) & _BELOW_SIGN)
 
 
 @wp.func

@@ -31,7 +31,9 @@ class Canvas:
         size = whole_number(size, "size", 8)
         if size > MAX_PICTURE_SIZE:
             raise LimitError(f"a picture of size {size:,} is past the limit of {MAX_PICTURE_SIZE:,} pixels a side")
-        path = None if path is None else png_path(as_path(path))
+        path = None if path is None else as_path(path)
+        if path is not None and path.suffix.lower() != ".png":
+            raise InputError(f"{quoted(path)} does not end in .png, and a preview is a PNG file")
         return cls(path, size, None if background is None else rgb(background, "background"))
 
     def finish(self, count: int, draw: Callable[[int, int], Image.Image]) -> Image.Image:
@@ -48,12 +50,6 @@ class Canvas:
             with whole_file(self.path) as file:
                 picture.save(file, "PNG")
         return picture
-
-
-def png_path(path: Path) -> Path:
-    if path.suffix.lower() != ".png":
-        raise InputError(f"{quoted(path)} does not end in .png, and a preview is a PNG file")
-    return path
 
 
 def rgb(color: Any, name: str) -> tuple[int, ...]:

@@ -9,6 +9,7 @@ from warpvdb._queries.layout import morton_code, with_w
 from warpvdb._queries.tree import Space
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty
+from warpvdb._runtime.ordering import sort_pairs
 
 wp.set_module_options(FORWARD_ONLY)
 
@@ -49,7 +50,7 @@ def sort_queries(codes: wp.array, order: wp.array, bits: int) -> None:
     """Both arrays have twice as many entries as there are queries."""
     count = codes.shape[0] // 2
     if count >= _WORTH_SORTING:
-        wp.utils.radix_sort_pairs(codes, order, count, end_bit=bits)
+        sort_pairs(codes, order, count, bits)
 
 
 def place_probes(points: wp.array, space: Space) -> Probes:

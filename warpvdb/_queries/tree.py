@@ -22,7 +22,7 @@ from warpvdb._queries.layout import (
 from warpvdb._runtime.bits import highest_bit
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, head, zeros
-from warpvdb._runtime.ordering import sort_buffers, to_offsets
+from warpvdb._runtime.ordering import sort_buffers, sort_pairs, to_offsets
 
 wp.set_module_options(FORWARD_ONLY)
 
@@ -156,7 +156,7 @@ def build_tree(mesh: Mesh, space: Space) -> Tree:
     bits_per_axis = min(16, (MOST_DEPTH - 2 - count.bit_length()) // 3)
     codes, order = sort_buffers(count, device)
     launch(_code_faces, count, device, reals(mesh.vertices), mesh.faces, *space, bits_per_axis, codes, order)
-    wp.utils.radix_sort_pairs(codes, order, count, end_bit=3 * bits_per_axis)
+    sort_pairs(codes, order, count, 3 * bits_per_axis)
 
     forks, ranks = empty(count, wp.vec3i, device), zeros(count + 1, wp.int32, device)
     launch(_find_forks, count - 1, device, codes, count, forks, ranks)
