@@ -10,7 +10,7 @@ from typing import Any
 
 import warpvdb
 
-OPERATORS = {"__call__", "__len__", "__getitem__", "__or__", "__and__", "__sub__"}
+OPERATORS = {"__call__", "__len__", "__getitem__", "__contains__", "__or__", "__and__", "__sub__"}
 
 
 def signature(function: Any) -> str:
@@ -52,6 +52,7 @@ def describe(name: str, thing: Any) -> Iterator[str]:
         else:
             yield prose(getattr(thing, "cls", thing))
         return
+    # Users call neither Grid's constructor, which takes `*_`, nor Result's.
     if "__init__" in vars(thing) and not re.search(r"\*_|^\(voxels", arguments := signature(thing.__init__)):
         yield f"**`{name}{arguments}`**"
     yield prose(thing)

@@ -69,6 +69,20 @@ def test_parts_of_a_scene_keep_their_own_colours():
     assert np.array_equal(surface.to_trimesh().visual.vertex_colors[:, 1] > 250, right)
 
 
+@pytest.mark.parametrize("suffix", [".ply", ".glb"])
+def test_names_that_collide_in_a_file_keep_all_their_columns(tmp_path, suffix):
+    ones = np.ones((len(BALL[0]), 1))
+    wv.Mesh(*BALL, attributes={"a": ones * range(5), "a_0": 5 * ones, "A_1": 6 * ones}).save(tmp_path / f"a{suffix}")
+    carried = wv.remesh(tmp_path / f"a{suffix}", 8, keep_colors=True).attributes
+    assert np.hstack([values.numpy()[0] for values in carried.values()]) == pytest.approx(range(7), abs=1e-5)
+
+
+@pytest.mark.parametrize("given", [np.uint8([255, 51, 0]), [255.0, 51.0, 0.0], [1.5, 0.2, np.nan], [1, 0.2, 0, 1]])
+def test_colours_come_as_bytes_or_as_shares(given):
+    mesh = wv.Mesh(*BALL, attributes={"color": np.tile(given, (len(BALL[0]), 1))})
+    assert colors_of(mesh)[0] == pytest.approx([1, 0.2, 0, 1])
+
+
 def test_nothing_is_dropped_in_silence(tmp_path, caplog):
     assert "no colours" in str(wv.Pipeline(8, keep_colors=True)(BALL).findings)
     wv.Mesh(*BALL, attributes={"color": np.ones((len(BALL[0]), 3))}).save(tmp_path / "ball.stl")

@@ -15,6 +15,7 @@ import warpvdb as wv
 from warpvdb._cli import main
 from warpvdb._datasets.commands import COMMANDS, EXTENSIONS
 from warpvdb._formats.mesh_files import MESH_FORMATS
+from warpvdb._formats.volume_files import FIELD_SUFFIXES, VOLUME_SUFFIXES
 
 
 @pytest.fixture
@@ -106,7 +107,7 @@ def test_info_names_the_faults(call):
     Path("empty.stl").touch()
     status, out, err = call("info . --json")
     facts = {each["input"]: each for each in json.loads(out)}
-    assert status == 1 and len(err) == 1 and "empty" in facts["empty.stl"]["cause"]
+    assert status == 1 and len(err) == err[0].count("empty.stl") == 1 and "empty" in facts["empty.stl"]["cause"]
     assert facts["ball.obj"]["problems"] == [] and "inside out" in facts["inward.off"]["problems"][0]
 
 
@@ -162,7 +163,9 @@ def test_a_timeout_for_one_file(call):
 def test_help_has_examples_and_needs_no_warp(call):
     for command in [*COMMANDS, "info"]:
         assert f"\n  warpvdb {command} " in call(f"{command} --help")[1]
-    assert call("--version")[1] == f"warpvdb {wv.__version__}\n" and set(EXTENSIONS["mesh"]) == set(MESH_FORMATS)
+    assert call("--version")[1] == f"warpvdb {wv.__version__}\n"
+    for kind, known in {"mesh": MESH_FORMATS, "field": FIELD_SUFFIXES, "volume": VOLUME_SUFFIXES}.items():
+        assert set(EXTENSIONS[kind]) == set(known)
     check = "import sys, warpvdb._cli as c; c.build_parser().format_help(); sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", check], env=ENVIRONMENT).returncode == 0
 

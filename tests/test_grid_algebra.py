@@ -241,6 +241,7 @@ def test_lookups_cells_and_edges():
     ids, ijk = zip(*queries, strict=True)
     assert grid.index_of(ijk, ids).numpy().tolist() == [rows.get(query, -1) for query in queries]
     assert grid.contains(ijk, 3).numpy().tolist() == [voxel in sets[3] for voxel in ijk]
+    assert [voxel in grid[3] for voxel in ((-1, 7, 128), [0, 7, 128], (2**40, 0, 0))] == [True, False, False]
     nothing = grid_of(set())
     assert [each.shape for each in (nothing.edges(), nothing.corner_indices(), grid[1].index_of([]))] == [
         (0, 2),

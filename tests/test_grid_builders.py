@@ -232,6 +232,7 @@ def test_more_voxels_than_an_array_has_rows(device):
         (lambda g: g - Grid.concat([g, g]), "1 and 2"),
         (lambda g: Grid.concat([g, g]).index_of([[0, 0, 0]]), "batch="),
         (lambda g: g[0.5], "0.5"),
+        (lambda g: [[0, 0, 0]] in g, "use .contains"),
     ],
 )
 def test_bad_input_is_quoted(call, quote):

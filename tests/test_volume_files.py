@@ -1,5 +1,6 @@
 import importlib.util
 import pickle
+import runpy
 import sys
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from shapes import assert_same, batch_of, field_of, hollow_ball, sampled_by_warp
 
 import warpvdb as wv
 
+STORED = Path(__file__).with_name("stored")
 needs_blosc = pytest.mark.skipif(not importlib.util.find_spec("blosc"), reason="no blosc")
 FORMS = [(".npz", "zip"), (".npz", "none")] + [
     pytest.param(suffix, compression, marks=[needs_blosc] * (compression == "blosc"))
@@ -32,6 +34,13 @@ def test_what_is_saved_comes_back(tmp_path, items, suffix, compression):
     for item in items:
         item.save(tmp_path / f"a{suffix.upper()}", compression=compression)
         assert_same(wv.load(tmp_path / f"a{suffix.upper()}"), item)
+
+
+@pytest.mark.parametrize("name", ["grid", "batch", "distances"])
+def test_npz_files_of_version_1_still_open(name):
+    made = runpy.run_path(str(STORED / "make_files.py"))["items"]()[name]
+    assert np.load(STORED / f"{name}-1.npz")["warpvdb_version"] == 1
+    assert_same(wv.load(STORED / f"{name}-1.npz"), made)
 
 
 def test_pickles(items):

@@ -146,7 +146,8 @@ def _info(source: Path, name: str | None, device: wp.Device, terminal: Terminal)
             facts, lines = _fail(inputs.unreadable[each]) if each in inputs.unreadable else look(source / each)
         except Exception as error:
             facts, lines, status = {"input": str(source / each), "status": "failed", "cause": cause_of(error)}, [], 1
-            terminal.complain(f"{each!r}: {facts['cause']}")
+            cause = facts["cause"]
+            terminal.complain(cause if quoted(source / each) in cause else f"{each!r}: {cause}")
         if terminal.as_json:
             print("," if number else "[", json.dumps(facts), sep="")
         else:

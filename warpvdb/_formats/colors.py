@@ -1,6 +1,7 @@
 """Colours as (..., 4) floats in [0, 1], and attribute names as files can hold them."""
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -28,19 +29,18 @@ def with_alpha(colors: Any) -> np.ndarray:
     return np.concatenate([colors, np.ones_like(colors[..., :1])], -1)[..., :4]
 
 
-def from_text(numbers: np.ndarray) -> np.ndarray:
-    """The same from numbers of no stated type: whole ones that go past 1 count to 255."""
+def from_floats(numbers: np.ndarray) -> np.ndarray:
+    """The same from floats that may stand for bytes, as in text: whole numbers that go past 1 count to 255."""
     numbers = np.nan_to_num(numbers)
     return with_alpha(numbers / (255 if (numbers > 1).any() and not (numbers % 1).any() else 1))
 
 
-def plain_names(attributes: dict[str, np.ndarray], taken: tuple[str, ...] = ()) -> dict[str, np.ndarray]:
-    """Each attribute but the colour as one word of ASCII, so that a name cannot break a header or hide another."""
+def plain_names(attributes: Iterable[tuple[str, np.ndarray]], taken: tuple[str, ...] = ()) -> dict[str, np.ndarray]:
+    """Each name as one word of ASCII, so that it cannot break a header or hide another."""
     named: dict[str, np.ndarray] = {}
-    for name, values in attributes.items():
-        if name != "color":
-            word = re.sub(r"\W", "_", name, flags=re.ASCII)
-            while word.lower() in (*taken, *map(str.lower, named)):
-                word += "_"
-            named[word] = values
+    for name, values in attributes:
+        word = re.sub(r"\W", "_", name, flags=re.ASCII)
+        while word.lower() in (*taken, *map(str.lower, named)):
+            word += "_"
+        named[word] = values
     return named

@@ -217,10 +217,11 @@ def _describe(mesh: MeshData) -> tuple[Json, list[np.ndarray]]:
 
 def _vertex_attributes(mesh: MeshData) -> dict[str, np.ndarray]:
     """glTF's colours are linear, a name of one's own starts with an underscore, and a value has at most 4 parts."""
-    parts = {
-        name + f"_{start // 4}" * (values.shape[1] > 4): values[:, start : start + 4]
+    parts = [
+        (name + f"_{start // 4}" * (values.shape[1] > 4), values[:, start : start + 4])
         for name, values in mesh.attributes.items()
+        if name != "color"
         for start in range(0, values.shape[1], 4)
-    }
-    colors = {"COLOR_0": to_linear(parts["color"])} if "color" in parts else {}
+    ]
+    colors = {"COLOR_0": to_linear(mesh.attributes["color"])} if "color" in mesh.attributes else {}
     return colors | {f"_{name}": values for name, values in plain_names(parts).items()}

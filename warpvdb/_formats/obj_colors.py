@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from warpvdb._formats import obj
-from warpvdb._formats.colors import from_text
+from warpvdb._formats.colors import from_floats
 from warpvdb._formats.mesh_data import Painted
 from warpvdb._formats.paths import read_bytes
 from warpvdb._formats.polygons import cut_corners
@@ -52,7 +52,7 @@ def read(content: bytes, path: Path) -> list[Painted]:
     if (colored := counts >= 6).any():
         colored[part.faces[~plain]] = False
         part.attributes["color"] = np.ones((len(vertices), 4))
-        part.attributes["color"][colored] = from_text(numbers[starts[colored, None] + np.arange(3, 6)])
+        part.attributes["color"][colored] = from_floats(numbers[starts[colored, None] + np.arange(3, 6)])
     elif any(material.color is not None for material in materials):
         colors = np.array([np.ones(4) if material.color is None else material.color for material in materials])
         part.face_colors = np.where(plain[:, None], colors[used], 1.0)
@@ -104,7 +104,7 @@ def _parse_library(content: bytes, within: str) -> dict[str, _Material]:
         elif keyword.lower() == b"kd":
             numbers = re.findall(rb"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?", rest.replace(b",", b"."))[:3]
             if len(numbers) in (1, 3):
-                material.color = from_text(np.broadcast_to(np.array(numbers, float), 3))
+                material.color = from_floats(np.broadcast_to(np.array(numbers, float), 3))
     return materials
 
 

@@ -7,7 +7,7 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 
 from warpvdb._errors import InputError
-from warpvdb._formats.colors import from_text
+from warpvdb._formats.colors import from_floats
 from warpvdb._formats.mesh_data import MeshData, Painted, cut_short
 from warpvdb._formats.polygons import cut_corners, triangulate
 from warpvdb._formats.text import plain_text, read_numbers, run_items, run_starts, shown, without_comments, write_rows
@@ -54,7 +54,7 @@ def _colors(numbers: np.ndarray, starts: np.ndarray, counts: np.ndarray) -> np.n
     if not (given := counts >= 3).any():
         return None
     colors = np.ones((len(starts), 4))
-    colors[given] = from_text(numbers[starts[given, None] + np.arange(min(counts[given].min(), 4))])
+    colors[given] = from_floats(numbers[starts[given, None] + np.arange(min(counts[given].min(), 4))])
     return colors
 
 

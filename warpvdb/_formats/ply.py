@@ -239,12 +239,12 @@ def _attribute_columns(mesh: MeshData) -> dict[str, np.ndarray]:
     columns, channels = {}, ("red", "green", "blue", "alpha")
     if "color" in mesh.attributes:
         columns = dict(zip(channels, np.rint(255 * mesh.attributes["color"].T).astype(np.uint8), strict=True))
-    singles = {
-        name + f"_{k}" * (values.shape[1] > 1): values[:, k].astype("<f4")
+    singles = [
+        (name + f"_{k}" * (values.shape[1] > 1), values[:, k].astype("<f4"))
         for name, values in mesh.attributes.items()
         if name != "color"
         for k in range(values.shape[1])
-    }
+    ]
     return columns | plain_names(singles, ("x", "y", "z", *channels))
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from warpvdb._formats import ply
-from warpvdb._formats.colors import NOT_ATTRIBUTES, from_text, with_alpha
+from warpvdb._formats.colors import NOT_ATTRIBUTES, from_floats, with_alpha
 from warpvdb._formats.mesh_data import Painted
 from warpvdb._formats.polygons import cut_corners
 from warpvdb._formats.side_files import read_texture
@@ -60,4 +60,4 @@ def _colors(table: ply.Table) -> np.ndarray | None:
         return None
     colors = np.stack([column.values.reshape(-1) for column in columns], axis=1)
     declared = np.dtype(columns[0].declared)
-    return from_text(colors) if declared.kind == "f" else with_alpha(colors.astype(declared))
+    return from_floats(colors) if declared.kind == "f" else with_alpha(colors.astype(declared))

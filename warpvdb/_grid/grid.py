@@ -309,6 +309,13 @@ class Grid(Shown):
         """(M,) bool: whether each voxel of (M, 3) is in the grid."""
         return rows.were_found(self.index_of(ijk, batch))
 
+    def __contains__(self, ijk: Any) -> bool:
+        """Whether one voxel, (3,), is in a single grid."""
+        voxel = whole_numbers(ijk, "a voxel")
+        if voxel.shape != (3,):
+            raise InputError(f"`in` takes one voxel of three coordinates, not {brief(ijk)}; use .contains for many")
+        return bool(self.contains(voxel[None]).numpy()[0])
+
     def _query_grids(self, batch: Any, count: int) -> wp.array | None:
         """A `batch=` argument for kernels, where None stands for grid 0."""
         if batch is None and len(self) != 1:
