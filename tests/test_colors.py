@@ -152,7 +152,7 @@ MODELS = {  # in each, the first square is red and the second blue
         "more/1 b.png": png(RED, BLUE),
     },
     "texture on another machine": {
-        "a.obj": "mtllib a.mtl\n" + TWO_MATERIALS,
+        "a.obj": "mtllib /art/a.mtl\n" + TWO_MATERIALS,
         "a.mtl": "newmtl a #1\nKd 1 0 0\nnewmtl a #2\nmap_Kd C:\\art\\b.png\n",
         "b.png": png(GREEN, BLUE),
     },
@@ -203,7 +203,7 @@ def assert_colored(surface, first, second, between=1.5):
 def test_the_ways_that_files_hold_colours(tmp_path, caplog, name):
     result = wv.Pipeline(24, keep_colors=True)(written(tmp_path, MODELS[name]))
     assert_colored(result.surface, RED, BLUE)
-    assert "colours" not in str(result.findings) + caplog.text
+    assert not any(word in str(result.findings) + caplog.text for word in ("colours", "missing"))
 
 
 def test_missing_materials_and_textures_are_named_and_not_made_up(tmp_path, caplog):

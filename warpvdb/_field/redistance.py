@@ -40,7 +40,6 @@ wp.set_module_options(FORWARD_ONLY)
 _ORDER_KEPT = 4096  # moving voxels by multiples of this keeps their rows
 _FIXED_POINT = wp.constant(2.0**20)  # sums of integers do not depend on thread order
 _CLOSE_ENOUGH = wp.constant(0.05)  # values within this share of the measured distances are left as they are
-_TINY = wp.constant(1.2e-38)  # about the least normal float32, which keeps its sign on every device
 _VOXELS = Lattice(1.0, np.zeros(3))
 
 
@@ -99,13 +98,13 @@ def _settle(
         if crossed[row]:
             ratio = float(sums[2 * parents[row] + 1]) / wp.max(float(sums[2 * parents[row]]), 1.0)
             distance = wp.abs(field.values[row, 0]) * wp.where(wp.abs(ratio) < _CLOSE_ENOUGH, 1.0, wp.exp(ratio))
-    values[i] = wp.where(inside, -wp.max(distance, _TINY), distance)
+    values[i] = wp.where(inside, -wp.max(distance, 1.2e-38), distance)
 
 
 @wp.kernel
 def _negate(first: int, values: wp.array[float], out: wp.array[float]) -> None:
     row = first + wp.tid()
-    out[row] = wp.where(values[row] == 0.0, -_TINY, -values[row])  # zero is outside, so it must turn inside
+    out[row] = wp.where(values[row] == 0.0, -1.2e-38, -values[row])  # zero is outside, so it must turn inside
 
 
 def _inverted(field: Field) -> Field:

@@ -94,7 +94,8 @@ def _notes_on_the_rest(text: bytes, path: Path) -> list[str]:
 
 
 def _is_beside(path: Path, name: bytes) -> bool:
-    return os.path.isfile(path.parent / name.decode(errors="replace").replace("\\", "/").lstrip("/"))
+    written = name.decode(errors="replace").replace("\\", "/").lstrip("/")
+    return any(os.path.isfile(path.parent / each) for each in (written, written.rpartition("/")[2]))
 
 
 def write(file: BinaryIO, mesh: MeshData) -> None:
