@@ -3,6 +3,7 @@ import pytest
 from surfaces import assert_sound
 
 import warpvdb as wv
+from warpvdb._surface.tables import triangle_table
 
 CORNERS = np.array([(0, 0, 0), (1, 0, 0), (1, 1, 0), (0, 1, 0), (0, 0, 1), (1, 0, 1), (1, 1, 1), (0, 1, 1)])
 
@@ -30,6 +31,16 @@ def test_noise_gives_a_manifold_with_a_vertex_on_each_crossed_edge(seed, low):
     assert_sound(surface)
     assert surface.num_vertices == sum(np.diff(dense < 0, axis=axis).sum() for axis in range(3))
     assert_sound(field_of(dense, low).surface(method="sharp"))
+
+
+def test_every_case_gets_the_table_s_triangles_in_order():
+    corners = np.array([(corner >> 2, corner >> 1 & 1, corner & 1) for corner in range(8)])
+    bits = np.arange(256)[:, None] >> CORNERS @ (4, 2, 1) & 1
+    cells = np.arange(256)[:, None] * (0, 0, 3) + (7, 7, 0)  # one column of leaves, crossing into all its neighbours
+    vertices, faces = wv.marching_cubes(cells, 1.0 - 2 * bits).numpy()
+    edges = [(case, edge) for case, row in enumerate(triangle_table()) for edge in row[1 : 1 + 3 * row[0]]]
+    wanted = [cells[case] + corners[edge // 3] + np.eye(3)[edge % 3] / 2 for case, edge in edges]
+    assert np.array_equal(vertices[faces.ravel()], wanted)
 
 
 def test_a_plane_is_exact_on_any_lattice():

@@ -25,7 +25,7 @@ from warpvdb._runtime.devices import cpu_threads
 
 FORWARD_ONLY = {"enable_backward": False, "default_grid_stride": False}
 
-_BLOCK = 256
+BLOCK = 256  # threads of a GPU block, as Warp launches them
 _CHUNKS_PER_THREAD = 4  # items differ in cost, so a thread that finishes early takes more
 _CHUNKS_PER_GRAIN = 8  # the team hands a chunk over in under a microsecond
 
@@ -107,7 +107,7 @@ def _load(module: wp.Module, device: wp.Device) -> None:
     """Load before any thread launches, with one notice in place of Warp's line for each module."""
     if (module, device.alias) in _loaded:
         return
-    block = _BLOCK if device.is_cuda else 1
+    block = BLOCK if device.is_cuda else 1
     level = wp.config.log_level
     with around_loading(), _loading, wp.ScopedLogLevel(wp.LOG_WARNING if level == wp.LOG_INFO else level):
         folder = Path(wp.config.kernel_cache_dir, module.get_module_identifier(block))

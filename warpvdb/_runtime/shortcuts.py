@@ -43,15 +43,14 @@ def last_error() -> str:
 class _Slabs:
     """Zeroed blocks that short-lived arrays are cut from. A block is freed with the last of its arrays."""
 
-    def __init__(self, device: wp.Device, largest: int) -> None:
-        self.device, self.largest = device, largest
+    def __init__(self, device: wp.Device, largest: int, size: int) -> None:
+        self.device, self.largest, self.size = device, largest, max(size, largest) + 255 & ~255
         self.block: wp.array | None = None
         self.next = self.end = 0
 
     def renew(self) -> None:
         self.block, self.next, self.end = None, 0, 0
-        form = _form(wp.uint8, self.device.alias)
-        size = 4 * self.largest + 256
+        form, size = _form(wp.uint8, self.device.alias), self.size
         self.block = _own_array(form, form.attributes.copy(), size, (size,))
         self.device.memset(self.block.ptr, 0, size)
         self.next, self.end = self.block.ptr, self.block.ptr + size
@@ -66,9 +65,15 @@ _per_thread = _PerThread()
 
 
 @contextmanager
-def scratch(device: wp.Device, largest: int) -> Iterator[None]:
-    """Within this, arrays of up to `largest` bytes share allocations. For work whose arrays all go soon."""
-    outer, _per_thread.slabs = _per_thread.slabs, _Slabs(device, largest)
+def scratch(device: wp.Device, largest: int, size: int | None = None) -> Iterator[None]:
+    """Within this, arrays of up to `largest` bytes share allocations of `size` bytes, by default four times that.
+
+    It is for work whose arrays all go soon.
+    """
+    outer, _per_thread.slabs = (
+        _per_thread.slabs,
+        _Slabs(device, int(largest), int(4 * largest if size is None else size)),
+    )
     try:
         yield
     finally:

@@ -2,6 +2,10 @@
 
 Each lattice edge belongs to the voxel at its lower end. Three masks for each word say which edges carry a vertex,
 so a prefix sum and a bit count number every vertex: cells share them with no sort and no hash.
+
+The two kernels that write the mesh take a group of words in two steps. First each word leaves a note for every output
+row that it owns, which is cheap however uneven the words are. Then the crew's hands go through the rows side by side.
+A group with more rows than its notepad holds does that page by page.
 """
 
 from dataclasses import dataclass
@@ -12,24 +16,31 @@ import numpy as np
 import warp as wp
 
 from warpvdb._errors import InputError, LimitError
-from warpvdb._grid.keys import leaf_at
+from warpvdb._grid.keys import leaf_at, neighbor_slot
 from warpvdb._grid.lattice import upload_lattice
 from warpvdb._grid.leaves import LeafView, Leaves, first_row, grid_of_leaf, neighbor_table
-from warpvdb._grid.nearby import locate, over_corners, word_aside
+from warpvdb._grid.masks import look_along_y, look_along_z
 from warpvdb._limits import MAX_ROWS
-from warpvdb._mesh.reals import Reals, reals, store_row
+from warpvdb._mesh.reals import Reals
 from warpvdb._runtime.atomics import max_int64
-from warpvdb._runtime.bits import NO_BITS, ONE_BIT, bit, bits_below, lowest_bit
+from warpvdb._runtime.bits import NO_BITS, ONE_BIT, bits_below, lowest_bit
+from warpvdb._runtime.crews import NOTES_PER_HAND, Paper, hands, hands_on, meet, notepad
+from warpvdb._runtime.flat import at, in_table, set_at, set_in_table
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty, read, require_memory, upload, zeros
+from warpvdb._runtime.memory import empty, part, read, require_memory, upload, zeros
 from warpvdb._runtime.ordering import prefix_sums
-from warpvdb._surface.tables import triangle_table
+from warpvdb._runtime.shortcuts import scratch
+from warpvdb._runtime.structs import make
+from warpvdb._surface.tables import MAX_TRIANGLES, triangle_table
 
 wp.set_module_options(FORWARD_ONLY)
 
 _FLOAT32_REACH = 2**15  # voxels from the world's origin; beyond it vertices are float64
 _LEAST_MARGIN = wp.constant(2.0**-11)
 _FOUR_ROUNDINGS = wp.constant(4 * 2.0**-23)
+_SMALL_JOB = 2**19  # words
+_COUNT_COLUMN = wp.constant(7)
+_VERTEX_PAGE, _FACE_PAGE = wp.constant(8 * NOTES_PER_HAND), wp.constant(32 * NOTES_PER_HAND)
 LOW_HALF = wp.constant(wp.int64(0xFFFFFFFF))
 
 _Corners: TypeAlias = wp.types.vector(8, wp.uint64)  # type: ignore[valid-type]
@@ -61,35 +72,52 @@ def _mark_inside(
     transforms: wp.array2d[wp.vec3d],
     rows: wp.array[int],
     inside: wp.array[wp.uint64],
-    tallies: wp.array[wp.int64],
+    alarms: wp.array[wp.int64],
 ) -> None:
-    """The last two tallies take whether a leaf is too far off for float32, and one more than the row of a NaN."""
+    """The two alarms take whether a leaf is too far off for float32, and one more than the row of a NaN."""
     i = first + wp.tid()
     row = int(first_row(leaves, i >> 3, i & 7))
     rows[i] = row
     left = leaves.masks[i]
     word = wp.uint64(0)
+    nan_row = int(0)
     while left != NO_BITS:
         rest = left & (left - ONE_BIT)
-        value = values[row]
+        value = at(values, row)
         word |= wp.where(value < iso, left ^ rest, NO_BITS)
         row += 1
         left = rest
-        if wp.isnan(value):
-            max_int64(tallies, tallies.shape[0] - 1, wp.int64(row))
+        nan_row = wp.where(value != value, row, nan_row)  # on the CPU, wp.isnan is a library call
     inside[i] = word
+    if nan_row > 0:
+        max_int64(alarms, 1, wp.int64(nan_row))
     if (i & 7) == 0:
         grid = grid_of_leaf(leaves.starts, i >> 3)
         place = wp.cw_div(transforms[grid, 1], transforms[grid, 0]) + wp.vec3d(leaf_at(leaves.keys[i >> 3]) * 8)
         if wp.max(wp.abs(place)) > wp.float64(_FLOAT32_REACH):
-            tallies[tallies.shape[0] - 2] = wp.int64(1)
+            alarms[0] = wp.int64(1)
 
 
 @wp.func
-def _corner_words(inside: wp.array[wp.uint64], neighbors: wp.array2d[int], i: int) -> _Corners:
+def _word_of(masks: wp.array[wp.uint64], neighbors: wp.array2d[int], leaf: int, x: int, y: int, z: int) -> wp.uint64:
+    """Word `x`, from -1 to 8, of the leaf that lies `y` and `z` leaves aside."""
+    other = in_table(neighbors, 27, leaf, neighbor_slot(x >> 3, y, z))
+    return wp.where(other < 0, NO_BITS, at(masks, 8 * wp.max(other, 0) + (x & 7)))
+
+
+@wp.func
+def _corner_words(masks: wp.array[wp.uint64], neighbors: wp.array2d[int], i: int, step: int) -> _Corners:
+    """For each voxel of word `i`, the bits of the 2³ voxels that reach from it by `step` (1 or -1)."""
     words = _Corners()
-    for corner in range(8):
-        words[corner] = word_aside(inside, neighbors, i, corner >> 2, (corner >> 1) & 1, corner & 1)
+    for side in range(2):
+        x = (i & 7) + side * step
+        own, beside = _word_of(masks, neighbors, i >> 3, x, 0, 0), _word_of(masks, neighbors, i >> 3, x, step, 0)
+        along = look_along_z(own, _word_of(masks, neighbors, i >> 3, x, 0, step), step)
+        across = look_along_z(beside, _word_of(masks, neighbors, i >> 3, x, step, step), step)
+        words[4 * side] = own
+        words[4 * side + 1] = along
+        words[4 * side + 2] = look_along_y(own, beside, step)
+        words[4 * side + 3] = look_along_y(along, across, step)
     return words
 
 
@@ -101,6 +129,29 @@ def _case(words: _Corners, place: int) -> int:
     return case
 
 
+@wp.func
+def _count_triangles(words: _Corners, cells: wp.uint64, table: wp.array[int]) -> int:
+    """Where no axis has both a rising and a falling edge, the crossed edges form one loop and need no table."""
+    tangled = wp.uint64(0)
+    for axis in range(3):
+        rising, falling = wp.uint64(0), wp.uint64(0)
+        for corner in range(8):
+            if wp.static(corner >> axis & 1 == 0):
+                rising |= words[corner + (1 << axis)] & ~words[corner]
+                falling |= words[corner] & ~words[corner + (1 << axis)]
+        tangled |= rising & falling & cells
+    plain = cells ^ tangled
+    count = -2 * wp.bit_count(plain)
+    for axis in range(3):
+        for corner in range(8):
+            if wp.static(corner >> axis & 1 == 0):
+                count += wp.bit_count((words[corner] ^ words[corner + (1 << axis)]) & plain)
+    while tangled != NO_BITS:
+        count += at(table, 8 * _case(words, lowest_bit(tangled)) + _COUNT_COLUMN)
+        tangled &= tangled - ONE_BIT
+    return count
+
+
 @wp.kernel
 def _find_cells(
     first: int,
@@ -108,25 +159,23 @@ def _find_cells(
     listed: wp.array[wp.uint64],
     inside: wp.array[wp.uint64],
     neighbors: wp.array2d[int],
-    table: wp.array2d[wp.uint8],
+    table: wp.array[int],
     cells: wp.array[wp.uint64],
     tallies: wp.array[wp.int64],
 ) -> None:
     i = first + wp.tid()
-    words = _corner_words(inside, neighbors, i)
-    left = wp.uint64(0)
+    words = _corner_words(inside, neighbors, i, 1)
+    mixed = wp.uint64(0)
     for corner in range(1, 8):
-        left |= words[corner] ^ words[0]
+        mixed |= words[corner] ^ words[0]
     if listed.shape[0] > 0:
-        left &= listed[i]
+        mixed &= listed[i]
     else:
-        left &= over_corners(active, neighbors, i, 1)[1]
-    cells[i] = left
-    triangles = int(0)
-    while left != NO_BITS:
-        triangles += int(table[_case(words, lowest_bit(left)), 0])
-        left &= left - ONE_BIT
-    tallies[i] = wp.int64(triangles) << wp.int64(32)
+        present = _corner_words(active, neighbors, i, 1)
+        for corner in range(8):
+            mixed &= present[corner]
+    cells[i] = mixed
+    tallies[i] = wp.int64(_count_triangles(words, mixed, table)) << wp.int64(32)
 
 
 @wp.kernel
@@ -135,22 +184,56 @@ def _find_edges(
     inside: wp.array[wp.uint64],
     cells: wp.array[wp.uint64],
     neighbors: wp.array2d[int],
-    crossed: wp.array[wp.vec3ul],
+    crossed: wp.array[wp.uint64],
     tallies: wp.array[wp.int64],
 ) -> None:
     """An edge carries a vertex if its ends differ and one of the four cells around it is meshed."""
     i = first + wp.tid()
-    x, y, z = wp.uint64(0), wp.uint64(0), wp.uint64(0)
-    for corner in range(7):
-        around = word_aside(cells, neighbors, i, -(corner >> 2), -((corner >> 1) & 1), -(corner & 1))
-        x |= wp.where((corner & 4) == 0, around, NO_BITS)
-        y |= wp.where((corner & 2) == 0, around, NO_BITS)
-        z |= wp.where((corner & 1) == 0, around, NO_BITS)
-    x &= inside[i] ^ word_aside(inside, neighbors, i, 1, 0, 0)
-    y &= inside[i] ^ word_aside(inside, neighbors, i, 0, 1, 0)
-    z &= inside[i] ^ word_aside(inside, neighbors, i, 0, 0, 1)
-    crossed[i] = wp.vec3ul(x, y, z)
+    around, words = _corner_words(cells, neighbors, i, -1), _corner_words(inside, neighbors, i, 1)
+    x = (around[0] | around[1] | around[2] | around[3]) & (words[0] ^ words[4])
+    y = (around[0] | around[1] | around[4] | around[5]) & (words[0] ^ words[2])
+    z = (around[0] | around[2] | around[4] | around[6]) & (words[0] ^ words[1])
+    crossed[3 * i] = x
+    crossed[3 * i + 1] = y
+    crossed[3 * i + 2] = z
     tallies[i] = tallies[i] | wp.int64(wp.bit_count(x) + wp.bit_count(y) + wp.bit_count(z))
+
+
+@wp.kernel
+def _tally_grids(first: int, starts: wp.array[int], tallies: wp.array[wp.int64], to: int) -> None:
+    grid = first + wp.tid()
+    tallies[to + grid] = tallies[8 * starts[grid]]
+
+
+@wp.func
+def _locate(neighbors: wp.array2d[int], leaf: int, spot: int) -> wp.vec2i:
+    """The word and place of a spot, which may lie one voxel past the leaf's upper faces."""
+    slot = neighbor_slot(spot >> 11, (spot >> 7) & 1, (spot >> 3) & 1)
+    return wp.vec2i(8 * in_table(neighbors, 27, leaf, slot) + ((spot >> 8) & 7), ((spot >> 1) & 56) | (spot & 7))
+
+
+@wp.func
+def _spot(x: int, place: int) -> int:
+    """A voxel's coordinates in its leaf, four bits each, so that adding a step cannot carry."""
+    return (x << 8) | ((place & 56) << 1) | (place & 7)
+
+
+@wp.func
+def _store(vertices: Reals, row: int, column: int, value: wp.float64) -> None:
+    if vertices.wide.shape[0] > 0:
+        set_in_table(vertices.wide, 3, row, column, value)
+    else:
+        set_in_table(vertices.narrow, 3, row, column, wp.float32(value))
+
+
+@wp.func
+def _vertices_before(tallies: wp.array[wp.int64], word: int) -> int:
+    return int(at(tallies, word) & LOW_HALF)
+
+
+@wp.func
+def _faces_before(tallies: wp.array[wp.int64], word: int) -> int:
+    return int(at(tallies, word) >> wp.int64(32))
 
 
 @wp.kernel
@@ -162,95 +245,129 @@ def _place_vertices(
     transforms: wp.array2d[wp.vec3d],
     neighbors: wp.array2d[int],
     rows: wp.array[int],
-    crossed: wp.array[wp.vec3ul],
+    crossed: wp.array[wp.uint64],
     tallies: wp.array[wp.int64],
+    firsts: wp.array[int],
     vertices: Reals,
     edges: wp.array[wp.vec4i],
 ) -> None:
-    i = first + wp.tid()
-    x, y, z = crossed[i][0], crossed[i][1], crossed[i][2]
-    count = wp.bit_count(x) + wp.bit_count(y) + wp.bit_count(z)
-    if count == 0:
+    """A crew takes a leaf. `firsts` takes the first vertex of each mask of `crossed`, counted within its grid."""
+    step = hands(8)
+    leaf, hand = (first + wp.tid()) // step, (first + wp.tid()) % step
+    page, end = _vertices_before(tallies, 8 * leaf), _vertices_before(tallies, 8 * leaf + 8)
+    if page == end:
         return
-    grid = grid_of_leaf(leaves.starts, i >> 3)
+    grid = grid_of_leaf(leaves.starts, leaf)
+    base = _vertices_before(tallies, 8 * leaves.starts[grid])
     size, origin = transforms[grid, 0], transforms[grid, 1]
-    corner = leaf_at(leaves.keys[i >> 3]) * 8
+    corner = leaf_at(leaves.keys[leaf]) * 8
     reach = wp.max(wp.abs(wp.cw_div(wp.vec3(origin), wp.vec3(size)) + wp.vec3(corner))) + 8.0
     margin = edge_margin(reach, vertices.wide.shape[0] == 0)
-    start = int(tallies[i] & LOW_HALF)
-    for vertex in range(start, start + count):
-        axis = wp.where(x != NO_BITS, 0, wp.where(y != NO_BITS, 1, 2))
-        place = lowest_bit(wp.where(axis == 0, x, wp.where(axis == 1, y, z)))
-        x ^= wp.where(axis == 0, bit(place), NO_BITS)
-        y ^= wp.where(axis == 1, bit(place), NO_BITS)
-        z ^= wp.where(axis == 2, bit(place), NO_BITS)
-        local = wp.vec3i(i & 7, place >> 3, place & 7)
-        step = wp.vec3i(int(axis == 0), int(axis == 1), int(axis == 2))
-        far = locate(neighbors, i >> 3, local + step)
-        near_value = values[rows[i] + bits_below(leaves.masks[i], place)] - iso
-        far_value = values[rows[far[0]] + bits_below(leaves.masks[far[0]], far[1])] - iso
-        share = 1.0 / (1.0 - far_value / near_value)  # right for an infinite end and near overflow too
-        share = wp.clamp(wp.where(wp.isnan(share), 0.5, share), margin, 1.0 - margin)
-        ijk = corner + local
-        store_row(vertices, vertex, origin + wp.cw_mul(size, wp.vec3d(ijk) + wp.vec3d(step) * wp.float64(share)))
-        if edges.shape[0] > 0:
-            edges[vertex] = wp.vec4i(ijk[0], ijk[1], ijk[2], axis)
-
-
-@wp.func
-def _vertex_on(
-    neighbors: wp.array2d[int], crossed: wp.array[wp.vec3ul], tallies: wp.array[wp.int64], i: int, place: int, edge: int
-) -> int:
-    corner = edge // 3
-    axis = edge - 3 * corner
-    local = wp.vec3i((i & 7) + (corner >> 2), (place >> 3) + ((corner >> 1) & 1), (place & 7) + (corner & 1))
-    owner = locate(neighbors, i >> 3, local)
-    masks = crossed[owner[0]]
-    earlier = wp.where(axis > 0, wp.bit_count(masks[0]), 0) + wp.where(axis > 1, wp.bit_count(masks[1]), 0)
-    own = wp.where(axis == 0, masks[0], wp.where(axis == 1, masks[1], masks[2]))
-    return int(tallies[owner[0]] & LOW_HALF) + earlier + bits_below(own, owner[1])
+    paper = Paper()
+    notes = notepad(paper, 8)
+    while page < end:
+        length = wp.min(end - page, _VERTEX_PAGE)
+        x = int(hand)
+        while x < 8:
+            line = _vertices_before(tallies, 8 * leaf + x) - page
+            for along in range(3):
+                set_at(firsts, 24 * leaf + 3 * x + along, page + line - base)
+                left = at(crossed, 24 * leaf + 3 * x + along)
+                while left != NO_BITS:
+                    if line >= 0 and line < length:
+                        set_at(notes, line, (along << 9) | (x << 6) | lowest_bit(left))
+                    left &= left - ONE_BIT
+                    line += 1
+            x += step
+        meet(8)
+        row = int(hand)
+        while row < length:
+            note = at(notes, row)
+            axis, word, place = note >> 9, 8 * leaf + ((note >> 6) & 7), note & 63
+            far = _locate(neighbors, leaf, _spot(word & 7, place) + (256 >> (4 * axis)))
+            near_value = at(values, at(rows, word) + bits_below(at(leaves.masks, word), place)) - iso
+            far_value = at(values, at(rows, far[0]) + bits_below(at(leaves.masks, far[0]), far[1])) - iso
+            share = 1.0 / (1.0 - far_value / near_value)  # right for an infinite end and near overflow too
+            share = wp.clamp(wp.where(share != share, 0.5, share), margin, 1.0 - margin)
+            ijk = corner + wp.vec3i(word & 7, place >> 3, place & 7)
+            unit = wp.vec3i(int(axis == 0), int(axis == 1), int(axis == 2))
+            point = origin + wp.cw_mul(size, wp.vec3d(ijk) + wp.vec3d(unit) * wp.float64(share))
+            for column in range(3):
+                _store(vertices, page + row, column, point[column])
+            if edges.shape[0] > 0:
+                edges[page + row] = wp.vec4i(ijk[0], ijk[1], ijk[2], axis)
+            row += step
+        meet(8)
+        page += length
 
 
 @wp.kernel
 def _write_faces(
     first: int,
-    starts: wp.array[int],
     inside: wp.array[wp.uint64],
     cells: wp.array[wp.uint64],
     neighbors: wp.array2d[int],
-    table: wp.array2d[wp.uint8],
-    crossed: wp.array[wp.vec3ul],
+    table: wp.array[int],
+    crossed: wp.array[wp.uint64],
+    firsts: wp.array[int],
     tallies: wp.array[wp.int64],
     faces: wp.array2d[int],
 ) -> None:
-    i = first + wp.tid()
-    left = cells[i]
-    if left == NO_BITS:
-        return
-    words = _corner_words(inside, neighbors, i)
-    base = int(tallies[8 * starts[grid_of_leaf(starts, i >> 3)]] & LOW_HALF)
-    place, case, column = int(0), int(0), int(1)
-    # One loop over the word's triangles, not one for each cell: GPU threads then stay in step.
-    for face in range(int(tallies[i] >> wp.int64(32)), int(tallies[i + 1] >> wp.int64(32))):
-        if column > 3 * int(table[case, 0]):
-            place = lowest_bit(left)
-            left &= left - ONE_BIT
-            case = _case(words, place)
-            column = 1
-        for k in range(3):
-            faces[face, k] = _vertex_on(neighbors, crossed, tallies, i, place, int(table[case, column + k])) - base
-        column += 3
-
-
-@wp.kernel
-def _tally_grids(first: int, starts: wp.array[int], tallies: wp.array[wp.int64], firsts: wp.array[wp.int64]) -> None:
-    grid = first + wp.tid()
-    firsts[grid] = tallies[8 * starts[grid]]
+    """A crew takes four leaves. A note holds the leaf among those, the cell's spot, and the triangle's table entry."""
+    step = hands(32)
+    group, hand = (first + wp.tid()) // step, (first + wp.tid()) % step
+    last_word = wp.min(32 * group + 32, cells.shape[0])
+    page, end = _faces_before(tallies, 32 * group), _faces_before(tallies, last_word)
+    paper = Paper()
+    notes = notepad(paper, 32)
+    while page < end:
+        length = wp.min(end - page, _FACE_PAGE)
+        i = 32 * group + hand
+        while i < last_word:
+            line = _faces_before(tallies, i) - page
+            after = wp.min(_faces_before(tallies, i + 1) - page, length)
+            if after > wp.max(line, 0):
+                left, words = at(cells, i), _corner_words(inside, neighbors, i, 1)
+                while line < after:
+                    place = lowest_bit(left)
+                    left &= left - ONE_BIT
+                    entry = 8 * _case(words, place)
+                    count = at(table, entry + _COUNT_COLUMN)
+                    cell = ((i & 24) << 19) | (_spot(i & 7, place) << 11) | entry
+                    for k in range(wp.max(-line, 0), wp.min(count, after - line)):
+                        set_at(notes, line + k, cell + k)
+                    line += count
+            i += step
+        meet(32)
+        row = int(hand)
+        while row < length:
+            note = at(notes, row)
+            leaf, spot, triangle = 4 * group + (note >> 22), (note >> 11) & 2047, at(table, note & 2047)
+            found = wp.vec3i()
+            for corner in range(3):
+                owner = _locate(neighbors, leaf, spot + ((triangle >> corner) & 0x111))
+                mask = 3 * owner[0] + ((triangle >> (12 + 2 * corner)) & 3)
+                found[corner] = at(firsts, mask) + bits_below(at(crossed, mask), owner[1])
+            for corner in range(3):
+                set_in_table(faces, 3, page + row, corner, found[corner])
+            row += step
+        meet(32)
+        page += length
 
 
 @cache
 def _table_on(device: str) -> wp.array:
-    return upload(triangle_table(), wp.uint8, wp.get_device(device))
+    """Eight entries for each case: its triangles, and last their number.
+
+    For a triangle's corner k, bits k, k + 4 and k + 8 hold the step to its edge, and two bits from 12 + 2k the axis.
+    """
+    cases, k = triangle_table().astype(np.int32), np.arange(3)
+    corner, axis = np.divmod(cases[:, 1:].reshape(256, MAX_TRIANGLES, 3), 3)
+    step = (corner >> 2) << 8 | (corner >> 1 & 1) << 4 | corner & 1
+    table = np.zeros((256, 8), np.int32)
+    table[:, :MAX_TRIANGLES], table[:, _COUNT_COLUMN] = (step << k | axis << 12 + 2 * k).sum(axis=2), cases[:, 0]
+    with scratch(wp.get_device(device), 0):  # it must not keep a caller's slab alive
+        return upload(table.ravel(), wp.int32, wp.get_device(device))
 
 
 def march(
@@ -268,19 +385,29 @@ def march(
 
     `values` is (N,) float32; `voxel_size` and `origin` are (B, 3); `listed` holds masks for the same leaves.
     """
-    device, words = leaves.device, 8 * leaves.count
-    table = _table_on(device.alias)
-    neighbors = neighbor_table(leaves.keys, leaves.starts) if neighbors is None else neighbors
-    transforms = upload_lattice(voxel_size, origin, device)
-    rows, crossed = empty(words, wp.int32, device), empty(words, wp.vec3ul, device)
-    inside, cells = empty(words, wp.uint64, device), empty(words, wp.uint64, device)
-    # A tally holds triangles in its high half and vertices in its low half, so one scan numbers both.
-    tallies = zeros(words + 3, wp.int64, device)
-    launch(_mark_inside, words, device, leaves.view, values, iso, transforms, rows, inside, tallies, grain=2048)
-    launch(_find_cells, words, device, leaves.masks, listed, inside, neighbors, table, cells, tallies, grain=1024)
-    launch(_find_edges, words, device, inside, cells, neighbors, crossed, tallies, grain=2048)
-    prefix_sums(tallies, words + 1)
-    total, far_off, nan_row = read(tallies, words, 3)
+    device, words, grids = leaves.device, 8 * leaves.count, len(origin)
+    if 3 * words > MAX_ROWS:
+        raise LimitError(f"a surface cannot be made from {leaves.count:,} leaves; use a lower resolution")
+    table, values = _table_on(device.alias), values.contiguous()
+    # On a GPU, a small job's allocations would take longer than its kernels. This holds them all.
+    slab = 78 * words + 64 * grids + 2**13 if device.is_cuda and words < _SMALL_JOB else 0
+    with scratch(device, slab, slab):
+        neighbors = neighbor_table(leaves.keys, leaves.starts) if neighbors is None else neighbors
+        transforms = upload_lattice(voxel_size, origin, device)
+        inside, cells = empty(words, wp.uint64, device), empty(words, wp.uint64, device)
+        rows = empty(words, wp.int32, device)
+        crossed, firsts = empty(3 * words, wp.uint64, device), empty(3 * words, wp.int32, device)
+        # A tally holds triangles in its high half and vertices in its low half, so one scan numbers both.
+        # The total is followed by two alarms, and by the tally at which each grid starts.
+        tallies = zeros(words + 3 + grids, wp.int64, device)
+        alarms = part(tallies, words + 1, words + 3)
+        launch(_mark_inside, words, device, leaves.view, values, iso, transforms, rows, inside, alarms, grain=2048)
+        launch(_find_cells, words, device, leaves.masks, listed, inside, neighbors, table, cells, tallies, grain=2048)
+        launch(_find_edges, words, device, inside, cells, neighbors, crossed, tallies, grain=4096)
+        prefix_sums(tallies, words + 1)
+    if grids > 1:
+        launch(_tally_grids, grids, device, leaves.starts, tallies, words + 3)
+    total, far_off, nan_row, *starts = read(tallies, words)
     if nan_row:
         raise InputError(f"the value in row {nan_row - 1} is NaN, so it is neither inside nor outside")
     face_count, vertex_count = divmod(total % 2**64, 2**32)
@@ -290,15 +417,11 @@ def march(
 
     vertices = empty((vertex_count, 3), wp.float64 if far_off else wp.float32, device)
     edges = empty(vertex_count, wp.vec4i, device) if keep_edges else None
+    outputs = make(Reals, wide=vertices) if far_off else make(Reals, narrow=vertices)
     inputs = leaves.view, values, iso, transforms, neighbors, rows, crossed, tallies
-    launch(_place_vertices, words, device, *inputs, reals(vertices), edges, grain=512)
-    faces = empty((face_count, 3), wp.int32, device)
-    inputs = leaves.starts, inside, cells, neighbors, table, crossed, tallies, faces
-    launch(_write_faces, words, device, *inputs, grain=256)
-
-    firsts = [0, total]
-    if len(origin) != 1:
-        gathered = empty(len(origin) + 1, wp.int64, device)
-        launch(_tally_grids, len(origin) + 1, device, leaves.starts, tallies, gathered)
-        firsts = read(gathered)
-    return Contour(vertices, faces, edges, [each % 2**32 for each in firsts], [each >> 32 for each in firsts])
+    launch(_place_vertices, leaves.count * hands_on(device, 8), device, *inputs, firsts, outputs, edges, grain=64)
+    del inputs, rows
+    faces, threads = empty((face_count, 3), wp.int32, device), -(-words // 32) * hands_on(device, 32)
+    launch(_write_faces, threads, device, inside, cells, neighbors, table, crossed, firsts, tallies, faces, grain=16)
+    starts.append(total)
+    return Contour(vertices, faces, edges, [each % 2**32 for each in starts], [each >> 32 for each in starts])
