@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import warp as wp
 
-from warpvdb._runtime import atomics, memory, shortcuts
+from warpvdb._runtime import atomics, devices, memory, shortcuts
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 
 wp.set_module_options(FORWARD_ONLY)
@@ -59,6 +59,23 @@ def test_users_threads_can_launch_at_once(monkeypatch, enabled):
     monkeypatch.setenv("WARPVDB_THREADS", "3")
     with ThreadPoolExecutor(4) as pool:
         assert all(pool.map(each_is_visited_once, range(1, 40_000, 401)))
+
+
+@pytest.mark.parametrize(
+    ("files", "cores"),
+    [
+        ({}, np.inf),
+        ({"cpu.max": "max 100000\n"}, np.inf),
+        ({"cpu.max": "250000 100000\n"}, 2.5),
+        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, np.inf),
+        ({"cpu/cpu.cfs_quota_us": "50000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 0.5),
+    ],
+)
+def test_a_container_s_quota_is_read(tmp_path, files, cores):
+    (tmp_path / "cpu").mkdir()
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    assert devices.cpu_quota(tmp_path) == cores
 
 
 AFTER_FORK_AND_CTRL_C = """

@@ -1,6 +1,9 @@
 """Choosing the device that a call works on."""
 
+import math
 import os
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -23,6 +26,16 @@ def cpu_threads() -> int:
 
 def cpu_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def cpu_quota(groups: Path = Path("/sys/fs/cgroup")) -> float:
+    """How many cores' worth of time a container allows, which may be far fewer than it shows."""
+    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        with suppress(OSError, ValueError):  # no such file, or "max"
+            allowed, period = map(int, " ".join((groups / name).read_text() for name in names).split())
+            if allowed > 0:
+                return allowed / period
+    return math.inf
 
 
 def device_of(value: Any) -> wp.Device | None:

@@ -16,7 +16,7 @@ import numpy as np
 import warp as wp
 
 from warpvdb._runtime.commands import MOST_BYTES, Command
-from warpvdb._runtime.devices import cpu_cores
+from warpvdb._runtime.devices import cpu_cores, cpu_quota
 from warpvdb._runtime.structs import make
 
 wp.set_module_options({"enable_backward": False})
@@ -34,6 +34,7 @@ class _Shared:
     locks: wp.array[wp.int64]  # held while unused: the launcher's, then one for each helper
     acquire: wp.int64  # the addresses of Python's own lock functions, which need no GIL
     release: wp.int64
+    give_way: wp.int64  # the address of sched_yield, if there is one
     spins: int
 
 
@@ -58,7 +59,9 @@ def _replace(board: wp.array[wp.int64], at: int, old: int, value: int) -> bool: 
 
 
 @wp.func_native(_on_cpu("((int32_t (*)(void*, int32_t))function)((void*)lock, 1)"))
-def _call(function: wp.int64, lock: wp.int64) -> None: ...
+def _call(function: wp.int64, lock: wp.int64) -> None:
+    """A C function that takes a lock and "wait", or fewer arguments."""
+    ...
 
 
 @wp.func_native("""
@@ -118,6 +121,8 @@ def _help(first: int, team: _Shared, helper: int) -> None:
         elif idle < team.spins:
             _pause()
             idle += 1
+            if (idle & 255) == 0 and team.give_way != wp.int64(0):  # to any other process that wants this core
+                _call(team.give_way, wp.int64(0))
         else:
             _exchange(team.board, _ASLEEP + helper, 1)
             if _load(team.board, _UNTAKEN) + _load(team.board, _CLOSED) > 0:  # news came meanwhile
@@ -139,7 +144,7 @@ def _lead(first: int, team: _Shared, entry: wp.int64, arguments: wp.int64, size:
     _exchange(board, _UNTAKEN, count)
     _work(team)
     idle = int(0)
-    while idle < team.spins and _load(board, _UNFINISHED) > 0:
+    while idle < team.spins // 8 and _load(board, _UNFINISHED) > 0:
         _pause()
         idle += 1
     _call(team.acquire, team.locks[0])
@@ -154,8 +159,8 @@ def _dismiss(first: int, team: _Shared) -> None:
 MODULE = _lead.module
 
 
-def _address(function: str) -> int:
-    return ctypes.cast(ctypes.pythonapi[function], ctypes.c_void_p).value or 0
+def _address(function: str, library: ctypes.CDLL = ctypes.pythonapi) -> int:
+    return ctypes.cast(library[function], ctypes.c_void_p).value or 0
 
 
 def _held_lock() -> int:
@@ -175,7 +180,8 @@ class _Team:
             locks=wp.array(locks, dtype=wp.int64, device=cpu, copy=False),
             acquire=_address("PyThread_acquire_lock"),
             release=_address("PyThread_release_lock"),
-            spins=_SPINS if threads <= cpu_cores() else 0,
+            give_way=_address("sched_yield", ctypes.CDLL(None)) if hasattr(os, "sched_yield") else 0,
+            spins=_SPINS if threads <= min(cpu_cores(), cpu_quota()) else 0,
         )
         self._lead, self._dismiss = self._ready(_lead, 0, 0, 0, 0, 0), self._ready(_dismiss)
 
