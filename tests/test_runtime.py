@@ -1,4 +1,6 @@
 import ctypes
+import itertools
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ import warpvdb as wv
 from warpvdb._grid.keys import leaf_at, leaf_key
 from warpvdb._runtime import atomics, intake, memory, ordering, shortcuts, union_find
 from warpvdb._runtime.commands import Command
+from warpvdb._runtime.host_blocks import HostBlocks
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.structs import make
 
@@ -237,6 +240,23 @@ def test_reused_memory_is_filled_to_its_end(device, monkeypatch):
         assert (memory.full(length, 2.5, wp.float32, device).numpy() == 2.5).all()
         assert not memory.zeros(length, wp.int32, device).numpy().any()
         assert (memory.full(length, -1, wp.int32, device).numpy() == -1).all()
+
+
+def test_kept_blocks_are_reused_and_bounded():
+    held, pointers = {}, itertools.count(1)
+
+    def allocate(size):
+        held[pointer := next(pointers)] = size
+        return pointer
+
+    blocks = HostBlocks(SimpleNamespace(allocate=allocate, deallocate=lambda pointer, size: held.pop(pointer)))
+    first = blocks.allocate(1_000_000)
+    blocks.deallocate(first, 1_000_000)
+    assert blocks.allocate(1_000_100) == first != blocks.allocate(1_000_100) and 1_000_100 <= held[first] < 1_130_000
+    held.clear()
+    for size in [2**24 + 2**20 * step for step in range(200)]:
+        blocks.deallocate(blocks.allocate(size), size)
+    assert 2**26 < sum(held.values()) <= 2**28
 
 
 def test_a_launch_can_be_captured(device):

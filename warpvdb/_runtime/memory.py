@@ -102,8 +102,8 @@ def _set_pieces(first: int, address: wp.int64, nbytes: wp.int64, byte: int) -> N
 
 def _set_bytes(array: wp.array, byte: int) -> None:
     nbytes, device = array.capacity, array.device
-    if nbytes > 16 * _PIECE_BYTES and device.is_cpu and shortcuts.usable():  # on all cores
-        launch(_set_pieces, -(-nbytes // _PIECE_BYTES), device, array.ptr, nbytes, byte, grain=16)
+    if nbytes > 4 * _PIECE_BYTES and device.is_cpu and shortcuts.usable():  # on all cores
+        launch(_set_pieces, -(-nbytes // _PIECE_BYTES), device, array.ptr, nbytes, byte, grain=8)
     elif nbytes:
         device.memset(array.ptr, byte, nbytes)
 

@@ -16,6 +16,8 @@ from typing import Any
 import numpy as np
 import warp as wp
 
+from warpvdb._runtime import host_blocks
+
 ENABLED = wp.__version__.split(".")[:2] == ["1", "20"]
 
 if ENABLED:
@@ -92,13 +94,16 @@ class _Form:
         unguarded.deallocate_requires_context_guard = False
         kind = self.allocator.memory_kind
         self.attributes = dict(vars(blank).items(), deleter=None, _allocator=unguarded, _memory_kind=kind)
+        self.blocks = _host_blocks(self.allocator) if type(self.allocator) is _context.CpuDefaultAllocator else None
 
 
 _form = cache(_Form)
+_host_blocks = cache(host_blocks.HostBlocks)
 
 
 def _own_array(form: _Form, state: dict[str, Any], size: int, shape: tuple[int, ...]) -> wp.array:
-    nbytes, allocator = size * form.item, form.allocator
+    nbytes = size * form.item
+    allocator = form.blocks if form.blocks and nbytes >= host_blocks.SMALLEST else form.allocator
     state["size"], state["capacity"], state["shape"] = size, nbytes, shape
     state["ptr"], state["deleter"] = allocator.allocate(nbytes), allocator.deallocate
     array = _new_object(wp.array)
