@@ -234,6 +234,15 @@ def test_pairs_sort_stably_by_their_low_bits(device, monkeypatch, enabled, dtype
     assert np.array_equal(memory.read_array(keys, 0, count), numbers[wanted])
 
 
+def test_a_copy_past_either_end_is_refused(device):
+    short, long = memory.zeros(4, wp.int32, device), memory.full(9, 1, wp.int32, device)
+    shortcuts.copy(short, long, np.int64(7), np.int64(2), 1)
+    for arguments in ((short, long, 0, 5), (short, long, 8, 2), (short, long, 0, 2, 3)):
+        with pytest.raises((RuntimeError, ValueError)):
+            shortcuts.copy(*arguments)
+    assert memory.read(short) == [0, 1, 1, 0]
+
+
 def test_reused_memory_is_filled_to_its_end(device, monkeypatch):
     monkeypatch.setenv("WARPVDB_THREADS", "3")
     for length in (5, 70_001, 700_001):

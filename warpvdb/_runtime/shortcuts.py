@@ -210,7 +210,9 @@ def copy(target: wp.array, source: wp.array, start: int, count: int, to: int = 0
     device, item = source.device, source.strides[0]
     if not count:
         return
-    if not (source.is_contiguous and target.is_contiguous and usable()):
+    start, count, to = int(start), int(count), int(to)
+    fits = 0 <= start <= source.size - count and 0 <= to <= target.size - count and target.strides[0] == item
+    if not (fits and source.is_contiguous and (target.device is device or target.pinned) and usable()):
         wp.copy(target, source, to, start, count, stream=device.stream if device.is_cuda else None)
     elif device.ordinal < 0:
         ctypes.memmove(target.ptr + to * item, source.ptr + start * item, count * item)

@@ -3,9 +3,9 @@
 Each lattice edge belongs to the voxel at its lower end. Three masks for each word say which edges carry a vertex,
 so a prefix sum and a bit count number every vertex: cells share them with no sort and no hash.
 
-The two kernels that write the mesh take a group of words in two steps. First each word leaves a note for every output
-row that it owns, which is cheap however uneven the words are. Then the crew's hands go through the rows side by side.
-A group with more rows than its notepad holds does that page by page.
+The two kernels that write the mesh give some words to a crew of threads. First each word leaves a note for every output
+row that it owns, which is cheap however uneven the words are. Then the crew goes through the rows side by side.
+With more rows than its notepad holds, it does that page by page.
 """
 
 from dataclasses import dataclass
