@@ -3,7 +3,7 @@
 Each takes one mesh, or a list of meshes for a list of results.
 """
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import warp as wp
@@ -11,11 +11,13 @@ import warp as wp
 from warpvdb._errors import InputError
 from warpvdb._field.field import Field
 from warpvdb._grid.grid import Grid
+from warpvdb._lists import ListJob, distance_fields, grids_of
 from warpvdb._mesh.mesh import Mesh, as_mesh, is_mesh_list
 from warpvdb._pipeline import Pipeline
 from warpvdb._runtime.intake import finite_number, whole_number
-from warpvdb._sampling.band import band_distances
-from warpvdb._sampling.lattice import Spacing
+from warpvdb._runtime.memory import read
+from warpvdb._sampling.band import WIDEST_BATCHED_BAND, band_distances
+from warpvdb._sampling.lattice import Lattices, Spacing
 from warpvdb._sampling.recipe import Recipe
 from warpvdb._sampling.training import training_points
 from warpvdb._sampling.voxels import voxels_of
@@ -28,14 +30,14 @@ class DistanceSamples(NamedTuple):
     """(N,) signed, negative inside."""
 
 
-def _for_each(mesh: Any, convert: Callable[[Any], Any]) -> Any:
-    return [convert(each) for each in mesh] if is_mesh_list(mesh) else convert(mesh)
+def _for_each(mesh: Any, job: ListJob) -> Any:
+    return job(mesh) if is_mesh_list(mesh) else job.alone(mesh)
 
 
 def remesh(mesh: Any, resolution: int | None = None, **pipeline_options: Any) -> Any:
     """The mesh's closed, manifold surface, as a `Mesh`. The options are those of `Pipeline`."""
     pipeline = Pipeline(resolution, **pipeline_options)
-    return _for_each(mesh, lambda one: pipeline(one).surface)
+    return _for_each(mesh, pipeline._for_list(lambda one: pipeline(one).surface, pipeline._surfaces_together))
 
 
 def mesh_to_sdf(
@@ -61,12 +63,20 @@ def mesh_to_sdf(
 
     def convert(one: Any) -> Field:
         one = as_mesh(one, device)
-        lattice = spacing.lattice(one)
-        size = lattice.voxel_size
-        leaves, values = band_distances(recipe.solid(one, lattice), band, size)
-        return Field(Grid._wrap(leaves, size, lattice.origin), values, band * size, "distance")
+        lattice = spacing.lattices([one])
+        leaves, values = band_distances(recipe.solid([one], lattice), band, lattice.voxel_size[:, 0])
+        return Field._wrap(
+            Grid._wrap(leaves, lattice.voxel_size, lattice.origin), values, band * lattice.size, "distance"
+        )
 
-    return _for_each(mesh, convert)
+    def convert_together(meshes: Sequence[Mesh], lattices: Lattices) -> list[Field]:
+        size, origin = lattices.voxel_size, lattices.origin
+        leaves, values = band_distances(recipe.solid(meshes, lattices), band, size[:, 0])
+        starts = read(Grid._wrap(leaves, size, origin, True).voxel_offsets)
+        return distance_fields(grids_of(leaves, starts, size, origin), starts, values, band * size[:, 0])
+
+    batched = recipe.takes_batches and band <= WIDEST_BATCHED_BAND
+    return _for_each(mesh, ListJob(spacing, device, convert, convert_together if batched else None))
 
 
 def voxelize(
@@ -91,9 +101,9 @@ def voxelize(
 
     def convert(one: Any) -> Grid:
         one = as_mesh(one, device)
-        return voxels_of(one, spacing.lattice(one), spacing.resolution, recipe if solid else None)
+        return voxels_of(one, spacing.lattices([one]), spacing.resolution, recipe if solid else None)
 
-    return _for_each(mesh, convert)
+    return _for_each(mesh, ListJob(spacing, device, convert, None))
 
 
 def sample_sdf(
@@ -120,4 +130,4 @@ def sample_sdf(
         points = training_points(surface, count, round(near * count), noise, seed)
         return DistanceSamples(points, BVH(surface).signed_distance(points).distance)
 
-    return _for_each(mesh, convert)
+    return _for_each(mesh, ListJob(pipeline._spacing, None, convert, None))

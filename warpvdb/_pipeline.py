@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -13,17 +13,21 @@ import warp as wp
 from warpvdb._errors import InputError
 from warpvdb._field.field import Field
 from warpvdb._grid.grid import Grid
+from warpvdb._lists import ListJob, distance_fields, grids_of
 from warpvdb._mesh.mesh import Mesh, as_mesh, is_mesh_list
 from warpvdb._runtime.intake import flag, one_of, whole_number
 from warpvdb._runtime.shown import Shown
 from warpvdb._runtime.stopwatch import Stopwatch
 from warpvdb._sampling.far import distance_tree
-from warpvdb._sampling.findings import Findings
-from warpvdb._sampling.lattice import Lattice, Spacing
+from warpvdb._sampling.findings import Findings, findings_of
+from warpvdb._sampling.lattice import Lattices, Spacing
 from warpvdb._sampling.recipe import Recipe
+from warpvdb._sampling.signs import upload_scales
 from warpvdb._sampling.solid import MeshSolid, Solid
 from warpvdb._sampling.surface_cells import SurfaceCells
 from warpvdb._surface.extract import METHODS, extract_surface
+
+_STAGES = ("voxels", "dual", "sdf", "surface")
 
 # The triangles behind the fields that `sdf` made for sharp surfaces: they place creases better than values can.
 _guides: WeakKeyDictionary[Field, wp.Mesh] = WeakKeyDictionary()
@@ -41,7 +45,7 @@ class Result(Shown):
     """Signed distances on `dual`, in world units, negative inside."""
     surface: Mesh
     timings: dict[str, float]
-    """Seconds for each stage."""
+    """Seconds for each stage. Meshes that went through together have equal shares."""
     findings: Findings
     """What was wrong with the input and what was done about it."""
 
@@ -107,7 +111,7 @@ class Pipeline:
 
     def __call__(self, mesh: Any) -> Any:
         if is_mesh_list(mesh):
-            return [self(each) for each in mesh]
+            return self._for_list(self, self._results_together)(mesh)
         job = _Job.of(as_mesh(mesh, self._device))
         clock = Stopwatch(job.device)
 
@@ -130,7 +134,7 @@ class Pipeline:
     def voxels(self, mesh: Any) -> Grid:
         """The cells that the closed surface passes through, caps over holes included."""
         mesh = as_mesh(mesh, self._device)
-        lattice = self._spacing.lattice(mesh)
+        lattice = self._spacing.lattices([mesh])
         return Grid._wrap(self._solid(mesh, lattice).cells, lattice.voxel_size, lattice.cell_origin)
 
     def dual(self, voxels: Grid) -> Grid:
@@ -142,15 +146,16 @@ class Pipeline:
 
     def sdf(self, mesh: Any, dual: Grid) -> Field:
         """Signed distances to the mesh's solid at the voxels of `dual`, which may be any grid of cubic voxels."""
-        if _require(dual, Grid, "dual").batched or np.ptp(dual.voxel_size) > 1e-9 * dual.voxel_size[0]:
+        sizes = _require(dual, Grid, "dual")._voxel_size.ravel().tolist()
+        if dual.batched or max(sizes) - min(sizes) > 1e-9 * sizes[0]:
             raise InputError(f"dual must be one grid of cubic voxels, not {dual}")
-        mesh, size = as_mesh(mesh, dual.device), float(dual.voxel_size[0])
-        solid = self._solid(mesh, Lattice(size, dual.origin))
+        mesh, size, lattice = as_mesh(mesh, dual.device), sizes[0], Lattices(np.full((1, 3), sizes[0]), dual._origin)
+        solid, scales = self._solid(mesh, lattice), upload_scales(lattice.voxel_size[:, 0], dual.device)
         if solid.has_corners(dual._leaves):
-            field = Field(dual, solid.corner_distances(dual._leaves, size), 2 * size, "distance")
+            field = Field._wrap(dual, solid.corner_distances(dual._leaves, scales), 2 * size, "distance")
         else:
-            values = solid.distances(dual._leaves, math.inf, size)
-            field = Field(dual, values, float(np.abs(values.numpy()).max(initial=2 * size)), "distance")
+            values = solid.distances(dual._leaves, math.inf, scales)
+            field = Field._wrap(dual, values, np.abs(values.numpy()).max(initial=2 * size), "distance")
         if self._method == "sharp" and isinstance(solid, MeshSolid):
             _guides[field] = distance_tree(solid.triangles)
         return field
@@ -167,19 +172,56 @@ class Pipeline:
 
         return simplify(surface, self._max_faces)
 
-    def _solid(self, mesh: Mesh, lattice: Lattice) -> Solid:
+    def _solid(self, mesh: Mesh, lattice: Lattices) -> Solid:
         if not isinstance(mesh, _Job):
-            return self._recipe.solid(mesh, lattice)
+            return self._recipe.solid([mesh], lattice)
         if mesh.solid is None or not lattice.matches(mesh.lattice):
-            mesh.solid, mesh.lattice = self._recipe.solid(mesh, lattice), lattice
+            mesh.solid, mesh.lattice = self._recipe.solid([mesh], lattice), lattice
         return mesh.solid
+
+    def _for_list(self, alone: Callable[[Any], Any], together: Callable[..., list[Any]]) -> ListJob:
+        """A batch skips the public stages, so a pipeline that watches, replaces or adds to them takes none."""
+        watched = self._progress or type(self) is not Pipeline or vars(self).keys() & _STAGES
+        plain = self._method == "marching" and self._max_faces is None and not self._keep_colors
+        batched = plain and not watched and self._recipe.takes_batches
+        return ListJob(self._spacing, self._device, alone, together if batched else None)
+
+    def _surfaces_together(self, meshes: Sequence[Mesh], lattices: Lattices) -> list[Mesh]:
+        field = _corner_field(self._recipe.solid(meshes, lattices), lattices)
+        return extract_surface(field.grid, field.values, 0.0, "marching")
+
+    def _results_together(self, meshes: Sequence[Mesh], lattices: Lattices) -> list[Result]:
+        clock, size = Stopwatch(meshes[0].device), lattices.voxel_size
+        solid = self._recipe.solid(meshes, lattices)
+        cells, corners = solid.cells, solid.cells.corners
+        clock.lap("voxels")
+        clock.lap("dual")
+        field = _corner_field(solid, lattices)
+        clock.lap("sdf")
+        # These take the host about as long as the distances take a GPU.
+        findings = findings_of(solid.tallies, [mesh.notes for mesh in meshes])
+        voxels = grids_of(cells, cells.voxel_starts, size, lattices.cell_origin)
+        duals = grids_of(corners, corners.voxel_starts, size, field.grid._origin)
+        fields = distance_fields(duals, corners.voxel_starts, field.values, 2 * size[:, 0])
+        del solid
+        surfaces = extract_surface(field.grid, field.values, 0.0, "marching")
+        clock.lap("surface")
+        shares = {stage: seconds / len(meshes) for stage, seconds in clock.seconds().items()}
+        return list(map(Result, voxels, duals, fields, surfaces, (dict(shares) for _ in meshes), findings))
+
+
+def _corner_field(solid: Solid, lattices: Lattices) -> Field:
+    """The distances on the dual of a solid's cells, as one batched field."""
+    size, corners = lattices.voxel_size, solid.cells.corners
+    values = solid.corner_distances(corners, upload_scales(size[:, 0], corners.device))
+    return Field._wrap(Grid._wrap(corners, size, lattices.cell_origin - size / 2, True), values, 0.0, "values")
 
 
 class _Job(Mesh):
     """A mesh on its way through the stages. It carries its solid, so that two stages do not both find it."""
 
     solid: Solid | None = None
-    lattice: Lattice
+    lattice: Lattices
 
     @classmethod
     def of(cls, mesh: Mesh) -> "_Job":
@@ -190,7 +232,7 @@ class _Job(Mesh):
     def finish(self) -> Findings:
         """Free the solid before the surface is allocated."""
         solid, self.solid = self.solid, None
-        return Findings() if solid is None else solid.findings
+        return Findings() if solid is None else findings_of(solid.tallies, [self.notes])[0]
 
 
 def _painted(surface: Mesh, source: Mesh, findings: Findings) -> tuple[Mesh, Findings]:

@@ -4,34 +4,46 @@ import warp as wp
 
 KEY_BITS = 54
 LEAF_REACH = wp.constant(1 << 17)  # leaf coordinates run from -LEAF_REACH to LEAF_REACH - 1
+_ROOT_BITS = wp.constant(9)
 
 
 @wp.func
-def _spread(coordinate: int, lane: int) -> wp.int64:
-    """One axis's share of a key: 9 bits of root tile, 5 of upper node, 4 of lower node."""
-    biased = coordinate + LEAF_REACH
-    root = wp.int64(biased >> 9) << wp.int64(27 + 9 * lane)
+def _spread(coordinate: int, lane: int, root_bits: int) -> wp.int64:
+    """One axis's share of a key: some bits of root tile, 5 of upper node, 4 of lower node."""
+    biased = coordinate + (256 << root_bits)
+    root = wp.int64(biased >> 9) << wp.int64(27 + root_bits * lane)
     return root | wp.int64((((biased >> 4) & 31) << (12 + 5 * lane)) | ((biased & 15) << (4 * lane)))
 
 
 @wp.func
-def _gather(key: wp.int64, lane: int) -> int:
-    root = int(key >> wp.int64(27 + 9 * lane)) & 511
+def _gather(key: wp.int64, lane: int, root_bits: int) -> int:
+    root = int(key >> wp.int64(27 + root_bits * lane)) & ((1 << root_bits) - 1)
     low = int(key & wp.int64((1 << 27) - 1))
-    return ((root << 9) | (((low >> (12 + 5 * lane)) & 31) << 4) | ((low >> (4 * lane)) & 15)) - LEAF_REACH
+    return ((root << 9) | (((low >> (12 + 5 * lane)) & 31) << 4) | ((low >> (4 * lane)) & 15)) - (256 << root_bits)
+
+
+@wp.func
+def pack_leaf(leaf: wp.vec3i, root_bits: int) -> wp.int64:
+    """A key of 27 + 3·root_bits bits, or -1 out of its range."""
+    if wp.min(leaf) < -(256 << root_bits) or wp.max(leaf) >= (256 << root_bits):
+        return wp.int64(-1)
+    return _spread(leaf[0], 2, root_bits) | _spread(leaf[1], 1, root_bits) | _spread(leaf[2], 0, root_bits)
+
+
+@wp.func
+def unpack_leaf(key: wp.int64, root_bits: int) -> wp.vec3i:
+    return wp.vec3i(_gather(key, 2, root_bits), _gather(key, 1, root_bits), _gather(key, 0, root_bits))
 
 
 @wp.func
 def leaf_key(leaf: wp.vec3i) -> wp.int64:
     """The key of the leaf at these leaf coordinates (voxel coordinates >> 3), or -1 out of range."""
-    if wp.min(leaf) < -LEAF_REACH or wp.max(leaf) >= LEAF_REACH:
-        return wp.int64(-1)
-    return _spread(leaf[0], 2) | _spread(leaf[1], 1) | _spread(leaf[2], 0)
+    return pack_leaf(leaf, _ROOT_BITS)
 
 
 @wp.func
 def leaf_at(key: wp.int64) -> wp.vec3i:
-    return wp.vec3i(_gather(key, 2), _gather(key, 1), _gather(key, 0))
+    return unpack_leaf(key, _ROOT_BITS)
 
 
 @wp.func
@@ -57,10 +69,9 @@ def first_not_below(keys: wp.array[wp.int64], begin: int, end: int, key: wp.int6
     high = end
     while low < high:
         middle = (low + high) >> 1
-        if keys[middle] < key:
-            low = middle + 1
-        else:
-            high = middle
+        below = keys[middle] < key
+        low = wp.where(below, middle + 1, low)
+        high = wp.where(below, high, middle)
     return low
 
 

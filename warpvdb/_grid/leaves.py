@@ -11,6 +11,7 @@ from warpvdb._runtime.bits import NO_BITS, bits_below, has_bit
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, upload, zeros
 from warpvdb._runtime.ordering import to_offsets
+from warpvdb._runtime.structs import make
 
 wp.set_module_options(FORWARD_ONLY)
 
@@ -49,9 +50,7 @@ class Leaves:
 
     @cached_property
     def view(self) -> LeafView:
-        view = LeafView()
-        view.keys, view.masks, view.offsets, view.starts = self.keys, self.masks, self.offsets, self.starts
-        return view
+        return make(LeafView, keys=self.keys, masks=self.masks, offsets=self.offsets, starts=self.starts)
 
     @cached_property
     def host_starts(self) -> np.ndarray:
@@ -74,6 +73,13 @@ def grid_of_leaf(starts: wp.array[wp.int32], leaf: int) -> int:
 @wp.func
 def find_leaf(leaves: LeafView, grid: int, leaf: wp.vec3i) -> int:
     return find_key(leaves.keys, leaves.starts[grid], leaves.starts[grid + 1], leaf_key(leaf))
+
+
+@wp.func
+def find_twin(leaves: LeafView, other: LeafView, other_leaf: int) -> int:
+    """The leaf that lies where one of another table does, in the same grid of the batch; or -1."""
+    grid = grid_of_leaf(other.starts, other_leaf)
+    return find_key(leaves.keys, leaves.starts[grid], leaves.starts[grid + 1], other.keys[other_leaf])
 
 
 @wp.func

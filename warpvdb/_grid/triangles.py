@@ -11,7 +11,7 @@ from warpvdb._grid.keys import leaf_at
 from warpvdb._grid.lattice import to_index, upload_lattice
 from warpvdb._grid.leaves import Leaves, grid_of_leaf, no_leaves
 from warpvdb._grid.points import point_at
-from warpvdb._grid.triangle_leaves import triangle_leaves
+from warpvdb._grid.triangle_pairs import triangle_pairs
 from warpvdb._mesh.mesh import Mesh
 from warpvdb._runtime.bits import bit
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
@@ -144,7 +144,7 @@ def leaves_from_meshes(meshes: Sequence[Mesh], voxel_size: np.ndarray, origin: n
         launch(_APPEND_MESH[mesh.vertices.dtype], count, device, *arguments, exact, rounded, faces, grain=1 << 15)
 
     slack = 1 / 64 + float(np.abs(reach).max()) * 2**-19  # the leaves are found in float32
-    pair_faces, pair_keys = triangle_leaves(rounded, faces, 0.5 + slack)
+    pair_faces, pair_keys = triangle_pairs(rounded, faces, 0.5 + slack)
     pairs, starts = pair_keys.shape[0], upload(np.array(face_starts, np.int32), wp.int32, device)
 
     def run(sink: Sink) -> None:

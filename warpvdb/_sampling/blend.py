@@ -2,12 +2,13 @@
 
 import warp as wp
 
-from warpvdb._grid.keys import find_key, leaf_at, neighbor_step
-from warpvdb._grid.leaves import LeafView, Leaves, first_row
+from warpvdb._grid.keys import leaf_at, neighbor_step
+from warpvdb._grid.leaves import LeafView, Leaves, find_twin, first_row, grid_of_leaf
 from warpvdb._grid.sets import subset
 from warpvdb._runtime.bits import NO_BITS, ONE_BIT, bits_below, lowest_bit
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty
+from warpvdb._sampling.marks import Marks
 from warpvdb._sampling.occupancy import Columns, Occupancy, leaf_or_mark
 
 wp.set_module_options(FORWARD_ONLY)
@@ -25,19 +26,19 @@ def _keep_near_marks(
     masks: wp.array[wp.uint64],
 ) -> None:
     leaf = first + wp.tid()
-    near = int(0)
+    mesh, near = grid_of_leaf(leaves.starts, leaf), int(0)
     for slot in range(27):
-        other = leaf_or_mark(columns, inside, leaf_at(leaves.keys[leaf]) + neighbor_step(slot))
+        other = leaf_or_mark(columns, inside, mesh, leaf_at(leaves.keys[leaf]) + neighbor_step(slot))
         if other >= 0:
             near |= marks[other]
     for x in range(8):
         masks[8 * leaf + x] = wp.where(near != 0, leaves.masks[8 * leaf + x], NO_BITS)
 
 
-def near_repairs(occupancy: Occupancy, marks: wp.array, leaves: Leaves) -> Leaves:
+def near_repairs(occupancy: Occupancy, marks: Marks, leaves: Leaves) -> Leaves:
     """The leaves that have a repair mark or lie beside one that has."""
     masks = empty(8 * leaves.count, wp.uint64, leaves.device)
-    arguments = leaves.view, occupancy.columns, occupancy.inside, marks, masks
+    arguments = leaves.view, occupancy.columns, occupancy.inside, marks.reasons, masks
     launch(_keep_near_marks, leaves.count, leaves.device, *arguments, grain=64)
     return subset(leaves, masks)
 
@@ -47,7 +48,7 @@ def _prefer_repaired(
     first: int, part: LeafView, to_surface: wp.array[float], leaves: LeafView, squares: wp.array[float]
 ) -> None:
     leaf = first + wp.tid()
-    whole = find_key(leaves.keys, 0, leaves.keys.shape[0], part.keys[leaf])
+    whole = find_twin(leaves, part, leaf)
     shift = int(leaves.offsets[whole] - part.offsets[leaf])
     for row in range(int(part.offsets[leaf]), int(part.offsets[leaf + 1])):
         if wp.abs(wp.sqrt(to_surface[row]) - wp.sqrt(squares[row + shift])) > SAME_SURFACE:
@@ -61,12 +62,20 @@ def prefer_repaired(part: Leaves, to_surface: wp.array, leaves: Leaves, squares:
 
 @wp.kernel
 def _copy_shared_rows(
-    first: int, source: LeafView, values: wp.array[float], scale: float, target: LeafView, result: wp.array[float]
+    first: int,
+    source: LeafView,
+    values: wp.array[float],
+    scales: wp.array[float],
+    target: LeafView,
+    result: wp.array[float],
 ) -> None:
     i = first + wp.tid()
-    leaf = find_key(target.keys, 0, target.keys.shape[0], source.keys[i >> 3])
+    leaf = find_twin(target, source, i >> 3)
     if leaf < 0:
         return
+    scale = float(1.0)
+    if scales.shape[0] > 0:
+        scale = scales[grid_of_leaf(source.starts, i >> 3)]
     own, other = source.masks[i], target.masks[8 * leaf + (i & 7)]
     source_row, target_row = int(first_row(source, i >> 3, i & 7)), int(first_row(target, leaf, i & 7))
     left = own & other
@@ -76,6 +85,8 @@ def _copy_shared_rows(
         left &= left - ONE_BIT
 
 
-def copy_shared_rows(source: Leaves, values: wp.array, scale: float, target: Leaves, result: wp.array) -> None:
-    arguments = source.view, values, scale, target.view, result
+def copy_shared_rows(
+    source: Leaves, values: wp.array, scales: wp.array | None, target: Leaves, result: wp.array
+) -> None:
+    arguments = source.view, values, scales, target.view, result
     launch(_copy_shared_rows, 8 * source.count, source.device, *arguments, grain=1024)

@@ -6,29 +6,32 @@ import numpy as np
 import warp as wp
 
 from warpvdb._errors import LimitError
-from warpvdb._grid.keys import KEY_BITS
-from warpvdb._runtime import shortcuts
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty, upload_int32
+from warpvdb._runtime.memory import upload, upload_int32
 from warpvdb._runtime.ordering import sorted_unique
-from warpvdb._sampling.caps import Caps, leaves_near_caps, sample_caps
+from warpvdb._sampling.caps import Caps, sample_caps, sites_near_caps
 from warpvdb._sampling.crossings import count_inside
+from warpvdb._sampling.marks import Marks
 from warpvdb._sampling.occupancy import Occupancy, columns_of, leaking_leaves
-from warpvdb._sampling.rim_tree import rim_tree
-from warpvdb._sampling.triangles import Pairs, Triangles
+from warpvdb._sampling.pairs import Pairs, find_pairs
+from warpvdb._sampling.rim_tree import rim_forest
+from warpvdb._sampling.sites import joined, site_bits
+from warpvdb._sampling.triangles import Triangles
 from warpvdb._sampling.walls import Walls
 
 wp.set_module_options(FORWARD_ONLY)
 
+_PAIR_REACH = 2.0  # voxels: a skin's radius and one more
 _MOST_ROUNDS = 500  # each follows a cap one leaf past the searched box
 
 
 @dataclass(frozen=True, eq=False)
 class Count:
     occupancy: Occupancy
-    marks: wp.array
+    pairs: Pairs
+    marks: Marks
     caps: Caps | None
-    capped_rims: int
+    capped_rims: np.ndarray  # for each mesh
 
 
 @wp.kernel
@@ -37,48 +40,41 @@ def _unite_masks(first: int, masks: wp.array[wp.uint64], other: wp.array[wp.uint
     masks[i] = masks[i] | other[i]
 
 
-def _joined(one: wp.array, other: wp.array) -> wp.array:
-    both = empty(one.size + other.size, one.dtype, one.device)
-    shortcuts.copy(both, one, 0, one.size)
-    shortcuts.copy(both, other, 0, other.size, one.size)
-    return both
+def inside_of(walls: Walls, weights: np.ndarray, pairs: Pairs, occupancy: Occupancy) -> wp.array:
+    """Masks of what some of the closed patches enclose, on the sites that the pairs and the occupancy share."""
+    return count_inside(walls.patches, upload_int32(weights, occupancy.device), pairs, occupancy.columns)[0]
 
 
-def inside_of(walls: Walls, weights: np.ndarray, pairs: Pairs, leaves: Occupancy) -> wp.array:
-    """Masks of what some of the closed patches enclose, on the leaves of an occupancy."""
-    return count_inside(walls.patches.view, upload_int32(weights, leaves.device), pairs, leaves.keys, leaves.columns)[0]
+def count_walls(triangles: Triangles, walls: Walls, likely_leaves: int, *, as_written: bool) -> Count:
+    device, meshes, patches, rims = triangles.device, triangles.meshes, walls.patches, walls.rims
+    weights, capped_rims = upload_int32(walls.weights, device), np.zeros(meshes, int)
+    if rims is not None:
+        capped_rims = patches.by_mesh(rims.loop_counts * (walls.weights != 0)).astype(int)
+    capped = capped_rims > 0
+    # A closed surface that passes through itself has lobes that are inside out, and those are solid too.
+    either_way = upload((capped_rims + patches.by_mesh(walls.hollow) == 0) | as_written, wp.bool, device)
+    if rims is None or not capped.any():
+        pairs = find_pairs(triangles, _PAIR_REACH, likely_leaves)
+        columns = columns_of(pairs.sites, meshes)
+        inside, marks = count_inside(patches, weights, pairs, columns, either_way=either_way)
+        return Count(Occupancy(pairs.sites, meshes, columns, inside), pairs, marks, None, capped_rims)
 
-
-def count_walls(triangles: Triangles, walls: Walls, pairs: Pairs, *, as_written: bool) -> Count:
-    device, view, weights = triangles.device, walls.patches.view, upload_int32(walls.weights, triangles.device)
-    tree, capped_rims = None, 0
-    if walls.rims is not None and walls.rims.count:
-        tree, capped_rims = rim_tree(triangles, view, walls.rims, weights)
-    if tree is None:
-        # A closed surface that passes through itself has lobes that are inside out, and those are solid too.
-        either_way = as_written or not walls.hollow.any()
-        keys = sorted_unique(pairs.keys, KEY_BITS)
-        columns = columns_of(keys)
-        inside, marks = count_inside(view, weights, pairs, keys, columns, either_way=either_way)
-        return Count(Occupancy(keys, columns, inside), marks, None, 0)
-
-    cap_keys = leaves_near_caps(triangles, tree)
+    edges = patches.by_mesh(rims.padded_edges * (walls.weights != 0)).astype(int)
+    forest = rim_forest(patches.view, rims, weights, capped_rims, edges)
+    cap_sites = sites_near_caps(triangles, forest, capped.nonzero()[0])
+    pairs = find_pairs(triangles, _PAIR_REACH, likely_leaves, cap_sites)
     for _ in range(_MOST_ROUNDS):
-        keys = sorted_unique(_joined(pairs.keys, cap_keys), KEY_BITS)
-        columns, caps = columns_of(keys), sample_caps(tree, cap_keys)
-        inside, marks = count_inside(view, weights, pairs, keys, columns, caps=caps, either_way=as_written)
-        occupancy = Occupancy(keys, columns, inside)
-        if not as_written and walls.sealed.any():
-            # In front of an open wall the winding number is negative, which must not eat into a closed part.
+        caps, columns = sample_caps(forest, cap_sites, max(edges.tolist())), columns_of(pairs.sites, meshes)
+        inside, marks = count_inside(patches, weights, pairs, columns, caps=caps, either_way=either_way)
+        occupancy = Occupancy(pairs.sites, meshes, columns, inside)
+        # In front of an open wall the winding number is negative, which must not eat into a closed part.
+        if not as_written and patches.share_a_mesh and (sealed := walls.sealed & capped[patches.mesh]).any():
             launch(
-                _unite_masks,
-                inside.size,
-                device,
-                inside,
-                inside_of(walls, walls.weights * walls.sealed, pairs, occupancy),
+                _unite_masks, inside.size, device, inside, inside_of(walls, walls.weights * sealed, pairs, occupancy)
             )
         leaks = leaking_leaves(occupancy)
         if leaks is None:
-            return Count(occupancy, marks, caps, capped_rims)
-        cap_keys = sorted_unique(_joined(cap_keys, leaks), KEY_BITS)
+            return Count(occupancy, pairs, marks, caps, capped_rims)
+        cap_sites = sorted_unique(joined(cap_sites, leaks), site_bits(meshes))
+        pairs = pairs.on(sorted_unique(joined(pairs.sites, leaks), site_bits(meshes)))
     raise LimitError("the caps over this mesh's holes reach too far from it; try sign='flood' or sign='shell'")

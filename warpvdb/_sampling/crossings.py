@@ -2,29 +2,30 @@
 
 import warp as wp
 
-from warpvdb._grid.keys import find_key, leaf_at
+from warpvdb._grid.keys import find_key
 from warpvdb._runtime.atomics import add_int64, claim_int32
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, full, reinterpreted, zeros
 from warpvdb._sampling.caps import Caps
-from warpvdb._sampling.fixed_point import crossing, next_sample, snap
-from warpvdb._sampling.marks import CAPPED, IN_CONTACT, PILED_UP, blank_marks, mark
+from warpvdb._sampling.fixed_point import crossing, next_sample, shadow, snap
+from warpvdb._sampling.marks import CAPPED, IN_CONTACT, PILED_UP, Marks, blank_marks, mark
 from warpvdb._sampling.occupancy import Columns, has_leaf_above
-from warpvdb._sampling.patches import PatchView, facing
-from warpvdb._sampling.triangles import Pairs
+from warpvdb._sampling.pairs import ON_LINES, Pairs, PairView, leaf_of_pair
+from warpvdb._sampling.patches import Patches, PatchView, facing
+from warpvdb._sampling.sites import site_leaf, site_mesh
 
 wp.set_module_options(FORWARD_ONLY)
 
 
 @wp.func
 def lines_under(a: wp.vec3i, b: wp.vec3i, c: wp.vec3i, corner: wp.vec3i) -> wp.vec4i:
-    """The x and y ranges, half open, of a leaf's lines that pass through a snapped triangle's box."""
+    """A leaf's lines through a snapped triangle's box: the ranges of x and y from its corner, half open."""
     low = next_sample(wp.min(a, wp.min(b, c)))
     high = next_sample(wp.max(a, wp.max(b, c)))
     if high[2] < corner[2] or low[2] > corner[2] + 8:
         return wp.vec4i()
-    low = wp.max(low, corner)
-    high = wp.min(high, corner + wp.vec3i(8))
+    low = wp.max(low - corner, wp.vec3i())
+    high = wp.min(high - corner, wp.vec3i(8))
     return wp.vec4i(low[0], high[0], low[1], high[1])
 
 
@@ -33,52 +34,51 @@ def _count_crossings(
     first: int,
     patches: PatchView,
     weights: wp.array[int],
-    pair_faces: wp.array[int],
-    pair_keys: wp.array[wp.int64],
-    keys: wp.array[wp.int64],
+    pairs: PairView,
     steps: wp.array[wp.int64],
     owners: wp.array[int],
-    marks: wp.array[int],
+    marks: Marks,
 ) -> None:
     """A column's steps are 8 signed bytes in one sum: how the count changes on reaching each sample."""
     pair = first + wp.tid()
-    f = pair_faces[pair]
+    f, crosses = pairs.entries[pair][0], (pairs.entries[pair][1] & ON_LINES) != 0
     side = patches.sides[f]
     if side < 0:
         return
-    leaf = find_key(keys, 0, keys.shape[0], pair_keys[pair])
+    weight = weights[side >> 1] * facing(side)
+    if not crosses and weight != 0 and owners.shape[0] == 0:
+        return
+    leaf = leaf_of_pair(pairs, pair)
     if owners.shape[0] > 0:
-        owner = claim_int32(owners, leaf, side >> 1)
+        owner = owners[leaf]
+        if owner < 0:
+            owner = claim_int32(owners, leaf, side >> 1)
         if owner >= 0 and owner != side >> 1:
             mark(marks, leaf, IN_CONTACT)
-    weight = weights[side >> 1] * facing(side)
     if weight == 0:
         mark(marks, leaf, IN_CONTACT)
+    if weight == 0 or not crosses:
         return
     a = snap(patches.points[patches.corners[3 * f]])
     b = snap(patches.points[patches.corners[3 * f + 1]])
     c = snap(patches.points[patches.corners[3 * f + 2]])
-    corner = leaf_at(pair_keys[pair]) * 8
+    corner = site_leaf(pairs.sites[leaf]) * 8
     lines = lines_under(a, b, c, corner)
+    triangle = shadow(a, b, c, corner[0], corner[1])
     for x in range(lines[0], lines[1]):
         for y in range(lines[2], lines[3]):
-            met = crossing(a, b, c, x, y)
+            met = crossing(triangle, x, y)
             z = met[1] - corner[2]
             if met[0] != 0 and z >= 0 and z < 8:
-                add_int64(
-                    steps,
-                    64 * leaf + 8 * (x & 7) + (y & 7),
-                    wp.int64(met[0] * weight) * (wp.int64(1) << wp.int64(8 * z)),
-                )
+                add_int64(steps, 64 * leaf + 8 * x + y, wp.int64(met[0] * weight) * (wp.int64(1) << wp.int64(8 * z)))
 
 
 @wp.kernel
-def _number_caps(
-    first: int, cap_keys: wp.array[wp.int64], keys: wp.array[wp.int64], cap_of: wp.array[int], marks: wp.array[int]
-) -> None:
+def _number_caps(first: int, cap_sites: wp.array[wp.int64], cap_of: wp.array[int], marks: Marks) -> None:
+    """A leaf gets one more than its cap's number."""
     cap = first + wp.tid()
-    leaf = find_key(keys, 0, keys.shape[0], cap_keys[cap])
-    cap_of[leaf] = cap
+    leaf = find_key(marks.sites, 0, marks.sites.shape[0], cap_sites[cap])
+    cap_of[leaf] = cap + 1
     mark(marks, leaf, CAPPED)
 
 
@@ -89,15 +89,18 @@ def _climb_columns(
     steps: wp.array[wp.int64],
     cap_of: wp.array[int],
     corrections: wp.array[wp.int64],
-    either_way: bool,
+    either_ways: wp.array[wp.bool],
     inside: wp.array[wp.uint8],
-    marks: wp.array[int],
+    marks: Marks,
 ) -> None:
     """One thread climbs one lattice line. Byte 8x + y of a leaf's masks is exactly its column (x, y)."""
     i = first + wp.tid()
     place = i >> 6
     if has_leaf_above(columns, place - 1):
         return
+    either_way = bool(False)
+    if either_ways.shape[0] > 0:
+        either_way = either_ways[site_mesh(columns.keys[place])]
     count = int(0)
     correction = int(0)
     climbing = bool(True)
@@ -106,8 +109,8 @@ def _climb_columns(
         changes = steps[64 * leaf + (i & 63)]
         packed = wp.int64(wp.uint64(correction & 255) * wp.uint64(0x0101010101010101))
         if cap_of.shape[0] > 0:
-            if cap_of[leaf] >= 0:
-                packed = corrections[64 * cap_of[leaf] + (i & 63)]
+            if cap_of[leaf] > 0:
+                packed = corrections[64 * (cap_of[leaf] - 1) + (i & 63)]
         bits = int(0)
         odd = int(0)
         for z in range(8):
@@ -126,28 +129,26 @@ def _climb_columns(
 
 
 def count_inside(
-    patches: PatchView,
+    patches: Patches,
     weights: wp.array,
     pairs: Pairs,
-    keys: wp.array,
     columns: Columns,
     *,
     caps: Caps | None = None,
-    either_way: bool = False,
-) -> tuple[wp.array, wp.array]:
-    """Masks of the samples whose winding number is at least ½, or with `either_way` at least ½ in size.
+    either_way: wp.array | None = None,
+) -> tuple[wp.array, Marks]:
+    """Masks of the samples whose winding number is at least ½; in the meshes set in `either_way`, at least ½ in size.
 
     Also the leaves' repair marks.
     """
-    device, count = keys.device, keys.shape[0]
-    steps, marks = zeros(64 * count, wp.int64, device), blank_marks(count, device)
-    owners = full(count, -1, wp.int32, device) if weights.size > 1 else None
-    arguments = patches, weights, pairs.faces, pairs.keys, keys, steps, owners, marks
-    launch(_count_crossings, pairs.count, device, *arguments, grain=512)
+    device, count = weights.device, pairs.sites.shape[0]
+    steps, marks = zeros(64 * count, wp.int64, device), blank_marks(pairs.sites, patches.meshes)
+    owners = full(count, -1, wp.int32, device) if patches.share_a_mesh else None
+    launch(_count_crossings, pairs.count, device, patches.view, weights, pairs.view, steps, owners, marks, grain=512)
     cap_of = corrections = None
     if caps is not None:
-        cap_of, corrections = full(count, -1, wp.int32, device), reinterpreted(caps.corrections, wp.int64)
-        launch(_number_caps, caps.keys.size, device, caps.keys, keys, cap_of, marks)
+        cap_of, corrections = zeros(count, wp.int32, device), caps.corrections
+        launch(_number_caps, caps.sites.size, device, caps.sites, cap_of, marks)
     inside = empty(8 * count, wp.uint64, device)
     climb = columns, steps, cap_of, corrections, either_way, reinterpreted(inside, wp.uint8), marks
     launch(_climb_columns, 64 * count, device, *climb)

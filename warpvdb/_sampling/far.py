@@ -5,17 +5,18 @@ import warp as wp
 from warpvdb._grid.leaves import Leaves
 from warpvdb._grid.rows import list_voxels, voxel_in
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty
+from warpvdb._runtime.memory import empty, reinterpreted
 from warpvdb._sampling.distance import squared_distances
-from warpvdb._sampling.triangles import Pairs, Triangles, quick_tree
+from warpvdb._sampling.pairs import find_pairs
+from warpvdb._sampling.triangles import Triangles, quick_tree
 
 wp.set_module_options(FORWARD_ONLY)
 
-_LONGEST_VISIT = 4.5  # voxels
+LONGEST_VISIT = 4.5  # voxels
 
 
 def distance_tree(triangles: Triangles) -> wp.Mesh:
-    return quick_tree(triangles.points, triangles.faces.view(wp.int32).flatten())
+    return quick_tree(triangles.points, reinterpreted(triangles.faces, wp.int32))
 
 
 @wp.func
@@ -36,9 +37,9 @@ def _ask_tree(first: int, tree: wp.uint64, ijk: wp.array2d[int], reach: float, s
 
 
 def squares_within(triangles: Triangles, leaves: Leaves, reach: float) -> wp.array:
-    """For each voxel, the squared distance to the triangles, cut off at `reach`."""
-    if reach <= _LONGEST_VISIT:
-        return squared_distances(triangles, Pairs.of(triangles, reach), reach, leaves)
+    """For each voxel, the squared distance to the triangles, cut off at `reach`. Past LONGEST_VISIT, for one mesh."""
+    if reach <= LONGEST_VISIT:
+        return squared_distances(triangles, find_pairs(triangles, reach, 2 * leaves.count), reach, leaves)
     tree, squares = distance_tree(triangles), empty(leaves.num_voxels, wp.float32, leaves.device)
     launch(_ask_tree, squares.size, leaves.device, tree.id, list_voxels(leaves), min(reach, 1e9), squares, grain=128)
     return squares

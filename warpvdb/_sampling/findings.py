@@ -1,6 +1,12 @@
 """What was wrong with an input, and what was done about it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+Tallies = dict[str, np.ndarray]  # for some fields of Findings, a number for each mesh of a batch
 
 
 @dataclass(frozen=True)
@@ -39,6 +45,19 @@ class Findings:
 
     def __str__(self) -> str:
         return "; ".join(self.sentences()) or "nothing to repair"
+
+
+def findings_of(tallies: Tallies, notes: Sequence[tuple[str, ...]]) -> list[Findings]:
+    """One for each mesh, with its reader's notes."""
+    names, columns = tuple(tallies), [column.tolist() for column in tallies.values()]
+    return [_findings(names, *row) for row in zip(notes, *columns, strict=True)]
+
+
+@lru_cache(maxsize=256)
+def _findings(names: tuple[str, ...], notes: tuple[str, ...], *numbers: float) -> Findings:
+    """Most meshes of a list have the same."""
+    counts = {name: int(number) for name, number in zip(names, numbers, strict=True)}
+    return Findings(overlaps=bool(counts.pop("overlaps", 0)), notes=notes, **counts)
 
 
 def _count(number: int, noun: str) -> str:

@@ -6,6 +6,8 @@ edge is moved aside, the same way for every triangle. A closed surface is theref
 
 import warp as wp
 
+from warpvdb._runtime.records import record
+
 UNIT = wp.constant(32768)  # integer steps in a voxel
 STEP = wp.constant(1.0 / UNIT)
 
@@ -34,15 +36,33 @@ def turn(a: wp.vec3i, b: wp.vec3i) -> wp.int64:
     return wp.int64(a[0]) * wp.int64(b[1]) - wp.int64(a[1]) * wp.int64(b[0]) + wp.int64(tie)
 
 
+@record
+class Shadow:
+    """A snapped triangle, seen along z from one lattice line. Its edges' turns are linear in a step to another."""
+
+    turns: wp.vec3l  # of the edges opposite a, b and c
+    along_x: wp.vec3l
+    along_y: wp.vec3l
+    heights: wp.vec3i
+
+
 @wp.func
-def crossing(a: wp.vec3i, b: wp.vec3i, c: wp.vec3i, x: int, y: int) -> wp.vec2i:
-    """How the line along z through (x, y) meets a triangle: 1 from its front, -1 from its back or 0; and the
-    first sample beyond it."""
+def shadow(a: wp.vec3i, b: wp.vec3i, c: wp.vec3i, x: int, y: int) -> Shadow:
     line = sample_point(wp.vec3i(x, y, 0))
-    at_a, at_b, at_c = turn(b - line, c - line), turn(c - line, a - line), turn(a - line, b - line)
-    zero = wp.int64(0)
-    up = at_a > zero and at_b > zero and at_c > zero
-    if not up and not (at_a < zero and at_b < zero and at_c < zero):
+    turns = wp.vec3l(turn(b - line, c - line), turn(c - line, a - line), turn(a - line, b - line))
+    along_x = wp.vec3l(wp.vec3i(b[1] - c[1], c[1] - a[1], a[1] - b[1])) * wp.int64(UNIT)
+    along_y = wp.vec3l(wp.vec3i(c[0] - b[0], a[0] - c[0], b[0] - a[0])) * wp.int64(UNIT)
+    return Shadow(turns, along_x, along_y, wp.vec3i(a[2], b[2], c[2]))
+
+
+@wp.func
+def crossing(triangle: Shadow, steps_x: int, steps_y: int) -> wp.vec2i:
+    """How the line so many steps on meets a triangle: 1 from its front, -1 from its back or 0; and the first sample
+    beyond it."""
+    at = triangle.turns + triangle.along_x * wp.int64(steps_x) + triangle.along_y * wp.int64(steps_y)
+    up = wp.min(at[0], wp.min(at[1], at[2])) > wp.int64(0)
+    if not up and (at[0] & at[1] & at[2]) >= wp.int64(0):
         return wp.vec2i(0, 0)
-    rise = (float(at_b) * float(b[2] - a[2]) + float(at_c) * float(c[2] - a[2])) / float(at_a + at_b + at_c)
-    return wp.vec2i(wp.where(up, -1, 1), (a[2] + int(rise) + UNIT - 1) // UNIT)
+    z = triangle.heights
+    rise = (float(at[1]) * float(z[1] - z[0]) + float(at[2]) * float(z[2] - z[0])) / float(at[0] + at[1] + at[2])
+    return wp.vec2i(wp.where(up, -1, 1), (z[0] + int(rise) + UNIT - 1) // UNIT)

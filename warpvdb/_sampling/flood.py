@@ -9,20 +9,20 @@ from dataclasses import replace
 
 import warp as wp
 
-from warpvdb._grid.keys import KEY_BITS, find_key, leaf_at
-from warpvdb._grid.leaves import leaves_from_masks, one_grid
 from warpvdb._grid.nearby import locate
 from warpvdb._runtime.atomics import or_uint64
 from warpvdb._runtime.bits import ALL_BITS, NO_BITS, ONE_BIT, bit, has_bit, lowest_bit
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, full, zeros
-from warpvdb._runtime.ordering import sorted_unique
 from warpvdb._sampling.crossings import lines_under
 from warpvdb._sampling.far import squares_within
-from warpvdb._sampling.fixed_point import crossing, snap
+from warpvdb._sampling.fixed_point import crossing, shadow, snap
 from warpvdb._sampling.marks import blank_marks
 from warpvdb._sampling.occupancy import Occupancy, columns_of
-from warpvdb._sampling.triangles import Pairs, Triangles
+from warpvdb._sampling.packing import pack_tables
+from warpvdb._sampling.pairs import Pairs, PairView, find_pairs, leaf_of_pair
+from warpvdb._sampling.sites import site_leaf
+from warpvdb._sampling.triangles import Triangles
 from warpvdb._sampling.voids import fill_voids
 
 wp.set_module_options(FORWARD_ONLY)
@@ -47,26 +47,23 @@ def _block_edges(
     first: int,
     points: wp.array[wp.vec3],
     faces: wp.array[wp.vec3i],
-    pair_faces: wp.array[int],
-    pair_keys: wp.array[wp.int64],
-    keys: wp.array[wp.int64],
+    pairs: PairView,
     blocked: wp.array[wp.uint64],
 ) -> None:
     """Sets, in word 3·i + axis, the samples whose edge to the one before along that axis is crossed."""
     item = first + wp.tid()
     pair, axis = item // 3, item % 3
-    face = faces[pair_faces[pair]]
+    face, leaf = faces[pairs.entries[pair][0]], leaf_of_pair(pairs, pair)
     a = _axis_last(snap(points[face[0]]), axis)
     b = _axis_last(snap(points[face[1]]), axis)
     c = _axis_last(snap(points[face[2]]), axis)
-    corner = _axis_last(leaf_at(pair_keys[pair]) * 8, axis)
-    leaf = find_key(keys, 0, keys.shape[0], pair_keys[pair])
-    lines = lines_under(a, b, c, corner)
+    corner = _axis_last(site_leaf(pairs.sites[leaf]) * 8, axis)
+    lines, triangle = lines_under(a, b, c, corner), shadow(a, b, c, corner[0], corner[1])
     for u in range(lines[0], lines[1]):
         for v in range(lines[2], lines[3]):
-            met = crossing(a, b, c, u, v)
+            met = crossing(triangle, u, v)
             if met[0] != 0 and met[1] >= corner[2] and met[1] < corner[2] + 8:
-                local = _axis_last(wp.vec3i(u, v, met[1]) - corner, (4 - axis) % 3)
+                local = _axis_last(wp.vec3i(u, v, met[1] - corner[2]), (4 - axis) % 3)
                 or_uint64(blocked, 3 * (8 * leaf + local[0]) + axis, bit(8 * local[1] + local[2]))
 
 
@@ -103,16 +100,15 @@ def _run_downhill(
 def flood_inside(triangles: Triangles, gaps: float) -> tuple[Occupancy, Pairs]:
     device = triangles.device
     radius = math.hypot(gaps / 2, 0.5) + 0.01  # every edge through a slit has an end this near its side
-    pairs = Pairs.of(triangles, radius + 1.5)
-    keys = sorted_unique(pairs.keys, KEY_BITS)
-    words = 8 * keys.size
-    samples = leaves_from_masks(keys, full(words, ALL_BITS, wp.uint64, device), one_grid(keys.size, device))
+    pairs = find_pairs(triangles, radius + 1.5, int(min(triangles.spans.max(), 2048) ** 2 / 8))
+    sites, meshes, words = pairs.sites, triangles.meshes, 8 * pairs.sites.size
+    (samples,) = pack_tables(sites, meshes, full(words, ALL_BITS, wp.uint64, device))
     squares, dam = squares_within(triangles, samples, radius + 1), empty(words, wp.uint64, device)
     launch(_build_dam, words, device, squares, radius, dam, grain=1024)
-    solid, _ = fill_voids(Occupancy(keys, columns_of(keys), dam), blank_marks(keys.size, device))
+    solid, _ = fill_voids(Occupancy(sites, meshes, columns_of(sites, meshes), dam), blank_marks(sites, meshes))
 
     blocked = zeros(3 * words, wp.uint64, device)
-    arguments = triangles.points, triangles.faces, pairs.faces, pairs.keys, keys, blocked
+    arguments = triangles.points, triangles.faces, pairs.view, blocked
     launch(_block_edges, 3 * pairs.count, device, *arguments, grain=512)
     dry, spare = solid.inside, empty(words, wp.uint64, device)
     for _ in range(math.ceil(radius * math.sqrt(3)) + 1):

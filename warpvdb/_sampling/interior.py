@@ -3,13 +3,14 @@
 import warp as wp
 
 from warpvdb._grid.builder import require_leaves
-from warpvdb._grid.keys import KEY_BITS, leaf_at, leaf_key
-from warpvdb._grid.leaves import Leaves, leaves_from_masks, one_grid
+from warpvdb._grid.leaves import Leaves
 from warpvdb._runtime.bits import has_bit
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty
 from warpvdb._runtime.ordering import run_of, sorted_unique, to_offsets
 from warpvdb._sampling.occupancy import Columns, Occupancy, has_leaf_above, inside_word
+from warpvdb._sampling.packing import pack_tables
+from warpvdb._sampling.sites import site_bits, site_leaf, site_mesh, site_of
 
 wp.set_module_options(FORWARD_ONLY)
 
@@ -25,19 +26,20 @@ def _count_runs(first: int, columns: Columns, inside: wp.array[wp.uint64], runs:
 
 @wp.kernel
 def _list_runs(
-    first: int, columns: Columns, keys: wp.array[wp.int64], runs: wp.array[wp.int64], listed: wp.array[wp.int64]
+    first: int, columns: Columns, sites: wp.array[wp.int64], runs: wp.array[wp.int64], listed: wp.array[wp.int64]
 ) -> None:
     i = first + wp.tid()
     place = run_of(runs, wp.int64(i))
-    listed[i] = leaf_key(leaf_at(keys[columns.leaves[place]]) + wp.vec3i(0, 0, i - int(runs[place])))
+    site = sites[columns.leaves[place]]
+    listed[i] = site_of(site_mesh(site), site_leaf(site) + wp.vec3i(0, 0, i - int(runs[place])))
 
 
 @wp.kernel
 def _copy_masks(
-    first: int, columns: Columns, inside: wp.array[wp.uint64], keys: wp.array[wp.int64], masks: wp.array[wp.uint64]
+    first: int, columns: Columns, inside: wp.array[wp.uint64], sites: wp.array[wp.int64], masks: wp.array[wp.uint64]
 ) -> None:
     i = first + wp.tid()
-    masks[i] = inside_word(columns, inside, leaf_at(keys[i >> 3]), i & 7)
+    masks[i] = inside_word(columns, inside, site_mesh(sites[i >> 3]), site_leaf(sites[i >> 3]), i & 7)
 
 
 def interior(occupancy: Occupancy) -> Leaves:
@@ -46,8 +48,8 @@ def interior(occupancy: Occupancy) -> Leaves:
     launch(_count_runs, occupancy.count, device, columns, occupancy.inside, runs)
     count = to_offsets(runs)
     require_leaves(count, device)
-    keys = empty(count, wp.int64, device)
-    launch(_list_runs, count, device, columns, occupancy.keys, runs, keys)
-    keys, masks = sorted_unique(keys, KEY_BITS), empty(8 * count, wp.uint64, device)
-    launch(_copy_masks, 8 * count, device, columns, occupancy.inside, keys, masks)
-    return leaves_from_masks(keys, masks, one_grid(count, device))
+    sites = empty(count, wp.int64, device)
+    launch(_list_runs, count, device, columns, occupancy.sites, runs, sites)
+    sites, masks = sorted_unique(sites, site_bits(occupancy.meshes)), empty(8 * count, wp.uint64, device)
+    launch(_copy_masks, 8 * count, device, columns, occupancy.inside, sites, masks)
+    return pack_tables(sites, occupancy.meshes, masks)[0]

@@ -1,5 +1,6 @@
 """Where the samples lie."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,38 +21,50 @@ _VOXEL_SIZES = 1e-30, 1e30  # distances are float32 in world units
 
 
 @dataclass(frozen=True, eq=False)
-class Lattice:
-    """Sample `ijk` lies at `origin + voxel_size * ijk`; cell `ijk` has that sample as its lowest corner."""
+class Lattices:
+    """One for each mesh. Sample `ijk` lies at `origin + voxel_size * ijk`, the lowest corner of cell `ijk`."""
 
-    voxel_size: float
-    origin: np.ndarray
+    voxel_size: np.ndarray  # (B, 3), the same along each axis
+    origin: np.ndarray  # (B, 3)
+
+    @classmethod
+    def unit(cls, count: int = 1) -> "Lattices":
+        return cls(np.ones((count, 3)), np.zeros((count, 3)))
+
+    def __getitem__(self, meshes: slice) -> "Lattices":
+        return Lattices(self.voxel_size[meshes], self.origin[meshes])
+
+    @property
+    def size(self) -> float:
+        """The voxel size, for steps that take one mesh at a time."""
+        return self.voxel_size[:, 0].item()
 
     @property
     def cell_origin(self) -> np.ndarray:
         return self.origin + self.voxel_size / 2
 
-    def matches(self, other: "Lattice") -> bool:
-        return self.voxel_size == other.voxel_size and bool((self.origin == other.origin).all())
+    def matches(self, other: "Lattices") -> bool:
+        return self.voxel_size.tolist() == other.voxel_size.tolist() and self.origin.tolist() == other.origin.tolist()
 
     def to_voxels(self, bounds: np.ndarray) -> np.ndarray:
-        """A mesh's bounds in voxel units, if kernels can work there."""
-        box = (bounds - self.origin) / self.voxel_size
-        require_span(float((box[1] - box[0]).max()))
-        if np.abs(box).max() > _FARTHEST:
-            raise LimitError(
-                f"the mesh lies {np.abs(box).max():,.0f} voxels from the grid's origin and the limit is "
-                f"{_FARTHEST:,}; use a grid whose origin is nearer"
-            )
-        return box
+        """(B, 2, 3) bounds in voxel units."""
+        return (bounds - self.origin[:, None]) / self.voxel_size[:, None]
 
 
-def longest_side(mesh: Mesh) -> float:
-    if mesh.num_faces == 0:
-        raise InputError("the mesh is empty: it has no faces")
-    longest = float((mesh.bounds[1] - mesh.bounds[0]).max())
-    if longest == 0:
-        raise InputError("the mesh has no size: all its vertices lie at one point")
-    return longest
+def bounds_of(meshes: Sequence[Mesh]) -> np.ndarray:
+    return np.array([mesh.bounds for mesh in meshes])
+
+
+def longest_sides(bounds: np.ndarray) -> np.ndarray:
+    return (bounds[:, 1] - bounds[:, 0]).max(axis=1)
+
+
+def require_near(voxels: float) -> None:
+    if voxels > _FARTHEST:
+        raise LimitError(
+            f"the mesh lies {voxels:,.0f} voxels from the grid's origin and the limit is {_FARTHEST:,}; "
+            "use a grid whose origin is nearer"
+        )
 
 
 def require_span(voxels: float) -> None:
@@ -61,10 +74,9 @@ def require_span(voxels: float) -> None:
         )
 
 
-def require_room(mesh: Mesh, lattice: Lattice, bytes_per_area: float, bytes_per_volume: float = 0.0) -> None:
+def require_room(mesh: Mesh, size: float, bytes_per_area: float, bytes_per_volume: float = 0.0) -> None:
     """Refuse a large job at once from the mesh's area and volume, in voxels. A small one is not worth measuring."""
-    size = lattice.voxel_size
-    if longest_side(mesh) > _WORTH_MEASURING * size:
+    if np.ptp(mesh.bounds, axis=0).max() > _WORTH_MEASURING * size:
         facts = mesh.inspect()
         volume = min(abs(facts.volume), float(np.ptp(mesh.bounds, axis=0).prod()))
         nbytes = bytes_per_area * facts.area / size**2 + bytes_per_volume * volume / size**3
@@ -89,21 +101,29 @@ class Spacing:
             raise LimitError(f"resolution {resolution:,} is past the limit of {MAX_RESOLUTION:,}")
         return cls(resolution, None)
 
-    def lattice(self, mesh: Mesh) -> Lattice:
+    def lattices(self, meshes: Sequence[Mesh]) -> Lattices:
         """With a resolution, samples stay half a voxel off the bounding box's sides, where flat faces often lie."""
-        longest, low, farthest = longest_side(mesh), mesh.bounds[0], float(np.abs(mesh.bounds).max())
-        size = self.voxel_size or longest / (self.resolution or DEFAULT_RESOLUTION)
-        require_span(longest / size)
-        if not _VOXEL_SIZES[0] < size < _VOXEL_SIZES[1]:
-            raise LimitError(f"a voxel size of {size:.3g} is outside 1e-30 to 1e30; scale the mesh")
-        if farthest > size * 2**40:
-            raise LimitError(f"voxels of {size:.3g} are too fine {farthest:.3g} from the origin; move the mesh nearer")
+        if not all(mesh.num_faces for mesh in meshes):
+            raise InputError("the mesh is empty: it has no faces")
+        bounds, size = bounds_of(meshes), np.empty((len(meshes), 3))
+        longest, low, farthest = longest_sides(bounds), bounds[:, 0], np.abs(bounds).max(axis=(1, 2))
+        size[:] = self.voxel_size or longest[:, None] / (self.resolution or DEFAULT_RESOLUTION)
+        for each in zip(longest.tolist(), size[:, 0].tolist(), farthest.tolist(), strict=True):
+            _require_workable(*each)
+        half = size / 2
         if self.voxel_size is None:
-            return _lattice(size, low - size / 2)
-        shift = np.zeros(3) if farthest < _NEAR_ZERO * size else np.floor(low / size)
-        return _lattice(size, shift * size)
+            origin = low - half
+        else:
+            origin = np.where(farthest[:, None] < _NEAR_ZERO * size, 0.0, np.floor(low / size)) * size
+        return Lattices(size, origin + half - half)  # as the dual of its cells will round it
 
 
-def _lattice(size: float, origin: np.ndarray) -> Lattice:
-    """With the origin as the dual of its cells will round it."""
-    return Lattice(size, origin + size / 2 - size / 2)
+def _require_workable(longest: float, size: float, farthest: float) -> None:
+    if longest == 0:
+        raise InputError("the mesh has no size: all its vertices lie at one point")
+    if size:
+        require_span(longest / size)
+    if not _VOXEL_SIZES[0] < size < _VOXEL_SIZES[1]:
+        raise LimitError(f"a voxel size of {size:.3g} is outside 1e-30 to 1e30; scale the mesh")
+    if farthest > size * 2**40:
+        raise LimitError(f"voxels of {size:.3g} are too fine {farthest:.3g} from the origin; move the mesh nearer")

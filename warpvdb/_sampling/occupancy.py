@@ -9,26 +9,25 @@ from functools import cached_property
 
 import warp as wp
 
-from warpvdb._grid.keys import bit_of, leaf_at, leaf_key, leaf_of, neighbor_slot, neighbor_step
-from warpvdb._grid.leaves import Leaves, leaves_from_masks, one_grid
+from warpvdb._grid.keys import bit_of, leaf_of, neighbor_slot, neighbor_step
 from warpvdb._grid.masks import box_word
 from warpvdb._grid.nearby import CLEAR_LEAF, FULL_LEAF
 from warpvdb._runtime.atomics import add_int32
 from warpvdb._runtime.bits import NO_BITS, has_bit
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, head, read, zeros
-from warpvdb._runtime.ordering import sort_buffers
+from warpvdb._runtime.ordering import sort_buffers, sort_pairs
+from warpvdb._runtime.structs import make
+from warpvdb._sampling.sites import AXIS_BITS, MESH_SHIFT, site_bits, site_leaf, site_mesh, site_of
 
 wp.set_module_options(FORWARD_ONLY)
 
-# A solid stays within 32,000 voxels of its lattice's origin, and fewer bits sort in fewer passes.
-_AXIS_BITS = wp.constant(13)
-_BIAS = wp.constant(1 << 12)
+_BIAS = wp.constant(1 << (AXIS_BITS - 1))
 
 
 @wp.struct
 class Columns:
-    """The leaves sorted by x, then y, then z."""
+    """The leaves sorted by mesh, then x, then y, then z."""
 
     keys: wp.array[wp.int64]
     leaves: wp.array[int]
@@ -37,39 +36,36 @@ class Columns:
 
 @dataclass(frozen=True, eq=False)
 class Occupancy:
-    keys: wp.array  # (L,) in NanoVDB's order
+    sites: wp.array  # (L,) ascending
+    meshes: int
     columns: Columns
     inside: wp.array  # (8 L,) masks
 
     @property
     def device(self) -> wp.Device:
-        return self.keys.device
+        return self.sites.device
 
     @property
     def count(self) -> int:
-        return self.keys.shape[0]
+        return self.sites.shape[0]
 
     @cached_property
     def neighbors(self) -> wp.array:
         """(L, 27), with each missing leaf marked as all inside or all outside."""
         table = empty((self.count, 27), wp.int32, self.device)
-        launch(_find_neighbors, 9 * self.count, self.device, self.keys, self.columns, self.inside, table, grain=2048)
+        launch(_find_neighbors, 9 * self.count, self.device, self.sites, self.columns, self.inside, table, grain=2048)
         return table
-
-    def leaves_of(self, masks: wp.array) -> Leaves:
-        """Other masks on the same leaves, as the table of a grid."""
-        return leaves_from_masks(self.keys, masks, one_grid(self.count, self.device))
 
 
 @wp.func
-def _column_key(leaf: wp.vec3i) -> wp.int64:
+def _column_key(mesh: int, leaf: wp.vec3i) -> wp.int64:
     at = wp.vec3l(wp.min(wp.max(leaf, wp.vec3i(-_BIAS)), wp.vec3i(_BIAS - 1)) + wp.vec3i(_BIAS))
-    return (at[0] << wp.int64(2 * _AXIS_BITS)) | (at[1] << wp.int64(_AXIS_BITS)) | at[2]
+    return (wp.int64(mesh) << MESH_SHIFT) | (at[0] << wp.int64(2 * AXIS_BITS)) | (at[1] << wp.int64(AXIS_BITS)) | at[2]
 
 
 @wp.func
 def _same_column(one: wp.int64, other: wp.int64) -> bool:
-    return ((one ^ other) >> wp.int64(_AXIS_BITS)) == wp.int64(0)
+    return ((one ^ other) >> wp.int64(AXIS_BITS)) == wp.int64(0)
 
 
 @wp.func
@@ -86,10 +82,9 @@ def _last_up_to(columns: Columns, key: wp.int64) -> int:
     high = columns.count
     while high - low > 1:
         middle = (low + high) >> 1
-        if columns.keys[middle] <= key:
-            low = middle
-        else:
-            high = middle
+        reached = columns.keys[middle] <= key
+        low = wp.where(reached, middle, low)
+        high = wp.where(reached, high, middle)
     return low
 
 
@@ -106,33 +101,33 @@ def _leaf_or_mark(columns: Columns, inside: wp.array[wp.uint64], place: int, key
 
 
 @wp.func
-def leaf_or_mark(columns: Columns, inside: wp.array[wp.uint64], leaf: wp.vec3i) -> int:
+def leaf_or_mark(columns: Columns, inside: wp.array[wp.uint64], mesh: int, leaf: wp.vec3i) -> int:
     """The number of the leaf at these leaf coordinates, else CLEAR_LEAF or FULL_LEAF."""
-    key = _column_key(leaf)
+    key = _column_key(mesh, leaf)
     return _leaf_or_mark(columns, inside, _last_up_to(columns, key), key)
 
 
 @wp.func
-def inside_word(columns: Columns, inside: wp.array[wp.uint64], leaf: wp.vec3i, x: int) -> wp.uint64:
-    found = leaf_or_mark(columns, inside, leaf)
+def inside_word(columns: Columns, inside: wp.array[wp.uint64], mesh: int, leaf: wp.vec3i, x: int) -> wp.uint64:
+    found = leaf_or_mark(columns, inside, mesh, leaf)
     if found < 0:
         return wp.where(found == FULL_LEAF, ~NO_BITS, NO_BITS)
     return inside[8 * found + x]
 
 
 @wp.func
-def is_inside(columns: Columns, inside: wp.array[wp.uint64], ijk: wp.vec3i) -> bool:
-    return has_bit(inside_word(columns, inside, leaf_of(ijk), ijk[0] & 7), bit_of(ijk))
+def is_inside(columns: Columns, inside: wp.array[wp.uint64], mesh: int, ijk: wp.vec3i) -> bool:
+    return has_bit(inside_word(columns, inside, mesh, leaf_of(ijk), ijk[0] & 7), bit_of(ijk))
 
 
 @wp.kernel
 def _find_neighbors(
-    first: int, keys: wp.array[wp.int64], columns: Columns, inside: wp.array[wp.uint64], table: wp.array2d[int]
+    first: int, sites: wp.array[wp.int64], columns: Columns, inside: wp.array[wp.uint64], table: wp.array2d[int]
 ) -> None:
     i = first + wp.tid()
     leaf = i // 9
     dx, dy = (i // 3) % 3 - 1, i % 3 - 1
-    key = _column_key(leaf_at(keys[leaf]) + wp.vec3i(dx, dy, 1))
+    key = _column_key(site_mesh(sites[leaf]), site_leaf(sites[leaf]) + wp.vec3i(dx, dy, 1))
     place = _last_up_to(columns, key)
     for down in range(3):
         found = _leaf_or_mark(columns, inside, place, key - wp.int64(down))
@@ -141,25 +136,25 @@ def _find_neighbors(
 
 
 @wp.kernel
-def _write_column_keys(first: int, keys: wp.array[wp.int64], columns: Columns) -> None:
+def _write_column_keys(first: int, sites: wp.array[wp.int64], columns: Columns) -> None:
     leaf = first + wp.tid()
-    columns.keys[leaf] = _column_key(leaf_at(keys[leaf]))
+    columns.keys[leaf] = _column_key(site_mesh(sites[leaf]), site_leaf(sites[leaf]))
     columns.leaves[leaf] = leaf
 
 
-def columns_of(keys: wp.array) -> Columns:
-    columns = Columns()
-    columns.count = keys.shape[0]
-    columns.keys, columns.leaves = sort_buffers(keys.shape[0], keys.device)
-    launch(_write_column_keys, keys.shape[0], keys.device, keys, columns)
-    wp.utils.radix_sort_pairs(columns.keys, columns.leaves, keys.shape[0], end_bit=3 * _AXIS_BITS)
+def columns_of(sites: wp.array, meshes: int) -> Columns:
+    device, count = sites.device, sites.shape[0]
+    keys, leaves = sort_buffers(count, device)
+    columns = make(Columns, keys=keys, leaves=leaves, count=count)
+    launch(_write_column_keys, count, device, sites, columns)
+    sort_pairs(keys, leaves, count, site_bits(meshes))
     return columns
 
 
 @wp.kernel
 def _find_leaks(
     first: int,
-    keys: wp.array[wp.int64],
+    sites: wp.array[wp.int64],
     inside: wp.array[wp.uint64],
     neighbors: wp.array2d[int],
     leaks: wp.array[wp.int64],
@@ -178,16 +173,16 @@ def _find_leaks(
     if differing != NO_BITS:
         at = add_int32(count, 0, 2)
         if at + 1 < leaks.shape[0]:
-            leaks[at] = keys[leaf]
-            leaks[at + 1] = leaf_key(leaf_at(keys[leaf]) + step)
+            leaks[at] = sites[leaf]
+            leaks[at + 1] = site_of(site_mesh(sites[leaf]), site_leaf(sites[leaf]) + step)
 
 
 def leaking_leaves(occupancy: Occupancy) -> wp.array | None:
-    """Keys on both sides of places where the surface runs out of the listed leaves. With none, it is closed."""
+    """Sites on both sides of places where the surface runs out of the listed leaves. With none, it is closed."""
     device = occupancy.device
     leaks, count = empty(4 * occupancy.count, wp.int64, device), zeros(1, wp.int32, device)
     launch(
-        _find_leaks, 27 * occupancy.count, device, occupancy.keys, occupancy.inside, occupancy.neighbors, leaks, count
+        _find_leaks, 27 * occupancy.count, device, occupancy.sites, occupancy.inside, occupancy.neighbors, leaks, count
     )
     found = read(count)[0]
     return head(leaks, min(found, leaks.size)) if found else None

@@ -1,22 +1,25 @@
-"""Solids whose surface lies at a given distance from triangles: offsets of any size, and shells."""
+"""Solids whose surface lies at a given distance from triangles: offsets of any size, and shells.
+
+These take one mesh at a time.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 import warp as wp
 
-from warpvdb._grid.keys import KEY_BITS, leaf_at
 from warpvdb._grid.leaves import Leaves
 from warpvdb._grid.rows import list_voxels, voxel_in
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, reinterpreted, require_memory
 from warpvdb._runtime.ordering import sorted_unique
 from warpvdb._sampling.far import distance_to, distance_tree
-from warpvdb._sampling.findings import Findings
+from warpvdb._sampling.findings import Tallies
 from warpvdb._sampling.lattice import require_span
 from warpvdb._sampling.occupancy import Columns, Occupancy, columns_of, is_inside
 from warpvdb._sampling.search import Search, box_center, box_radius, keep_box, search_leaves
 from warpvdb._sampling.signs import apply_signs
+from warpvdb._sampling.sites import site_bits, site_leaf
 from warpvdb._sampling.solid import CELL_DIAGONAL, Solid
 from warpvdb._sampling.triangles import Triangles
 
@@ -38,7 +41,7 @@ class _Level:
 @wp.func
 def _above_level(level: _Level, ijk: wp.vec3i, reach: float) -> float:
     """Right up to `reach` in size, and beyond that right in sign."""
-    way = wp.where(is_inside(level.columns, level.inside, ijk), -1.0, 1.0)
+    way = wp.where(is_inside(level.columns, level.inside, 0, ijk), -1.0, 1.0)
     farthest = way * level.distance + reach
     if farthest <= 0.0:
         return way * reach
@@ -54,9 +57,9 @@ def _keep_boxes_on_level(first: int, search: Search, level: _Level) -> None:
 
 
 @wp.kernel
-def _fill_columns(first: int, level: _Level, keys: wp.array[wp.int64], inside: wp.array[wp.uint8]) -> None:
+def _fill_columns(first: int, level: _Level, sites: wp.array[wp.int64], inside: wp.array[wp.uint8]) -> None:
     i = first + wp.tid()
-    bottom = leaf_at(keys[i >> 6]) * 8 + wp.vec3i((i >> 3) & 7, i & 7, 0)
+    bottom = site_leaf(sites[i >> 6]) * 8 + wp.vec3i((i >> 3) & 7, i & 7, 0)
     bits = int(0)
     z = int(0)
     while z < 8:
@@ -78,29 +81,29 @@ class OffsetSolid(Solid):
     level: _Level
     tree: wp.Mesh  # the level holds only its id
 
-    def corner_distances(self, corners: Leaves, scale: float) -> wp.array:
-        return self.distances(corners, CELL_DIAGONAL, scale)
+    def corner_distances(self, corners: Leaves, scales: wp.array | None) -> wp.array:
+        return self.distances(corners, CELL_DIAGONAL, scales)
 
-    def distances(self, leaves: Leaves, reach: float, scale: float) -> wp.array:
+    def distances(self, leaves: Leaves, reach: float, scales: wp.array | None) -> wp.array:
         values = empty(leaves.num_voxels, wp.float32, leaves.device)
         launch(
             _measure, values.size, leaves.device, self.level, list_voxels(leaves), min(reach, 1e9), values, grain=128
         )
-        apply_signs(self.occupancy, leaves, values, squared=False, scale=scale)
+        apply_signs(self.occupancy, leaves, values, squared=False, scales=scales)
         return values
 
 
-def offset_solid(boundary: Triangles, base: Occupancy | None, distance: float, findings: Findings) -> OffsetSolid:
+def offset_solid(boundary: Triangles, base: Occupancy | None, distance: float, tallies: Tallies) -> OffsetSolid:
     """What lies within `distance` voxels of the solid `base`, or of the triangles alone; negative shrinks."""
-    device, room = boundary.device, max(distance, 0) + 3
-    require_span(boundary.span + 2 * max(distance, 0))
+    device, span, room = boundary.device, boundary.spans.item(), max(distance, 0) + 3
+    require_span(span + 2 * max(distance, 0))
     tree, level = distance_tree(boundary), _Level()
-    level.tree, level.distance = tree.id, max(distance, -boundary.span - 3)
+    level.tree, level.distance = tree.id, max(distance, -span - 3)
     if base is not None:
         level.columns, level.inside = base.columns, base.inside
-    box = boundary.box + np.array([[-room], [room]])
-    keys = sorted_unique(search_leaves(box, device, _keep_boxes_on_level, level), KEY_BITS)
-    require_memory(_BYTES_PER_LEAF * keys.size, device, "the offset surface")
-    inside = empty(8 * keys.size, wp.uint64, device)
-    launch(_fill_columns, 64 * keys.size, device, level, keys, reinterpreted(inside, wp.uint8), grain=64)
-    return OffsetSolid(Occupancy(keys, columns_of(keys), inside), findings, level, tree)
+    boxes = boundary.boxes + np.array([[-room], [room]])
+    sites = sorted_unique(search_leaves(boxes, np.zeros(1, int), device, _keep_boxes_on_level, level), site_bits(1))
+    require_memory(_BYTES_PER_LEAF * sites.size, device, "the offset surface")
+    inside = empty(8 * sites.size, wp.uint64, device)
+    launch(_fill_columns, 64 * sites.size, device, level, sites, reinterpreted(inside, wp.uint8), grain=64)
+    return OffsetSolid(Occupancy(sites, 1, columns_of(sites, 1), inside), tallies, level, tree)

@@ -1,6 +1,7 @@
 """Patches: the pieces of a mesh that hang together by two-face edges, each turned to face one way."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
@@ -9,10 +10,12 @@ import warp as wp
 from warpvdb._mesh.adjacency import COLLAPSED, CROWDED, OPEN, REPEATED, twin_edges
 from warpvdb._runtime.atomics import add_int32, add_int64
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty, read, read_array, zeros
+from warpvdb._runtime.memory import empty, read_array, zeros
 from warpvdb._runtime.ordering import prefix_sums
+from warpvdb._runtime.structs import make
 from warpvdb._runtime.union_find import find_root, singletons, unite
-from warpvdb._sampling.triangles import Triangles
+from warpvdb._sampling.triangles import Member, Triangles, mesh_of_face
+from warpvdb._sampling.welding import welded_corners
 
 wp.set_module_options(FORWARD_ONLY)
 
@@ -20,13 +23,14 @@ wp.set_module_options(FORWARD_ONLY)
 FIXED_ONE = wp.constant(2.0**44)
 
 _MOST_RUNS = 1 << 15  # of faces that one thread adds up; more would queue at the shared sums
-_AREA, _TURNED_AREA, _VOLUME, _FACES, _TURNED_FACES, _OPEN_EDGES, _CROWDED_EDGES = (wp.constant(i) for i in range(7))
-_COLUMNS = wp.constant(7)
-_Sums: TypeAlias = wp.types.vector(7, wp.int64)  # type: ignore[valid-type]
+_FACES = 3  # the columns are those of `Patches`; the ones before this are fixed-point
+_COLUMNS = wp.constant(8)
+_Sums: TypeAlias = wp.types.vector(8, wp.int64)  # type: ignore[valid-type]
 
 
 @wp.struct
 class PatchView:
+    members: wp.array[Member]
     points: wp.array[wp.vec3]
     corners: wp.array[int]
     twins: wp.array[int]
@@ -35,7 +39,7 @@ class PatchView:
 
 @dataclass(frozen=True, eq=False)
 class Patches:
-    """Measures are NumPy arrays with one entry for each patch, in units of the mesh's longest side."""
+    """Measures are NumPy arrays with one entry for each patch, in units of its mesh's longest side."""
 
     view: PatchView
     area: np.ndarray
@@ -45,16 +49,34 @@ class Patches:
     turned_faces: np.ndarray
     open_edges: np.ndarray
     crowded_edges: np.ndarray
-    repeated_faces: int
-    collapsed_faces: int
+    mesh: np.ndarray  # ascending
+    repeated_faces: np.ndarray  # these two have an entry for each mesh
+    collapsed_faces: np.ndarray
 
     @property
     def count(self) -> int:
         return len(self.area)
 
     @property
+    def meshes(self) -> int:
+        return len(self.repeated_faces)
+
+    @cached_property
+    def share_a_mesh(self) -> bool:
+        """Whether any mesh has more than one."""
+        return self.count > 1 and bool((self.mesh[1:] == self.mesh[:-1]).any())
+
+    @cached_property
     def rim_edges(self) -> np.ndarray:
         return self.open_edges + self.crowded_edges
+
+    def by_mesh(self, values: np.ndarray) -> np.ndarray:
+        """Each mesh's sum over its patches, as floats."""
+        return np.bincount(self.mesh, values, self.meshes)
+
+    def in_own_mesh(self, values: np.ndarray) -> np.ndarray:
+        """For each patch, that sum for its mesh."""
+        return self.by_mesh(values)[self.mesh]
 
 
 @wp.func
@@ -83,21 +105,20 @@ def _join_faces(first: int, corners: wp.array[int], twins: wp.array[int], parent
 
 
 @wp.kernel
-def _find_roots(
-    first: int, twins: wp.array[int], parents: wp.array[int], roots: wp.array[int], numbers: wp.array[int]
-) -> None:
-    """The last three numbers count one-sided patches, repeated faces and collapsed faces."""
+def _find_roots(first: int, patches: PatchView, parents: wp.array[int], numbers: wp.array[int]) -> None:
+    """After the faces' numbers and their total come counts: of one-sided patches, then of each mesh's repeated and
+    collapsed faces."""
     f = first + wp.tid()
     root = find_root(parents, 2 * f)
-    tail = numbers.shape[0] - 3
-    if twins[3 * f] <= REPEATED:
+    tail = patches.sides.shape[0] + 1
+    if patches.twins[3 * f] <= REPEATED:
         root = -1
-        add_int32(numbers, tail + wp.where(twins[3 * f] == COLLAPSED, 2, 1), 1)
+        add_int32(numbers, tail + 1 + 2 * mesh_of_face(patches.members, f) + int(patches.twins[3 * f] == COLLAPSED), 1)
     elif root == 2 * f:
         numbers[f] = 1
         if find_root(parents, 2 * f + 1) == root:
             add_int32(numbers, tail, 1)
-    roots[f] = root
+    patches.sides[f] = root
 
 
 @wp.kernel
@@ -128,13 +149,12 @@ def _flush(sums: wp.array[wp.int64], patch: int, held: _Sums) -> None:
 
 
 @wp.kernel
-def _measure(
-    first: int, patches: PatchView, numbers: wp.array[int], scale: float, run: int, sums: wp.array[wp.int64]
-) -> None:
+def _measure(first: int, patches: PatchView, numbers: wp.array[int], run: int, sums: wp.array[wp.int64]) -> None:
     """Turns each face's root into its side, and adds up runs of faces before touching the shared sums."""
     begin = (first + wp.tid()) * run
     held = _Sums()
-    held_for = int(0)
+    held_for = int(-1)
+    mesh, scale = int(0), float(0.0)
     for f in range(begin, wp.min(begin + run, patches.sides.shape[0])):
         root = patches.sides[f]
         if root >= 0:
@@ -144,6 +164,8 @@ def _measure(
                 _flush(sums, held_for, held)
                 held = _Sums()
                 held_for = patch
+                mesh = mesh_of_face(patches.members, f)
+                scale = patches.members[mesh].inverse_span
             normal = patch_normal(patches, f) * scale * scale
             apex = patches.points[patches.corners[3 * f]] - patches.points[patches.corners[3 * (root >> 1)]]
             area = wp.int64(wp.length(normal) * (0.5 * FIXED_ONE))
@@ -152,34 +174,36 @@ def _measure(
             opened = int(twins[0] == OPEN) + int(twins[1] == OPEN) + int(twins[2] == OPEN)
             crowded = int(twins[0] == CROWDED) + int(twins[1] == CROWDED) + int(twins[2] == CROWDED)
             turned = wp.int64(root & 1)
-            held = held + _Sums(area, area * turned, volume, wp.int64(1), turned, wp.int64(opened), wp.int64(crowded))
+            owner = wp.int64(wp.where(root == 2 * f, mesh, 0))
+            held += _Sums(area, area * turned, volume, wp.int64(1), turned, wp.int64(opened), wp.int64(crowded), owner)
     _flush(sums, held_for, held)
 
 
 def find_patches(triangles: Triangles, *, as_written: bool = False) -> Patches:
-    """Split a mesh into patches. With `as_written`, no face is turned over and repeated faces all count."""
-    device, count, corners = triangles.device, triangles.count, triangles.corners
+    """With `as_written`, no face is turned over and repeated faces all count."""
+    device, count, corners = triangles.device, triangles.count, welded_corners(triangles)
     twins = twin_edges(corners)
     if as_written:
         launch(_keep_repeats, 3 * count, device, twins)
         launch(_cut_seams, 3 * count, device, corners, None, twins)
     sides = empty(count, wp.int32, device)
+    view = make(
+        PatchView, members=triangles.members, points=triangles.points, corners=corners, twins=twins, sides=sides
+    )
     while True:  # a second time only for a mesh with a Möbius strip in it
-        parents, numbers = singletons(2 * count, device), zeros(count + 4, wp.int32, device)
+        parents, numbers = singletons(2 * count, device), zeros(count + 2 + 2 * triangles.meshes, wp.int32, device)
         launch(_join_faces, 6 * count, device, corners, twins, parents)
-        launch(_find_roots, count, device, twins, parents, sides, numbers)
+        launch(_find_roots, count, device, view, parents, numbers)
         prefix_sums(numbers, count + 1)
-        patch_count, one_sided, repeated, collapsed = read(numbers, count, 4)
-        if not one_sided:
+        counts = read_array(numbers, count)
+        if not counts[1]:
             break
         launch(_cut_seams, 3 * count, device, corners, parents, twins)
 
-    view = PatchView()
-    view.points, view.corners, view.twins, view.sides = triangles.points, corners, twins, sides
-    sums = zeros(_COLUMNS * patch_count, wp.int64, device)
-    run = max(8, count // _MOST_RUNS)
-    launch(_measure, -(-count // run), device, view, numbers, 1 / triangles.span, run, sums, grain=1024)
+    sums, run = zeros(_COLUMNS * int(counts[0]), wp.int64, device), max(8, count // _MOST_RUNS)
+    launch(_measure, -(-count // run), device, view, numbers, run, sums, grain=1024)
     table = read_array(sums).reshape(-1, _COLUMNS).T
-    area, turned_area, volume = table[[_AREA, _TURNED_AREA, _VOLUME]] / FIXED_ONE
-    faces, turned_faces, open_edges, crowded_edges = table[[_FACES, _TURNED_FACES, _OPEN_EDGES, _CROWDED_EDGES]]
-    return Patches(view, area, turned_area, volume, faces, turned_faces, open_edges, crowded_edges, repeated, collapsed)
+    area, turned_area, volume = table[:_FACES] / FIXED_ONE
+    faces, turned_faces, open_edges, crowded_edges, mesh = table[_FACES:]
+    measures = area, turned_area, volume, faces, turned_faces, open_edges, crowded_edges
+    return Patches(view, *measures, mesh, counts[2::2], counts[3::2])

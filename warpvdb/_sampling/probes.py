@@ -1,4 +1,4 @@
-"""Seeded points on chosen patches, and a tree to ask about the mesh from them."""
+"""Seeded points on chosen patches, and the faces for a tree to ask from them."""
 
 import numpy as np
 import warp as wp
@@ -6,8 +6,9 @@ import warp as wp
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, upload, upload_int32
 from warpvdb._runtime.ordering import run_of, to_offsets
+from warpvdb._runtime.structs import make
 from warpvdb._sampling.patches import Patches, PatchView, facing, patch_normal
-from warpvdb._sampling.triangles import Triangles, quick_tree
+from warpvdb._sampling.triangles import Triangles, mesh_of_face
 
 wp.set_module_options(FORWARD_ONLY)
 
@@ -17,30 +18,29 @@ class Probes:
     patches: PatchView
     starts: wp.array[wp.int64]  # each face's first probe
     seed: int
-    lift: float  # a step off a face that float32 cannot lose
 
 
 @wp.struct
 class Probe:
+    mesh: int
     patch: int
+    lift: float  # a step off a face that float32 cannot lose
     point: wp.vec3
     normal: wp.vec3  # the patch's front
     direction: wp.vec3  # on the front side, cosine-weighted
 
 
 @wp.func
-def any_perpendicular(unit: wp.vec3) -> wp.vec3:
-    return wp.normalize(wp.cross(unit, wp.where(wp.abs(unit[0]) < 0.6, wp.vec3(1.0, 0.0, 0.0), wp.vec3(0.0, 1.0, 0.0))))
-
-
-@wp.func
 def draw_probe(probes: Probes, number: int) -> Probe:
     patches = probes.patches
     f = run_of(probes.starts, wp.int64(number))
-    state = wp.rand_init(2 * probes.seed + 1, number)
+    mesh = mesh_of_face(patches.members, f)
+    state = wp.rand_init(2 * probes.seed + 1, number - int(probes.starts[patches.members[mesh].first_face]))
     share = wp.sample_triangle(state)
     a = patches.points[patches.corners[3 * f]]
     probe = Probe()
+    probe.mesh = mesh
+    probe.lift = 1.0e-5 * patches.members[mesh].farthest
     probe.patch = patches.sides[f] >> 1
     probe.point = a + (patches.points[patches.corners[3 * f + 1]] - a) * share[0]
     probe.point = probe.point + (patches.points[patches.corners[3 * f + 2]] - a) * share[1]
@@ -54,7 +54,8 @@ def _count_probes(first: int, probes: Probes, density: wp.array[float]) -> None:
     f = first + wp.tid()
     count = int(0)
     if probes.patches.sides[f] >= 0:
-        state = wp.rand_init(2 * probes.seed, f)
+        members = probes.patches.members
+        state = wp.rand_init(2 * probes.seed, f - members[mesh_of_face(members, f)].first_face)
         wanted = density[probes.patches.sides[f] >> 1] * 0.5 * wp.length(patch_normal(probes.patches, f))
         count = int(wanted + 0.999 * wp.randf(state))
     probes.starts[f] = wp.int64(count)
@@ -64,10 +65,8 @@ def scatter_probes(triangles: Triangles, patches: Patches, wanted: np.ndarray, s
     """About `wanted[p]` probes on each patch p, spread by area, and their total."""
     device = triangles.device
     # One more than the fixed-point step for each face bounds what rounding took off the area.
-    density = wanted / ((patches.area + patches.faces * 2.0**-43) * triangles.span**2)
-    probes = Probes()
-    probes.patches, probes.starts, probes.seed = patches.view, empty(triangles.count + 1, wp.int64, device), seed
-    probes.lift = 1e-5 * float(np.abs(triangles.box).max())
+    density = wanted / ((patches.area + patches.faces * 2.0**-43) * triangles.spans[patches.mesh] ** 2)
+    probes = make(Probes, patches=patches.view, starts=empty(triangles.count + 1, wp.int64, device), seed=seed)
     launch(_count_probes, triangles.count, device, probes, upload(density.astype(np.float32), wp.float32, device))
     return probes, to_offsets(probes.starts)
 
@@ -82,10 +81,10 @@ def _orient_faces(first: int, patches: PatchView, senses: wp.array[int], indices
         indices[3 * f + k] = patches.corners[3 * f + (k * sense + 3) % 3]
 
 
-def oriented_tree(patches: Patches, senses: np.ndarray, *, winding: bool = False) -> wp.Mesh:
-    """The mesh with each patch facing its front (1) or its back (-1), or shrunk to points (0)."""
+def oriented_faces(patches: Patches, senses: np.ndarray) -> wp.array:
+    """(3F,) corners, with each patch facing its front (1) or its back (-1), or shrunk to points (0)."""
     view = patches.view
     device = view.points.device
     indices = empty(view.corners.shape[0], wp.int32, device)
     launch(_orient_faces, view.sides.shape[0], device, view, upload_int32(senses, device), indices)
-    return quick_tree(view.points, indices, winding=winding)
+    return indices

@@ -11,6 +11,7 @@ from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, read_array, zeros
 from warpvdb._runtime.union_find import singletons, unite
 from warpvdb._sampling.patches import FIXED_ONE, Patches, PatchView
+from warpvdb._sampling.triangles import mesh_of_face
 
 wp.set_module_options(FORWARD_ONLY)
 
@@ -20,7 +21,16 @@ class Rims:
     following: wp.array  # (3F,) for each rim edge, the next one in its loop
     loops: wp.array  # vec2i: a loop's lowest edge and its length; the first `count` hold, in no fixed order
     count: int
-    opening: np.ndarray  # for each patch, the area of fans over its loops, in the units of `Patches.area`
+    # For each patch:
+    opening: np.ndarray  # the area of fans over its loops, in the units of `Patches.area`
+    loop_counts: np.ndarray
+    padded_edges: np.ndarray
+
+
+@wp.func
+def padded_length(length: int) -> int:
+    """Loops are padded in the rim tree, so that few of its nodes cut one in two."""
+    return (length + 3) & ~3
 
 
 @wp.func
@@ -59,14 +69,14 @@ def _walk_loops(
     patches: PatchView,
     following: wp.array[int],
     parents: wp.array[int],
-    scale: float,
     loops: wp.array[wp.vec2i],
-    opening: wp.array[wp.int64],
+    sums: wp.array[wp.int64],
 ) -> None:
-    """The last entry of `opening` counts the loops."""
+    """Three sums for each patch, and a last one that counts the loops."""
     start = first + wp.tid()
     if not _on_rim(patches, start) or parents[start] != start:
         return
+    scale = patches.members[mesh_of_face(patches.members, start // 3)].inverse_span
     hub = rim_start(patches, start)
     last = wp.vec3()
     area = float(0.0)
@@ -79,19 +89,21 @@ def _walk_loops(
         length += 1
         edge = following[edge]
     if length > 2:  # there and back again encloses nothing
-        add_int64(opening, patches.sides[start // 3] >> 1, wp.int64(area * FIXED_ONE))
-        loops[int(add_int64(opening, opening.shape[0] - 1, wp.int64(1)))] = wp.vec2i(start, length)
+        patch = patches.sides[start // 3] >> 1
+        add_int64(sums, 3 * patch, wp.int64(area * FIXED_ONE))
+        add_int64(sums, 3 * patch + 1, wp.int64(1))
+        add_int64(sums, 3 * patch + 2, wp.int64(padded_length(length)))
+        loops[int(add_int64(sums, sums.shape[0] - 1, wp.int64(1)))] = wp.vec2i(start, length)
 
 
-def find_rims(patches: Patches, span: float) -> Rims:
-    view = patches.view
+def find_rims(patches: Patches) -> Rims | None:
+    rim_edges, view = int(patches.rim_edges.sum()), patches.view
+    if not rim_edges:
+        return None
     device, edges = view.twins.device, view.twins.shape[0]
     following, parents = empty(edges, wp.int32, device), singletons(edges, device)
-    loops, opening = (
-        empty(int(patches.rim_edges.sum()) // 3, wp.vec2i, device),
-        zeros(patches.count + 1, wp.int64, device),
-    )
+    loops, sums = empty(rim_edges // 3, wp.vec2i, device), zeros(3 * patches.count + 1, wp.int64, device)
     launch(_link_edges, edges, device, view, following, parents, grain=1 << 15)
-    launch(_walk_loops, edges, device, view, following, parents, 1 / span, loops, opening, grain=1 << 15)
-    sums = read_array(opening)
-    return Rims(following, loops, int(sums[-1]), sums[:-1] / FIXED_ONE)
+    launch(_walk_loops, edges, device, view, following, parents, loops, sums, grain=1 << 15)
+    table = read_array(sums)
+    return Rims(following, loops, int(table[-1]), table[:-1:3] / FIXED_ONE, table[1::3], table[2::3])

@@ -1,11 +1,13 @@
 """Giving distances their signs."""
 
+import numpy as np
 import warp as wp
 
 from warpvdb._grid.keys import leaf_at
-from warpvdb._grid.leaves import LeafView, Leaves, first_row
+from warpvdb._grid.leaves import LeafView, Leaves, first_row, grid_of_leaf
 from warpvdb._runtime.bits import NO_BITS, ONE_BIT
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
+from warpvdb._runtime.memory import upload
 from warpvdb._sampling.occupancy import Columns, Occupancy, inside_word
 
 wp.set_module_options(FORWARD_ONLY)
@@ -20,14 +22,17 @@ def _sign_words(
     columns: Columns,
     inside: wp.array[wp.uint64],
     squared: bool,
-    scale: float,
+    scales: wp.array[float],
     values: wp.array[float],
 ) -> None:
     i = first + wp.tid()
     left = leaves.masks[i]
     if left == NO_BITS:
         return
-    word = inside_word(columns, inside, leaf_at(leaves.keys[i >> 3]), i & 7)
+    mesh, scale = grid_of_leaf(leaves.starts, i >> 3), float(1.0)
+    if scales.shape[0] > 0:
+        scale = scales[mesh]
+    word = inside_word(columns, inside, mesh, leaf_at(leaves.keys[i >> 3]), i & 7)
     row = int(first_row(leaves, i >> 3, i & 7))
     while left != NO_BITS:
         rest = left & (left - ONE_BIT)
@@ -38,7 +43,13 @@ def _sign_words(
         left = rest
 
 
-def apply_signs(occupancy: Occupancy, leaves: Leaves, values: wp.array, *, squared: bool, scale: float = 1.0) -> None:
-    """Make `values` (their roots, if `squared`) negative exactly inside, and multiply them by `scale`."""
-    arguments = leaves.view, occupancy.columns, occupancy.inside, squared, scale, values
+def upload_scales(scales: np.ndarray, device: wp.Device) -> wp.array:
+    return upload(scales.astype(np.float32), wp.float32, device)
+
+
+def apply_signs(
+    occupancy: Occupancy, leaves: Leaves, values: wp.array, *, squared: bool, scales: wp.array | None = None
+) -> None:
+    """Make `values` (their roots, if `squared`) negative exactly inside, and multiply them by their mesh's scale."""
+    arguments = leaves.view, occupancy.columns, occupancy.inside, squared, scales, values
     launch(_sign_words, 8 * leaves.count, leaves.device, *arguments, grain=1024)

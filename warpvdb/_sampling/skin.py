@@ -4,16 +4,20 @@ from dataclasses import dataclass, replace
 
 import warp as wp
 
-from warpvdb._grid.grid import Grid
-from warpvdb._grid.keys import find_key
-from warpvdb._grid.leaves import LeafView, Leaves, first_row
+from warpvdb._grid.leaves import LeafView, Leaves, find_twin, first_row
+from warpvdb._grid.windows import Window, apply_windows
 from warpvdb._runtime.bits import NO_BITS, ONE_BIT, bits_below, has_bit, lowest_bit
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty
+from warpvdb._runtime.memory import empty, head
 from warpvdb._sampling.distance import squared_distances
-from warpvdb._sampling.marks import SKINNED, mark
+from warpvdb._sampling.marks import SKINNED, Marks, mark, mesh_reasons
 from warpvdb._sampling.occupancy import Occupancy
-from warpvdb._sampling.triangles import Pairs, Triangles
+from warpvdb._sampling.packing import pack_tables
+from warpvdb._sampling.pairs import Pairs
+from warpvdb._sampling.patches import PatchView
+from warpvdb._sampling.sites import find_site, site_mesh
+from warpvdb._sampling.thin import ThinParts, flag_of
+from warpvdb._sampling.triangles import Triangles
 
 wp.set_module_options(FORWARD_ONLY)
 
@@ -25,29 +29,17 @@ _OVERLAP = 3  # voxels that a skin runs on into the solid, to be one with it
 class Skin:
     zone: Leaves  # the samples around thin parts
     squares: wp.array  # their squared distances to the thin patches
+    bare: wp.array  # the solid's masks before it got the skin
 
 
 @wp.kernel
-def _pick_faces(
-    first: int,
-    has_area: wp.array[wp.bool],
-    sides: wp.array[int],
-    thin_patches: wp.array[int],
-    picked: wp.array[wp.bool],
-) -> None:
+def _pick_faces(first: int, patches: PatchView, flags: wp.array[int], picked: wp.array[wp.bool]) -> None:
     f = first + wp.tid()
-    picked[f] = has_area[f] and thin_patches[wp.where(sides[f] < 0, thin_patches.shape[0] - 2, sides[f] >> 1)] != 0
+    picked[f] = flags[flag_of(patches, flags, f)] != 0
 
 
 @wp.kernel
-def _add_skin(
-    first: int,
-    zone: LeafView,
-    squares: wp.array[float],
-    keys: wp.array[wp.int64],
-    inside: wp.array[wp.uint64],
-    marks: wp.array[int],
-) -> None:
+def _add_skin(first: int, zone: LeafView, squares: wp.array[float], inside: wp.array[wp.uint64], marks: Marks) -> None:
     i = first + wp.tid()
     row = int(first_row(zone, i >> 3, i & 7))
     left = zone.masks[i]
@@ -58,28 +50,37 @@ def _add_skin(
         row += 1
         left = rest
     if word != NO_BITS:
-        leaf = find_key(keys, 0, keys.shape[0], zone.keys[i >> 3])
+        leaf = find_site(marks.sites, zone, i >> 3)
         inside[8 * leaf + (i & 7)] = inside[8 * leaf + (i & 7)] | word
         mark(marks, leaf, SKINNED)
 
 
 def grow_skin(
-    triangles: Triangles,
-    sides: wp.array,
-    pairs: Pairs,
-    occupancy: Occupancy,
-    thin_parts: tuple[wp.array, wp.array],
-    marks: wp.array,
+    triangles: Triangles, patches: PatchView, pairs: Pairs, occupancy: Occupancy, thin: ThinParts, marks: Marks
 ) -> tuple[Occupancy, Skin]:
-    """The solid with a skin around what `find_thin_parts` found. Marks the leaves that change."""
-    device, (endangered, thin_patches) = occupancy.device, thin_parts
-    zone = Grid._wrap(occupancy.leaves_of(endangered), 1.0, 0.0).pad(-_OVERLAP, _OVERLAP + 1)._leaves
-    picked = empty(triangles.count, wp.bool, device)
-    launch(_pick_faces, triangles.count, device, triangles.has_area, sides, thin_patches, picked, grain=1 << 16)
-    squares = squared_distances(triangles, pairs, pairs.reach, zone, picked)
-    inside = wp.clone(occupancy.inside)
-    launch(_add_skin, 8 * zone.count, device, zone.view, squares, occupancy.keys, inside, marks, grain=512)
-    return replace(occupancy, inside=inside), Skin(zone, squares)
+    """The solid with a skin around its thin parts. Marks the leaves that change."""
+    device, (cells,) = occupancy.device, pack_tables(occupancy.sites, occupancy.meshes, thin.cells)
+    zone, picked = apply_windows(cells, [Window(-_OVERLAP, _OVERLAP + 1)] * 3), empty(triangles.count, wp.bool, device)
+    launch(_pick_faces, triangles.count, device, patches, thin.flags, picked, grain=1 << 16)
+    squares = squared_distances(triangles, pairs, pairs.reach, zone, only=picked)
+    inside = head(occupancy.inside, occupancy.inside.size)
+    launch(_add_skin, 8 * zone.count, device, zone.view, squares, inside, marks, grain=512)
+    return replace(occupancy, inside=inside), Skin(zone, squares, occupancy.inside)
+
+
+@wp.kernel
+def _strip_skins(
+    first: int, marks: Marks, bare: wp.array[wp.uint64], inside: wp.array[wp.uint64], stripped: wp.array[wp.uint64]
+) -> None:
+    i = first + wp.tid()
+    stripped[i] = wp.where((mesh_reasons(marks, site_mesh(marks.sites[i >> 3])) & SKINNED) != 0, bare[i], inside[i])
+
+
+def without_skin(skin: Skin, occupancy: Occupancy, marks: Marks) -> Occupancy:
+    """The meshes that have a skin as they were before it, and the others as they are now."""
+    stripped = empty(occupancy.inside.size, wp.uint64, occupancy.device)
+    launch(_strip_skins, stripped.size, occupancy.device, marks, skin.bare, occupancy.inside, stripped, grain=1 << 15)
+    return replace(occupancy, inside=stripped)
 
 
 @wp.kernel
@@ -87,7 +88,7 @@ def _unite_with_skin(
     first: int, zone: LeafView, squares: wp.array[float], leaves: LeafView, values: wp.array[float]
 ) -> None:
     i = first + wp.tid()
-    leaf = find_key(leaves.keys, 0, leaves.keys.shape[0], zone.keys[i >> 3])
+    leaf = find_twin(leaves, zone, i >> 3)
     if leaf < 0:
         return
     word = leaves.masks[8 * leaf + (i & 7)]
@@ -104,13 +105,5 @@ def _unite_with_skin(
 
 def lower_to_skin(skin: Skin, leaves: Leaves, values: wp.array) -> None:
     """Turn signed distances to the bare solid into distances to the solid with its skin."""
-    launch(
-        _unite_with_skin,
-        8 * skin.zone.count,
-        leaves.device,
-        skin.zone.view,
-        skin.squares,
-        leaves.view,
-        values,
-        grain=512,
-    )
+    arguments = skin.zone.view, skin.squares, leaves.view, values
+    launch(_unite_with_skin, 8 * skin.zone.count, leaves.device, *arguments, grain=512)

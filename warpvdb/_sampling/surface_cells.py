@@ -4,24 +4,21 @@ from dataclasses import dataclass
 
 import warp as wp
 
-from warpvdb._grid.leaves import Leaves
 from warpvdb._grid.nearby import word_aside
 from warpvdb._runtime.bits import NO_BITS
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty, read
-from warpvdb._runtime.ordering import prefix_sums
+from warpvdb._runtime.memory import empty
 from warpvdb._sampling.occupancy import Occupancy
+from warpvdb._sampling.packing import PackedLeaves, pack_tables
 
 wp.set_module_options(FORWARD_ONLY)
 
-_VOXEL_BITS = wp.constant(wp.int64(35))  # of a tally; the bits above count leaves
-
 
 @dataclass(frozen=True, eq=False)
-class SurfaceCells(Leaves):
+class SurfaceCells(PackedLeaves):
     """Cells that come with their dual: it lies in the solid's own leaves, so it takes no search and no sort."""
 
-    corners: Leaves
+    corners: PackedLeaves
 
 
 @wp.kernel
@@ -45,66 +42,10 @@ def _mark_cells_and_corners(
     masks[inside.shape[0] + i] = around
 
 
-@wp.kernel
-def _tally(first: int, masks: wp.array[wp.uint64], tallies: wp.array[wp.int64]) -> None:
-    leaf = first + wp.tid()
-    count = int(0)
-    for x in range(8):
-        count += wp.bit_count(masks[8 * leaf + x])
-    tallies[leaf] = wp.int64(count) | (wp.int64(count > 0) << _VOXEL_BITS)
-
-
-@wp.kernel
-def _pack(
-    first: int,
-    keys: wp.array[wp.int64],
-    masks: wp.array[wp.uint64],
-    tallies: wp.array[wp.int64],
-    begin: int,
-    packed_keys: wp.array[wp.int64],
-    packed_masks: wp.array[wp.uint64],
-    offsets: wp.array[wp.int64],
-    starts: wp.array[int],
-) -> None:
-    """One more leaf than there are closes `offsets` and `starts`."""
-    i = first + wp.tid()
-    leaf = i >> 3
-    before = tallies[begin + leaf] - tallies[begin]
-    place = int(before >> _VOXEL_BITS)
-    if leaf == keys.shape[0]:
-        starts[0] = 0
-        starts[1] = place
-    elif tallies[begin + leaf + 1] == tallies[begin + leaf]:
-        return
-    else:
-        packed_masks[8 * place + (i & 7)] = masks[8 * begin + i]
-        packed_keys[place] = keys[leaf]
-    offsets[place] = before - (wp.int64(place) << _VOXEL_BITS)
-
-
-@wp.kernel
-def _pick_totals(first: int, tallies: wp.array[wp.int64], count: int) -> None:
-    tallies[2 * count + 1] = tallies[count]
-
-
 def surface_cells(occupancy: Occupancy) -> SurfaceCells:
-    """The cells that have corners both inside and outside, each named by its lowest corner.
-
-    Both tables come from one scan and one round trip: the cells' masks and the corners' lie end to end.
-    """
-    device, count = occupancy.device, occupancy.count
-    masks, tallies = empty(16 * count, wp.uint64, device), empty(2 * count + 2, wp.int64, device)
-    launch(_mark_cells_and_corners, 8 * count, device, occupancy.inside, occupancy.neighbors, masks, grain=2048)
-    launch(_tally, 2 * count, device, masks, tallies)
-    prefix_sums(tallies, 2 * count + 1)
-    launch(_pick_totals, 1, device, tallies, count)
-    both, cells = read(tallies, 2 * count, 2)
-
-    def table(begin: int, total: int) -> tuple[wp.array, wp.array, wp.array, wp.array, int]:
-        kept, voxels = divmod(total, 2 ** int(_VOXEL_BITS))
-        keys, packed = empty(kept, wp.int64, device), empty(8 * kept, wp.uint64, device)
-        arrays = keys, packed, empty(kept + 1, wp.int64, device), empty(2, wp.int32, device)
-        launch(_pack, 8 * count + 1, device, occupancy.keys, masks, tallies, begin, *arrays, grain=1 << 15)
-        return *arrays, voxels
-
-    return SurfaceCells(*table(0, cells), Leaves(*table(count, both - cells)))
+    """The cells that have corners both inside and outside, each named by its lowest corner."""
+    device, words = occupancy.device, 8 * occupancy.count
+    masks = empty(2 * words, wp.uint64, device)
+    launch(_mark_cells_and_corners, words, device, occupancy.inside, occupancy.neighbors, masks, grain=2048)
+    cells, corners = pack_tables(occupancy.sites, occupancy.meshes, masks, 2)
+    return SurfaceCells(**vars(cells), corners=corners)

@@ -4,24 +4,46 @@ Inner samples are anchored if they join a wholly inner cell within a few steps. 
 touches a cell with an inner corner that is not anchored, or strays more than two voxels from every anchored sample.
 """
 
+from dataclasses import dataclass
+
+import numpy as np
 import warp as wp
 
-from warpvdb._grid.keys import find_key, leaf_at
 from warpvdb._grid.masks import Mask, span
 from warpvdb._grid.nearby import FULL_LEAF, locate, over_corners, word_aside
 from warpvdb._runtime.atomics import or_uint64
 from warpvdb._runtime.bits import NO_BITS, ONE_BIT, bit, has_bit, lowest_bit
+from warpvdb._runtime.lanes import greater, high_corner, lesser, low_corner
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty, read_last, zeros
-from warpvdb._sampling.distance import Facet, facet
+from warpvdb._runtime.memory import empty, read_array, zeros
+from warpvdb._runtime.records import record
+from warpvdb._sampling.facets import Facet, facet, unit_length
 from warpvdb._sampling.occupancy import Occupancy
-from warpvdb._sampling.triangles import Pairs, Triangles
+from warpvdb._sampling.pairs import IN_CELLS, Pairs, PairView, leaf_of_pair
+from warpvdb._sampling.patches import Patches, PatchView
+from warpvdb._sampling.sites import site_leaf
+from warpvdb._sampling.triangles import Triangles, mesh_of_face
 
 wp.set_module_options(FORWARD_ONLY)
 
 _ANCHOR_STEPS = 3  # enough for the tip of a right-angled corner
 _KEPT_WITHIN_SQUARED = wp.constant(3.98)  # the promise is two voxels
 _SLACK = wp.constant(2.0e-3)
+
+
+@dataclass(frozen=True, eq=False)
+class ThinParts:
+    cells: wp.array  # masks of those in danger
+    flags: wp.array  # for what has a face in one, by `flag_of`
+    counts: np.ndarray  # of patches, for each mesh
+
+
+@wp.func
+def flag_of(patches: PatchView, flags: wp.array[int], f: int) -> int:
+    """Each patch has one, and from the end backward each mesh has one for its faces of no patch."""
+    if patches.sides[f] < 0:
+        return flags.shape[0] - 1 - mesh_of_face(patches.members, f)
+    return patches.sides[f] >> 1
 
 
 @wp.kernel
@@ -88,18 +110,10 @@ def _add_remote_cells(
     hopeless[i] = hopeless[i] | ~near
 
 
-@wp.struct
+@record
 class _Box:
     low: wp.vec3
     high: wp.vec3
-
-
-@wp.func
-def _box(low: wp.vec3, high: wp.vec3) -> _Box:
-    box = _Box()
-    box.low = low
-    box.high = high
-    return box
 
 
 @wp.func
@@ -107,7 +121,7 @@ def _cut(box: _Box, normal: wp.vec3, through: wp.vec3) -> _Box:
     """The box around the part of `box` that lies behind a plane; inverted if there is none."""
     nearest = wp.min(wp.cw_mul(normal, box.low - through), wp.cw_mul(normal, box.high - through))
     room = _SLACK - nearest[0] - nearest[1] - nearest[2]
-    cut = _box(box.low, box.high)
+    cut = _Box(box.low, box.high)
     if room < 0.0 or wp.min(box.high - box.low) < 0.0:
         cut.high = box.low - wp.vec3(1.0)
         return cut
@@ -121,11 +135,11 @@ def _cut(box: _Box, normal: wp.vec3, through: wp.vec3) -> _Box:
 @wp.func
 def _around_part(triangle: Facet, bounds: _Box, low: wp.vec3, size: float) -> _Box:
     """A box around the part of a triangle that lies in a cube; inverted if none does."""
-    box = _box(wp.max(low, bounds.low), wp.min(low + wp.vec3(size), bounds.high))
+    box = _Box(wp.max(low, bounds.low), wp.min(low + wp.vec3(size), bounds.high))
     box = _cut(_cut(box, triangle.normal, triangle.a), -triangle.normal, triangle.a)
-    box = _cut(box, wp.normalize(wp.cross(triangle.ab, triangle.normal)), triangle.a)
-    box = _cut(box, wp.normalize(wp.cross(triangle.bc, triangle.normal)), triangle.a + triangle.ab)
-    return _cut(box, wp.normalize(wp.cross(triangle.ca, triangle.normal)), triangle.a)
+    box = _cut(box, unit_length(wp.cross(triangle.ab, triangle.normal)), triangle.a)
+    box = _cut(box, unit_length(wp.cross(triangle.bc, triangle.normal)), triangle.a + triangle.ab)
+    return _cut(box, unit_length(wp.cross(triangle.ca, triangle.normal)), triangle.a)
 
 
 @wp.func
@@ -164,8 +178,8 @@ def _on_plane(triangle: Facet, x: int, begin: wp.vec3i, last: wp.vec3i) -> wp.ui
     word = wp.uint64(0)
     for y in range(begin[1], last[1] + 1):
         middle = -wp.dot(normal, wp.vec3(float(x) + 0.5, float(y) + 0.5, 0.5) - triangle.a) * rise
-        low = wp.max(wp.ceil(middle - half_width * wp.abs(rise)), float(begin[2]))
-        high = wp.min(wp.floor(middle + half_width * wp.abs(rise)), float(last[2]))
+        low = greater(wp.ceil(middle - half_width * wp.abs(rise)), float(begin[2]))
+        high = lesser(wp.floor(middle + half_width * wp.abs(rise)), float(last[2]))
         word |= wp.uint64(span(int(low), int(high))) << wp.uint64(8 * y)
     return word
 
@@ -173,31 +187,24 @@ def _on_plane(triangle: Facet, x: int, begin: wp.vec3i, last: wp.vec3i) -> wp.ui
 @wp.kernel
 def _find_endangered(
     first: int,
-    points: wp.array[wp.vec3],
+    patches: PatchView,
     faces: wp.array[wp.vec3i],
-    has_area: wp.array[wp.bool],
-    sides: wp.array[int],
-    pair_faces: wp.array[int],
-    pair_keys: wp.array[wp.int64],
-    keys: wp.array[wp.int64],
+    pairs: PairView,
     neighbors: wp.array2d[int],
     anchored: wp.array[wp.uint64],
     held: wp.array[wp.uint64],
     hopeless: wp.array[wp.uint64],
     endangered: wp.array[wp.uint64],
-    thin_patches: wp.array[int],
+    flags: wp.array[int],
 ) -> None:
     pair = first + wp.tid()
-    f = pair_faces[pair]
-    if not has_area[f]:
+    if (pairs.entries[pair][1] & IN_CELLS) == 0:
         return
-    corner = wp.vec3(leaf_at(pair_keys[pair]) * 8)
-    a, b, c = points[faces[f][0]] - corner, points[faces[f][1]] - corner, points[faces[f][2]] - corner
-    bounds = _box(wp.min(a, wp.min(b, c)), wp.max(a, wp.max(b, c)))
-    if wp.min(bounds.high) < 0.0 or wp.max(bounds.low) >= 8.0:
-        return
-    begin, last = wp.vec3i(wp.max(bounds.low, wp.vec3())), wp.vec3i(wp.min(bounds.high, wp.vec3(7.0)))
-    leaf = find_key(keys, 0, keys.shape[0], pair_keys[pair])
+    f, leaf = pairs.entries[pair][0], leaf_of_pair(pairs, pair)
+    corner, face = wp.vec3(site_leaf(pairs.sites[leaf]) * 8), faces[f]
+    a, b, c = patches.points[face[0]] - corner, patches.points[face[1]] - corner, patches.points[face[2]] - corner
+    bounds = _Box(low_corner(a, b, c), high_corner(a, b, c))
+    begin, last = wp.max(wp.vec3i(bounds.low), wp.vec3i()), wp.min(wp.vec3i(bounds.high), wp.vec3i(7))
     triangle = facet(a, b, c)
     # List the doubtful cells on the triangle's plane first: GPU threads then test their cells in step.
     cells = Mask()
@@ -225,16 +232,12 @@ def _find_endangered(
                 kept = _is_kept(box, triangle.normal, anchored, neighbors, leaf)
             if lost or (part > 0 and not kept):
                 or_uint64(endangered, 8 * leaf + x, bit(place))
-                thin_patches[wp.where(sides[f] < 0, thin_patches.shape[0] - 2, sides[f] >> 1)] = 1
-                thin_patches[thin_patches.shape[0] - 1] = 1
+                flags[flag_of(patches, flags, f)] = 1
                 break
             part = wp.where(kept and part == 0, 9, part + 1)
 
 
-def find_thin_parts(
-    triangles: Triangles, sides: wp.array, patch_count: int, pairs: Pairs, occupancy: Occupancy
-) -> tuple[wp.array, wp.array] | None:
-    """Masks of the cells in danger, and a flag for each patch that is in one, then one for faces of no patch."""
+def find_thin_parts(triangles: Triangles, patches: Patches, pairs: Pairs, occupancy: Occupancy) -> ThinParts | None:
     device, words, inside, neighbors = occupancy.device, 8 * occupancy.count, occupancy.inside, occupancy.neighbors
     anchored, spare, loose = (empty(words, wp.uint64, device) for _ in range(3))
     launch(_across_cells, words, device, inside, neighbors, 1, spare, grain=4096)
@@ -244,8 +247,12 @@ def find_thin_parts(
         anchored, spare = spare, anchored
     launch(_sort_cells, words, device, anchored, inside, neighbors, spare, loose, grain=4096)
     launch(_add_remote_cells, words, device, spare, neighbors, loose, grain=4096)
-    endangered, thin_patches = zeros(words, wp.uint64, device), zeros(patch_count + 2, wp.int32, device)
-    mesh = triangles.points, triangles.faces, triangles.has_area, sides, pairs.faces, pairs.keys
-    cells = occupancy.keys, neighbors, anchored, spare, loose
-    launch(_find_endangered, pairs.count, device, *mesh, *cells, endangered, thin_patches, grain=512)
-    return (endangered, thin_patches) if read_last(thin_patches) else None
+    endangered, flags = zeros(words, wp.uint64, device), zeros(patches.count + patches.meshes, wp.int32, device)
+    inputs = patches.view, triangles.faces, pairs.view, neighbors, anchored, spare, loose
+    launch(_find_endangered, pairs.count, device, *inputs, endangered, flags, grain=512)
+    found = read_array(flags)
+    if not found.any():
+        return None
+    return ThinParts(
+        endangered, flags, np.maximum(patches.by_mesh(found[: patches.count]), found[::-1][: patches.meshes])
+    )

@@ -1,31 +1,46 @@
-"""A mesh in voxel units, and the leaves that each of its triangles comes near."""
+"""A batch of meshes as one list of triangles, each mesh in the voxel units of its own lattice."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache
+from itertools import accumulate
 
 import numpy as np
 import warp as wp
 
-from warpvdb._grid.triangle_leaves import triangle_leaves
-from warpvdb._mesh.adjacency import first_equal_row
 from warpvdb._mesh.mesh import Mesh
-from warpvdb._mesh.reals import Reals, load_row, reals
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty
-from warpvdb._sampling.lattice import Lattice
+from warpvdb._runtime.memory import empty, reinterpreted, upload
+from warpvdb._sampling.lattice import Lattices, bounds_of, longest_sides, require_near, require_span
 
 wp.set_module_options(FORWARD_ONLY)
 
-_WELD_STEPS = wp.constant(512.0)  # vertices that round to the same 1/512 voxel are one
+
+@wp.struct
+class Member:
+    """One mesh of a batch. Its arrays are given by address, so that one launch reads those of all."""
+
+    vertices: wp.uint64
+    faces: wp.uint64
+    origin: wp.vec3d
+    voxel_size: wp.float64
+    wide: int  # whether its vertices are float64
+    first_vertex: int
+    first_face: int
+    low: wp.vec3  # these three are of its box, in voxel units
+    inverse_span: float
+    farthest: float
 
 
 @dataclass(frozen=True, eq=False)
 class Triangles:
     points: wp.array  # (V,) vec3
-    rounded: wp.array  # (V, 3) int32: equal for vertices that are welded
     faces: wp.array  # (F,) vec3i
     has_area: wp.array  # (F,) bool, judged in the input's own precision
-    box: np.ndarray  # (2, 3)
+    members: wp.array  # (B,) Member
+    face_starts: list[int]  # (B + 1,)
+    boxes: np.ndarray  # (B, 2, 3)
+    spans: np.ndarray  # (B,) the boxes' longest sides
 
     @property
     def device(self) -> wp.Device:
@@ -33,83 +48,100 @@ class Triangles:
 
     @property
     def count(self) -> int:
-        return self.faces.shape[0]
-
-    @cached_property
-    def span(self) -> float:
-        return float((self.box[1] - self.box[0]).max())
-
-    @cached_property
-    def corners(self) -> wp.array:
-        """(3F,) vertex numbers after welding."""
-        corners = empty(3 * self.count, wp.int32, self.device)
-        launch(
-            _weld_corners, self.count, self.device, self.faces, first_equal_row(self.rounded), corners, grain=1 << 16
-        )
-        return corners
-
-
-@dataclass(frozen=True, eq=False)
-class Pairs:
-    """Each face with each leaf that has a sample within `reach` of it, along every axis."""
-
-    faces: wp.array
-    keys: wp.array
-    reach: float
-
-    @classmethod
-    def of(cls, triangles: Triangles, reach: float) -> "Pairs":
-        return cls(*triangle_leaves(triangles.points, triangles.faces, reach), reach)
+        return self.face_starts[-1]
 
     @property
-    def count(self) -> int:
-        return self.faces.shape[0]
+    def meshes(self) -> int:
+        return len(self.spans)
+
+
+@wp.func
+def _mesh_of(members: wp.array[Member], item: int, is_face: bool) -> int:
+    low = int(0)
+    high = members.shape[0]
+    while high - low > 1:
+        middle = (low + high) >> 1
+        reached = wp.where(is_face, members[middle].first_face, members[middle].first_vertex) <= item
+        low = wp.where(reached, middle, low)
+        high = wp.where(reached, high, middle)
+    return low
+
+
+@wp.func
+def mesh_of_face(members: wp.array[Member], face: int) -> int:
+    return _mesh_of(members, face, True)
+
+
+@wp.func
+def mesh_of_vertex(members: wp.array[Member], vertex: int) -> int:
+    return _mesh_of(members, vertex, False)
+
+
+@wp.func
+def _vertex(member: Member, row: int) -> wp.vec3d:
+    if member.wide != 0:
+        return wp.array(ptr=member.vertices, shape=(row + 1,), dtype=wp.vec3d)[row]
+    return wp.vec3d(wp.array(ptr=member.vertices, shape=(row + 1,), dtype=wp.vec3)[row])
 
 
 @wp.kernel
 def _to_voxel_units(
     first: int,
-    vertices: Reals,
-    faces: wp.array[wp.vec3i],
-    origin: wp.vec3d,
-    size: wp.float64,
+    members: wp.array[Member],
     points: wp.array[wp.vec3],
-    rounded: wp.array2d[int],
+    faces: wp.array[wp.vec3i],
     has_area: wp.array[wp.bool],
 ) -> None:
+    """Without `faces`, there is one mesh and its own will do."""
     i = first + wp.tid()
     if i < points.shape[0]:
-        point = wp.vec3((load_row(vertices, i) - origin) / size)
-        points[i] = point
-        for k in range(3):
-            rounded[i, k] = int(wp.rint(wp.clamp(point[k] * _WELD_STEPS, -1.0e9, 1.0e9)))
-    if i < faces.shape[0]:
-        a = load_row(vertices, faces[i][0])
-        ab = (load_row(vertices, faces[i][1]) - a) / size
-        ac = (load_row(vertices, faces[i][2]) - a) / size
+        owner = members[mesh_of_vertex(members, i)]
+        points[i] = wp.vec3((_vertex(owner, i - owner.first_vertex) - owner.origin) / owner.voxel_size)
+    if i < has_area.shape[0]:
+        member = members[mesh_of_face(members, i)]
+        row = i - member.first_face
+        face = wp.array(ptr=member.faces, shape=(row + 1,), dtype=wp.vec3i)[row]
+        a, scale = _vertex(member, face[0]), wp.float64(1.0) / member.voxel_size
+        ab, ac = (_vertex(member, face[1]) - a) * scale, (_vertex(member, face[2]) - a) * scale
         # Relative, because a fused multiply-add leaves rounding where exact arithmetic leaves zero.
         has_area[i] = wp.length_sq(wp.cross(ab, ac)) > wp.float64(1.0e-28) * wp.length_sq(ab) * wp.length_sq(ac)
+        if faces.shape[0] > 0:
+            faces[i] = face + wp.vec3i(member.first_vertex)
 
 
-@wp.kernel
-def _weld_corners(first: int, faces: wp.array[wp.vec3i], welded: wp.array[int], corners: wp.array[int]) -> None:
-    f = first + wp.tid()
-    for k in range(3):
-        corners[3 * f + k] = welded[faces[f][k]]
-
-
-def quick_tree(points: wp.array, indices: wp.array, *, winding: bool = False) -> wp.Mesh:
+def quick_tree(
+    points: wp.array, indices: wp.array, *, winding: bool = False, groups: wp.array | None = None
+) -> wp.Mesh:
     """A tree from the device's fastest builder: it serves one job, so building it well would not pay."""
     builder = "lbvh" if points.device.is_cuda else "median"
-    return wp.Mesh(points, indices, support_winding_number=winding, bvh_constructor=builder)
+    return wp.Mesh(points, indices, support_winding_number=winding, bvh_constructor=builder, groups=groups)
 
 
-def in_voxel_units(mesh: Mesh, lattice: Lattice, bounds: np.ndarray | None = None) -> Triangles:
-    """`bounds`, where the caller knows a box around the mesh, saves measuring it."""
-    device, vertices, faces = mesh.device, mesh.vertices, mesh.faces.view(wp.vec3i)
-    box = lattice.to_voxels(mesh.bounds if bounds is None else bounds)
-    points, has_area = empty(mesh.num_vertices, wp.vec3, device), empty(mesh.num_faces, wp.bool, device)
-    rounded = empty((mesh.num_vertices, 3), wp.int32, device)
-    inputs = reals(vertices), faces, wp.vec3d(*lattice.origin.tolist()), lattice.voxel_size
-    launch(_to_voxel_units, max(mesh.num_vertices, mesh.num_faces), device, *inputs, points, rounded, has_area)
-    return Triangles(points, rounded, faces, has_area, box)
+@cache
+def _member_type() -> np.dtype:
+    return np.dtype(Member.numpy_dtype())  # type: ignore[attr-defined]
+
+
+def in_voxel_units(meshes: Sequence[Mesh], lattices: Lattices, bounds: np.ndarray | None = None) -> Triangles:
+    """`bounds`, where the caller knows a box around each mesh, saves measuring them."""
+    device, boxes = meshes[0].device, lattices.to_voxels(bounds_of(meshes) if bounds is None else bounds)
+    spans, farthest = longest_sides(boxes), np.abs(boxes).max(axis=(1, 2))
+    require_span(max(spans.tolist()))
+    require_near(max(farthest.tolist()))
+    vertices, faces = [mesh.vertices for mesh in meshes], [mesh.faces for mesh in meshes]
+    vertex_starts = list(accumulate((each.shape[0] for each in vertices), initial=0))
+    face_starts = list(accumulate((each.shape[0] for each in faces), initial=0))
+
+    table = np.empty(len(meshes), _member_type())
+    table["vertices"], table["faces"] = [each.ptr or 0 for each in vertices], [each.ptr or 0 for each in faces]
+    table["origin"], table["voxel_size"] = lattices.origin, lattices.voxel_size[:, 0]
+    table["wide"] = [each.dtype is wp.float64 for each in vertices]
+    table["first_vertex"], table["first_face"] = vertex_starts[:-1], face_starts[:-1]
+    table["low"], table["inverse_span"], table["farthest"] = boxes[:, 0], 1 / np.maximum(spans, 1e-30), farthest
+    members = reinterpreted(upload(table.view(np.int64), wp.int64, device), Member)
+
+    points, has_area = empty(vertex_starts[-1], wp.vec3, device), empty(face_starts[-1], wp.bool, device)
+    joined = empty(face_starts[-1], wp.vec3i, device) if len(meshes) > 1 else None
+    launch(_to_voxel_units, max(vertex_starts[-1], face_starts[-1]), device, members, points, joined, has_area)
+    joined = reinterpreted(faces[0], wp.vec3i) if joined is None else joined
+    return Triangles(points, joined, has_area, members, face_starts, boxes, spans)

@@ -5,11 +5,13 @@ import warp as wp
 
 from warpvdb._runtime.atomics import add_int32
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import read_array, upload, zeros
+from warpvdb._runtime.memory import empty, read_array, upload, zeros
+from warpvdb._runtime.structs import make
 from warpvdb._runtime.union_find import flatten, singletons, unite
+from warpvdb._sampling.facets import any_perpendicular
 from warpvdb._sampling.patches import Patches
-from warpvdb._sampling.probes import Probes, any_perpendicular, draw_probe, oriented_tree, scatter_probes
-from warpvdb._sampling.triangles import Triangles
+from warpvdb._sampling.probes import Probes, draw_probe, oriented_faces, scatter_probes
+from warpvdb._sampling.triangles import Member, Triangles, mesh_of_face, quick_tree
 
 wp.set_module_options(FORWARD_ONLY)
 
@@ -22,10 +24,47 @@ _ROUNDS = 3
 _FAR = wp.constant(1.0e9)
 
 
+@wp.struct
+class _Scene:
+    """One tree for all the meshes. In a batch, a ray starts from its own mesh's root, and so meets no other."""
+
+    tree: wp.uint64
+    roots: wp.array[int]
+
+
+@wp.kernel
+def _group_faces(first: int, members: wp.array[Member], groups: wp.array[int]) -> None:
+    f = first + wp.tid()
+    groups[f] = mesh_of_face(members, f)
+
+
+@wp.kernel
+def _find_roots(first: int, scene: _Scene) -> None:
+    mesh = first + wp.tid()
+    scene.roots[mesh] = wp.mesh_get_group_root(scene.tree, mesh)
+
+
+def _scene_of(triangles: Triangles, patches: Patches) -> tuple[_Scene, wp.Mesh]:
+    """The scene holds only the id of the tree that comes with it."""
+    device, indices = triangles.device, oriented_faces(patches, np.ones(patches.count))
+    if triangles.meshes == 1:
+        tree = quick_tree(triangles.points, indices)
+        return make(_Scene, tree=tree.id), tree
+    groups = empty(triangles.count, wp.int32, device)
+    launch(_group_faces, triangles.count, device, triangles.members, groups)
+    tree = quick_tree(triangles.points, indices, groups=groups)
+    scene = make(_Scene, tree=tree.id, roots=empty(triangles.meshes, wp.int32, device))
+    launch(_find_roots, triangles.meshes, device, scene)
+    return scene, tree
+
+
 @wp.func
-def _side_hit(probes: Probes, tree: wp.uint64, origin: wp.vec3, direction: wp.vec3) -> int:
+def _side_hit(probes: Probes, scene: _Scene, mesh: int, origin: wp.vec3, direction: wp.vec3) -> int:
     """2·patch for a hit on a patch's front, one more for its back, -1 for a ray that gets out."""
-    hit = wp.mesh_query_ray(tree, origin, direction, _FAR)
+    root = int(-1)
+    if scene.roots.shape[0] > 0:
+        root = scene.roots[mesh]
+    hit = wp.mesh_query_ray(scene.tree, origin, direction, _FAR, root)
     if not hit.result:
         return -1
     return (probes.patches.sides[hit.face] & ~1) + int(wp.dot(hit.normal, direction) > 0.0)
@@ -39,13 +78,13 @@ def _outerness(outward: wp.array[int], side: int) -> int:
 
 @wp.kernel
 def _look_both_ways(
-    first: int, probes: Probes, tree: wp.uint64, outward: wp.array[int], by_neighbors: bool, votes: wp.array[int]
+    first: int, probes: Probes, scene: _Scene, outward: wp.array[int], by_neighbors: bool, votes: wp.array[int]
 ) -> None:
     """For each patch: rays that see the outside from its front, the same from its back, and probes."""
     i = first + wp.tid()
     probe = draw_probe(probes, i >> 1)
     way = float(1 - 2 * (i & 1))
-    side = _side_hit(probes, tree, probe.point + probe.normal * (way * probes.lift), probe.direction * way)
+    side = _side_hit(probes, scene, probe.mesh, probe.point + probe.normal * (way * probe.lift), probe.direction * way)
     seen = side < 0
     if side >= 0 and by_neighbors:
         seen = _outerness(outward, side) > 0
@@ -57,12 +96,12 @@ def _look_both_ways(
 
 @wp.kernel
 def _look_inward(
-    first: int, probes: Probes, tree: wp.uint64, outward: wp.array[int], rooms: wp.array[int], votes: wp.array[int]
+    first: int, probes: Probes, scene: _Scene, outward: wp.array[int], rooms: wp.array[int], votes: wp.array[int]
 ) -> None:
     """Patches that see each other's inner sides share a room. For each patch: wide ways out, and probes."""
     probe = draw_probe(probes, first + wp.tid())
     inward = -float(outward[probe.patch])
-    origin = probe.point + probe.normal * (inward * probes.lift)
+    origin = probe.point + probe.normal * (inward * probe.lift)
     direction = probe.direction * inward
     right = any_perpendicular(direction) * _WIDE_SLOPE
     up = wp.cross(direction, right)
@@ -70,7 +109,7 @@ def _look_inward(
     ray = int(0)
     aim = direction
     while ray < 5:
-        side = _side_hit(probes, tree, origin, wp.normalize(aim))
+        side = _side_hit(probes, scene, probe.mesh, origin, wp.normalize(aim))
         if side >= 0:
             if ray == 0 and _outerness(outward, side) < 0:
                 unite(rooms, probe.patch, side >> 1)
@@ -82,9 +121,9 @@ def _look_inward(
 
 def orient_by_sight(triangles: Triangles, patches: Patches, outward: np.ndarray, doubtful: np.ndarray) -> np.ndarray:
     """`outward` with the `doubtful` patches filled in: 1 or -1 for a room's wall, 0 for a sheet or if buried."""
-    device, tree = triangles.device, oriented_tree(patches, np.ones(patches.count))
-    each = np.clip(2 * _PROBES // doubtful.sum(), _FEWEST_PROBES, _PLENTY_OF_PROBES)
-    wanted = np.maximum(each, _PROBES * patches.area / max(patches.area[doubtful].sum(), 1e-30))
+    device, (scene, _tree) = triangles.device, _scene_of(triangles, patches)
+    each = np.clip(2 * _PROBES // np.maximum(patches.in_own_mesh(doubtful), 1), _FEWEST_PROBES, _PLENTY_OF_PROBES)
+    wanted = np.maximum(each, _PROBES * patches.area / np.maximum(patches.in_own_mesh(patches.area * doubtful), 1e-30))
 
     outward, unsettled = np.where(doubtful, 0, outward).astype(np.int32), doubtful
     votes = zeros(3 * patches.count, wp.int32, device)
@@ -92,7 +131,7 @@ def orient_by_sight(triangles: Triangles, patches: Patches, outward: np.ndarray,
         # Deep in a hollow few rays get out, so later rounds also count a view of a settled patch's outer side.
         probes, count = scatter_probes(triangles, patches, wanted * unsettled, attempt)
         known = upload(outward, wp.int32, device)
-        launch(_look_both_ways, 2 * count, device, probes, tree.id, known, attempt > 0, votes, grain=128)
+        launch(_look_both_ways, 2 * count, device, probes, scene, known, attempt > 0, votes, grain=128)
         front, back, tried = read_array(votes).reshape(-1, 3).T
         more, fewer = np.maximum(front, back), np.minimum(front, back)
         clear = unsettled & (more - fewer > 1.5 * np.sqrt(more + fewer)) & (more > 1.5 * fewer)
@@ -105,17 +144,8 @@ def orient_by_sight(triangles: Triangles, patches: Patches, outward: np.ndarray,
     if walls.any():
         probes, count = scatter_probes(triangles, patches, wanted * walls, _ROUNDS)
         rooms, votes = singletons(patches.count, device), zeros(2 * patches.count, wp.int32, device)
-        launch(
-            _look_inward,
-            count,
-            device,
-            probes,
-            tree.id,
-            upload(outward * walls, wp.int32, device),
-            rooms,
-            votes,
-            grain=128,
-        )
+        known = upload(outward * walls, wp.int32, device)
+        launch(_look_inward, count, device, probes, scene, known, rooms, votes, grain=128)
         flatten(rooms)
         room, (wide, tried) = read_array(rooms), read_array(votes).reshape(-1, 2).T
         open_area = np.bincount(room, patches.area * wide / np.maximum(tried, 1))

@@ -2,17 +2,18 @@
 
 from dataclasses import replace
 
+import numpy as np
 import warp as wp
 
 from warpvdb._grid.pieces import connected_pieces
-from warpvdb._runtime import shortcuts
 from warpvdb._runtime.atomics import add_int32, or_uint64
 from warpvdb._runtime.bits import NO_BITS, has_bit
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty, read_last, zeros
+from warpvdb._runtime.memory import empty, read_array, zeros
 from warpvdb._runtime.union_find import find_root, unite
-from warpvdb._sampling.marks import FILLED, mark
+from warpvdb._sampling.marks import FILLED, Marks, mark
 from warpvdb._sampling.occupancy import Columns, Occupancy, has_leaf_above
+from warpvdb._sampling.sites import site_mesh
 
 wp.set_module_options(FORWARD_ONLY)
 
@@ -73,7 +74,7 @@ def _fill_pieces(
     leaves: wp.array[int],
     parents: wp.array[int],
     filling: wp.array[wp.uint64],
-    marks: wp.array[int],
+    marks: Marks,
     voids: wp.array[int],
 ) -> None:
     piece = first + wp.tid()
@@ -83,13 +84,13 @@ def _fill_pieces(
             or_uint64(filling, 8 * leaves[piece] + x, masks[8 * piece + x])
         mark(marks, leaves[piece], FILLED)
         if root == piece + 1:
-            add_int32(voids, 0, 1)
+            add_int32(voids, site_mesh(marks.sites[leaves[piece]]), 1)
 
 
-def fill_voids(occupancy: Occupancy, marks: wp.array, spared: wp.array | None = None) -> tuple[Occupancy, int]:
-    """The solid without its voids, save those that meet the masks `spared`, and how many were filled.
+def fill_voids(occupancy: Occupancy, marks: Marks, spared: wp.array | None = None) -> tuple[Occupancy, np.ndarray]:
+    """The solid without its voids, save those that meet the masks `spared`, and how many were filled in each mesh.
 
-    Marks the leaves that change.
+    Changes the solid's masks in place, and marks the leaves that change.
     """
     device, words = occupancy.device, 8 * occupancy.count
     masks = empty(words, wp.uint64, device)
@@ -98,8 +99,7 @@ def fill_voids(occupancy: Occupancy, marks: wp.array, spared: wp.array | None = 
     launch(_bridge_gaps, occupancy.count, device, occupancy.columns, air.starts, air.masks, air.parents)
     if spared is not None:
         launch(_spare_voids, 8 * air.count, device, air.masks, air.leaf, spared, air.parents)
-    voids = zeros(1, wp.int32, device)
-    shortcuts.copy(masks, occupancy.inside, 0, words)
-    launch(_fill_pieces, air.count, device, air.masks, air.leaf, air.parents, masks, marks, voids)
-    filled = read_last(voids)
-    return (replace(occupancy, inside=masks) if filled else occupancy), filled
+    voids = zeros(occupancy.meshes, wp.int32, device)
+    launch(_fill_pieces, air.count, device, air.masks, air.leaf, air.parents, occupancy.inside, marks, voids)
+    filled = read_array(voids)
+    return (replace(occupancy) if filled.any() else occupancy), filled  # a copy has no stale neighbour table

@@ -25,20 +25,20 @@ class Walls:
         return self.patches.rim_edges == 0
 
     @property
-    def flipped_faces(self) -> int:
-        """How many faces were written with their fronts toward the solid."""
+    def flipped_faces(self) -> np.ndarray:
+        """How many of each patch's faces were written with their fronts toward the solid."""
         turned, faces = self.patches.turned_faces, self.patches.faces
-        return int(turned[self.weights > 0].sum() + (faces - turned)[self.weights < 0].sum())
+        return np.where(self.weights > 0, turned, faces - turned) * (self.weights != 0)
 
 
 def walls_as_written(triangles: Triangles) -> Walls:
     patches = find_patches(triangles, as_written=True)
-    return Walls(patches, _rims_of(patches, triangles), np.ones(patches.count, int), np.zeros(patches.count, bool))
+    return Walls(patches, find_rims(patches), np.ones(patches.count, int), np.zeros(patches.count, bool))
 
 
 def choose_walls(triangles: Triangles, *, keep_hollows: bool) -> Walls:
     patches = find_patches(triangles)
-    rims = _rims_of(patches, triangles)
+    rims = find_rims(patches)
     closed = np.ones(patches.count, bool) if rims is None else rims.opening <= _NEARLY_CLOSED * patches.area
     outward = np.where(patches.volume < 0, -1, 1)
     if not closed.all():
@@ -46,12 +46,8 @@ def choose_walls(triangles: Triangles, *, keep_hollows: bool) -> Walls:
 
         outward = orient_by_sight(triangles, patches, outward, ~closed)
     hollow = np.zeros(patches.count, bool)
-    if keep_hollows and patches.count > 1:
+    if keep_hollows and patches.share_a_mesh:
         from warpvdb._sampling.hollows import find_hollows
 
         hollow = find_hollows(triangles, patches, outward, closed)
     return Walls(patches, rims, np.where(hollow, -outward, outward), hollow)
-
-
-def _rims_of(patches: Patches, triangles: Triangles) -> Rims | None:
-    return find_rims(patches, triangles.span) if patches.rim_edges.any() else None

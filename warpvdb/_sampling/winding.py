@@ -4,42 +4,71 @@ The generalized winding number at a sample is the signed count of triangles belo
 solid angle of curtains that rise from the rims. So holes cost by their rims, not by the mesh's size. A far stretch
 of rim is taken as a chord and a dipole.
 
-Sums are vec4: the gradient of the solid angle, and the solid angle.
+Sums are vec4: the gradient of the solid angle, and the solid angle. Their terms have no branches, to run in lanes.
 """
 
 import math
 
 import warp as wp
 
+from warpvdb._runtime.lanes import greater, lesser, quick_atan2, quick_sqrt
+from warpvdb._runtime.records import record
 from warpvdb._sampling.fixed_point import STEP, sample_point, turn
 from warpvdb._sampling.rim_tree import RimNode, RimTree, node_place
 
 SPHERE = wp.constant(4.0 * math.pi)
 
 
+@record
+class Chord:
+    """From the tail of one edge to the head of another, as seen from a sample."""
+
+    tail: wp.vec3
+    head: wp.vec3
+    step: wp.vec3
+    twist: float  # around the sample's line along z; its sign is exact
+
+
 @wp.func
-def edge_sum(tree: RimTree, first_edge: int, last_edge: int, ijk: wp.vec3i) -> wp.vec4:
-    """For the chord from the tail of one edge to the head of another."""
+def chord_from(tree: RimTree, first_edge: int, last_edge: int, ijk: wp.vec3i) -> Chord:
     tail, head = tree.tails[first_edge] - sample_point(ijk), tree.heads[last_edge] - sample_point(ijk)
-    twist = turn(tail, head)
-    if tail[2] == head[2] and twist == wp.int64(0):
-        return wp.vec4()
-    a, b = wp.vec3(tail) * STEP, wp.vec3(head) * STEP
-    to_a, to_b = wp.length(a), wp.length(b)
-    # |v| + v.z, without the cancellation straight above a rim.
-    above_a = wp.where(a[2] > 0.0, to_a + a[2], wp.div_approx(a[0] * a[0] + a[1] * a[1], to_a - a[2]))
-    above_b = wp.where(b[2] > 0.0, to_b + b[2], wp.div_approx(b[0] * b[0] + b[1] * b[1], to_b - b[2]))
-    angle = 2.0 * wp.atan2(float(twist) * (STEP * STEP), above_a * above_b + a[0] * b[0] + a[1] * b[1])
-    normal = wp.cross(a, b - a)
-    both, inner = to_a * to_b, wp.dot(a, b)
-    opening = wp.where(inner > 0.0, both + inner, wp.div_approx(wp.length_sq(normal), both - inner))
-    pull = normal * wp.div_approx(to_a + to_b, wp.max(both * opening, 1.0e-20))
+    twist = float(turn(tail, head)) * (STEP * STEP)
+    return Chord(wp.vec3(tail) * STEP, wp.vec3(head) * STEP, wp.vec3(head - tail) * STEP, twist)
+
+
+@wp.func
+def _above(end: wp.vec3, length: float) -> wp.vec2:
+    """|end| + end.z as a fraction, without the cancellation straight above a rim."""
+    far_side = length + greater(end[2], -end[2])
+    return wp.vec2(
+        wp.where(end[2] > 0.0, far_side, end[0] * end[0] + end[1] * end[1]), wp.where(end[2] > 0.0, 1.0, far_side)
+    )
+
+
+@wp.func
+def chord_sum(chord: Chord, rise: float) -> wp.vec4:
+    """For the sample that lies `rise` above the one that it was seen from."""
+    a = wp.vec3(chord.tail[0], chord.tail[1], chord.tail[2] - rise)
+    b = wp.vec3(chord.head[0], chord.head[1], chord.head[2] - rise)
+    level = a[0] * b[0] + a[1] * b[1]
+    to_a, to_b = (
+        quick_sqrt(a[0] * a[0] + a[1] * a[1] + a[2] * a[2]),
+        quick_sqrt(b[0] * b[0] + b[1] * b[1] + b[2] * b[2]),
+    )
+    above_a, above_b = _above(a, to_a), _above(b, to_b)
+    under = above_a[1] * above_b[1]
+    angle = 2.0 * quick_atan2(chord.twist * under, above_a[0] * above_b[0] + level * under)
+    normal = wp.cross(a, chord.step)
+    both, inner = to_a * to_b, level + a[2] * b[2]
+    wide = both + greater(inner, -inner)
+    opening = wp.where(inner > 0.0, wide, wp.length_sq(normal))
+    pull = normal * wp.div_approx((to_a + to_b) * wp.where(inner > 0.0, 1.0, wide), greater(both * opening, 1.0e-20))
     return wp.vec4(pull[0], pull[1], pull[2], angle)
 
 
 @wp.func
 def radius_of(node: RimNode) -> float:
-    return 0.5 * wp.length(node.high - node.low)
+    return 0.5 * quick_sqrt(wp.length_sq(node.high - node.low))
 
 
 @wp.func
@@ -50,20 +79,23 @@ def _toward(node: RimNode, point: wp.vec3) -> wp.vec3:
 @wp.func
 def is_far(node: RimNode, point: wp.vec3, half_side: float, tolerance: float) -> bool:
     """Whether a node's dipole, taken as linear, serves a whole cube around `point`."""
-    outside = wp.max(node.low - point, point - node.high)
-    if wp.max(outside[0], outside[1]) < half_side + 0.01 and node.low[2] < point[2] + half_side:
-        return False  # its curtains may pass through
-    distance = wp.length(_toward(node, point)) - 1.74 * half_side
+    below, beyond = node.low - point, point - node.high
+    aside = greater(greater(below[0], beyond[0]), greater(below[1], beyond[1]))
+    past_curtains = greater(aside - 0.01, below[2]) - half_side
+    distance = quick_sqrt(wp.length_sq(_toward(node, point))) - 1.74 * half_side
     radius = radius_of(node)
     square = distance * distance
     error = node.bulk * (radius * distance + 9.0 * half_side * half_side)
-    return distance > 2.0 * (radius + half_side) + 0.01 and error < tolerance * square * square
+    return (
+        lesser(past_curtains, lesser(distance - 2.0 * (radius + half_side) - 0.01, tolerance * square * square - error))
+        > 0.0
+    )
 
 
 @wp.func
 def dipole_sum(node: RimNode, point: wp.vec3) -> wp.vec4:
     away = _toward(node, point)
-    inverse = wp.div_approx(1.0, wp.length(away))
+    inverse = wp.div_approx(1.0, quick_sqrt(greater(wp.length_sq(away), 1.0e-8)))
     along = wp.dot(node.area, away)
     pull = away * (3.0 * along * inverse * inverse) - node.area
     return wp.vec4(pull[0], pull[1], pull[2], along) * (inverse * inverse * inverse)
@@ -88,14 +120,13 @@ def _distance_to_edge(tree: RimTree, edge: int, point: wp.vec3) -> float:
 
 
 @wp.func
-def subtree_sum(tree: RimTree, top: int, root: int, ijk: wp.vec3i, tolerance: float) -> tuple[wp.vec4, float]:
-    """The sum over one node, and a distance within which none of its edges comes."""
+def tree_sum(tree: RimTree, ijk: wp.vec3i, tolerance: float) -> tuple[wp.vec4, float]:
+    """The sum at one sample, and a distance within which no edge comes."""
     point = wp.vec3(ijk)
     total = wp.vec4()
     clearance = float(1.0e9)
-    end = wp.min((root + 1) << (2 * top), tree.tails.shape[0])
-    at = wp.vec2i(top, root)
-    while (at[1] << (2 * at[0])) < end:
+    at = wp.vec2i(tree.top, 0)
+    while (at[1] << (2 * at[0])) < tree.tails.shape[0]:
         chords = wp.vec4i(at[1], at[1], -1, -1)
         if at[0] > 0:
             node = tree.nodes[node_place(at[0], at[1])]
@@ -108,19 +139,20 @@ def subtree_sum(tree: RimTree, top: int, root: int, ijk: wp.vec3i, tolerance: fl
         else:
             clearance = wp.min(clearance, _distance_to_edge(tree, at[1], point))
         while chords[0] >= 0:
-            total += edge_sum(tree, chords[0], chords[1], ijk)
+            total += chord_sum(chord_from(tree, chords[0], chords[1], ijk), 0.0)
             chords = wp.vec4i(chords[2], chords[3], -1, -1)
-        at = node_after(at[0], at[1], top)
+        at = node_after(at[0], at[1], tree.top)
     return total, clearance
 
 
 @wp.func
 def slope_of(total: wp.vec4) -> float:
     """Of the winding number, per voxel."""
-    return wp.length(wp.vec3(total[0], total[1], total[2])) / SPHERE
+    return quick_sqrt(wp.length_sq(wp.vec3(total[0], total[1], total[2]))) * (1.0 / SPHERE)
 
 
 @wp.func
 def short_of_half(total: wp.vec4) -> float:
     """How far the winding number is from the nearest cap's."""
-    return 0.5 - wp.abs(total[3] / SPHERE - wp.round(total[3] / SPHERE))
+    turns = total[3] * (1.0 / SPHERE)
+    return 0.5 - wp.abs(turns - wp.rint(turns))

@@ -1,0 +1,106 @@
+"""Taking a list of meshes through a job in batches, so that small ones share their launches and round trips."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import warp as wp
+
+from warpvdb._errors import Error
+from warpvdb._field.field import Field
+from warpvdb._grid.grid import Grid
+from warpvdb._grid.leaves import Leaves
+from warpvdb._grid.members import MemberLeaves
+from warpvdb._mesh.mesh import Mesh, as_mesh, is_mesh_list
+from warpvdb._runtime.memory import part
+from warpvdb._sampling.lattice import Lattices, Spacing, bounds_of, longest_sides
+
+# A batch is kept near the size of one large job. The first two also keep its sort keys within 63 bits.
+_MOST_MESHES = 512
+_MOST_FACES = 2**22
+_MOST_SQUARE_VOXELS = 2**22  # the sum of the squares of its meshes' longest sides
+_NEAR_ZERO = 2**14  # voxels from the world's origin; a farther mesh may need float64 vertices, and goes alone
+
+
+@dataclass(frozen=True)
+class ListJob:
+    spacing: Spacing
+    device: Any
+    alone: Callable[[Any], Any]
+    together: Callable[[Sequence[Mesh], Lattices], list[Any]] | None  # gives each mesh what `alone` would
+
+    def __call__(self, given: Sequence[Any]) -> list[Any]:
+        """A result for each mesh. An error says which one it is about."""
+        results: list[Any] = []
+        for run in self._runs(given):
+            if self.together is not None and len(run) > 1:
+                try:
+                    results += [each for batch in self._batches(run) for each in self._convert(*batch)]
+                    continue
+                except Error:
+                    pass  # one at a time, they show which is at fault, or fit in memory
+            for mesh in run:
+                try:
+                    results.append(self.alone(mesh))
+                except Error as error:
+                    raise type(error)(f"mesh {len(results)} of the list: {error}") from None
+        return results
+
+    def _runs(self, given: Sequence[Any]) -> Iterator[list[Any]]:
+        """Meshes in a row that are on one device. Files are read no sooner than they are needed."""
+        run: list[Mesh] = []
+        faces = 0
+        for value in given:
+            mesh = self._loaded(value)
+            full = len(run) == _MOST_MESHES
+            if run and (
+                mesh is None or full or faces + mesh.num_faces > _MOST_FACES or mesh.device is not run[0].device
+            ):
+                yield run
+                run, faces = [], 0
+            if mesh is None:
+                yield [value]
+            else:
+                run.append(mesh)
+                faces += mesh.num_faces
+        yield run
+
+    def _loaded(self, value: Any) -> Mesh | None:
+        """None for what `alone` must take, or refuse."""
+        if isinstance(value, Mesh) and self.device is None:
+            return value
+        try:
+            return None if self.together is None or is_mesh_list(value) else as_mesh(value, self.device)
+        except Error:
+            return None
+
+    def _batches(self, run: list[Mesh]) -> Iterator[tuple[list[Mesh], Lattices]]:
+        lattices, bounds = self.spacing.lattices(run), bounds_of(run)
+        size = lattices.voxel_size[:, 0]
+        far = np.abs(bounds).max(axis=(1, 2)) > _NEAR_ZERO * size
+        begin, load = 0, 0.0
+        for end, more in enumerate([*np.where(far, np.inf, (longest_sides(bounds) / size) ** 2).tolist(), np.inf]):
+            if end > begin and load + more > _MOST_SQUARE_VOXELS:
+                yield run[begin:end], lattices[begin:end]
+                begin, load = end, 0.0
+            load += more
+
+    def _convert(self, meshes: list[Mesh], lattices: Lattices) -> list[Any]:
+        if self.together is None or len(meshes) == 1:
+            return [self.alone(mesh) for mesh in meshes]
+        return self.together(meshes, lattices)
+
+
+def grids_of(leaves: Leaves, starts: list[int], voxel_size: np.ndarray, origin: np.ndarray) -> list[Grid]:
+    """Each grid of a batch, given where its rows start."""
+    members = (MemberLeaves(leaves, grid, starts[grid + 1] - starts[grid]) for grid in range(len(origin)))
+    return list(map(Grid._wrap, members, voxel_size[:, None], origin[:, None]))
+
+
+def distance_fields(grids: list[Grid], starts: list[int], values: wp.array, backgrounds: np.ndarray) -> list[Field]:
+    """Each grid with its rows of `values`, which the fields share."""
+    rows = zip(grids, starts, starts[1:], backgrounds.tolist(), strict=False)
+    return [
+        Field._wrap(grid, part(values, begin, end), background, "distance") for grid, begin, end, background in rows
+    ]
