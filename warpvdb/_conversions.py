@@ -11,13 +11,13 @@ import warp as wp
 from warpvdb._errors import InputError
 from warpvdb._field.field import Field
 from warpvdb._grid.grid import Grid
-from warpvdb._lists import ListJob, distance_fields, grids_of
+from warpvdb._lists import ListJob, batched_grid, distance_fields
 from warpvdb._mesh.mesh import Mesh, as_mesh, is_mesh_list
 from warpvdb._pipeline import Pipeline
 from warpvdb._runtime.intake import finite_number, whole_number
 from warpvdb._runtime.memory import read
 from warpvdb._sampling.band import WIDEST_BATCHED_BAND, band_distances
-from warpvdb._sampling.lattice import Lattices, Spacing
+from warpvdb._sampling.lattice import Lattice, Spacing
 from warpvdb._sampling.recipe import Recipe
 from warpvdb._sampling.training import training_points
 from warpvdb._sampling.voxels import voxels_of
@@ -63,17 +63,14 @@ def mesh_to_sdf(
 
     def convert(one: Any) -> Field:
         one = as_mesh(one, device)
-        lattice = spacing.lattices([one])
-        leaves, values = band_distances(recipe.solid([one], lattice), band, lattice.voxel_size[:, 0])
-        return Field._wrap(
-            Grid._wrap(leaves, lattice.voxel_size, lattice.origin), values, band * lattice.size, "distance"
-        )
+        size, origin = lattice = spacing.lattice(one)
+        leaves, values = band_distances(recipe.solid([one], [lattice]), band, [size])
+        return Field._wrap(Grid._wrap(leaves, size, origin), values, band * size, "distance")
 
-    def convert_together(meshes: Sequence[Mesh], lattices: Lattices) -> list[Field]:
-        size, origin = lattices.voxel_size, lattices.origin
-        leaves, values = band_distances(recipe.solid(meshes, lattices), band, size[:, 0])
-        starts = read(Grid._wrap(leaves, size, origin, True).voxel_offsets)
-        return distance_fields(grids_of(leaves, starts, size, origin), starts, values, band * size[:, 0])
+    def convert_together(meshes: Sequence[Mesh], lattices: Sequence[Lattice]) -> list[Field]:
+        leaves, values = band_distances(recipe.solid(meshes, lattices), band, [size for size, _ in lattices])
+        batch = batched_grid(leaves, lattices)
+        return distance_fields(batch, read(batch.voxel_offsets), values, band)
 
     batched = recipe.takes_batches and band <= WIDEST_BATCHED_BAND
     return _for_each(mesh, ListJob(spacing, device, convert, convert_together if batched else None))
@@ -101,7 +98,7 @@ def voxelize(
 
     def convert(one: Any) -> Grid:
         one = as_mesh(one, device)
-        return voxels_of(one, spacing.lattices([one]), spacing.resolution, recipe if solid else None)
+        return voxels_of(one, spacing.lattice(one), spacing.resolution, recipe if solid else None)
 
     return _for_each(mesh, ListJob(spacing, device, convert, None))
 

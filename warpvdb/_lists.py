@@ -1,10 +1,11 @@
 """Taking a list of meshes through a job in batches, so that small ones share their launches and round trips."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
-import numpy as np
 import warp as wp
 
 from warpvdb._errors import Error
@@ -14,7 +15,7 @@ from warpvdb._grid.leaves import Leaves
 from warpvdb._grid.members import MemberLeaves
 from warpvdb._mesh.mesh import Mesh, as_mesh, is_mesh_list
 from warpvdb._runtime.memory import part
-from warpvdb._sampling.lattice import Lattices, Spacing, bounds_of, longest_sides
+from warpvdb._sampling.lattice import Lattice, Spacing, as_arrays, extent_of
 
 # A batch is kept near the size of one large job. The first two also keep its sort keys within 63 bits.
 _MOST_MESHES = 512
@@ -28,7 +29,7 @@ class ListJob:
     spacing: Spacing
     device: Any
     alone: Callable[[Any], Any]
-    together: Callable[[Sequence[Mesh], Lattices], list[Any]] | None  # gives each mesh what `alone` would
+    together: Callable[[Sequence[Mesh], list[Lattice]], list[Any]] | None  # gives each mesh what `alone` would
 
     def __call__(self, given: Sequence[Any]) -> list[Any]:
         """A result for each mesh. An error says which one it is about."""
@@ -75,32 +76,34 @@ class ListJob:
         except Error:
             return None
 
-    def _batches(self, run: list[Mesh]) -> Iterator[tuple[list[Mesh], Lattices]]:
-        lattices, bounds = self.spacing.lattices(run), bounds_of(run)
-        size = lattices.voxel_size[:, 0]
-        far = np.abs(bounds).max(axis=(1, 2)) > _NEAR_ZERO * size
-        begin, load = 0, 0.0
-        for end, more in enumerate([*np.where(far, np.inf, (longest_sides(bounds) / size) ** 2).tolist(), np.inf]):
+    def _batches(self, run: list[Mesh]) -> Iterator[tuple[list[Mesh], list[Lattice]]]:
+        lattices, begin, load = list(map(self.spacing.lattice, run)), 0, 0.0
+        for end, (mesh, (size, _)) in enumerate(zip(run, lattices, strict=True)):
+            longest, farthest = extent_of(mesh.bounds.tolist())
+            more = math.inf if farthest > _NEAR_ZERO * size else (longest / size) ** 2
             if end > begin and load + more > _MOST_SQUARE_VOXELS:
                 yield run[begin:end], lattices[begin:end]
                 begin, load = end, 0.0
             load += more
+        yield run[begin:], lattices[begin:]
 
-    def _convert(self, meshes: list[Mesh], lattices: Lattices) -> list[Any]:
+    def _convert(self, meshes: list[Mesh], lattices: list[Lattice]) -> list[Any]:
         if self.together is None or len(meshes) == 1:
             return [self.alone(mesh) for mesh in meshes]
         return self.together(meshes, lattices)
 
 
-def grids_of(leaves: Leaves, starts: list[int], voxel_size: np.ndarray, origin: np.ndarray) -> list[Grid]:
+def batched_grid(leaves: Leaves, lattices: Sequence[Lattice]) -> Grid:
+    return Grid._wrap(leaves, *as_arrays(lattices), True)
+
+
+def grids_of(batch: Grid, starts: list[int]) -> list[Grid]:
     """Each grid of a batch, given where its rows start."""
-    members = (MemberLeaves(leaves, grid, starts[grid + 1] - starts[grid]) for grid in range(len(origin)))
-    return list(map(Grid._wrap, members, voxel_size[:, None], origin[:, None]))
+    members = (MemberLeaves(batch._leaves, grid, end - begin) for grid, (begin, end) in enumerate(pairwise(starts)))
+    return list(map(Grid._wrap, members, batch._voxel_size[:, None], batch._origin[:, None]))
 
 
-def distance_fields(grids: list[Grid], starts: list[int], values: wp.array, backgrounds: np.ndarray) -> list[Field]:
-    """Each grid with its rows of `values`, which the fields share."""
-    rows = zip(grids, starts, starts[1:], backgrounds.tolist(), strict=False)
-    return [
-        Field._wrap(grid, part(values, begin, end), background, "distance") for grid, begin, end, background in rows
-    ]
+def distance_fields(batch: Grid, starts: list[int], values: wp.array, band: float) -> list[Field]:
+    """The same with their rows of `values`, which the fields share. The background is `band` voxels."""
+    rows = zip(grids_of(batch, starts), pairwise(starts), batch._voxel_size[:, 0].tolist(), strict=True)
+    return [Field._wrap(grid, part(values, *ends), band * size, "distance") for grid, ends, size in rows]

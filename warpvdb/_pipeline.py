@@ -13,14 +13,14 @@ import warp as wp
 from warpvdb._errors import InputError
 from warpvdb._field.field import Field
 from warpvdb._grid.grid import Grid
-from warpvdb._lists import ListJob, distance_fields, grids_of
+from warpvdb._lists import ListJob, batched_grid, distance_fields, grids_of
 from warpvdb._mesh.mesh import Mesh, as_mesh, is_mesh_list
 from warpvdb._runtime.intake import flag, one_of, whole_number
 from warpvdb._runtime.shown import Shown
 from warpvdb._runtime.stopwatch import Stopwatch
 from warpvdb._sampling.far import distance_tree
 from warpvdb._sampling.findings import Findings, findings_of
-from warpvdb._sampling.lattice import Lattices, Spacing
+from warpvdb._sampling.lattice import Lattice, Spacing
 from warpvdb._sampling.recipe import Recipe
 from warpvdb._sampling.signs import upload_scales
 from warpvdb._sampling.solid import MeshSolid, Solid
@@ -134,8 +134,8 @@ class Pipeline:
     def voxels(self, mesh: Any) -> Grid:
         """The cells that the closed surface passes through, caps over holes included."""
         mesh = as_mesh(mesh, self._device)
-        lattice = self._spacing.lattices([mesh])
-        return Grid._wrap(self._solid(mesh, lattice).cells, lattice.voxel_size, lattice.cell_origin)
+        lattice = self._spacing.lattice(mesh)
+        return Grid._wrap(self._solid(mesh, lattice).cells, *lattice.moved(0.5))
 
     def dual(self, voxels: Grid) -> Grid:
         """The cells' corners."""
@@ -149,8 +149,9 @@ class Pipeline:
         sizes = _require(dual, Grid, "dual")._voxel_size.ravel().tolist()
         if dual.batched or max(sizes) - min(sizes) > 1e-9 * sizes[0]:
             raise InputError(f"dual must be one grid of cubic voxels, not {dual}")
-        mesh, size, lattice = as_mesh(mesh, dual.device), sizes[0], Lattices(np.full((1, 3), sizes[0]), dual._origin)
-        solid, scales = self._solid(mesh, lattice), upload_scales(lattice.voxel_size[:, 0], dual.device)
+        mesh, size = as_mesh(mesh, dual.device), sizes[0]
+        solid = self._solid(mesh, Lattice(size, tuple(dual._origin[0].tolist())))
+        scales = upload_scales([size], dual.device)
         if solid.has_corners(dual._leaves):
             field = Field._wrap(dual, solid.corner_distances(dual._leaves, scales), 2 * size, "distance")
         else:
@@ -172,11 +173,11 @@ class Pipeline:
 
         return simplify(surface, self._max_faces)
 
-    def _solid(self, mesh: Mesh, lattice: Lattices) -> Solid:
+    def _solid(self, mesh: Mesh, lattice: Lattice) -> Solid:
         if not isinstance(mesh, _Job):
-            return self._recipe.solid([mesh], lattice)
-        if mesh.solid is None or not lattice.matches(mesh.lattice):
-            mesh.solid, mesh.lattice = self._recipe.solid([mesh], lattice), lattice
+            return self._recipe.solid([mesh], [lattice])
+        if mesh.solid is None or lattice != mesh.lattice:
+            mesh.solid, mesh.lattice = self._recipe.solid([mesh], [lattice]), lattice
         return mesh.solid
 
     def _for_list(self, alone: Callable[[Any], Any], together: Callable[..., list[Any]]) -> ListJob:
@@ -186,12 +187,12 @@ class Pipeline:
         batched = plain and not watched and self._recipe.takes_batches
         return ListJob(self._spacing, self._device, alone, together if batched else None)
 
-    def _surfaces_together(self, meshes: Sequence[Mesh], lattices: Lattices) -> list[Mesh]:
+    def _surfaces_together(self, meshes: Sequence[Mesh], lattices: Sequence[Lattice]) -> list[Mesh]:
         field = _corner_field(self._recipe.solid(meshes, lattices), lattices)
         return extract_surface(field.grid, field.values, 0.0, "marching")
 
-    def _results_together(self, meshes: Sequence[Mesh], lattices: Lattices) -> list[Result]:
-        clock, size = Stopwatch(meshes[0].device), lattices.voxel_size
+    def _results_together(self, meshes: Sequence[Mesh], lattices: Sequence[Lattice]) -> list[Result]:
+        clock = Stopwatch(meshes[0].device)
         solid = self._recipe.solid(meshes, lattices)
         cells, corners = solid.cells, solid.cells.corners
         clock.lap("voxels")
@@ -200,28 +201,37 @@ class Pipeline:
         clock.lap("sdf")
         # These take the host about as long as the distances take a GPU.
         findings = findings_of(solid.tallies, [mesh.notes for mesh in meshes])
-        voxels = grids_of(cells, cells.voxel_starts, size, lattices.cell_origin)
-        duals = grids_of(corners, corners.voxel_starts, size, field.grid._origin)
-        fields = distance_fields(duals, corners.voxel_starts, field.values, 2 * size[:, 0])
+        voxels = grids_of(batched_grid(cells, [each.moved(0.5) for each in lattices]), cells.voxel_starts)
+        fields = distance_fields(field.grid, corners.voxel_starts, field.values, 2.0)
         del solid
         surfaces = extract_surface(field.grid, field.values, 0.0, "marching")
         clock.lap("surface")
         shares = {stage: seconds / len(meshes) for stage, seconds in clock.seconds().items()}
-        return list(map(Result, voxels, duals, fields, surfaces, (dict(shares) for _ in meshes), findings))
+        return list(
+            map(
+                Result,
+                voxels,
+                (each.grid for each in fields),
+                fields,
+                surfaces,
+                (dict(shares) for _ in meshes),
+                findings,
+            )
+        )
 
 
-def _corner_field(solid: Solid, lattices: Lattices) -> Field:
+def _corner_field(solid: Solid, lattices: Sequence[Lattice]) -> Field:
     """The distances on the dual of a solid's cells, as one batched field."""
-    size, corners = lattices.voxel_size, solid.cells.corners
-    values = solid.corner_distances(corners, upload_scales(size[:, 0], corners.device))
-    return Field._wrap(Grid._wrap(corners, size, lattices.cell_origin - size / 2, True), values, 0.0, "values")
+    corners = solid.cells.corners
+    values = solid.corner_distances(corners, upload_scales([size for size, _ in lattices], corners.device))
+    return Field._wrap(batched_grid(corners, lattices), values, 0.0, "values")
 
 
 class _Job(Mesh):
     """A mesh on its way through the stages. It carries its solid, so that two stages do not both find it."""
 
     solid: Solid | None = None
-    lattice: Lattices
+    lattice: Lattice
 
     @classmethod
     def of(cls, mesh: Mesh) -> "_Job":

@@ -59,7 +59,7 @@ def main() -> None:
 
     from warpvdb._datasets.perform import perform
     from warpvdb._datasets.task import cause_of
-    from warpvdb._runtime import launch
+    from warpvdb._runtime import loading
     from warpvdb._runtime.devices import choose_device
     from warpvdb._runtime.memory import MemoryLimitError
 
@@ -70,7 +70,7 @@ def main() -> None:
     if device.is_cuda and device.is_mempool_enabled:
         wp.set_mempool_release_threshold(device, float(pool_share))  # else every file pays for its allocations anew
     logging.getLogger("warpvdb").addHandler(Forward())
-    launch.around_loading = off_the_clock
+    loading.around_loading = off_the_clock
 
     with suppress(queue.Empty):
         while job := jobs.get(timeout=_IDLE_SECONDS):

@@ -3,6 +3,7 @@
 import dataclasses
 import time
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ from warpvdb._grid.grid import Grid
 from warpvdb._mesh.mesh import Mesh, load_mesh
 from warpvdb._pipeline import Pipeline
 from warpvdb._runtime.intake import finite_number, one_of
+from warpvdb._sampling.first_run import compiling_for_surfaces
 from warpvdb._sampling.lattice import DEFAULT_RESOLUTION
 from warpvdb._surface.extract import METHODS
 
@@ -87,7 +89,8 @@ class Task:
             timings[stage] = round(time.perf_counter() - start, 6)
             return output
 
-        with wp.ScopedDevice(device):
+        makes_solid = self.command in ("remesh", "sdf", "sample")
+        with wp.ScopedDevice(device), compiling_for_surfaces(device) if makes_solid else nullcontext():
             given = timed("read", self.read, source)
             made, facts = timed("compute", self._compute, given)
             timed("write", _write, made, target)

@@ -29,9 +29,8 @@ from warpvdb._runtime.memory import empty, require_memory, zeros
 from warpvdb._runtime.union_find import flatten, singletons, unite
 from warpvdb._sampling.band import band_distances
 from warpvdb._sampling.far import squares_within
-from warpvdb._sampling.lattice import Lattices, require_span
+from warpvdb._sampling.lattice import CELL_DIAGONAL, UNIT_LATTICE, require_span
 from warpvdb._sampling.recipe import Recipe
-from warpvdb._sampling.solid import CELL_DIAGONAL
 from warpvdb._sampling.triangles import in_voxel_units
 from warpvdb._surface.marching import march
 
@@ -40,7 +39,6 @@ wp.set_module_options(FORWARD_ONLY)
 _ORDER_KEPT = 4096  # moving voxels by multiples of this keeps their rows
 _FIXED_POINT = wp.constant(2.0**20)  # sums of integers do not depend on thread order
 _CLOSE_ENOUGH = wp.constant(0.05)  # values within this share of the measured distances are left as they are
-_VOXELS = Lattices.unit()
 
 
 @wp.kernel
@@ -140,7 +138,7 @@ def _redistance_one(field: Field, band: float) -> Field:
     require_memory(int(24 * band * count), device, f"a band of {band:g} voxels")
     around = cells.grid.dilate(math.ceil(band))
     leaves = around._leaves
-    values = squares_within(in_voxel_units([mesh], _VOXELS), leaves, max(band + 0.01, CELL_DIAGONAL))
+    values = squares_within(in_voxel_units([mesh], [UNIT_LATTICE]), leaves, max(band + 0.01, CELL_DIAGONAL))
 
     parents, crossed = singletons(count, device), zeros(count, wp.bool, device)
     launch(_link_crossings, count, device, cells._view, cells.grid.ijk(), parents, crossed, grain=2048)
@@ -164,8 +162,8 @@ def _offset_one(field: Field, distance: float, band: float) -> Field:
     mesh, size = _mesh_of(_surface_cells(field)), float(grid.voxel_size[0])
     if not mesh.num_faces:
         return _nothing(field)
-    solid = Recipe(sign="winding", offset=distance / size).solid([mesh], _VOXELS)
-    leaves, values = band_distances(solid, band, np.array([size]))
+    solid = Recipe(sign="winding", offset=distance / size).solid([mesh], [UNIT_LATTICE])
+    leaves, values = band_distances(solid, band, [size])
     return field._with(grid._with(leaves), values)
 
 

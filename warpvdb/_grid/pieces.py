@@ -78,6 +78,7 @@ def _first_piece(mask: Mask, axes: int) -> Mask:
 def _split_leaves(
     first: int,
     masks: wp.array[wp.uint64],
+    inverted: bool,
     axes: int,
     starts: wp.array[int],
     piece_masks: wp.array[wp.uint64],
@@ -95,6 +96,8 @@ def _split_leaves(
         if leaf == 0:
             parents[0] = 0
     left = load_mask(masks, leaf)
+    for x in range(8):
+        left[x] = wp.where(inverted, ~left[x], left[x])
     while not _is_empty(left):
         piece = Mask(left)
         if place != last:
@@ -161,15 +164,15 @@ def _join_pieces(
             unite(parents, piece + 1, candidate + 1)
 
 
-def connected_pieces(masks: wp.array, neighbors: wp.array, connectivity: int) -> Pieces:
-    """The pieces of (8 L,) masks, some of which may be empty. Negative entries of `neighbors`, (L, 27), mean none."""
+def connected_pieces(masks: wp.array, neighbors: wp.array, connectivity: int, *, inverted: bool = False) -> Pieces:
+    """The pieces of (8 L,) masks, or of their clear bits. Negative entries of `neighbors`, (L, 27), mean none."""
     device, leaves, axes = masks.device, masks.shape[0] // 8, AXES_PER_STEP[connectivity]
     starts = empty(leaves + 1, wp.int32, device)
-    launch(_split_leaves, leaves, device, masks, axes, starts, None, None, None, grain=256)
+    launch(_split_leaves, leaves, device, masks, inverted, axes, starts, None, None, None, grain=256)
     count = to_offsets(starts)
     piece_masks, leaf = empty(8 * count, wp.uint64, device), empty(count, wp.int32, device)
     parents = (empty if leaves else zeros)(count + 1, wp.int32, device)
-    launch(_split_leaves, leaves, device, masks, axes, starts, piece_masks, leaf, parents, grain=256)
+    launch(_split_leaves, leaves, device, masks, inverted, axes, starts, piece_masks, leaf, parents, grain=256)
     turns = 3 if axes == 1 else 13
     launch(_join_pieces, turns * count, device, piece_masks, leaf, starts, neighbors, axes, parents, grain=2048)
     return Pieces(starts, piece_masks, leaf, parents)

@@ -49,12 +49,18 @@ def _read_holders(first: int, table: wp.array[int], slots: wp.array[int]) -> Non
     slots[row] = table[slots[row]]
 
 
-def first_equal_row(rows: wp.array) -> wp.array:
-    """For each row of an (N, C) int32 array, the first row that equals it. This welds vertices."""
+def enter_rows(rows: wp.array) -> tuple[wp.array, wp.array]:
+    """For an (N, C) int32 array, a table and slots: `table[slots[i]]` is the first row that equals row i."""
     device, count = rows.device, rows.shape[0]
-    table, firsts = full(table_size(count), -1, wp.int32, device), empty(count, wp.int32, device)
-    launch(_enter_rows, count, device, rows, table, firsts)
-    launch(_read_holders, count, device, table, firsts, grain=1 << 16)
+    table, slots = full(table_size(count), -1, wp.int32, device), empty(count, wp.int32, device)
+    launch(_enter_rows, count, device, rows, table, slots)
+    return table, slots
+
+
+def first_equal_row(rows: wp.array) -> wp.array:
+    """For each row, the first that equals it. This welds vertices."""
+    table, firsts = enter_rows(rows)
+    launch(_read_holders, firsts.shape[0], firsts.device, table, firsts, grain=1 << 16)
     return firsts
 
 
@@ -68,12 +74,18 @@ def _bucket(a: int, b: int, buckets: int) -> int:
     return first_slot((wp.uint64(wp.min(a, b)) << wp.uint64(32)) | wp.uint64(wp.max(a, b)), buckets)
 
 
+@wp.func
+def chain_face(heads: wp.array[int], links: wp.array[int], f: int, face: wp.vec3i) -> None:
+    """Put a face's half-edges on their buckets' chains."""
+    if face[0] != face[1] and face[1] != face[2] and face[2] != face[0]:
+        for k in range(3):
+            links[3 * f + k] = exchange_int32(heads, _bucket(face[k], face[(k + 1) % 3], heads.shape[0]), 3 * f + k)
+
+
 @wp.kernel
-def _chain_edges(first: int, corners: wp.array[int], heads: wp.array[int], links: wp.array[int]) -> None:
-    edge = first + wp.tid()
-    a, b, c = corners[edge], corners[next_edge(edge)], corners[next_edge(next_edge(edge))]
-    if a != b and b != c and c != a:
-        links[edge] = exchange_int32(heads, _bucket(a, b, heads.shape[0]), edge)
+def _chain_faces(first: int, corners: wp.array[int], heads: wp.array[int], links: wp.array[int]) -> None:
+    f = first + wp.tid()
+    chain_face(heads, links, f, wp.vec3i(corners[3 * f], corners[3 * f + 1], corners[3 * f + 2]))
 
 
 @wp.kernel
@@ -106,14 +118,21 @@ def _find_twins(
     twins[edge] = twin
 
 
-def twin_edges(corners: wp.array) -> wp.array:
+def empty_chains(edges: int, device: wp.Device) -> tuple[wp.array, wp.array]:
+    """The heads and links for `chain_face`."""
+    return full(table_size(edges // 2), -1, wp.int32, device), empty(edges, wp.int32, device)
+
+
+def twin_edges(corners: wp.array, chains: tuple[wp.array, wp.array] | None = None) -> wp.array:
     """For (3F,) vertex numbers, each half-edge's twin, whichever way that runs, or one of the marks above.
 
-    Repeated and collapsed faces are nobody's twins, so a double-sided closed mesh comes out closed.
+    Repeated and collapsed faces are nobody's twins, so a double-sided closed mesh comes out closed. A caller that
+    has put every face on `chains` saves a launch.
     """
     device, count = corners.device, corners.shape[0]
-    heads = full(table_size(count // 2), -1, wp.int32, device)
-    links, twins = empty(count, wp.int32, device), empty(count, wp.int32, device)
-    launch(_chain_edges, count, device, corners, heads, links)
-    launch(_find_twins, count, device, corners, heads, links, twins)
+    if chains is None:
+        chains = empty_chains(count, device)
+        launch(_chain_faces, count // 3, device, corners, *chains, grain=2048)
+    twins = empty(count, wp.int32, device)
+    launch(_find_twins, count, device, corners, *chains, twins)
     return twins

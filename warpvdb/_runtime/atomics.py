@@ -68,6 +68,21 @@ def claim_int32(array: wp.array[wp.int32], index: int, value: wp.int32) -> wp.in
 def claim_int64(array: wp.array[wp.int64], index: int, value: wp.int64) -> wp.int64: ...
 
 
+@wp.func_native("""
+#ifdef __CUDA_ARCH__
+__threadfence();
+int before = atomicAdd(array.data + index, 1);
+__threadfence();
+return before;
+#else
+return __atomic_fetch_add(array.data + index, 1, __ATOMIC_ACQ_REL);
+#endif
+""")
+def arrive_int32(array: wp.array[wp.int32], index: int) -> int:
+    """Add one. The thread then sees all that those who came before it had written."""
+    ...
+
+
 @wp.func_native("return *(volatile int*)(array.data + index);")
 def fresh_int32(array: wp.array[wp.int32], index: int) -> int:
     """A read that the compiler may not cache, for values that other threads are changing."""

@@ -8,7 +8,7 @@ from typing import Any
 
 import warp as wp
 
-from warpvdb._runtime.launch import BLOCK
+from warpvdb._runtime.loading import BLOCK
 
 NOTES_PER_HAND = wp.constant(24)
 

@@ -41,6 +41,22 @@ def quick_sqrt(square: float) -> float:
     ...
 
 
+@wp.func_native("""
+#ifndef __CUDA_ARCH__
+#pragma clang fp contract(fast)
+#endif
+return a * b + c;
+""")
+def mul_add(a: float, b: float, c: float) -> float:
+    """One instruction where the processor has it. For a CPU, Warp does not fuse them by itself."""
+    ...
+
+
+@wp.func
+def quick_dot(a: wp.vec3, b: wp.vec3) -> float:
+    return mul_add(a[2], b[2], mul_add(a[1], b[1], a[0] * b[0]))
+
+
 @wp.func
 def low_corner(a: wp.vec3, b: wp.vec3, c: wp.vec3) -> wp.vec3:
     return wp.vec3(lesser(a[0], lesser(b[0], c[0])), lesser(a[1], lesser(b[1], c[1])), lesser(a[2], lesser(b[2], c[2])))
@@ -57,8 +73,9 @@ def quick_atan2(y: float, x: float) -> float:
     across, along = greater(y, -y), greater(x, -x)
     t = wp.div_approx(lesser(across, along), greater(greater(across, along), 1.0e-30))
     s = t * t
-    tail = 0.106183706 + s * (-0.0745685481 + s * (0.0421376235 + s * (-0.015731249 + s * 0.00276628348)))
-    angle = t + t * s * (-0.333330367 + s * (0.19991872 + s * (-0.141977978 + s * tail)))
+    series = mul_add(s, mul_add(s, mul_add(s, 0.00276628348, -0.015731249), 0.0421376235), -0.0745685481)
+    series = mul_add(s, mul_add(s, mul_add(s, mul_add(s, series, 0.106183706), -0.141977978), 0.19991872), -0.333330367)
+    angle = mul_add(t * s, series, t)
     angle = wp.where(across > along, 0.5 * math.pi - angle, angle)
     angle = wp.where(x < 0.0, math.pi - angle, angle)
     return wp.where(y < 0.0, -angle, angle)

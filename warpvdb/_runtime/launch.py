@@ -5,14 +5,10 @@ Threads that write to one place use `atomics.py`: Warp's own atomics are plain w
 """
 
 import itertools
-import logging
 import os
 import threading
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import AbstractContextManager, nullcontext
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import warp as wp
@@ -22,18 +18,12 @@ from warpvdb._limits import MAX_ROWS
 from warpvdb._runtime import shortcuts, team
 from warpvdb._runtime.commands import Command
 from warpvdb._runtime.devices import cpu_threads
+from warpvdb._runtime.loading import load
 
 FORWARD_ONLY = {"enable_backward": False, "default_grid_stride": False}
 
-BLOCK = 256  # threads of a GPU block, as Warp launches them
 _CHUNKS_PER_THREAD = 4  # items differ in cost, so a thread that finishes early takes more
 _CHUNKS_PER_GRAIN = 8  # the team hands a chunk over in under a microsecond
-
-around_loading: Callable[[], AbstractContextManager[Any]] = nullcontext  # a folder run's worker stops its clock here
-
-_log = logging.getLogger("warpvdb")
-_loaded: set[tuple[Any, str]] = set()
-_loading = threading.Lock()
 
 
 class _PerThread(threading.local):
@@ -61,12 +51,12 @@ def launch(kernel: wp.Kernel, count: int, device: wp.Device, *args: Any, grain: 
     elif 2 * count < grain or (threads := cpu_threads()) == 1:
         command.run_here(count)
     else:
-        _load(team.MODULE, device)
+        load(team.MODULE, device)
         team.share(command, count, max(grain // _CHUNKS_PER_GRAIN, 1), threads, device)
 
 
 def _prepare(kernel: wp.Kernel, device: wp.Device, args: tuple[Any, ...]) -> Command | None:
-    _load(kernel.module, device)
+    load(kernel.module, device)
     if kernel.is_generic or not shortcuts.usable():
         return None
     command = _per_thread.commands[kernel, device.alias] = Command(kernel, device, args)
@@ -101,22 +91,3 @@ def _launch_through_warp(kernel: wp.Kernel, count: int, device: wp.Device, args:
 def _pool(process: int, threads: int) -> ThreadPoolExecutor:
     """Keyed by process, because a forked child inherits the pool but not its threads."""
     return ThreadPoolExecutor(threads - 1, thread_name_prefix="warpvdb")
-
-
-def _load(module: wp.Module, device: wp.Device) -> None:
-    """Load before any thread launches, with one notice in place of Warp's line for each module."""
-    if (module, device.alias) in _loaded:
-        return
-    block = BLOCK if device.is_cuda else 1
-    level = wp.config.log_level
-    with around_loading(), _loading, wp.ScopedLogLevel(wp.LOG_WARNING if level == wp.LOG_INFO else level):
-        folder = Path(wp.config.kernel_cache_dir, module.get_module_identifier(block))
-        if level <= wp.LOG_WARNING and not folder.is_dir():
-            _announce_compiling(device.alias)
-        module.load(device, block)
-        _loaded.add((module, device.alias))
-
-
-@cache
-def _announce_compiling(device: str) -> None:
-    _log.warning("warpvdb: compiling kernels for %s; later runs use the cache", device)

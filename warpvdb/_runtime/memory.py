@@ -169,5 +169,10 @@ def read(array: wp.array, start: int = 0, count: int | None = None) -> list[Any]
     return (read_array(array, start, count) if fetched is None else fetched.cast(code)).tolist()
 
 
+def at_most(count: wp.array, bound: int) -> int:
+    """Threads enough for `count[0]` items. A GPU starts spare ones sooner than it answers."""
+    return bound if count.device.is_cuda else read(count)[0]
+
+
 def read_last(array: wp.array) -> Any:
     return read(array, array.shape[0] - 1, 1)[0]

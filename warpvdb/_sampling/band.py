@@ -1,6 +1,7 @@
 """A solid's distances on a band of samples around its surface."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import warp as wp
@@ -13,8 +14,9 @@ from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, require_memory
 from warpvdb._sampling.blend import copy_shared_rows
 from warpvdb._sampling.far import LONGEST_VISIT
+from warpvdb._sampling.lattice import CELL_DIAGONAL
 from warpvdb._sampling.signs import upload_scales
-from warpvdb._sampling.solid import CELL_DIAGONAL, Solid
+from warpvdb._sampling.solid import Solid
 
 wp.set_module_options(FORWARD_ONLY)
 
@@ -35,7 +37,7 @@ def _keep_near(first: int, leaves: LeafView, values: wp.array[float], band: floa
     masks[i] = word
 
 
-def band_distances(solid: Solid, band: float, scales: np.ndarray) -> tuple[Leaves, wp.array]:
+def band_distances(solid: Solid, band: float, scales: Sequence[float]) -> tuple[Leaves, wp.array]:
     """Every sample within `band` voxels of the surface, and every corner of a surface cell.
 
     Distances are in voxels, times each mesh's scale.

@@ -8,8 +8,9 @@ from warpvdb._grid.sets import subset
 from warpvdb._runtime.bits import NO_BITS, ONE_BIT, bits_below, lowest_bit
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty
+from warpvdb._sampling.columns import Columns
 from warpvdb._sampling.marks import Marks
-from warpvdb._sampling.occupancy import Columns, Occupancy, leaf_or_mark
+from warpvdb._sampling.occupancy import Occupancy, leaf_or_mark
 
 wp.set_module_options(FORWARD_ONLY)
 

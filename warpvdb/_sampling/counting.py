@@ -1,5 +1,6 @@
 """From walls to inner samples: crossings counted along lattice lines, with caps where walls are open."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,10 +10,11 @@ from warpvdb._errors import LimitError
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import upload, upload_int32
 from warpvdb._runtime.ordering import sorted_unique
-from warpvdb._sampling.caps import Caps, sample_caps, sites_near_caps
+from warpvdb._sampling.cap_view import Caps
+from warpvdb._sampling.caps import sample_caps, sites_near_caps
 from warpvdb._sampling.crossings import count_inside
-from warpvdb._sampling.marks import Marks
-from warpvdb._sampling.occupancy import Occupancy, columns_of, leaking_leaves
+from warpvdb._sampling.marks import Marks, blank_marks
+from warpvdb._sampling.occupancy import Occupancy, find_leaks
 from warpvdb._sampling.pairs import Pairs, find_pairs
 from warpvdb._sampling.rim_tree import rim_forest
 from warpvdb._sampling.sites import joined, site_bits
@@ -30,8 +32,8 @@ class Count:
     occupancy: Occupancy
     pairs: Pairs
     marks: Marks
-    caps: Caps | None
-    capped_rims: np.ndarray  # for each mesh
+    caps: "Caps | None"
+    capped_rims: list[int]  # for each mesh
 
 
 @wp.kernel
@@ -40,41 +42,43 @@ def _unite_masks(first: int, masks: wp.array[wp.uint64], other: wp.array[wp.uint
     masks[i] = masks[i] | other[i]
 
 
-def inside_of(walls: Walls, weights: np.ndarray, pairs: Pairs, occupancy: Occupancy) -> wp.array:
-    """Masks of what some of the closed patches enclose, on the sites that the pairs and the occupancy share."""
-    return count_inside(walls.patches, upload_int32(weights, occupancy.device), pairs, occupancy.columns)[0]
+def inside_of(walls: Walls, weights: np.ndarray, pairs: Pairs) -> wp.array:
+    """Masks of what some of the closed patches enclose, on the pairs' sites."""
+    unread = blank_marks(pairs.sites, walls.patches.meshes)
+    return count_inside(walls.patches, upload_int32(weights, pairs.sites.device), pairs, unread)
 
 
-def count_walls(triangles: Triangles, walls: Walls, likely_leaves: int, *, as_written: bool) -> Count:
+def count_walls(triangles: Triangles, walls: Walls, likely_leaves: int, *, as_written: bool) -> Iterator[Count]:
+    """Counts, of which the last one holds. Nearly always that is the first, so work on each may start at once."""
     device, meshes, patches, rims = triangles.device, triangles.meshes, walls.patches, walls.rims
-    weights, capped_rims = upload_int32(walls.weights, device), np.zeros(meshes, int)
+    weights, loops, edges = upload_int32(walls.weights, device), [0] * meshes, [0] * meshes
     if rims is not None:
-        capped_rims = patches.by_mesh(rims.loop_counts * (walls.weights != 0)).astype(int)
-    capped = capped_rims > 0
+        walled = walls.weights != 0
+        loops, edges = (patches.whole_by_mesh(each * walled) for each in (rims.loop_counts, rims.padded_edges))
     # A closed surface that passes through itself has lobes that are inside out, and those are solid too.
-    either_way = upload((capped_rims + patches.by_mesh(walls.hollow) == 0) | as_written, wp.bool, device)
-    if rims is None or not capped.any():
+    one_way = zip(loops, patches.whole_by_mesh(walls.hollow), strict=True)
+    either_way = upload(np.array([as_written or not any(each) for each in one_way], np.int32), wp.int32, device)
+    if rims is None or not any(loops):
         pairs = find_pairs(triangles, _PAIR_REACH, likely_leaves)
-        columns = columns_of(pairs.sites, meshes)
-        inside, marks = count_inside(patches, weights, pairs, columns, either_way=either_way)
-        return Count(Occupancy(pairs.sites, meshes, columns, inside), pairs, marks, None, capped_rims)
+        marks = blank_marks(pairs.sites, meshes)
+        inside = count_inside(patches, weights, pairs, marks, None, either_way)
+        yield Count(Occupancy(pairs.sites, meshes, pairs.columns, inside), pairs, marks, None, loops)
+        return
 
-    edges = patches.by_mesh(rims.padded_edges * (walls.weights != 0)).astype(int)
-    forest = rim_forest(patches.view, rims, weights, capped_rims, edges)
-    cap_sites = sites_near_caps(triangles, forest, capped.nonzero()[0])
-    pairs = find_pairs(triangles, _PAIR_REACH, likely_leaves, cap_sites)
+    forest = rim_forest(patches.view, rims, weights, loops, edges)
+    cap_sites = sites_near_caps(triangles, forest, (mesh for mesh in range(meshes) if loops[mesh]))
     for _ in range(_MOST_ROUNDS):
-        caps, columns = sample_caps(forest, cap_sites, max(edges.tolist())), columns_of(pairs.sites, meshes)
-        inside, marks = count_inside(patches, weights, pairs, columns, caps=caps, either_way=either_way)
-        occupancy = Occupancy(pairs.sites, meshes, columns, inside)
+        pairs = find_pairs(triangles, _PAIR_REACH, likely_leaves, cap_sites)
+        marks = blank_marks(pairs.sites, meshes)
+        caps = sample_caps(forest, cap_sites, max(edges), marks, pairs.sites.shape[0])
+        inside = count_inside(patches, weights, pairs, marks, caps, either_way)
         # In front of an open wall the winding number is negative, which must not eat into a closed part.
-        if not as_written and patches.share_a_mesh and (sealed := walls.sealed & capped[patches.mesh]).any():
-            launch(
-                _unite_masks, inside.size, device, inside, inside_of(walls, walls.weights * sealed, pairs, occupancy)
-            )
-        leaks = leaking_leaves(occupancy)
-        if leaks is None:
-            return Count(occupancy, pairs, marks, caps, capped_rims)
-        cap_sites = sorted_unique(joined(cap_sites, leaks), site_bits(meshes))
-        pairs = pairs.on(sorted_unique(joined(pairs.sites, leaks), site_bits(meshes)))
+        if not as_written and patches.share_a_mesh and (sealed := walls.sealed * np.sign(loops)[patches.mesh]).any():
+            launch(_unite_masks, inside.size, device, inside, inside_of(walls, walls.weights * sealed, pairs))
+        occupancy = Occupancy(pairs.sites, meshes, pairs.columns, inside)
+        leaks = find_leaks(occupancy)
+        yield Count(occupancy, pairs, marks, caps, loops)
+        if (more := leaks.sites()) is None:
+            return
+        cap_sites = sorted_unique(joined(cap_sites, more), site_bits(meshes))
     raise LimitError("the caps over this mesh's holes reach too far from it; try sign='flood' or sign='shell'")

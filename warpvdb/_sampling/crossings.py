@@ -2,15 +2,14 @@
 
 import warp as wp
 
-from warpvdb._grid.keys import find_key
 from warpvdb._runtime.atomics import add_int64, claim_int32
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, full, reinterpreted, zeros
-from warpvdb._sampling.caps import Caps
+from warpvdb._sampling.cap_view import Caps, cap_of, no_caps
+from warpvdb._sampling.columns import Columns, has_leaf_above
 from warpvdb._sampling.fixed_point import crossing, next_sample, shadow, snap
-from warpvdb._sampling.marks import CAPPED, IN_CONTACT, PILED_UP, Marks, blank_marks, mark
-from warpvdb._sampling.occupancy import Columns, has_leaf_above
-from warpvdb._sampling.pairs import ON_LINES, Pairs, PairView, leaf_of_pair
+from warpvdb._sampling.marks import IN_CONTACT, PILED_UP, Marks, mark
+from warpvdb._sampling.pairs import ON_LINES, Pairs, PairView
 from warpvdb._sampling.patches import Patches, PatchView, facing
 from warpvdb._sampling.sites import site_leaf, site_mesh
 
@@ -41,14 +40,12 @@ def _count_crossings(
 ) -> None:
     """A column's steps are 8 signed bytes in one sum: how the count changes on reaching each sample."""
     pair = first + wp.tid()
-    f, crosses = pairs.entries[pair][0], (pairs.entries[pair][1] & ON_LINES) != 0
+    entry = pairs.entries[pair]
+    f, crosses, leaf = entry[0], (entry[1] & ON_LINES) != 0, entry[2]
     side = patches.sides[f]
     if side < 0:
         return
     weight = weights[side >> 1] * facing(side)
-    if not crosses and weight != 0 and owners.shape[0] == 0:
-        return
-    leaf = leaf_of_pair(pairs, pair)
     if owners.shape[0] > 0:
         owner = owners[leaf]
         if owner < 0:
@@ -74,22 +71,12 @@ def _count_crossings(
 
 
 @wp.kernel
-def _number_caps(first: int, cap_sites: wp.array[wp.int64], cap_of: wp.array[int], marks: Marks) -> None:
-    """A leaf gets one more than its cap's number."""
-    cap = first + wp.tid()
-    leaf = find_key(marks.sites, 0, marks.sites.shape[0], cap_sites[cap])
-    cap_of[leaf] = cap + 1
-    mark(marks, leaf, CAPPED)
-
-
-@wp.kernel
 def _climb_columns(
     first: int,
     columns: Columns,
     steps: wp.array[wp.int64],
-    cap_of: wp.array[int],
-    corrections: wp.array[wp.int64],
-    either_ways: wp.array[wp.bool],
+    caps: Caps,
+    either_ways: wp.array[int],
     inside: wp.array[wp.uint8],
     marks: Marks,
 ) -> None:
@@ -100,24 +87,22 @@ def _climb_columns(
         return
     either_way = bool(False)
     if either_ways.shape[0] > 0:
-        either_way = either_ways[site_mesh(columns.keys[place])]
+        either_way = either_ways[site_mesh(columns.keys[place])] != 0
     count = int(0)
     correction = int(0)
     climbing = bool(True)
     while climbing:
         leaf = columns.leaves[place]
         changes = steps[64 * leaf + (i & 63)]
-        packed = wp.int64(wp.uint64(correction & 255) * wp.uint64(0x0101010101010101))
-        if cap_of.shape[0] > 0:
-            if cap_of[leaf] > 0:
-                packed = corrections[64 * (cap_of[leaf] - 1) + (i & 63)]
+        cap = cap_of(caps, leaf)
         bits = int(0)
         odd = int(0)
         for z in range(8):
             change = wp.int8(changes)
             changes = (changes - wp.int64(change)) >> wp.int64(8)
             count += int(change)
-            correction = int(wp.int8(packed >> wp.int64(8 * z)))
+            if cap >= 0:
+                correction = int(caps.corrections[512 * cap + 8 * (i & 63) + z])
             winding = count + correction
             bits |= int(wp.where(either_way, wp.abs(winding), winding) > 0) << z
             odd |= winding >> 1
@@ -132,24 +117,18 @@ def count_inside(
     patches: Patches,
     weights: wp.array,
     pairs: Pairs,
-    columns: Columns,
-    *,
-    caps: Caps | None = None,
+    marks: Marks,
+    caps: "Caps | None" = None,
     either_way: wp.array | None = None,
-) -> tuple[wp.array, Marks]:
+) -> wp.array:
     """Masks of the samples whose winding number is at least ½; in the meshes set in `either_way`, at least ½ in size.
 
-    Also the leaves' repair marks.
+    Marks the leaves where faces may be buried.
     """
     device, count = weights.device, pairs.sites.shape[0]
-    steps, marks = zeros(64 * count, wp.int64, device), blank_marks(pairs.sites, patches.meshes)
+    steps, inside = zeros(64 * count, wp.int64, device), empty(8 * count, wp.uint64, device)
     owners = full(count, -1, wp.int32, device) if patches.share_a_mesh else None
     launch(_count_crossings, pairs.count, device, patches.view, weights, pairs.view, steps, owners, marks, grain=512)
-    cap_of = corrections = None
-    if caps is not None:
-        cap_of, corrections = zeros(count, wp.int32, device), caps.corrections
-        launch(_number_caps, caps.sites.size, device, caps.sites, cap_of, marks)
-    inside = empty(8 * count, wp.uint64, device)
-    climb = columns, steps, cap_of, corrections, either_way, reinterpreted(inside, wp.uint8), marks
+    climb = pairs.columns, steps, caps or no_caps(), either_way, reinterpreted(inside, wp.uint8), marks
     launch(_climb_columns, 64 * count, device, *climb)
-    return inside, marks
+    return inside

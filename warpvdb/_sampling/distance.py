@@ -4,14 +4,18 @@ import warp as wp
 
 from warpvdb._grid.keys import leaf_at
 from warpvdb._grid.leaves import LeafView, Leaves
-from warpvdb._runtime.bits import NO_BITS, ONE_BIT, lowest_bit
-from warpvdb._runtime.lanes import WITH_LANES, Lanes, lesser
+from warpvdb._runtime.bits import NO_BITS, ONE_BIT, has_bit, lowest_bit
+from warpvdb._runtime.lanes import WITH_LANES, Lanes, lesser, quick_sqrt
 from warpvdb._runtime.launch import launch
+from warpvdb._runtime.loading import BLOCK
 from warpvdb._runtime.memory import empty, full
 from warpvdb._runtime.records import record
+from warpvdb._runtime.structs import make
+from warpvdb._sampling.cap_view import GAP_STEPS, Caps, cap_of, no_caps
 from warpvdb._sampling.flats import fetch_flat, lay_flat, square_to
 from warpvdb._sampling.pairs import Pairs, PairView, has_planes, planes_through
-from warpvdb._sampling.sites import find_site
+from warpvdb._sampling.signs import signed
+from warpvdb._sampling.sites import find_site, site_mesh
 from warpvdb._sampling.triangles import Triangles
 
 wp.set_module_options(WITH_LANES)
@@ -27,6 +31,15 @@ class _Group:
     x: int
     bits: wp.uint64  # they are the lowest of these
     row: int
+
+
+@wp.struct
+class Finish:
+    """What turns squares into signed distances, for leaves that all lie on the pairs' sites."""
+
+    caps: Caps
+    inside: wp.array[wp.uint64]
+    scales: wp.array[float]  # for each mesh, if any
 
 
 @wp.func
@@ -59,15 +72,33 @@ def _group_at(leaves: LeafView, number: int) -> _Group:
 
 
 @wp.func
-def _pairs_near(pairs: PairView, begin: int, end: int, planes: int) -> wp.uint64:
+def _pairs_near(pairs: PairView, begin: int, end: int, stride: int, planes: int) -> wp.uint64:
     """A bit for each of up to 64 pairs. With the faces listed first, GPU threads measure theirs in step."""
     near = wp.uint64(0)
-    for step in range(wp.min(end - begin, 64)):
-        near |= wp.uint64(has_planes(pairs.entries[begin + step][1], planes)) << wp.uint64(step)
+    pair, place = int(begin), wp.uint64(1)
+    while pair < end:
+        near |= wp.where(has_planes(pairs.entries[pair][1], planes), place, NO_BITS)
+        place += place
+        pair += stride
     return near
 
 
-@wp.kernel
+@wp.func
+def _finished(finish: Finish, pairs: PairView, site: int, group: _Group, count: int, squares: Lanes) -> Lanes:
+    cap, inside, scale = cap_of(finish.caps, site), finish.inside[8 * site + group.x], float(1.0)
+    if finish.scales.shape[0] > 0:
+        scale = finish.scales[site_mesh(pairs.sites[site])]
+    distances, left = Lanes(), wp.uint64(group.bits)
+    for lane in range(8):
+        place, size = lowest_bit(left), quick_sqrt(squares[lane])
+        left = wp.where(lane + 1 < count, left & (left - ONE_BIT), left)
+        if cap >= 0:
+            size = lesser(size, float(finish.caps.gaps[512 * cap + 64 * group.x + place]) / GAP_STEPS)
+        distances[lane] = signed(size, has_bit(inside, place)) * scale
+    return distances
+
+
+@wp.kernel(launch_bounds=(BLOCK, 3))
 def _measure_groups(
     first: int,
     flats: wp.array[wp.mat44],
@@ -75,7 +106,8 @@ def _measure_groups(
     pairs: PairView,
     reach: float,
     leaves: LeafView,
-    squares: wp.array[float],
+    finish: Finish,
+    values: wp.array[float],
     nearest: wp.array[int],
 ) -> None:
     group = _group_at(leaves, first + wp.tid())
@@ -92,11 +124,15 @@ def _measure_groups(
         planes |= planes_through(group.x, place)
 
     site = find_site(pairs.sites, leaves, group.leaf)
-    end = int(pairs.starts[site + 1])
-    for begin in range(int(pairs.starts[wp.max(site, 0)]), end, 64):
-        near = _pairs_near(pairs, begin, end, planes)
+    listed = wp.vec2i()
+    if site >= 0:
+        listed = pairs.ranges[site]
+    # Pairs that lie side by side are near the same samples. Each round takes some from all over, to be even work.
+    rounds = (listed[1] - listed[0] + 63) >> 6
+    for begin in range(listed[0], listed[0] + rounds):
+        near = _pairs_near(pairs, begin, listed[1], rounds, planes)
         while near != NO_BITS:
-            f = pairs.entries[begin + lowest_bit(near)][0]
+            f = pairs.entries[begin + rounds * lowest_bit(near)][0]
             near &= near - ONE_BIT
             if only.shape[0] > 0:
                 if not only[f]:
@@ -112,9 +148,11 @@ def _measure_groups(
             for lane in range(8):
                 best[lane] = lesser(best[lane], found[lane])
 
+    if finish.inside.shape[0] > 0:
+        best = _finished(finish, pairs, site, group, count, best)
     for lane in range(8):
         if lane < count:
-            squares[group.row + lane] = best[lane]
+            values[group.row + lane] = best[lane]
 
 
 def squared_distances(
@@ -125,15 +163,17 @@ def squared_distances(
     *,
     only: wp.array | None = None,
     nearest: wp.array | None = None,
+    finish: "Finish | None" = None,
 ) -> wp.array:
     """For each voxel, the squared distance to the faces (those set in `only`), cut off at `reach` ≤ `pairs.reach`.
 
     `nearest`, from `no_faces`, gets the first face that lies at that distance.
     """
-    squares, groups = empty(leaves.num_voxels, wp.float32, leaves.device), leaves.num_voxels // 8 + 7 * leaves.count
-    inputs = lay_flat(triangles), only, pairs.view, reach, leaves.view
-    launch(_measure_groups, groups, leaves.device, *inputs, squares, nearest, grain=128)
-    return squares
+    device, groups = leaves.device, leaves.num_voxels // 8 + 7 * leaves.count
+    values = empty(leaves.num_voxels, wp.float32, device)
+    inputs = lay_flat(triangles), only, pairs.view, reach, leaves.view, finish or make(Finish, caps=no_caps())
+    launch(_measure_groups, groups, device, *inputs, values, nearest, grain=128)
+    return values
 
 
 def no_faces(leaves: Leaves) -> wp.array:

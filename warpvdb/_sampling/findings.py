@@ -4,9 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-import numpy as np
-
-Tallies = dict[str, np.ndarray]  # for some fields of Findings, a number for each mesh of a batch
+Tallies = dict[str, Sequence[float]]  # for some fields of Findings, a number for each mesh of a batch
 
 
 @dataclass(frozen=True)
@@ -49,8 +47,8 @@ class Findings:
 
 def findings_of(tallies: Tallies, notes: Sequence[tuple[str, ...]]) -> list[Findings]:
     """One for each mesh, with its reader's notes."""
-    names, columns = tuple(tallies), [column.tolist() for column in tallies.values()]
-    return [_findings(names, *row) for row in zip(notes, *columns, strict=True)]
+    names = tuple(tallies)
+    return [_findings(names, *row) for row in zip(notes, *tallies.values(), strict=True)]
 
 
 @lru_cache(maxsize=256)

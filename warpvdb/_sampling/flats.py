@@ -7,7 +7,7 @@ right edge's length; the directions of those two edges, each as ahead and aside.
 
 import warp as wp
 
-from warpvdb._runtime.lanes import greater, lesser
+from warpvdb._runtime.lanes import greater, lesser, mul_add, quick_dot
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty
 from warpvdb._sampling.facets import any_perpendicular
@@ -79,17 +79,17 @@ def lay_flat(triangles: Triangles) -> wp.array:
 @wp.func
 def _to_edge(along: float, inward: float, length: float) -> float:
     past = along - lesser(greater(along, 0.0), length)
-    return inward * inward + past * past
+    return mul_add(inward, inward, past * past)
 
 
 @wp.func
 def square_to(flat: wp.mat44, point: wp.vec3) -> float:
     """The squared distance."""
     away, forward, sideways, edges = point - _vector(flat[0]), _vector(flat[1]), _vector(flat[2]), flat[3]
-    ahead, aside, height = wp.dot(forward, away), wp.dot(sideways, away), wp.dot(wp.cross(forward, sideways), away)
-    back = flat[0, 3] - ahead
-    in_left, in_right = ahead * edges[1] - aside * edges[0], back * edges[3] - aside * edges[2]
-    to_left = _to_edge(ahead * edges[0] + aside * edges[1], in_left, flat[1, 3])
-    to_right = _to_edge(back * edges[2] + aside * edges[3], in_right, flat[2, 3])
+    ahead, aside = quick_dot(forward, away), quick_dot(sideways, away)
+    height, back = quick_dot(wp.cross(forward, sideways), away), flat[0, 3] - ahead
+    in_left, in_right = mul_add(ahead, edges[1], -aside * edges[0]), mul_add(back, edges[3], -aside * edges[2])
+    to_left = _to_edge(mul_add(ahead, edges[0], aside * edges[1]), in_left, flat[1, 3])
+    to_right = _to_edge(mul_add(back, edges[2], aside * edges[3]), in_right, flat[2, 3])
     to_rim = lesser(_to_edge(ahead, aside, flat[0, 3]), lesser(to_left, to_right))
-    return wp.where(lesser(aside, lesser(in_left, in_right)) > 0.0, 0.0, to_rim) + height * height
+    return mul_add(height, height, wp.where(lesser(aside, lesser(in_left, in_right)) > 0.0, 0.0, to_rim))

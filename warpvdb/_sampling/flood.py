@@ -18,9 +18,9 @@ from warpvdb._sampling.crossings import lines_under
 from warpvdb._sampling.far import squares_within
 from warpvdb._sampling.fixed_point import crossing, shadow, snap
 from warpvdb._sampling.marks import blank_marks
-from warpvdb._sampling.occupancy import Occupancy, columns_of
+from warpvdb._sampling.occupancy import Occupancy
 from warpvdb._sampling.packing import pack_tables
-from warpvdb._sampling.pairs import Pairs, PairView, find_pairs, leaf_of_pair
+from warpvdb._sampling.pairs import Pairs, PairView, find_pairs
 from warpvdb._sampling.sites import site_leaf
 from warpvdb._sampling.triangles import Triangles
 from warpvdb._sampling.voids import fill_voids
@@ -53,7 +53,7 @@ def _block_edges(
     """Sets, in word 3·i + axis, the samples whose edge to the one before along that axis is crossed."""
     item = first + wp.tid()
     pair, axis = item // 3, item % 3
-    face, leaf = faces[pairs.entries[pair][0]], leaf_of_pair(pairs, pair)
+    face, leaf = faces[pairs.entries[pair][0]], pairs.entries[pair][2]
     a = _axis_last(snap(points[face[0]]), axis)
     b = _axis_last(snap(points[face[1]]), axis)
     c = _axis_last(snap(points[face[2]]), axis)
@@ -100,12 +100,12 @@ def _run_downhill(
 def flood_inside(triangles: Triangles, gaps: float) -> tuple[Occupancy, Pairs]:
     device = triangles.device
     radius = math.hypot(gaps / 2, 0.5) + 0.01  # every edge through a slit has an end this near its side
-    pairs = find_pairs(triangles, radius + 1.5, int(min(triangles.spans.max(), 2048) ** 2 / 8))
+    pairs = find_pairs(triangles, radius + 1.5, int(min(max(triangles.spans), 2048) ** 2 / 8))
     sites, meshes, words = pairs.sites, triangles.meshes, 8 * pairs.sites.size
     (samples,) = pack_tables(sites, meshes, full(words, ALL_BITS, wp.uint64, device))
     squares, dam = squares_within(triangles, samples, radius + 1), empty(words, wp.uint64, device)
     launch(_build_dam, words, device, squares, radius, dam, grain=1024)
-    solid, _ = fill_voids(Occupancy(sites, meshes, columns_of(sites, meshes), dam), blank_marks(sites, meshes))
+    solid, _ = fill_voids(Occupancy(sites, meshes, pairs.columns, dam), blank_marks(sites, meshes))
 
     blocked = zeros(3 * words, wp.uint64, device)
     arguments = triangles.points, triangles.faces, pairs.view, blocked

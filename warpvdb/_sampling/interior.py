@@ -8,7 +8,8 @@ from warpvdb._runtime.bits import has_bit
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty
 from warpvdb._runtime.ordering import run_of, sorted_unique, to_offsets
-from warpvdb._sampling.occupancy import Columns, Occupancy, has_leaf_above, inside_word
+from warpvdb._sampling.columns import Columns, has_leaf_above
+from warpvdb._sampling.occupancy import Occupancy, inside_word
 from warpvdb._sampling.packing import pack_tables
 from warpvdb._sampling.sites import site_bits, site_leaf, site_mesh, site_of
 

@@ -1,8 +1,9 @@
 """Where the samples lie."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from warpvdb._runtime.intake import finite_number, whole_number
 from warpvdb._runtime.memory import require_memory
 
 DEFAULT_RESOLUTION = 256
+CELL_DIAGONAL = 1.74  # voxels, rounded up: no corner of a surface cell is farther from the surface
 
 _NEAR_ZERO = 4096  # voxels; a mesh this near keeps the world's origin as its lattice's
 _FARTHEST = 24_000  # voxels; fixed-point coordinates must fit an int32
@@ -20,43 +22,41 @@ _WORTH_MEASURING = 2048  # voxels across
 _VOXEL_SIZES = 1e-30, 1e30  # distances are float32 in world units
 
 
-@dataclass(frozen=True, eq=False)
-class Lattices:
-    """One for each mesh. Sample `ijk` lies at `origin + voxel_size * ijk`, the lowest corner of cell `ijk`."""
-
-    voxel_size: np.ndarray  # (B, 3), the same along each axis
-    origin: np.ndarray  # (B, 3)
-
-    @classmethod
-    def unit(cls, count: int = 1) -> "Lattices":
-        return cls(np.ones((count, 3)), np.zeros((count, 3)))
-
-    def __getitem__(self, meshes: slice) -> "Lattices":
-        return Lattices(self.voxel_size[meshes], self.origin[meshes])
-
-    @property
-    def size(self) -> float:
-        """The voxel size, for steps that take one mesh at a time."""
-        return self.voxel_size[:, 0].item()
-
-    @property
-    def cell_origin(self) -> np.ndarray:
-        return self.origin + self.voxel_size / 2
-
-    def matches(self, other: "Lattices") -> bool:
-        return self.voxel_size.tolist() == other.voxel_size.tolist() and self.origin.tolist() == other.origin.tolist()
-
-    def to_voxels(self, bounds: np.ndarray) -> np.ndarray:
-        """(B, 2, 3) bounds in voxel units."""
-        return (bounds - self.origin[:, None]) / self.voxel_size[:, None]
+# These are Python's own numbers: on three of them, a call of NumPy costs more than a kernel's launch.
+Point = tuple[float, float, float]
+Box = tuple[Point, Point]
 
 
-def bounds_of(meshes: Sequence[Mesh]) -> np.ndarray:
-    return np.array([mesh.bounds for mesh in meshes])
+class Lattice(NamedTuple):
+    """Sample `ijk` lies at `origin + voxel_size * ijk`; cell `ijk` has that sample as its lowest corner."""
+
+    voxel_size: float
+    origin: Point
+
+    def moved(self, voxels: float) -> "Lattice":
+        step, (x, y, z) = voxels * self.voxel_size, self.origin
+        return Lattice(self.voxel_size, (x + step, y + step, z + step))
+
+    def to_voxels(self, bounds: np.ndarray) -> Box:
+        size, (x, y, z), (low, high) = self.voxel_size, self.origin, bounds.tolist()
+        return (
+            ((low[0] - x) / size, (low[1] - y) / size, (low[2] - z) / size),
+            ((high[0] - x) / size, (high[1] - y) / size, (high[2] - z) / size),
+        )
 
 
-def longest_sides(bounds: np.ndarray) -> np.ndarray:
-    return (bounds[:, 1] - bounds[:, 0]).max(axis=1)
+UNIT_LATTICE = Lattice(1.0, (0.0, 0.0, 0.0))
+
+
+def as_arrays(lattices: Sequence[Lattice]) -> tuple[np.ndarray, np.ndarray]:
+    """(B, 3) voxel sizes and origins, as grids have them."""
+    return np.array([(size, size, size) for size, _ in lattices]), np.array([origin for _, origin in lattices])
+
+
+def extent_of(box: Sequence[Sequence[float]]) -> tuple[float, float]:
+    """A box's longest side, and its coordinate that is farthest from zero."""
+    (x, y, z), (high_x, high_y, high_z) = box
+    return max(high_x - x, high_y - y, high_z - z), max(-x, -y, -z, high_x, high_y, high_z)
 
 
 def require_near(voxels: float) -> None:
@@ -76,7 +76,7 @@ def require_span(voxels: float) -> None:
 
 def require_room(mesh: Mesh, size: float, bytes_per_area: float, bytes_per_volume: float = 0.0) -> None:
     """Refuse a large job at once from the mesh's area and volume, in voxels. A small one is not worth measuring."""
-    if np.ptp(mesh.bounds, axis=0).max() > _WORTH_MEASURING * size:
+    if extent_of(mesh.bounds.tolist())[0] > _WORTH_MEASURING * size:
         facts = mesh.inspect()
         volume = min(abs(facts.volume), float(np.ptp(mesh.bounds, axis=0).prod()))
         nbytes = bytes_per_area * facts.area / size**2 + bytes_per_volume * volume / size**3
@@ -101,29 +101,24 @@ class Spacing:
             raise LimitError(f"resolution {resolution:,} is past the limit of {MAX_RESOLUTION:,}")
         return cls(resolution, None)
 
-    def lattices(self, meshes: Sequence[Mesh]) -> Lattices:
+    def lattice(self, mesh: Mesh) -> Lattice:
         """With a resolution, samples stay half a voxel off the bounding box's sides, where flat faces often lie."""
-        if not all(mesh.num_faces for mesh in meshes):
+        if mesh.num_faces == 0:
             raise InputError("the mesh is empty: it has no faces")
-        bounds, size = bounds_of(meshes), np.empty((len(meshes), 3))
-        longest, low, farthest = longest_sides(bounds), bounds[:, 0], np.abs(bounds).max(axis=(1, 2))
-        size[:] = self.voxel_size or longest[:, None] / (self.resolution or DEFAULT_RESOLUTION)
-        for each in zip(longest.tolist(), size[:, 0].tolist(), farthest.tolist(), strict=True):
-            _require_workable(*each)
+        bounds = mesh.bounds.tolist()
+        (longest, farthest), (x, y, z) = extent_of(bounds), bounds[0]
+        if longest == 0:
+            raise InputError("the mesh has no size: all its vertices lie at one point")
+        size = self.voxel_size or longest / (self.resolution or DEFAULT_RESOLUTION)
+        if self.voxel_size:
+            require_span(longest / size)
+        if not _VOXEL_SIZES[0] < size < _VOXEL_SIZES[1]:
+            raise LimitError(f"a voxel size of {size:.3g} is outside 1e-30 to 1e30; scale the mesh")
+        if farthest > size * 2**40:
+            raise LimitError(f"voxels of {size:.3g} are too fine {farthest:.3g} from the origin; move the mesh nearer")
         half = size / 2
         if self.voxel_size is None:
-            origin = low - half
+            x, y, z = x - half, y - half, z - half
         else:
-            origin = np.where(farthest[:, None] < _NEAR_ZERO * size, 0.0, np.floor(low / size)) * size
-        return Lattices(size, origin + half - half)  # as the dual of its cells will round it
-
-
-def _require_workable(longest: float, size: float, farthest: float) -> None:
-    if longest == 0:
-        raise InputError("the mesh has no size: all its vertices lie at one point")
-    if size:
-        require_span(longest / size)
-    if not _VOXEL_SIZES[0] < size < _VOXEL_SIZES[1]:
-        raise LimitError(f"a voxel size of {size:.3g} is outside 1e-30 to 1e30; scale the mesh")
-    if farthest > size * 2**40:
-        raise LimitError(f"voxels of {size:.3g} are too fine {farthest:.3g} from the origin; move the mesh nearer")
+            x, y, z = (0.0 if farthest < _NEAR_ZERO * size else math.floor(each / size) * size for each in (x, y, z))
+        return Lattice(size, (x + half - half, y + half - half, z + half - half))  # as the dual of its cells rounds it

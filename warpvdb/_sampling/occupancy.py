@@ -1,7 +1,7 @@
 """Which samples are inside: masks for the leaves near the surface, and a rule for all the others.
 
 A leaf that is not listed holds no surface, so it is all inside or all outside, as is the top of the nearest listed
-leaf below it. Leaves are kept in a second order, column by column, to find that one.
+leaf below it.
 """
 
 from dataclasses import dataclass
@@ -15,23 +15,11 @@ from warpvdb._grid.nearby import CLEAR_LEAF, FULL_LEAF
 from warpvdb._runtime.atomics import add_int32
 from warpvdb._runtime.bits import NO_BITS, has_bit
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty, head, read, zeros
-from warpvdb._runtime.ordering import sort_buffers, sort_pairs
-from warpvdb._runtime.structs import make
-from warpvdb._sampling.sites import AXIS_BITS, MESH_SHIFT, site_bits, site_leaf, site_mesh, site_of
+from warpvdb._runtime.memory import empty, part, read, zeros
+from warpvdb._sampling.columns import Columns, column_key, has_leaf_above, same_column
+from warpvdb._sampling.sites import site_leaf, site_mesh, site_of
 
 wp.set_module_options(FORWARD_ONLY)
-
-_BIAS = wp.constant(1 << (AXIS_BITS - 1))
-
-
-@wp.struct
-class Columns:
-    """The leaves sorted by mesh, then x, then y, then z."""
-
-    keys: wp.array[wp.int64]
-    leaves: wp.array[int]
-    count: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,28 +46,9 @@ class Occupancy:
 
 
 @wp.func
-def _column_key(mesh: int, leaf: wp.vec3i) -> wp.int64:
-    at = wp.vec3l(wp.min(wp.max(leaf, wp.vec3i(-_BIAS)), wp.vec3i(_BIAS - 1)) + wp.vec3i(_BIAS))
-    return (wp.int64(mesh) << MESH_SHIFT) | (at[0] << wp.int64(2 * AXIS_BITS)) | (at[1] << wp.int64(AXIS_BITS)) | at[2]
-
-
-@wp.func
-def _same_column(one: wp.int64, other: wp.int64) -> bool:
-    return ((one ^ other) >> wp.int64(AXIS_BITS)) == wp.int64(0)
-
-
-@wp.func
-def has_leaf_above(columns: Columns, place: int) -> bool:
-    """Whether the next place in column order is in the same column; `place` may be -1."""
-    if place < 0 or place + 1 >= columns.count:
-        return False
-    return _same_column(columns.keys[place], columns.keys[place + 1])
-
-
-@wp.func
 def _last_up_to(columns: Columns, key: wp.int64) -> int:
     low = int(-1)
-    high = columns.count
+    high = columns.keys.shape[0]
     while high - low > 1:
         middle = (low + high) >> 1
         reached = columns.keys[middle] <= key
@@ -94,7 +63,7 @@ def _leaf_or_mark(columns: Columns, inside: wp.array[wp.uint64], place: int, key
         return CLEAR_LEAF
     if columns.keys[place] == key:
         return columns.leaves[place]
-    if _same_column(columns.keys[place], key) and has_leaf_above(columns, place):
+    if same_column(columns.keys[place], key) and has_leaf_above(columns, place):
         if has_bit(inside[8 * columns.leaves[place]], 7):
             return FULL_LEAF
     return CLEAR_LEAF
@@ -103,7 +72,7 @@ def _leaf_or_mark(columns: Columns, inside: wp.array[wp.uint64], place: int, key
 @wp.func
 def leaf_or_mark(columns: Columns, inside: wp.array[wp.uint64], mesh: int, leaf: wp.vec3i) -> int:
     """The number of the leaf at these leaf coordinates, else CLEAR_LEAF or FULL_LEAF."""
-    key = _column_key(mesh, leaf)
+    key = column_key(mesh, leaf)
     return _leaf_or_mark(columns, inside, _last_up_to(columns, key), key)
 
 
@@ -127,28 +96,12 @@ def _find_neighbors(
     i = first + wp.tid()
     leaf = i // 9
     dx, dy = (i // 3) % 3 - 1, i % 3 - 1
-    key = _column_key(site_mesh(sites[leaf]), site_leaf(sites[leaf]) + wp.vec3i(dx, dy, 1))
+    key = column_key(site_mesh(sites[leaf]), site_leaf(sites[leaf]) + wp.vec3i(dx, dy, 1))
     place = _last_up_to(columns, key)
     for down in range(3):
         found = _leaf_or_mark(columns, inside, place, key - wp.int64(down))
         table[leaf, neighbor_slot(dx, dy, 1 - down)] = found
         place -= int(found >= 0)
-
-
-@wp.kernel
-def _write_column_keys(first: int, sites: wp.array[wp.int64], columns: Columns) -> None:
-    leaf = first + wp.tid()
-    columns.keys[leaf] = _column_key(site_mesh(sites[leaf]), site_leaf(sites[leaf]))
-    columns.leaves[leaf] = leaf
-
-
-def columns_of(sites: wp.array, meshes: int) -> Columns:
-    device, count = sites.device, sites.shape[0]
-    keys, leaves = sort_buffers(count, device)
-    columns = make(Columns, keys=keys, leaves=leaves, count=count)
-    launch(_write_column_keys, count, device, sites, columns)
-    sort_pairs(keys, leaves, count, site_bits(meshes))
-    return columns
 
 
 @wp.kernel
@@ -177,12 +130,22 @@ def _find_leaks(
             leaks[at + 1] = site_of(site_mesh(sites[leaf]), site_leaf(sites[leaf]) + step)
 
 
-def leaking_leaves(occupancy: Occupancy) -> wp.array | None:
+@dataclass(frozen=True, eq=False)
+class Leaks:
     """Sites on both sides of places where the surface runs out of the listed leaves. With none, it is closed."""
+
+    room: wp.array
+    count: wp.array
+
+    def sites(self) -> wp.array | None:
+        """Waits for the device."""
+        found = read(self.count)[0]
+        return part(self.room, 0, min(found, self.room.size)) if found else None
+
+
+def find_leaks(occupancy: Occupancy) -> Leaks:
     device = occupancy.device
-    leaks, count = empty(4 * occupancy.count, wp.int64, device), zeros(1, wp.int32, device)
-    launch(
-        _find_leaks, 27 * occupancy.count, device, occupancy.sites, occupancy.inside, occupancy.neighbors, leaks, count
-    )
-    found = read(count)[0]
-    return head(leaks, min(found, leaks.size)) if found else None
+    leaks = Leaks(empty(4 * occupancy.count, wp.int64, device), zeros(1, wp.int32, device))
+    inputs = occupancy.sites, occupancy.inside, occupancy.neighbors
+    launch(_find_leaks, 27 * occupancy.count, device, *inputs, leaks.room, leaks.count)
+    return leaks

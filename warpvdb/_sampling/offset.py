@@ -5,22 +5,22 @@ These take one mesh at a time.
 
 from dataclasses import dataclass
 
-import numpy as np
 import warp as wp
 
 from warpvdb._grid.leaves import Leaves
 from warpvdb._grid.rows import list_voxels, voxel_in
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, reinterpreted, require_memory
-from warpvdb._runtime.ordering import sorted_unique
+from warpvdb._sampling.columns import Columns
 from warpvdb._sampling.far import distance_to, distance_tree
 from warpvdb._sampling.findings import Tallies
-from warpvdb._sampling.lattice import require_span
-from warpvdb._sampling.occupancy import Columns, Occupancy, columns_of, is_inside
-from warpvdb._sampling.search import Search, box_center, box_radius, keep_box, search_leaves
+from warpvdb._sampling.lattice import CELL_DIAGONAL, require_span
+from warpvdb._sampling.occupancy import Occupancy, is_inside
+from warpvdb._sampling.search import Search, child_at, keep, search_leaves
 from warpvdb._sampling.signs import apply_signs
-from warpvdb._sampling.sites import site_bits, site_leaf
-from warpvdb._sampling.solid import CELL_DIAGONAL, Solid
+from warpvdb._sampling.site_table import sort_sites
+from warpvdb._sampling.sites import site_leaf
+from warpvdb._sampling.solid import Solid
 from warpvdb._sampling.triangles import Triangles
 
 wp.set_module_options(FORWARD_ONLY)
@@ -50,10 +50,10 @@ def _above_level(level: _Level, ijk: wp.vec3i, reach: float) -> float:
 
 @wp.kernel
 def _keep_boxes_on_level(first: int, search: Search, level: _Level) -> None:
-    i = first + wp.tid()
-    radius = box_radius(search)
-    if wp.abs(_above_level(level, box_center(search, i), radius + 2.0)) < radius + 1.0:
-        keep_box(search, i)
+    box = child_at(search, first + wp.tid())
+    if box.exists:
+        if wp.abs(_above_level(level, box.center, box.radius + 2.0)) < box.radius + 1.0:
+            keep(search, box)
 
 
 @wp.kernel
@@ -95,15 +95,16 @@ class OffsetSolid(Solid):
 
 def offset_solid(boundary: Triangles, base: Occupancy | None, distance: float, tallies: Tallies) -> OffsetSolid:
     """What lies within `distance` voxels of the solid `base`, or of the triangles alone; negative shrinks."""
-    device, span, room = boundary.device, boundary.spans.item(), max(distance, 0) + 3
+    device, span, room = boundary.device, boundary.spans[0], max(distance, 0) + 3
     require_span(span + 2 * max(distance, 0))
     tree, level = distance_tree(boundary), _Level()
     level.tree, level.distance = tree.id, max(distance, -span - 3)
     if base is not None:
         level.columns, level.inside = base.columns, base.inside
-    boxes = boundary.boxes + np.array([[-room], [room]])
-    sites = sorted_unique(search_leaves(boxes, np.zeros(1, int), device, _keep_boxes_on_level, level), site_bits(1))
+    near_level = search_leaves({0: (boundary.boxes[0], room)}, device, _keep_boxes_on_level, level)
+    found, _ = sort_sites(device, 1, 0, near_level)
+    sites = found.sites
     require_memory(_BYTES_PER_LEAF * sites.size, device, "the offset surface")
     inside = empty(8 * sites.size, wp.uint64, device)
     launch(_fill_columns, 64 * sites.size, device, level, sites, reinterpreted(inside, wp.uint8), grain=64)
-    return OffsetSolid(Occupancy(sites, 1, columns_of(sites, 1), inside), tallies, level, tree)
+    return OffsetSolid(Occupancy(sites, 1, found.columns, inside), tallies, level, tree)

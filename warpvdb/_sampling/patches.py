@@ -7,15 +7,15 @@ from typing import TypeAlias
 import numpy as np
 import warp as wp
 
-from warpvdb._mesh.adjacency import COLLAPSED, CROWDED, OPEN, REPEATED, twin_edges
+from warpvdb._mesh.adjacency import COLLAPSED, CROWDED, OPEN, REPEATED
 from warpvdb._runtime.atomics import add_int32, add_int64
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty, read_array, zeros
+from warpvdb._runtime.memory import empty, read, read_array, zeros
 from warpvdb._runtime.ordering import prefix_sums
 from warpvdb._runtime.structs import make
 from warpvdb._runtime.union_find import find_root, singletons, unite
 from warpvdb._sampling.triangles import Member, Triangles, mesh_of_face
-from warpvdb._sampling.welding import welded_corners
+from warpvdb._sampling.welding import weld
 
 wp.set_module_options(FORWARD_ONLY)
 
@@ -50,8 +50,8 @@ class Patches:
     open_edges: np.ndarray
     crowded_edges: np.ndarray
     mesh: np.ndarray  # ascending
-    repeated_faces: np.ndarray  # these two have an entry for each mesh
-    collapsed_faces: np.ndarray
+    repeated_faces: list[int]  # these two have an entry for each mesh
+    collapsed_faces: list[int]
 
     @property
     def count(self) -> int:
@@ -73,6 +73,9 @@ class Patches:
     def by_mesh(self, values: np.ndarray) -> np.ndarray:
         """Each mesh's sum over its patches, as floats."""
         return np.bincount(self.mesh, values, self.meshes)
+
+    def whole_by_mesh(self, values: np.ndarray) -> list[int]:
+        return list(map(int, self.by_mesh(values).tolist()))
 
     def in_own_mesh(self, values: np.ndarray) -> np.ndarray:
         """For each patch, that sum for its mesh."""
@@ -181,8 +184,7 @@ def _measure(first: int, patches: PatchView, numbers: wp.array[int], run: int, s
 
 def find_patches(triangles: Triangles, *, as_written: bool = False) -> Patches:
     """With `as_written`, no face is turned over and repeated faces all count."""
-    device, count, corners = triangles.device, triangles.count, welded_corners(triangles)
-    twins = twin_edges(corners)
+    device, count, (corners, twins) = triangles.device, triangles.count, weld(triangles)
     if as_written:
         launch(_keep_repeats, 3 * count, device, twins)
         launch(_cut_seams, 3 * count, device, corners, None, twins)
@@ -195,12 +197,12 @@ def find_patches(triangles: Triangles, *, as_written: bool = False) -> Patches:
         launch(_join_faces, 6 * count, device, corners, twins, parents)
         launch(_find_roots, count, device, view, parents, numbers)
         prefix_sums(numbers, count + 1)
-        counts = read_array(numbers, count)
+        counts = read(numbers, count)
         if not counts[1]:
             break
         launch(_cut_seams, 3 * count, device, corners, parents, twins)
 
-    sums, run = zeros(_COLUMNS * int(counts[0]), wp.int64, device), max(8, count // _MOST_RUNS)
+    sums, run = zeros(_COLUMNS * counts[0], wp.int64, device), max(8, count // _MOST_RUNS)
     launch(_measure, -(-count // run), device, view, numbers, run, sums, grain=1024)
     table = read_array(sums).reshape(-1, _COLUMNS).T
     area, turned_area, volume = table[:_FACES] / FIXED_ONE

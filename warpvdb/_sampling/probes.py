@@ -65,7 +65,7 @@ def scatter_probes(triangles: Triangles, patches: Patches, wanted: np.ndarray, s
     """About `wanted[p]` probes on each patch p, spread by area, and their total."""
     device = triangles.device
     # One more than the fixed-point step for each face bounds what rounding took off the area.
-    density = wanted / ((patches.area + patches.faces * 2.0**-43) * triangles.spans[patches.mesh] ** 2)
+    density = wanted / ((patches.area + patches.faces * 2.0**-43) * np.square(triangles.spans)[patches.mesh])
     probes = make(Probes, patches=patches.view, starts=empty(triangles.count + 1, wp.int64, device), seed=seed)
     launch(_count_probes, triangles.count, device, probes, upload(density.astype(np.float32), wp.float32, device))
     return probes, to_offsets(probes.starts)

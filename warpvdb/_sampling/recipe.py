@@ -1,10 +1,9 @@
 """The choices that say what a mesh's solid is, and the steps that each of them takes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import warp as wp
 
 from warpvdb._errors import InputError, LimitError
@@ -12,8 +11,10 @@ from warpvdb._mesh.mesh import Mesh
 from warpvdb._runtime.intake import finite_number, flag, one_of
 from warpvdb._runtime.memory import require_memory
 from warpvdb._runtime.shortcuts import scratch
-from warpvdb._sampling.counting import count_walls, inside_of
-from warpvdb._sampling.lattice import Lattices, require_room
+from warpvdb._sampling.counting import Count, count_walls, inside_of
+from warpvdb._sampling.findings import Tallies
+from warpvdb._sampling.first_run import compiling_for_surfaces
+from warpvdb._sampling.lattice import Lattice, require_room
 from warpvdb._sampling.marks import IN_CONTACT, PILED_UP, Marks, blank_marks
 from warpvdb._sampling.offset import offset_solid
 from warpvdb._sampling.skin import grow_skin
@@ -59,28 +60,33 @@ class Recipe:
         """The others ask a tree, and go one mesh at a time."""
         return self.sign in ("auto", "winding") and not self.offset
 
-    def solid(self, meshes: Sequence[Mesh], lattices: Lattices) -> Solid:
+    def solid(self, meshes: Sequence[Mesh], lattices: Sequence[Lattice]) -> Solid:
+        with compiling_for_surfaces(meshes[0].device):
+            return self._checked_solid(meshes, lattices)
+
+    def _checked_solid(self, meshes: Sequence[Mesh], lattices: Sequence[Lattice]) -> Solid:
         device = meshes[0].device
         if self.sign in ("flood", "shell"):  # the others measure the area on their way
-            require_room(meshes[0], lattices.size, _BYTES_PER_AREA)
+            require_room(meshes[0], lattices[0].voxel_size, _BYTES_PER_AREA)
         triangles = in_voxel_units(meshes, lattices)
         # On a GPU, a small job's many allocations would take longer than its kernels.
-        largest = 4 * min(int(triangles.spans @ triangles.spans), 2**20) + 2**16
+        largest = 4 * min(int(sum(span * span for span in triangles.spans)), 2**20) + 2**16
         with scratch(device, largest if device.is_cuda else 0):
-            solid = self._solid(triangles, lattices)
+            solid = self._solid(triangles, lattices[0].voxel_size)
         if self.sign == "auto" and not self.offset and len(set(solid.cells.voxel_starts)) <= len(meshes):
             raise InputError("no triangle of the mesh has any area, so it has no surface")
         return solid
 
-    def _solid(self, triangles: Triangles, lattices: Lattices) -> Solid:
+    def _solid(self, triangles: Triangles, size: float) -> Solid:
+        """The voxel size matters only to recipes that take no batches."""
         solid: Solid
         if self.sign == "shell":
-            radius = 1.0 if self.thickness is None else self.thickness / 2 / lattices.size
-            solid = offset_solid(triangles, None, radius + self.offset / lattices.size, {})
+            radius = 1.0 if self.thickness is None else self.thickness / 2 / size
+            solid = offset_solid(triangles, None, radius + self.offset / size, {})
         else:
             solid = base = self._unmoved(triangles)
             if self.offset and base.cells.count:
-                solid = offset_solid(base.boundary, base.occupancy, self.offset / lattices.size, base.tallies)
+                solid = offset_solid(base.boundary, base.occupancy, self.offset / size, base.tallies)
         if self.fill_cavities and not isinstance(solid, MeshSolid):
             _fill(solid, blank_marks(solid.occupancy.sites, 1))
         return solid
@@ -94,45 +100,53 @@ class Recipe:
             anywhere.reasons.fill_(IN_CONTACT)
             return MeshSolid(occupancy, {}, triangles, pairs, anywhere)
         if self.sign == "winding":
-            solid = _counted(triangles, walls_as_written(triangles), as_written=True)
+            walls = walls_as_written(triangles)
+            *_, count = _counts(triangles, walls, as_written=True)
+            solid = _solid_of(triangles, walls, count)
             if self.fill_cavities:
                 _fill(solid, solid.marks)
             return solid
 
         walls = choose_walls(triangles, keep_hollows=not self.fill_cavities)
-        solid = _counted(triangles, walls, as_written=False)
-        thin = find_thin_parts(triangles, walls.patches, solid.pairs, solid.occupancy)
-        if thin is not None:
+        for count in _counts(triangles, walls, as_written=False):
+            thin = find_thin_parts(triangles, walls.patches, count.pairs, count.occupancy)
+            solid = _solid_of(triangles, walls, count)
+        if (thin_counts := thin.counts(walls.patches)) is not None:
             grown = grow_skin(triangles, walls.patches.view, solid.pairs, solid.occupancy, thin, solid.marks)
-            (solid.occupancy, solid.skin), solid.tallies["thin_parts"] = grown, thin.counts
+            (solid.occupancy, solid.skin), solid.tallies["thin_parts"] = grown, thin_counts.tolist()
         hollows = None
-        if walls.hollow.any():
-            hollows = inside_of(walls, -walls.weights * walls.hollow, solid.pairs, solid.occupancy)
+        if any(solid.tallies["voids_kept"]):
+            hollows = inside_of(walls, -walls.weights * walls.hollow, solid.pairs)
         _fill(solid, solid.marks, hollows)
-        solid.tallies["overlaps"] = np.bitwise_and(solid.repairs, PILED_UP)
+        solid.tallies["overlaps"] = [reasons & PILED_UP for reasons in solid.repairs]
         return solid
 
 
-def _counted(triangles: Triangles, walls: Walls, *, as_written: bool) -> MeshSolid:
-    patches = walls.patches
-    areas = patches.by_mesh(patches.area) * triangles.spans**2
-    area = float(areas.sum())
+def _counts(triangles: Triangles, walls: Walls, *, as_written: bool) -> Iterator[Count]:
+    area = likely_leaves = 0.0
+    for share, span in zip(walls.patches.by_mesh(walls.patches.area).tolist(), triangles.spans, strict=True):
+        area += share * span**2
+        likely_leaves += min(_LEAVES_PER_AREA * share * span**2 + span, (span / 8 + 2) ** 3)
     require_memory(int(_BYTES_PER_AREA * area), triangles.device, f"a surface of about {3 * area:,.0f} faces")
-    likely_leaves = np.minimum(_LEAVES_PER_AREA * areas + triangles.spans, (triangles.spans / 8 + 2) ** 3).sum()
-    count = count_walls(triangles, walls, int(likely_leaves), as_written=as_written)
-    tallies = {
-        "duplicate_faces": patches.repeated_faces,
-        "degenerate_faces": patches.collapsed_faces,
-        "flipped_faces": patches.by_mesh(walls.flipped_faces),
-        "boundary_edges": patches.by_mesh(patches.open_edges),
-        "nonmanifold_edges": patches.by_mesh(patches.crowded_edges),
-        "holes_capped": count.capped_rims,
-        "sheets": patches.by_mesh(walls.weights == 0),
-        "voids_kept": patches.by_mesh(walls.hollow),
+    return count_walls(triangles, walls, int(likely_leaves), as_written=as_written)
+
+
+def _solid_of(triangles: Triangles, walls: Walls, count: Count) -> MeshSolid:
+    patches = walls.patches
+    by_patch = {
+        "flipped_faces": walls.flipped_faces,
+        "boundary_edges": patches.open_edges,
+        "nonmanifold_edges": patches.crowded_edges,
+        "sheets": walls.weights == 0,
+        "voids_kept": walls.hollow,
     }
+    tallies: Tallies = {name: patches.by_mesh(values).tolist() for name, values in by_patch.items()}
+    tallies.update(duplicate_faces=patches.repeated_faces, degenerate_faces=patches.collapsed_faces)
+    tallies.update(holes_capped=count.capped_rims)
     return MeshSolid(count.occupancy, tallies, triangles, count.pairs, count.marks, count.caps)
 
 
 def _fill(solid: Solid, marks: Marks, spared: wp.array | None = None) -> None:
     solid.occupancy, filled = fill_voids(solid.occupancy, marks, spared)
-    solid.tallies["voids_filled"] = filled + solid.tallies.get("voids_filled", 0)
+    earlier = solid.tallies.get("voids_filled", [0] * len(filled))
+    solid.tallies["voids_filled"] = [sum(each) for each in zip(earlier, filled, strict=True)]

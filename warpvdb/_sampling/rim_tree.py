@@ -3,8 +3,9 @@
 import numpy as np
 import warp as wp
 
+from warpvdb._runtime.atomics import arrive_int32
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty, upload
+from warpvdb._runtime.memory import empty, upload, zeros
 from warpvdb._runtime.ordering import prefix_sums, sort_buffers, sort_pairs
 from warpvdb._runtime.records import record
 from warpvdb._runtime.structs import make
@@ -131,18 +132,11 @@ def _node_or_edge(tree: RimTree, level: int, index: int) -> RimNode:
     return RimNode(wp.min(tail, head), wp.max(tail, head), wp.vec3(), 0.0, wp.vec4i(index, index, -1, -1))
 
 
-@wp.kernel
-def _build_level(first: int, forest: RimForest, spans: wp.array[wp.vec3i], level: int) -> None:
-    """There is a thread for every fourth edge. Those at which a node of this level begins build it."""
-    edge = 4 * (first + wp.tid())
-    mesh = spans[edge][2]
-    base, tree = forest.trees[mesh, _FIRST_EDGE], tree_of(forest, mesh)
-    begin = edge - base
-    index = begin >> (2 * level)
-    if level > tree.top or begin != index << (2 * level):
-        return
+@wp.func
+def _node_over(tree: RimTree, spans: wp.array[wp.vec3i], base: int, level: int, index: int) -> RimNode:
+    begin = index << (2 * level)
     end = wp.min((index + 1) << (2 * level), tree.tails.shape[0])
-    first_loop, last_loop = spans[edge], spans[base + end - 1]
+    first_loop, last_loop = spans[base + begin], spans[base + end - 1]
     chords = wp.vec4i(-1)
     if last_loop[1] > end and last_loop[0] >= begin:
         chords = wp.vec4i(last_loop[0], end - 1, -1, -1)
@@ -159,13 +153,30 @@ def _build_level(first: int, forest: RimForest, spans: wp.array[wp.vec3i], level
         high = wp.max(high, part.high)
         area += part.area + one + other
         bulk += part.bulk + wp.length(one) + wp.length(other)
-    forest.nodes[forest.trees[mesh, _FIRST_NODE] + node_place(level, index)] = RimNode(low, high, area, bulk, chords)
+    return RimNode(low, high, area, bulk, chords)
 
 
-def rim_forest(patches: PatchView, rims: Rims, weights: wp.array, loops: np.ndarray, edges: np.ndarray) -> RimForest:
+@wp.kernel
+def _build_nodes(first: int, forest: RimForest, spans: wp.array[wp.vec3i], arrivals: wp.array[int]) -> None:
+    """A thread begins with four edges. The last of a node's children to be finished goes on to build that node."""
+    edge = 4 * (first + wp.tid())
+    mesh = spans[edge][2]
+    base, first_node, tree = forest.trees[mesh, _FIRST_EDGE], forest.trees[mesh, _FIRST_NODE], tree_of(forest, mesh)
+    index = int((edge - base) >> 2)
+    for level in range(1, tree.top + 1):
+        place = first_node + node_place(level, index)
+        if level > 1:
+            children = wp.min(((tree.tails.shape[0] - 1) >> (2 * level - 2)) + 1 - 4 * index, 4)
+            if arrive_int32(arrivals, place) + 1 < children:
+                return
+        forest.nodes[place] = _node_over(tree, spans, base, level, index)
+        index >>= 2
+
+
+def rim_forest(patches: PatchView, rims: Rims, weights: wp.array, loops: list[int], edges: list[int]) -> RimForest:
     """Over the rims of the patches that have a weight. Each mesh has so many such `loops` and padded `edges`."""
     device, rows, total_edges, total_nodes = weights.device, [], 0, 0
-    for loop_count, edge_count in zip(loops.tolist(), edges.tolist(), strict=True):
+    for loop_count, edge_count in zip(loops, edges, strict=True):
         top = (max(edge_count - 1, 0).bit_length() + 1) // 2
         rows.append((total_edges, edge_count, total_nodes, top, loop_count))
         total_edges, total_nodes = total_edges + edge_count, total_nodes + edge_count // 2 + 2**top
@@ -179,6 +190,5 @@ def rim_forest(patches: PatchView, rims: Rims, weights: wp.array, loops: np.ndar
     prefix_sums(lengths, rims.count + 1)
     inputs = patches, rims.following, weights, edge_bits, keys, lengths
     launch(_lay_out_loops, rims.count, device, *inputs, forest, spans, grain=1024)
-    for level in range(1, max(row[_TOP] for row in rows) + 1):
-        launch(_build_level, total_edges // 4, device, forest, spans, level, grain=1024 * level)
+    launch(_build_nodes, total_edges // 4, device, forest, spans, zeros(total_nodes, wp.int32, device), grain=512)
     return forest

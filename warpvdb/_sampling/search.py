@@ -1,5 +1,8 @@
 """Finding the leaves that an implicit surface passes through, top down: each kept box splits into 4³."""
 
+import math
+from collections import defaultdict
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -8,81 +11,75 @@ import warp as wp
 from warpvdb._runtime.atomics import add_int32
 from warpvdb._runtime.launch import launch
 from warpvdb._runtime.memory import empty, part, read, upload, zeros
+from warpvdb._runtime.records import record
 from warpvdb._runtime.structs import make
+from warpvdb._sampling.lattice import Box
 from warpvdb._sampling.sites import joined, site_of
 
-_WIDEST_START = 5  # boxes along an axis, before the first split
-_START_STEPS = np.indices((_WIDEST_START,) * 3).reshape(3, -1).T
-_SIDES = 4 ** np.arange(1, 12)  # of boxes, in leaves
+_WIDEST_START = 20  # boxes along an axis
 
 
 @wp.struct
 class Search:
-    parents: wp.array[wp.vec4i]  # the boxes being split: each one's lowest leaf, and its mesh
+    parents: wp.array2d[int]  # the boxes being split: the lowest leaf, the children along each axis, and the mesh
+    most_children: int
     leaves_across: int  # of a child
-    kept: wp.array[wp.vec4i]
+    kept: wp.array2d[int]
     kept_sites: wp.array[wp.int64]  # in place of `kept`, once children are single leaves
     count: wp.array[int]
 
 
-@wp.func
-def _child(search: Search, i: int) -> wp.vec3i:
-    parent = search.parents[i >> 6]
-    return (
-        wp.vec3i(parent[0], parent[1], parent[2]) + wp.vec3i((i >> 4) & 3, (i >> 2) & 3, i & 3) * search.leaves_across
-    )
+@record
+class Child:
+    exists: bool
+    mesh: int
+    leaf: wp.vec3i  # the lowest
+    center: wp.vec3i  # in voxels
+    radius: float  # reaches every cell that has a corner in the box
 
 
 @wp.func
-def box_mesh(search: Search, i: int) -> int:
-    return search.parents[i >> 6][3]
+def child_at(search: Search, i: int) -> Child:
+    row, number, across = search.parents[i // search.most_children], i % search.most_children, search.leaves_across
+    steps = wp.vec3i(number // (row[4] * row[5]), (number // row[5]) % row[4], number % row[5])
+    leaf = wp.vec3i(row[0], row[1], row[2]) + steps * across
+    return Child(steps[0] < row[3], row[6], leaf, leaf * 8 + wp.vec3i(4 * across), float(4 * across + 1) * 1.7321)
 
 
 @wp.func
-def box_center(search: Search, i: int) -> wp.vec3i:
-    return _child(search, i) * 8 + wp.vec3i(4 * search.leaves_across)
-
-
-@wp.func
-def box_radius(search: Search) -> float:
-    """Reaches every cell that has a corner in the box."""
-    return float(4 * search.leaves_across + 1) * 1.7321
-
-
-@wp.func
-def keep_box(search: Search, i: int) -> None:
-    leaf, mesh = _child(search, i), box_mesh(search, i)
+def keep(search: Search, child: Child) -> None:
     if search.leaves_across > 1:
-        search.kept[add_int32(search.count, 0, 1)] = wp.vec4i(leaf[0], leaf[1], leaf[2], mesh)
-    elif site_of(mesh, leaf) >= wp.int64(0):
-        search.kept_sites[add_int32(search.count, 0, 1)] = site_of(mesh, leaf)
+        at = add_int32(search.count, 0, 1)
+        for k in range(3):
+            search.kept[at, k] = child.leaf[k]
+            search.kept[at, 3 + k] = 4
+        search.kept[at, 6] = child.mesh
+    elif site_of(child.mesh, child.leaf) >= wp.int64(0):
+        search.kept_sites[add_int32(search.count, 0, 1)] = site_of(child.mesh, child.leaf)
 
 
-def _first_boxes(boxes: np.ndarray, meshes: np.ndarray) -> dict[int, np.ndarray]:
-    """(N, 4) boxes that cover those of the meshes, by their side in leaves."""
-    ends = (boxes // 8).astype(np.int64)
-    extents = ends[:, 1] - ends[:, 0]
-    sides = _SIDES[np.searchsorted(_SIDES, extents.max(axis=1) // _WIDEST_START, "right")]
-    steps = sides[:, None, None] * _START_STEPS
-    which, step = (steps <= extents[:, None]).all(axis=2).nonzero()
-    rows = np.empty((len(which), 4), np.int32)
-    rows[:, :3], rows[:, 3] = ends[which, 0] + steps[which, step], meshes[which]
-    return {side: rows[sides[which] == side] for side in set(sides.tolist())}
-
-
-def search_leaves(boxes: np.ndarray, meshes: np.ndarray, device: wp.Device, test: wp.Kernel, *args: Any) -> wp.array:
-    """The sites that `test(first, search, *args)` keeps, in no fixed order. Each of `meshes` has a box, in voxels."""
-    waiting, kept = _first_boxes(boxes, meshes), None
-    across = max(waiting)
-    while kept is None or across > 1:
-        if across in waiting:
-            added = upload(waiting[across], wp.vec4i, device)
-            kept = added if kept is None else joined(kept, added)
-        assert kept is not None
-        across, children, count = across // 4, 64 * kept.shape[0], zeros(1, wp.int32, device)
-        room = empty(children, wp.int64 if across == 1 else wp.vec4i, device)
-        boxes_room, sites_room = (None, room) if across == 1 else (room, None)
-        search = make(Search, parents=kept, leaves_across=across, kept=boxes_room, kept_sites=sites_room, count=count)
+def _descend(rows: list[list[int]], across: int, device: wp.Device, test: wp.Kernel, args: tuple[Any, ...]) -> wp.array:
+    kept, most = upload(np.array(rows, np.int32), wp.int32, device), max(row[3] * row[4] * row[5] for row in rows)
+    while across:
+        children, count = most * kept.shape[0], zeros(1, wp.int32, device)
+        room = empty(children, wp.int64, device) if across == 1 else empty((children, 7), wp.int32, device)
+        outputs = {"kept_sites" if across == 1 else "kept": room, "count": count}
+        search = make(Search, parents=kept, most_children=most, leaves_across=across, **outputs)
         launch(test, children, device, search, *args, grain=128)
-        kept = part(room, 0, read(count)[0])
+        kept, most, across = part(room, 0, read(count)[0]), 64, across // 4
     return kept
+
+
+def search_leaves(boxes: dict[int, tuple[Box, float]], device: wp.Device, test: wp.Kernel, *args: Any) -> wp.array:
+    """The sites that `test(first, search, *args)` keeps, in no fixed order.
+
+    For some meshes, `boxes` has where to look: a box, and how many voxels around it.
+    """
+    starts = defaultdict(list)  # by the side of the first boxes
+    for mesh, (box, room) in boxes.items():
+        low, across = [math.floor((each - room) / 8) for each in box[0]], 1
+        extents = [math.floor((high + room) / 8) - lowest for high, lowest in zip(box[1], low, strict=True)]
+        while max(extents) >= _WIDEST_START * across:
+            across *= 4
+        starts[across].append([*low, *(4 * (extent // (4 * across) + 1) for extent in extents), mesh])
+    return reduce(joined, (_descend(rows, across, device, test, args) for across, rows in starts.items()))

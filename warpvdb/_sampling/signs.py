@@ -1,5 +1,7 @@
 """Giving distances their signs."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import warp as wp
 
@@ -8,11 +10,17 @@ from warpvdb._grid.leaves import LeafView, Leaves, first_row, grid_of_leaf
 from warpvdb._runtime.bits import NO_BITS, ONE_BIT
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import upload
-from warpvdb._sampling.occupancy import Columns, Occupancy, inside_word
+from warpvdb._sampling.columns import Columns
+from warpvdb._sampling.occupancy import Occupancy, inside_word
 
 wp.set_module_options(FORWARD_ONLY)
 
 _JUST_INSIDE = wp.constant(1.0e-6)  # voxels; zero would count as outside
+
+
+@wp.func
+def signed(size: float, inside: bool) -> float:
+    return wp.where(inside, -wp.max(size, _JUST_INSIDE), size)
 
 
 @wp.kernel
@@ -38,13 +46,13 @@ def _sign_words(
         rest = left & (left - ONE_BIT)
         size = wp.abs(values[row])
         size = wp.where(squared, wp.sqrt(size), size)
-        values[row] = wp.where(((left ^ rest) & word) != NO_BITS, -wp.max(size, _JUST_INSIDE), size) * scale
+        values[row] = signed(size, ((left ^ rest) & word) != NO_BITS) * scale
         row += 1
         left = rest
 
 
-def upload_scales(scales: np.ndarray, device: wp.Device) -> wp.array:
-    return upload(scales.astype(np.float32), wp.float32, device)
+def upload_scales(scales: Sequence[float], device: wp.Device) -> wp.array:
+    return upload(np.array(scales, np.float32), wp.float32, device)
 
 
 def apply_signs(

@@ -76,11 +76,11 @@ def _strip_skins(
     stripped[i] = wp.where((mesh_reasons(marks, site_mesh(marks.sites[i >> 3])) & SKINNED) != 0, bare[i], inside[i])
 
 
-def without_skin(skin: Skin, occupancy: Occupancy, marks: Marks) -> Occupancy:
-    """The meshes that have a skin as they were before it, and the others as they are now."""
+def without_skin(skin: Skin, occupancy: Occupancy, marks: Marks) -> wp.array:
+    """Masks: of the meshes that have a skin as they were before it, and of the others as they are now."""
     stripped = empty(occupancy.inside.size, wp.uint64, occupancy.device)
     launch(_strip_skins, stripped.size, occupancy.device, marks, skin.bare, occupancy.inside, stripped, grain=1 << 15)
-    return replace(occupancy, inside=stripped)
+    return stripped
 
 
 @wp.kernel

@@ -14,13 +14,14 @@ from warpvdb._grid.morphology import dilate
 from warpvdb._grid.sets import masks_within, subset, union
 from warpvdb._mesh.mesh import Mesh
 from warpvdb._runtime.memory import part, read
+from warpvdb._runtime.structs import make
 from warpvdb._sampling.blend import SAME_SURFACE, copy_shared_rows, near_repairs, prefer_repaired
 from warpvdb._sampling.buried import ignore_buried_faces
-from warpvdb._sampling.caps import Caps, lower_to_caps
-from warpvdb._sampling.distance import no_faces, squared_distances
+from warpvdb._sampling.cap_view import Caps, no_caps
+from warpvdb._sampling.distance import Finish, no_faces, squared_distances
 from warpvdb._sampling.far import squares_within
 from warpvdb._sampling.findings import Tallies
-from warpvdb._sampling.lattice import Lattices
+from warpvdb._sampling.lattice import CELL_DIAGONAL, UNIT_LATTICE
 from warpvdb._sampling.marks import BURIED, Marks
 from warpvdb._sampling.occupancy import Occupancy
 from warpvdb._sampling.pairs import Pairs
@@ -29,8 +30,6 @@ from warpvdb._sampling.skin import Skin, lower_to_skin, without_skin
 from warpvdb._sampling.surface_cells import SurfaceCells, surface_cells
 from warpvdb._sampling.triangles import Triangles, in_voxel_units
 from warpvdb._surface.marching import march
-
-CELL_DIAGONAL = 1.74  # voxels, rounded up: no corner of a surface cell is farther from the surface
 
 
 @dataclass(eq=False)
@@ -63,7 +62,7 @@ class MeshSolid(Solid):
     triangles: Triangles
     pairs: Pairs
     marks: Marks
-    caps: Caps | None = None
+    caps: "Caps | None" = None
     skin: Skin | None = None
 
     @cached_property
@@ -73,18 +72,17 @@ class MeshSolid(Solid):
 
     def corner_distances(self, corners: Leaves, scales: wp.array | None) -> wp.array:
         nearest = no_faces(corners) if any(reasons & BURIED for reasons in self.repairs) else None
-        values = squared_distances(self.triangles, self.pairs, CELL_DIAGONAL, corners, nearest=nearest)
-        if self.caps is not None:
-            lower_to_caps(self.caps, corners, values)
-        squared = nearest is None and self.skin is None
-        if not squared:
-            bare = self.occupancy if self.skin is None else without_skin(self.skin, self.occupancy, self.marks)
-            apply_signs(bare, corners, values, squared=True)
+        plain = nearest is None and self.skin is None
+        bare = self.occupancy.inside if self.skin is None else without_skin(self.skin, self.occupancy, self.marks)
+        finish = make(Finish, caps=self.caps or no_caps(), inside=bare, scales=scales if plain else None)
+        values = squared_distances(self.triangles, self.pairs, CELL_DIAGONAL, corners, nearest=nearest, finish=finish)
+        if plain:
+            return values
         if nearest is not None:
             ignore_buried_faces(self.triangles, self.marks, corners, nearest, values)
         if self.skin is not None:
             lower_to_skin(self.skin, corners, values)
-        apply_signs(self.occupancy, corners, values, squared=squared, scales=scales)
+        apply_signs(self.occupancy, corners, values, squared=False, scales=scales)
         return values
 
     def distances(self, leaves: Leaves, reach: float, scales: wp.array | None) -> wp.array:
@@ -117,8 +115,8 @@ class MeshSolid(Solid):
         """The repaired surface, or its part in some cells."""
         corners, values = self._near
         listed = None if within is None else masks_within(corners, subset(self.cells, masks_within(self.cells, within)))
-        unit = Lattices.unit(self.triangles.meshes)
-        contour = march(corners, values, 0.0, unit.voxel_size, unit.origin, listed=listed)
+        count = self.triangles.meshes
+        contour = march(corners, values, 0.0, np.ones((count, 3)), np.zeros((count, 3)), listed=listed)
         rows = zip(pairwise(contour.vertex_starts), pairwise(contour.face_starts), strict=True)
         meshes = [Mesh._wrap(part(contour.vertices, *points), part(contour.faces, *faces)) for points, faces in rows]
-        return in_voxel_units(meshes, unit, self.triangles.boxes)
+        return in_voxel_units(meshes, [UNIT_LATTICE] * count, self.triangles.boxes)

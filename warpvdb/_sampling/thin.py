@@ -19,7 +19,7 @@ from warpvdb._runtime.memory import empty, read_array, zeros
 from warpvdb._runtime.records import record
 from warpvdb._sampling.facets import Facet, facet, unit_length
 from warpvdb._sampling.occupancy import Occupancy
-from warpvdb._sampling.pairs import IN_CELLS, Pairs, PairView, leaf_of_pair
+from warpvdb._sampling.pairs import IN_CELLS, Pairs, PairView
 from warpvdb._sampling.patches import Patches, PatchView
 from warpvdb._sampling.sites import site_leaf
 from warpvdb._sampling.triangles import Triangles, mesh_of_face
@@ -35,7 +35,13 @@ _SLACK = wp.constant(2.0e-3)
 class ThinParts:
     cells: wp.array  # masks of those in danger
     flags: wp.array  # for what has a face in one, by `flag_of`
-    counts: np.ndarray  # of patches, for each mesh
+
+    def counts(self, patches: Patches) -> np.ndarray | None:
+        """Of patches, for each mesh; None if nothing is thin. Waits for the device."""
+        found = read_array(self.flags)
+        if not np.count_nonzero(found):
+            return None
+        return np.maximum(patches.by_mesh(found[: patches.count]), found[::-1][: patches.meshes])
 
 
 @wp.func
@@ -200,7 +206,7 @@ def _find_endangered(
     pair = first + wp.tid()
     if (pairs.entries[pair][1] & IN_CELLS) == 0:
         return
-    f, leaf = pairs.entries[pair][0], leaf_of_pair(pairs, pair)
+    f, leaf = pairs.entries[pair][0], pairs.entries[pair][2]
     corner, face = wp.vec3(site_leaf(pairs.sites[leaf]) * 8), faces[f]
     a, b, c = patches.points[face[0]] - corner, patches.points[face[1]] - corner, patches.points[face[2]] - corner
     bounds = _Box(low_corner(a, b, c), high_corner(a, b, c))
@@ -237,7 +243,7 @@ def _find_endangered(
             part = wp.where(kept and part == 0, 9, part + 1)
 
 
-def find_thin_parts(triangles: Triangles, patches: Patches, pairs: Pairs, occupancy: Occupancy) -> ThinParts | None:
+def find_thin_parts(triangles: Triangles, patches: Patches, pairs: Pairs, occupancy: Occupancy) -> ThinParts:
     device, words, inside, neighbors = occupancy.device, 8 * occupancy.count, occupancy.inside, occupancy.neighbors
     anchored, spare, loose = (empty(words, wp.uint64, device) for _ in range(3))
     launch(_across_cells, words, device, inside, neighbors, 1, spare, grain=4096)
@@ -250,9 +256,4 @@ def find_thin_parts(triangles: Triangles, patches: Patches, pairs: Pairs, occupa
     endangered, flags = zeros(words, wp.uint64, device), zeros(patches.count + patches.meshes, wp.int32, device)
     inputs = patches.view, triangles.faces, pairs.view, neighbors, anchored, spare, loose
     launch(_find_endangered, pairs.count, device, *inputs, endangered, flags, grain=512)
-    found = read_array(flags)
-    if not found.any():
-        return None
-    return ThinParts(
-        endangered, flags, np.maximum(patches.by_mesh(found[: patches.count]), found[::-1][: patches.meshes])
-    )
+    return ThinParts(endangered, flags)

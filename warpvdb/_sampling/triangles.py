@@ -1,9 +1,8 @@
 """A batch of meshes as one list of triangles, each mesh in the voxel units of its own lattice."""
 
+import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
-from itertools import accumulate
 
 import numpy as np
 import warp as wp
@@ -11,7 +10,7 @@ import warp as wp
 from warpvdb._mesh.mesh import Mesh
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, reinterpreted, upload
-from warpvdb._sampling.lattice import Lattices, bounds_of, longest_sides, require_near, require_span
+from warpvdb._sampling.lattice import Box, Lattice, extent_of, require_near, require_span
 
 wp.set_module_options(FORWARD_ONLY)
 
@@ -32,6 +31,9 @@ class Member:
     farthest: float
 
 
+_pack_member = struct.Struct("=2Q4d3i5f").pack
+
+
 @dataclass(frozen=True, eq=False)
 class Triangles:
     points: wp.array  # (V,) vec3
@@ -39,8 +41,8 @@ class Triangles:
     has_area: wp.array  # (F,) bool, judged in the input's own precision
     members: wp.array  # (B,) Member
     face_starts: list[int]  # (B + 1,)
-    boxes: np.ndarray  # (B, 2, 3)
-    spans: np.ndarray  # (B,) the boxes' longest sides
+    boxes: list[Box]
+    spans: list[float]  # the boxes' longest sides
 
     @property
     def device(self) -> wp.Device:
@@ -117,31 +119,25 @@ def quick_tree(
     return wp.Mesh(points, indices, support_winding_number=winding, bvh_constructor=builder, groups=groups)
 
 
-@cache
-def _member_type() -> np.dtype:
-    return np.dtype(Member.numpy_dtype())  # type: ignore[attr-defined]
+def in_voxel_units(meshes: Sequence[Mesh], lattices: Sequence[Lattice], boxes: list[Box] | None = None) -> Triangles:
+    """`boxes`, where the caller knows one around each mesh in voxel units, saves measuring them."""
+    if boxes is None:
+        boxes = [lattice.to_voxels(mesh.bounds) for mesh, lattice in zip(meshes, lattices, strict=True)]
+    device, vertex_count, face_starts, spans, records = meshes[0].device, 0, [0], [], bytearray()
+    for mesh, (size, origin), box in zip(meshes, lattices, boxes, strict=True):
+        vertices, faces, (span, farthest) = mesh.vertices, mesh.faces, extent_of(box)
+        require_span(span)
+        require_near(farthest)
+        place = vertices.dtype is wp.float64, vertex_count, face_starts[-1]
+        extent = *box[0], 1 / max(span, 1e-30), farthest
+        records += _pack_member(vertices.ptr or 0, faces.ptr or 0, *origin, size, *place, *extent)
+        vertex_count += vertices.shape[0]
+        face_starts.append(face_starts[-1] + faces.shape[0])
+        spans.append(span)
+    members = reinterpreted(upload(np.frombuffer(records, np.int64), wp.int64, device), Member)
 
-
-def in_voxel_units(meshes: Sequence[Mesh], lattices: Lattices, bounds: np.ndarray | None = None) -> Triangles:
-    """`bounds`, where the caller knows a box around each mesh, saves measuring them."""
-    device, boxes = meshes[0].device, lattices.to_voxels(bounds_of(meshes) if bounds is None else bounds)
-    spans, farthest = longest_sides(boxes), np.abs(boxes).max(axis=(1, 2))
-    require_span(max(spans.tolist()))
-    require_near(max(farthest.tolist()))
-    vertices, faces = [mesh.vertices for mesh in meshes], [mesh.faces for mesh in meshes]
-    vertex_starts = list(accumulate((each.shape[0] for each in vertices), initial=0))
-    face_starts = list(accumulate((each.shape[0] for each in faces), initial=0))
-
-    table = np.empty(len(meshes), _member_type())
-    table["vertices"], table["faces"] = [each.ptr or 0 for each in vertices], [each.ptr or 0 for each in faces]
-    table["origin"], table["voxel_size"] = lattices.origin, lattices.voxel_size[:, 0]
-    table["wide"] = [each.dtype is wp.float64 for each in vertices]
-    table["first_vertex"], table["first_face"] = vertex_starts[:-1], face_starts[:-1]
-    table["low"], table["inverse_span"], table["farthest"] = boxes[:, 0], 1 / np.maximum(spans, 1e-30), farthest
-    members = reinterpreted(upload(table.view(np.int64), wp.int64, device), Member)
-
-    points, has_area = empty(vertex_starts[-1], wp.vec3, device), empty(face_starts[-1], wp.bool, device)
+    points, has_area = empty(vertex_count, wp.vec3, device), empty(face_starts[-1], wp.bool, device)
     joined = empty(face_starts[-1], wp.vec3i, device) if len(meshes) > 1 else None
-    launch(_to_voxel_units, max(vertex_starts[-1], face_starts[-1]), device, members, points, joined, has_area)
-    joined = reinterpreted(faces[0], wp.vec3i) if joined is None else joined
+    launch(_to_voxel_units, max(vertex_count, face_starts[-1]), device, members, points, joined, has_area)
+    joined = reinterpreted(meshes[0].faces, wp.vec3i) if joined is None else joined
     return Triangles(points, joined, has_area, members, face_starts, boxes, spans)

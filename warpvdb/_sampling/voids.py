@@ -2,28 +2,22 @@
 
 from dataclasses import replace
 
-import numpy as np
 import warp as wp
 
 from warpvdb._grid.pieces import connected_pieces
 from warpvdb._runtime.atomics import add_int32, or_uint64
 from warpvdb._runtime.bits import NO_BITS, has_bit
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty, read_array, zeros
+from warpvdb._runtime.memory import read, zeros
 from warpvdb._runtime.union_find import find_root, unite
+from warpvdb._sampling.columns import Columns, has_leaf_above
 from warpvdb._sampling.marks import FILLED, Marks, mark
-from warpvdb._sampling.occupancy import Columns, Occupancy, has_leaf_above
+from warpvdb._sampling.occupancy import Occupancy
 from warpvdb._sampling.sites import site_mesh
 
 wp.set_module_options(FORWARD_ONLY)
 
 _FAR_AWAY = wp.constant(0)  # the spare member of the pieces' union-find
-
-
-@wp.kernel
-def _invert(first: int, masks: wp.array[wp.uint64], inverse: wp.array[wp.uint64]) -> None:
-    i = first + wp.tid()
-    inverse[i] = ~masks[i]
 
 
 @wp.func
@@ -87,19 +81,16 @@ def _fill_pieces(
             add_int32(voids, site_mesh(marks.sites[leaves[piece]]), 1)
 
 
-def fill_voids(occupancy: Occupancy, marks: Marks, spared: wp.array | None = None) -> tuple[Occupancy, np.ndarray]:
+def fill_voids(occupancy: Occupancy, marks: Marks, spared: wp.array | None = None) -> tuple[Occupancy, list[int]]:
     """The solid without its voids, save those that meet the masks `spared`, and how many were filled in each mesh.
 
     Changes the solid's masks in place, and marks the leaves that change.
     """
-    device, words = occupancy.device, 8 * occupancy.count
-    masks = empty(words, wp.uint64, device)
-    launch(_invert, words, device, occupancy.inside, masks, grain=1 << 17)
-    air = connected_pieces(masks, occupancy.neighbors, 6)
+    device, air = occupancy.device, connected_pieces(occupancy.inside, occupancy.neighbors, 6, inverted=True)
     launch(_bridge_gaps, occupancy.count, device, occupancy.columns, air.starts, air.masks, air.parents)
     if spared is not None:
         launch(_spare_voids, 8 * air.count, device, air.masks, air.leaf, spared, air.parents)
     voids = zeros(occupancy.meshes, wp.int32, device)
     launch(_fill_pieces, air.count, device, air.masks, air.leaf, air.parents, occupancy.inside, marks, voids)
-    filled = read_array(voids)
-    return (replace(occupancy) if filled.any() else occupancy), filled  # a copy has no stale neighbour table
+    filled = read(voids)
+    return (replace(occupancy) if any(filled) else occupancy), filled  # a copy has no stale neighbour table

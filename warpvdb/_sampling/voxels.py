@@ -10,7 +10,7 @@ from warpvdb._mesh.reals import Reals, load_row, reals, store_row
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty
 from warpvdb._sampling.interior import interior
-from warpvdb._sampling.lattice import Lattices, require_room
+from warpvdb._sampling.lattice import Lattice, require_room
 from warpvdb._sampling.recipe import Recipe
 
 wp.set_module_options(FORWARD_ONLY)
@@ -22,19 +22,19 @@ def _fit_to_cube(first: int, vertices: Reals, low: wp.vec3d, size: wp.float64, s
     store_row(fitted, v, wp.min((load_row(vertices, v) - low) / size, wp.vec3d(side)))
 
 
-def voxels_of(mesh: Mesh, lattice: Lattices, resolution: int | None, recipe: Recipe | None) -> Grid:
+def voxels_of(mesh: Mesh, lattice: Lattice, resolution: int | None, recipe: Recipe | None) -> Grid:
     """With a `recipe`, its solid's inner samples too. With a `resolution`, the lattice must be that one's."""
-    size = lattice.size
+    size = lattice.voxel_size
     require_room(mesh, size, LEAF_BYTES / 64, 0 if recipe is None else LEAF_BYTES / 512)
     if resolution is None:
-        grid = Grid.from_mesh(mesh, size, lattice.origin[0])
+        grid = Grid.from_mesh(mesh, size, lattice.origin)
     else:
         # In voxel units the box's sides are exact, so rounding cannot push a flat face out of the cube.
         fitted = empty((mesh.num_vertices, 3), wp.float64, mesh.device)
         frame = wp.vec3d(*mesh.bounds[0]), size, float(resolution)
         launch(_fit_to_cube, mesh.num_vertices, mesh.device, reals(mesh.vertices), *frame, reals(fitted))
-        lattice = Lattices(lattice.voxel_size, mesh.bounds[:1] + size / 2)
+        lattice = Lattice(size, tuple(mesh.bounds[0].tolist())).moved(0.5)
         grid = Grid._wrap(Grid.from_mesh(Mesh._wrap(fitted, mesh.faces), 1.0, 0.5)._leaves, size, lattice.origin)
     if recipe is not None:
-        grid |= Grid._wrap(interior(recipe.solid([mesh], lattice).occupancy), size, lattice.origin)
+        grid |= Grid._wrap(interior(recipe.solid([mesh], [lattice]).occupancy), size, lattice.origin)
     return grid if resolution is None else grid.clip(np.zeros(3, int), np.full(3, resolution - 1))

@@ -2,7 +2,7 @@
 
 import warp as wp
 
-from warpvdb._mesh.adjacency import first_equal_row
+from warpvdb._mesh.adjacency import chain_face, empty_chains, enter_rows, twin_edges
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty
 from warpvdb._sampling.triangles import Member, Triangles, mesh_of_vertex
@@ -24,17 +24,30 @@ def _round_points(first: int, members: wp.array[Member], points: wp.array[wp.vec
 
 
 @wp.kernel
-def _weld_corners(first: int, faces: wp.array[wp.vec3i], welded: wp.array[int], corners: wp.array[int]) -> None:
+def _weld_faces(
+    first: int,
+    faces: wp.array[wp.vec3i],
+    table: wp.array[int],
+    slots: wp.array[int],
+    corners: wp.array[int],
+    heads: wp.array[int],
+    links: wp.array[int],
+) -> None:
     f = first + wp.tid()
+    face = wp.vec3i(table[slots[faces[f][0]]], table[slots[faces[f][1]]], table[slots[faces[f][2]]])
     for k in range(3):
-        corners[3 * f + k] = welded[faces[f][k]]
+        corners[3 * f + k] = face[k]
+    chain_face(heads, links, f, face)
 
 
-def welded_corners(triangles: Triangles) -> wp.array:
-    """(3F,) vertex numbers."""
+def weld(triangles: Triangles) -> tuple[wp.array, wp.array]:
+    """(3F,) vertex numbers, and the half-edges' twins."""
     device, count = triangles.device, triangles.points.shape[0]
     rounded = empty((count, 3), wp.int32, device)
     launch(_round_points, count, device, triangles.members, triangles.points, rounded, grain=1 << 15)
-    welded, corners = first_equal_row(rounded), empty(3 * triangles.count, wp.int32, device)
-    launch(_weld_corners, triangles.count, device, triangles.faces, welded, corners, grain=1 << 16)
-    return corners
+    firsts = enter_rows(rounded)
+    del rounded
+    corners, chains = empty(3 * triangles.count, wp.int32, device), empty_chains(3 * triangles.count, device)
+    launch(_weld_faces, triangles.count, device, triangles.faces, *firsts, corners, *chains, grain=2048)
+    del firsts
+    return corners, twin_edges(corners, chains)

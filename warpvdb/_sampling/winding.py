@@ -17,6 +17,7 @@ from warpvdb._sampling.fixed_point import STEP, sample_point, turn
 from warpvdb._sampling.rim_tree import RimNode, RimTree, node_place
 
 SPHERE = wp.constant(4.0 * math.pi)
+ROUGH_ERROR = wp.constant(0.02)  # of a winding number that was summed to `rough_tolerance`
 
 
 @record
@@ -113,42 +114,93 @@ def node_after(level: int, index: int, top: int) -> wp.vec2i:
 
 
 @wp.func
-def _distance_to_edge(tree: RimTree, edge: int, point: wp.vec3) -> float:
-    a = wp.vec3(tree.tails[edge]) * STEP - point
-    step = wp.vec3(tree.heads[edge] - tree.tails[edge]) * STEP
-    return wp.length(a + step * wp.clamp(-wp.dot(a, step) / wp.max(wp.length_sq(step), 1.0e-20), 0.0, 1.0))
+def _distance_to_segment(tail: wp.vec3, step: wp.vec3) -> float:
+    along = wp.div_approx(-wp.dot(tail, step), wp.length_sq(step) + 1.0e-20)
+    return quick_sqrt(wp.length_sq(tail + step * lesser(greater(along, 0.0), 1.0)))
 
 
 @wp.func
-def tree_sum(tree: RimTree, ijk: wp.vec3i, tolerance: float) -> tuple[wp.vec4, float]:
-    """The sum at one sample, and a distance within which no edge comes."""
-    point = wp.vec3(ijk)
-    total = wp.vec4()
-    clearance = float(1.0e9)
-    at = wp.vec2i(tree.top, 0)
-    while (at[1] << (2 * at[0])) < tree.tails.shape[0]:
+def _level(vector: wp.vec3) -> wp.vec3:
+    return wp.vec3(vector[0], vector[1], 0.0)
+
+
+@wp.func
+def _off_column(center: wp.vec3, rise: float, radius: float) -> float:
+    """How far from a column something acts that is spread over a ball: from its centre if far, its surface if near."""
+    square = wp.length_sq(wp.vec3(center[0], center[1], greater(wp.abs(center[2]) - rise, 0.0))) + 1.0e-4
+    return greater(wp.div_approx(square - radius * radius, quick_sqrt(square)), 0.01)
+
+
+@record
+class Sum:
+    """At the middle of a column along z."""
+
+    total: wp.vec4
+    clearance: float  # no edge comes nearer
+    bend: float  # the solid angle's second derivative along the column, as if nothing cancelled; true of a straight rim
+
+
+@wp.func
+def no_sum() -> Sum:
+    return Sum(wp.vec4(), 1.0e9, 0.0)
+
+
+@wp.func
+def rough_tolerance(tree: RimTree) -> float:
+    return wp.max(tree.tolerance, 0.1)
+
+
+@wp.func
+def plus_chord(so_far: Sum, chord: Chord, rise: float) -> Sum:
+    """For a column that is twice `rise` high, and from whose lowest sample the chord was seen."""
+    tail, length = chord.tail - wp.vec3(0.0, 0.0, rise), quick_sqrt(wp.length_sq(chord.step))
+    gap = _off_column(tail + chord.step * 0.5, rise, 0.5 * length)
+    if gap < length:
+        gap = greater(_distance_to_segment(tail, chord.step) - rise, 0.01)
+        gap = greater(gap, _distance_to_segment(_level(tail), _level(chord.step)))
+    bend = wp.div_approx(lesser(length, 2.0 * gap), gap * gap * gap)
+    return Sum(so_far.total + chord_sum(chord, rise), so_far.clearance, so_far.bend + bend)
+
+
+@wp.func
+def plus_subtree(so_far: Sum, tree: RimTree, root: wp.vec2i, ijk: wp.vec3i, rise: float) -> Sum:
+    """Roughly. The root is a level and an index."""
+    point, end = wp.vec3(ijk) + wp.vec3(0.0, 0.0, rise), wp.min((root[1] + 1) << (2 * root[0]), tree.tails.shape[0])
+    summed, at = Sum(so_far.total, so_far.clearance, so_far.bend), wp.vec2i(root)
+    while (at[1] << (2 * at[0])) < end:
         chords = wp.vec4i(at[1], at[1], -1, -1)
         if at[0] > 0:
             node = tree.nodes[node_place(at[0], at[1])]
-            if not is_far(node, point, 0.0, tolerance):
+            if not is_far(node, point, 0.0, rough_tolerance(tree)):
                 at = wp.vec2i(at[0] - 1, 4 * at[1])
                 continue
-            total += dipole_sum(node, point)
-            clearance = wp.min(clearance, wp.length(_toward(node, point)) - radius_of(node))
+            away, radius = _toward(node, point), radius_of(node)
+            gap = _off_column(away, rise, radius)
+            summed.total = summed.total + dipole_sum(node, point)
+            summed.clearance = lesser(summed.clearance, quick_sqrt(wp.length_sq(away)) - radius)
+            summed.bend = summed.bend + wp.div_approx(3.0 * node.bulk, gap * gap * gap * gap)
             chords = node.chords
-        else:
-            clearance = wp.min(clearance, _distance_to_edge(tree, at[1], point))
         while chords[0] >= 0:
-            total += chord_sum(chord_from(tree, chords[0], chords[1], ijk), 0.0)
+            chord = chord_from(tree, chords[0], chords[1], ijk)
+            summed = plus_chord(summed, chord, rise)
+            if at[0] == 0:
+                distance = _distance_to_segment(chord.tail - wp.vec3(0.0, 0.0, rise), chord.step)
+                summed.clearance = lesser(summed.clearance, distance)
             chords = wp.vec4i(chords[2], chords[3], -1, -1)
-        at = node_after(at[0], at[1], tree.top)
-    return total, clearance
+        at = node_after(at[0], at[1], root[0])
+    return summed
 
 
 @wp.func
 def slope_of(total: wp.vec4) -> float:
     """Of the winding number, per voxel."""
     return quick_sqrt(wp.length_sq(wp.vec3(total[0], total[1], total[2]))) * (1.0 / SPHERE)
+
+
+@wp.func
+def correction_of(total: wp.vec4) -> wp.int8:
+    """The nearest whole number of turns."""
+    return wp.int8(int(wp.rint(total[3] * (1.0 / SPHERE))))
 
 
 @wp.func

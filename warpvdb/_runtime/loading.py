@@ -1,0 +1,104 @@
+"""Loading kernel modules: quietly, once, and when the cache is empty on several cores."""
+
+import importlib
+import logging
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import warp as wp
+
+from warpvdb._runtime.devices import cpu_threads
+
+BLOCK = 256  # threads of a GPU block, as Warp launches them
+_MOST_COMPILERS = 6  # each takes seconds to parse Warp's headers first
+
+around_loading: Callable[[], AbstractContextManager[Any]] = nullcontext  # a folder run's worker stops its clock here
+
+_log = logging.getLogger("warpvdb")
+_loaded: set[tuple[Any, str]] = set()
+_locks: dict[tuple[Any, str], threading.Lock] = {}
+_foreseen: set[tuple[tuple[str, ...], str]] = set()
+
+
+class _Quiet:
+    """Holds back Warp's line for each module while any thread is loading."""
+
+    def __init__(self) -> None:
+        self._lock, self._loaders, self._level = threading.Lock(), 0, wp.LOG_INFO
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._loaders:
+                self._level = wp.config.log_level
+                wp.config.log_level = wp.LOG_WARNING if self._level == wp.LOG_INFO else self._level
+            self._loaders += 1
+
+    def __exit__(self, *_: Any) -> None:
+        with self._lock:
+            self._loaders -= 1
+            if not self._loaders:
+                wp.config.log_level = self._level
+
+
+_quiet = _Quiet()
+
+
+def _block_on(device: wp.Device) -> int:
+    return BLOCK if device.is_cuda else 1
+
+
+def _is_cached(module: wp.Module, device: wp.Device) -> bool:
+    return Path(wp.config.kernel_cache_dir, module.get_module_identifier(_block_on(device))).is_dir()
+
+
+@cache
+def _announce_compiling(device: str) -> None:
+    if wp.config.log_level <= wp.LOG_WARNING:
+        _log.warning("warpvdb: compiling kernels for %s; later runs use the cache", device)
+
+
+def _load_once(module: wp.Module, device: wp.Device) -> None:
+    key = module, device.alias
+    with _locks.setdefault(key, threading.Lock()), _quiet:
+        if key not in _loaded:
+            module.load(device, _block_on(device))
+            _loaded.add(key)
+
+
+def load(module: wp.Module, device: wp.Device) -> None:
+    """Call it before any thread launches. One notice stands in for Warp's lines."""
+    if (module, device.alias) not in _loaded:
+        with around_loading():
+            if not _is_cached(module, device):
+                _announce_compiling(device.alias)
+            _load_once(module, device)
+
+
+def compiling_ahead(names: tuple[str, ...], device: wp.Device) -> AbstractContextManager[None]:
+    """Within this, spare cores compile the Python modules that a job will launch from, in the order given."""
+    if (names, device.alias) in _foreseen:
+        return nullcontext()
+    _foreseen.add((names, device.alias))
+    with around_loading():
+        modules = [wp.get_module(importlib.import_module(name).__name__) for name in names]
+        missing = [module for module in modules if not _is_cached(module, device)]
+    return _compiling(missing, device) if missing and cpu_threads() > 1 else nullcontext()
+
+
+@contextmanager
+def _compiling(modules: Sequence[wp.Module], device: wp.Device) -> Iterator[None]:
+    """A module that fails here fails again, aloud, when its kernel is launched."""
+    _announce_compiling(device.alias)
+    pool = ThreadPoolExecutor(min(cpu_threads() - 1, _MOST_COMPILERS), thread_name_prefix="warpvdb-compiler")
+    try:
+        for module in modules:
+            pool.submit(_load_once, module, device)
+        yield
+    finally:
+        with around_loading():
+            pool.shutdown(cancel_futures=True)

@@ -1,0 +1,23 @@
+"""What a first run has spare cores compile, while its own thread compiles what it meets."""
+
+from contextlib import AbstractContextManager
+
+import warp as wp
+
+from warpvdb._runtime.loading import compiling_ahead
+
+# What every surface needs, backward: the job's own thread comes from the other end.
+ALWAYS = """
+    _surface.marching _grid.leaves _sampling.distance _sampling.flats _sampling.packing _sampling.surface_cells
+    _sampling.voids _grid.pieces _sampling.thin _sampling.occupancy _sampling.crossings _sampling.site_table
+    _sampling.pairs _grid.triangle_leaves _sampling.patches _runtime.union_find _mesh.adjacency _sampling.welding
+    _sampling.triangles
+"""
+# For thin parts, buried faces and bands, which come late in a job.
+OFTEN = "_grid.windows _grid.builder _sampling.skin _sampling.signs _sampling.buried"
+
+_NAMES = tuple(f"warpvdb.{name}" for name in (ALWAYS + OFTEN).split())
+
+
+def compiling_for_surfaces(device: wp.Device) -> AbstractContextManager[None]:
+    return compiling_ahead(_NAMES, device)
