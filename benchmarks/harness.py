@@ -49,6 +49,11 @@ def milliseconds(work: Callable[[], Any], seconds: float = 0.3, most: int = 25) 
     return 1e3 * statistics.median(times)
 
 
+def python_milliseconds() -> float:
+    """Tells a slow or busy host from a fast one."""
+    return milliseconds(lambda: sum(i * i for i in range(1_000_000)))
+
+
 def peak_bytes(work: Callable[[], Any]) -> tuple[int, Any]:
     """The most that one call adds to the CUDA pool, Warp's native scratch included (0 on the CPU), and its result."""
     device = wp.get_device()

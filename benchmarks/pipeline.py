@@ -102,16 +102,35 @@ def cell_lists(chosen: argparse.Namespace) -> Iterator[dict[str, Any]]:
 
 
 def lists(chosen: argparse.Namespace) -> Iterator[dict[str, Any]]:
-    mesh, count = wv.load_mesh(chosen.meshes / "spot.ply"), 4 if chosen.quick else 256
-    one, many = (harness.milliseconds(partial(wv.remesh, [mesh] * length, 64)) for length in (1, count))
-    yield {"meshes": count, "one ms": one, "all ms": many, "ratio": many / one}
+    count, random = 4 if chosen.quick else 256, np.random.default_rng(0)
+    calls = {"remesh": partial(wv.remesh, resolution=64), "Pipeline": wv.Pipeline(64)}
+    calls["mesh_to_sdf"] = partial(wv.mesh_to_sdf, resolution=64)
+    for name in ("spot", "suzanne"):
+        vertices, faces = wv.load_mesh(chosen.meshes / f"{name}.ply").numpy()
+        turns = (trimesh.transformations.random_rotation_matrix(random.random(3))[:3, :3] for _ in range(count))
+        meshes = [wv.Mesh(vertices * random.uniform(0.7, 1.3, 3) @ turn, faces) for turn in turns]
+        jobs: list[tuple[str, str, list[Any]]] = [(call, "Mesh", meshes) for call in calls]
+        jobs += [("remesh", "arrays", [(mesh.vertices, mesh.faces) for mesh in meshes])]
+        for call, form, given in jobs:
+            one = statistics.median(harness.milliseconds(partial(calls[call], each), 0.03) for each in given[:9])
+            many = harness.milliseconds(partial(calls[call], given))
+            row = {"mesh": name, "call": call, "given as": form, "meshes": count}
+            yield row | {"one ms": one, "all ms": many, "ratio": many / one}
 
 
 def stages(chosen: argparse.Namespace) -> Iterator[dict[str, Any]]:
     source, target = wp.empty(2**28, dtype=wp.int32), wp.empty(2**28, dtype=wp.int32)
     bandwidth = 2 * source.capacity / harness.milliseconds(partial(wp.copy, target, source))
-    mesh, pipeline = wv.load_mesh(chosen.meshes / "armadillo.ply"), wv.Pipeline(64 if chosen.quick else 2048)
-    runs = [pipeline(mesh).timings for _ in range(15)]
+    for name, resolution in (("bunny", 512), ("armadillo", 2048)):
+        mesh = wv.load_mesh(chosen.meshes / f"{name}.ply")
+        for row in stages_of(mesh, 64 if chosen.quick else resolution, bandwidth):
+            yield {"job": f"{name} at {resolution}", **row}
+    yield {"job": f"a plain copy, at {bandwidth / 1e9:.1f} TB/s", "% of bandwidth": 100}
+
+
+def stages_of(mesh: wv.Mesh, resolution: int, bandwidth: float) -> Iterator[dict[str, Any]]:
+    """`bandwidth` is in bytes a millisecond."""
+    runs = [wv.Pipeline(resolution)(mesh).timings for _ in range(15)]
     recorded: list[list[Any]] = []
 
     def next_stage(_: str) -> None:
@@ -119,7 +138,7 @@ def stages(chosen: argparse.Namespace) -> Iterator[dict[str, Any]]:
         wp.timing_begin()
 
     wp.timing_begin()
-    result = wv.Pipeline(64 if chosen.quick else 2048, progress=next_stage)(mesh)
+    result = wv.Pipeline(resolution, progress=next_stage)(mesh)
     triangles, field = mesh.vertices.capacity + mesh.faces.capacity, result.dual.nbytes + result.sdf.values.capacity
     moved = {
         "voxels": triangles + result.voxels.nbytes + result.dual.nbytes,
@@ -141,12 +160,12 @@ def stages(chosen: argparse.Namespace) -> Iterator[dict[str, Any]]:
             if work
             else "",
         }
-    yield {"stage": f"a plain copy, at {bandwidth / 1e9:.1f} TB/s", "% of bandwidth": 100}
 
 
 def main() -> None:
     chosen = harness.options(__doc__)
     stock = "Stock is Warp's winding-number query feeding `sparse_marching_cubes`, at the same voxel size."
+    stock += f" The host's Python took {harness.python_milliseconds():.0f} ms to add up a million squares."
     harness.report(chosen, "pipeline", "Mesh to closed surface", WARM + stock, list(beside_stock(chosen)))
     harness.report(chosen, "pipeline-dirty", "Dirty input", "Timed as the first table.", list(dirty(chosen)))
     harness.report(
@@ -155,11 +174,15 @@ def main() -> None:
     method = "The armadillo's surface cells in random order. Stock is `warp.geometry.sparse_marching_cubes_from_cells`."
     harness.report(chosen, "pipeline-cells", "Marching cubes from a list of cells", method, list(cell_lists(chosen)))
     if chosen.device.is_cuda:
-        method = "`remesh` of a list of copies of Spot (Keenan Crane) at 64. The meshes go through one after another."
+        method = (
+            "Each mesh is turned and stretched in its own way, and is on the device. The resolution is 64. Spot "
+            "(Keenan Crane) is clean; Suzanne (Blender Foundation) has open, overlapping parts. One is the median of "
+            "nine of them, each alone."
+        )
         harness.report(chosen, "pipeline-lists", "A list of small meshes", method, list(lists(chosen)))
         method = (
-            "The armadillo at 2048. Bytes are each stage's inputs read once and its outputs written once, the least "
-            "that it must move. The first stage also makes the dual. Native sorts and scans are not in the counts."
+            "Bytes are each stage's inputs read once and its outputs written once, the least that it must move. The "
+            "first stage also makes the dual. Native sorts and scans are not in the counts."
         )
         harness.report(chosen, "pipeline-stages", "Stages against the memory limit", method, list(stages(chosen)))
 

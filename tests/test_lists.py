@@ -6,6 +6,7 @@ import pickle
 import dirt
 import numpy as np
 import pytest
+import warp as wp
 
 import warpvdb as wv
 from warpvdb import _lists
@@ -118,6 +119,22 @@ def test_long_lists_are_cut_and_far_meshes_go_alone(monkeypatch, batch_sizes):
         assert_same_mesh(surface, wv.remesh(shape, 12))
 
 
+def test_arrays_of_every_type_are_checked_together(device, batch_sizes):
+    (vertices, faces), unused = dirt.ball(level=1), np.full((1, 3), 1e39)
+    shapes = [
+        (vertices, faces),
+        (vertices.astype(np.float32), faces.astype(np.uint16)),
+        (vertices + 40, faces),
+        (np.r_[vertices, unused], faces),
+        (wp.array(vertices, dtype=wp.vec3, device=device), wp.array(faces, dtype=wp.int32, device=device)),
+        (vertices[:3].tolist(), [[0, 1, 2]]),
+    ]
+    surfaces = wv.remesh(shapes, 12)
+    assert batch_sizes == [len(shapes)]
+    for shape, surface in zip(shapes, surfaces, strict=True):
+        assert_same_mesh(surface, wv.remesh(shape, 12))
+
+
 def test_a_full_batch(batch_sizes):
     shapes = [wv.Mesh(*dirt.turned(dirt.box(), seed)) for seed in range(3)] + [wv.Mesh(*mixed_shapes()[3])]
     surfaces = wv.remesh(shapes * 129, 8)
@@ -145,6 +162,8 @@ def test_one_result_outlives_the_others(meshes):
         (([[0, 0, 0], [1, 1, 1]], [[0, 1, 1]]), "no triangle of the mesh has any area"),
         ((np.zeros((3, 3)), np.zeros((0, 3), int)), "the mesh is empty"),
         (([[0, 0, 0], [1, 0, 0], [0, 1, 0]], [[0, 1, 7]]), "face 0"),
+        (([[0, 0, 0], [1, np.nan, 0], [0, 1, 0]], [[0, 1, 2]]), "vertex 1"),
+        (([[0, 0], [1, 0], [0, 1]], [[0, 1, 2]]), "vertices must have shape"),
         ("missing.ply", ".*missing.ply"),
     ],
 )

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
 
@@ -13,7 +13,7 @@ from warpvdb._field.field import Field
 from warpvdb._grid.grid import Grid
 from warpvdb._grid.leaves import Leaves
 from warpvdb._grid.members import MemberLeaves
-from warpvdb._mesh.mesh import Mesh, as_mesh, is_mesh_list
+from warpvdb._mesh.mesh import Mesh, as_mesh, check_meshes, is_mesh_list, unchecked_mesh
 from warpvdb._runtime.memory import part
 from warpvdb._sampling.lattice import Lattice, Spacing, as_arrays, extent_of
 
@@ -22,6 +22,20 @@ _MOST_MESHES = 512
 _MOST_FACES = 2**22
 _MOST_SQUARE_VOXELS = 2**22  # the sum of the squares of its meshes' longest sides
 _NEAR_ZERO = 2**14  # voxels from the world's origin; a farther mesh may need float64 vertices, and goes alone
+
+
+@dataclass
+class _Run:
+    """Entries in a row of a list, whose meshes are on one device."""
+
+    entries: list[Any] = field(default_factory=list)  # as `alone` would take them
+    meshes: list[Mesh] = field(default_factory=list)
+    unchecked: list[Mesh] = field(default_factory=list)
+    faces: int = 0
+
+    def has_room_for(self, mesh: Mesh) -> bool:
+        fits = len(self.meshes) < _MOST_MESHES and self.faces + mesh.num_faces <= _MOST_FACES
+        return not self.meshes or (fits and mesh.device is self.meshes[0].device)
 
 
 @dataclass(frozen=True)
@@ -35,46 +49,50 @@ class ListJob:
         """A result for each mesh. An error says which one it is about."""
         results: list[Any] = []
         for run in self._runs(given):
-            if self.together is not None and len(run) > 1:
+            if len(run.meshes) > 1:
                 try:
-                    results += [each for batch in self._batches(run) for each in self._convert(*batch)]
+                    if run.unchecked:
+                        check_meshes(run.unchecked)
+                    results += [each for batch in self._batches(run.meshes) for each in self._convert(*batch)]
                     continue
                 except Error:
                     pass  # one at a time, they show which is at fault, or fit in memory
-            for mesh in run:
+            for entry in run.entries:
                 try:
-                    results.append(self.alone(mesh))
+                    results.append(self.alone(entry))
                 except Error as error:
                     raise type(error)(f"mesh {len(results)} of the list: {error}") from None
         return results
 
-    def _runs(self, given: Sequence[Any]) -> Iterator[list[Any]]:
-        """Meshes in a row that are on one device. Files are read no sooner than they are needed."""
-        run: list[Mesh] = []
-        faces = 0
-        for value in given:
-            mesh = self._loaded(value)
-            full = len(run) == _MOST_MESHES
-            if run and (
-                mesh is None or full or faces + mesh.num_faces > _MOST_FACES or mesh.device is not run[0].device
-            ):
+    def _runs(self, given: Sequence[Any]) -> Iterator[_Run]:
+        """Files are read no sooner than they are needed."""
+        run = _Run()
+        for entry in given:
+            mesh, checked = self._taken_in(entry)
+            if mesh is None or not run.has_room_for(mesh):
                 yield run
-                run, faces = [], 0
+                run = _Run()
             if mesh is None:
-                yield [value]
-            else:
-                run.append(mesh)
-                faces += mesh.num_faces
+                yield _Run([entry])
+                continue
+            run.entries.append(mesh if checked else entry)
+            run.meshes.append(mesh)
+            run.unchecked += [] if checked else [mesh]
+            run.faces += mesh.num_faces
         yield run
 
-    def _loaded(self, value: Any) -> Mesh | None:
-        """None for what `alone` must take, or refuse."""
-        if isinstance(value, Mesh) and self.device is None:
-            return value
+    def _taken_in(self, entry: Any) -> tuple[Mesh | None, bool]:
+        """The mesh, or None for what `alone` must take or refuse; and whether it has been checked."""
+        if self.together is None:
+            return None, False
+        if isinstance(entry, Mesh) and self.device is None:
+            return entry, True
         try:
-            return None if self.together is None or is_mesh_list(value) else as_mesh(value, self.device)
+            if (mesh := unchecked_mesh(entry, self.device)) is not None:
+                return mesh, False
+            return None if is_mesh_list(entry) else as_mesh(entry, self.device), True
         except Error:
-            return None
+            return None, False
 
     def _batches(self, run: list[Mesh]) -> Iterator[tuple[list[Mesh], list[Lattice]]]:
         lattices, begin, load = list(map(self.spacing.lattice, run)), 0, 0.0

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
@@ -49,18 +49,10 @@ class Mesh(Shown):
     def __init__(
         self, vertices: Any, faces: Any, device: Any = None, *, attributes: Mapping[str, Any] | None = None
     ) -> None:
-        device = choose_device(device, vertices, faces)
-        self._vertices = as_positions(vertices, "vertices", device)
-        self._faces = as_array(faces, "faces", wp.int32, device, (None, 3))
-        if self.num_faces > MAX_FACES:
-            raise LimitError(f"the mesh has {self.num_faces:,} faces and the limit is {MAX_FACES:,}; split it")
-        self._bounds, fits_float32 = survey(self._vertices, self._faces)
-        if fits_float32 and self._vertices.dtype == wp.float64:
-            self._vertices = _rounded(self._vertices)
-            self._bounds = self._bounds.astype(np.float32).astype(np.float64)
-            self._bounds.flags.writeable = False
+        self._vertices, self._faces = _taken_in(vertices, faces, device)
+        check_meshes([self])
         if attributes is not None:
-            self._attributes = checked_attributes(attributes, self.num_vertices, device)
+            self._attributes = checked_attributes(attributes, self.num_vertices, self.device)
 
     @classmethod
     def _wrap(cls, vertices: wp.array, faces: wp.array, attributes: Mapping[str, wp.array] | None = None) -> "Mesh":
@@ -97,7 +89,7 @@ class Mesh(Shown):
     def bounds(self) -> np.ndarray:
         """(2, 3) float64: the low and high corner around the vertices that faces use. Zeros where there is no face."""
         if self._bounds is None:
-            self._bounds = survey(self._vertices, self._faces).bounds
+            self._bounds = survey([(self._vertices, self._faces)])[0].bounds
         return self._bounds
 
     @property
@@ -206,6 +198,30 @@ class Mesh(Shown):
         if self._appearance is not None and isinstance(self._appearance[0], os.PathLike):
             state["_appearance"] = self._appearance
         return build, (self._vertices.numpy(), self._faces.numpy()), state
+
+
+def _taken_in(vertices: Any, faces: Any, device: Any) -> tuple[wp.array, wp.array]:
+    device = choose_device(device, vertices, faces)
+    vertices, faces = as_positions(vertices, "vertices", device), as_array(faces, "faces", wp.int32, device, (None, 3))
+    if faces.shape[0] > MAX_FACES:
+        raise LimitError(f"the mesh has {faces.shape[0]:,} faces and the limit is {MAX_FACES:,}; split it")
+    return vertices, faces
+
+
+def unchecked_mesh(value: Any, device: Any) -> Mesh | None:
+    """A `(vertices, faces)` pair as a mesh that must still go through `check_meshes`; None for anything else."""
+    return Mesh._wrap(*_taken_in(value[0], value[1], device)) if _is_pair(value) else None
+
+
+def check_meshes(meshes: Sequence[Mesh]) -> None:
+    """Finish new meshes on one device: refuse bad rows, find the bounds, and go to float32 where that loses nothing."""
+    for mesh, (bounds, fits_float32) in zip(
+        meshes, survey([(each.vertices, each.faces) for each in meshes]), strict=True
+    ):
+        if fits_float32 and mesh.vertices.dtype == wp.float64:
+            mesh._vertices, bounds = _rounded(mesh.vertices), bounds.astype(np.float32).astype(np.float64)
+            bounds.setflags(write=False)
+        mesh._bounds = bounds
 
 
 def _rounded(vertices: wp.array) -> wp.array:
