@@ -5,7 +5,7 @@ import warp as wp
 from warpvdb._grid.keys import leaf_at
 from warpvdb._grid.leaves import LeafView, Leaves
 from warpvdb._runtime.bits import NO_BITS, ONE_BIT, has_bit, lowest_bit
-from warpvdb._runtime.lanes import WITH_LANES, Lanes, lesser, quick_sqrt
+from warpvdb._runtime.lanes import WITH_LANES, Lanes, lesser
 from warpvdb._runtime.launch import launch
 from warpvdb._runtime.loading import BLOCK
 from warpvdb._runtime.memory import empty, full
@@ -90,7 +90,7 @@ def _finished(finish: Finish, pairs: PairView, site: int, group: _Group, count: 
         scale = finish.scales[site_mesh(pairs.sites[site])]
     distances, left = Lanes(), wp.uint64(group.bits)
     for lane in range(8):
-        place, size = lowest_bit(left), quick_sqrt(squares[lane])
+        place, size = lowest_bit(left), wp.sqrt(squares[lane])
         left = wp.where(lane + 1 < count, left & (left - ONE_BIT), left)
         if cap >= 0:
             size = lesser(size, float(finish.caps.gaps[512 * cap + 64 * group.x + place]) / GAP_STEPS)
