@@ -143,6 +143,14 @@ def test_a_full_batch(batch_sizes):
         assert_same_mesh(surface, last)
 
 
+@pytest.mark.parametrize("library", ["torch", "jax.numpy"])
+def test_other_libraries_take_a_batchs_rows(meshes, library):
+    from_dlpack = pytest.importorskip(library).from_dlpack
+    for surface in wv.remesh(meshes[2:6], 9):
+        for array in (surface.vertices, surface.faces):
+            assert from_dlpack(array).tolist() == array.numpy().tolist()
+
+
 def test_one_result_outlives_the_others(meshes):
     pipeline = wv.Pipeline(16)
     result, alone = pipeline(meshes[:4])[2], pipeline(meshes[2])

@@ -70,6 +70,8 @@ class Result(Shown):
 class Pipeline:
     """Turns any mesh into a closed surface. Call it with one mesh for a `Result`, or with a list for a list.
 
+    A list goes through in batches, whose results share memory. Each mesh gets what it would get alone.
+
     Args:
         resolution: voxels along the bounding box's longest side; 256 if `voxel_size` is not given either.
         voxel_size: in world units. Distance samples then lie on its whole multiples.
@@ -207,17 +209,8 @@ class Pipeline:
         surfaces = extract_surface(field.grid, field.values, 0.0, "marching")
         clock.lap("surface")
         shares = {stage: seconds / len(meshes) for stage, seconds in clock.seconds().items()}
-        return list(
-            map(
-                Result,
-                voxels,
-                (each.grid for each in fields),
-                fields,
-                surfaces,
-                (dict(shares) for _ in meshes),
-                findings,
-            )
-        )
+        made = zip(voxels, fields, surfaces, findings, strict=True)
+        return [Result(grid, sdf.grid, sdf, surface, dict(shares), found) for grid, sdf, surface, found in made]
 
 
 def _corner_field(solid: Solid, lattices: Sequence[Lattice]) -> Field:
