@@ -98,11 +98,36 @@ print("done")
 """
 
 
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork")
-def test_threads_survive_a_fork_and_ctrl_c_and_let_the_process_end():
+AFTER_THE_MAIN_THREAD = """
+import threading
+import warp as wp
+from test_cpu_threads import each_is_visited_once
+from warpvdb._runtime import loading, shortcuts
+
+def late():
+    threading.main_thread().join()
+    loading._is_cached = lambda module, device: False
+    with loading.compiling_ahead(("test_cpu_threads",), wp.get_device("cpu")):
+        assert each_is_visited_once(5000)
+    shortcuts.ENABLED = False
+    assert each_is_visited_once(5000)
+    print("done")
+
+threading.Thread(target=late).start()
+"""
+
+
+def assert_runs_to_its_end(script):
     paths = os.pathsep.join([str(Path(__file__).parent), *sys.path])
     settings = {**os.environ, "WARPVDB_THREADS": "3", "PYTHONPATH": paths, "CUDA_VISIBLE_DEVICES": ""}
-    ended = subprocess.run(
-        [sys.executable, "-c", AFTER_FORK_AND_CTRL_C], env=settings, capture_output=True, timeout=120
-    )
-    assert (ended.returncode, ended.stdout.split()[-1]) == (0, b"done"), ended.stderr
+    ended = subprocess.run([sys.executable, "-c", script], env=settings, capture_output=True, timeout=120)
+    assert (ended.returncode, ended.stdout.split()[-1:]) == (0, [b"done"]), ended.stderr
+
+
+def test_a_thread_can_compile_and_launch_after_the_main_one_has_ended():
+    assert_runs_to_its_end(AFTER_THE_MAIN_THREAD)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork")
+def test_threads_survive_a_fork_and_ctrl_c_and_let_the_process_end():
+    assert_runs_to_its_end(AFTER_FORK_AND_CTRL_C)

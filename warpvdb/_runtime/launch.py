@@ -77,9 +77,14 @@ def _launch_through_warp(kernel: wp.Kernel, count: int, device: wp.Device, args:
 
     if kernel.is_generic:  # one thread alone must compile it for these types
         wp.launch(kernel, 1, (0, *args), device=device, record_cmd=True, record_tape=False)
-    pool = _pool(os.getpid(), threads)
-    others = [pool.submit(work) for _ in range(min(threads, -(-count // size)) - 1)]
+    pool, others = _pool(os.getpid(), threads), []
     try:
+        try:
+            for _ in range(min(threads, -(-count // size)) - 1):
+                others.append(pool.submit(work))
+        except RuntimeError as error:  # pools close when the main thread ends; this one then does all the work
+            if "shutdown" not in str(error):
+                raise
         work()
     finally:
         wait(others)  # also on Ctrl-C: the arguments must outlive every running chunk

@@ -5,7 +5,7 @@ import logging
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -96,8 +96,9 @@ def _compiling(modules: Sequence[wp.Module], device: wp.Device) -> Iterator[None
     _announce_compiling(device.alias)
     pool = ThreadPoolExecutor(min(cpu_threads() - 1, _MOST_COMPILERS), thread_name_prefix="warpvdb-compiler")
     try:
-        for module in modules:
-            pool.submit(_load_once, module, device)
+        with suppress(RuntimeError):  # no thread is to be had, or the main one has ended: the job compiles its own
+            for module in modules:
+                pool.submit(_load_once, module, device)
         yield
     finally:
         with around_loading():
