@@ -14,8 +14,8 @@ wp.set_module_options(FORWARD_ONLY)
 def prefix_sums(counts: wp.array, length: int) -> None:
     """Replace each of the first `length` entries of an int32 or int64 array by the sum of those before it."""
     if not shortcuts.scan(counts, length):
-        part = counts if length == counts.size else counts[:length]
-        wp.utils.array_scan(part, part, inclusive=False)
+        summed = counts if length == counts.size else counts[:length]
+        wp.utils.array_scan(summed, summed, inclusive=False)
 
 
 def to_offsets(counts: wp.array) -> int:
@@ -60,7 +60,7 @@ def first_slot(key: wp.uint64, slots: int) -> int:
 
 
 @wp.func
-def add_key(table: wp.array[wp.int64], key: wp.int64) -> bool:
+def _add_key(table: wp.array[wp.int64], key: wp.int64) -> bool:
     """Put a key that is not negative into a table that was filled with -1. True for the one thread that adds it."""
     slot = first_slot(wp.uint64(key), table.shape[0])
     found = wp.int64(-1)
@@ -80,7 +80,7 @@ def _keep_distinct(
 ) -> None:
     key = keys[first + wp.tid()]
     if key >= wp.int64(0):
-        if add_key(table, key):
+        if _add_key(table, key):
             kept[add_int32(count, 0, 1)] = key
 
 

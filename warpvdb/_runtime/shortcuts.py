@@ -206,19 +206,18 @@ def fetch(array: wp.array, start: int, count: int) -> memoryview | None:
 
 
 def copy(target: wp.array, source: wp.array, start: int, count: int, to: int = 0) -> None:
-    """Entries of a 1-D array to another of its type, on the same device or in pinned memory."""
+    """Entries of a 1-D array to another of its type."""
     device, item = source.device, source.strides[0]
     if not count:
         return
     start, count, to = int(start), int(count), int(to)
     fits = 0 <= start <= source.size - count and 0 <= to <= target.size - count and target.strides[0] == item
-    if not (fits and source.is_contiguous and (target.device is device or target.pinned) and usable()):
+    if not (fits and source.is_contiguous and target.device is device and usable()):
         wp.copy(target, source, to, start, count, stream=device.stream if device.is_cuda else None)
     elif device.ordinal < 0:
         ctypes.memmove(target.ptr + to * item, source.ptr + start * item, count * item)
     else:
-        core, stream = _context.runtime.core, device._stream.cuda_stream
-        move = core.wp_memcpy_d2d if target.device.ordinal >= 0 else core.wp_memcpy_d2h
+        move, stream = _context.runtime.core.wp_memcpy_d2d, device._stream.cuda_stream
         _check(move(device.context, target.ptr + to * item, source.ptr + start * item, count * item, stream))
 
 

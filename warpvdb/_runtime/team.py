@@ -22,7 +22,7 @@ from warpvdb._runtime.structs import make
 wp.set_module_options({"enable_backward": False})
 
 _SPINS = 1 << 15  # about a millisecond
-_CHUNKS_PER_THREAD = wp.constant(4)  # of what is left: items differ in cost
+_CHUNKS_PER_THREAD = wp.constant(4)  # what is left is cut into so many for each thread: items differ in cost
 
 # Places on the board. The counters have cache lines of their own.
 _UNTAKEN, _UNFINISHED, _ENTRY, _ARGUMENTS, _SIZE, _COUNT, _LEAST, _CLOSED, _ASLEEP = 0, 16, 32, 33, 34, 35, 36, 37, 48

@@ -99,16 +99,13 @@ def _screen_columns(
         near.columns[add_int32(near.count, 0, 1)] = column
 
 
-def sample_caps(forest: RimForest, sites: wp.array, most_edges: int, marks: Marks, leaves: int) -> Caps:
-    """On some of a solid's `leaves`, which it marks. No tree of the forest has more than `most_edges`."""
+def sample_caps(forest: RimForest, sites: wp.array, most_edges: int, marks: Marks) -> Caps:
+    """On some of the sites of `marks`, which it marks. No tree of the forest has more than `most_edges`."""
     device, count = sites.device, sites.shape[0]
     corrections, gaps = empty(512 * count, wp.int8, device), empty(512 * count, wp.uint16, device)
-    caps = make(Caps, numbers=zeros(leaves, wp.int32, device), corrections=corrections, gaps=gaps)
-    flags, columns, found = (
-        zeros(count, wp.int32, device),
-        empty(64 * count, wp.int32, device),
-        zeros(1, wp.int32, device),
-    )
+    caps = make(Caps, numbers=zeros(marks.sites.shape[0], wp.int32, device), corrections=corrections, gaps=gaps)
+    flags, found = zeros(count, wp.int32, device), zeros(1, wp.int32, device)
+    columns = empty(64 * count, wp.int32, device)
     near, lists = make(_Near, leaves=flags, columns=columns, count=found), rough_lists(forest, sites, most_edges)
     launch(_screen_columns, 64 * count, device, forest, sites, lists, caps, near, marks, grain=128)
     refine_lists(forest, sites, flags, lists)

@@ -70,7 +70,7 @@ def count_walls(triangles: Triangles, walls: Walls, likely_leaves: int, *, as_wr
     for _ in range(_MOST_ROUNDS):
         pairs = find_pairs(triangles, _PAIR_REACH, likely_leaves, cap_sites)
         marks = blank_marks(pairs.sites, meshes)
-        caps = sample_caps(forest, cap_sites, max(edges), marks, pairs.sites.shape[0])
+        caps = sample_caps(forest, cap_sites, max(edges), marks)
         inside = count_inside(patches, weights, pairs, marks, caps, either_way)
         # In front of an open wall the winding number is negative, which must not eat into a closed part.
         if not as_written and patches.share_a_mesh and (sealed := walls.sealed * np.sign(loops)[patches.mesh]).any():

@@ -1,4 +1,4 @@
-"""Distances at any range. Past a few voxels, a tree walk for each sample beats a visit from each triangle."""
+"""Distances at any range. Past a few voxels, a tree walk for each sample beats going through its leaf's faces."""
 
 import warp as wp
 

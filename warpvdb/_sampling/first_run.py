@@ -14,9 +14,9 @@ ALWAYS = """
     _sampling.triangles
 """
 # For thin parts, buried faces and bands, which come late in a job.
-OFTEN = "_grid.windows _grid.builder _sampling.skin _sampling.signs _sampling.buried"
+_OFTEN = "_grid.windows _grid.builder _sampling.skin _sampling.signs _sampling.buried"
 
-_NAMES = tuple(f"warpvdb.{name}" for name in (ALWAYS + OFTEN).split())
+_NAMES = tuple(f"warpvdb.{name}" for name in (ALWAYS + _OFTEN).split())
 
 
 def compiling_for_surfaces(device: wp.Device) -> AbstractContextManager[None]:

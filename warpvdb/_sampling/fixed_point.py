@@ -8,25 +8,25 @@ import warp as wp
 
 from warpvdb._runtime.records import record
 
-UNIT = wp.constant(32768)  # integer steps in a voxel
-STEP = wp.constant(1.0 / UNIT)
+_UNIT = wp.constant(32768)  # integer steps in a voxel
+STEP = wp.constant(1.0 / _UNIT)
 
 
 @wp.func
 def snap(point: wp.vec3) -> wp.vec3i:
-    half = point * float(UNIT // 2)
+    half = point * float(_UNIT // 2)
     return wp.vec3i(int(wp.rint(half[0])), int(wp.rint(half[1])), int(wp.rint(half[2]))) * 2
 
 
 @wp.func
 def sample_point(ijk: wp.vec3i) -> wp.vec3i:
-    return ijk * UNIT + wp.vec3i(1)
+    return ijk * _UNIT + wp.vec3i(1)
 
 
 @wp.func
 def next_sample(point: wp.vec3i) -> wp.vec3i:
     """The first sample at or past a snapped point, along each axis."""
-    return wp.vec3i((point[0] + UNIT - 1) // UNIT, (point[1] + UNIT - 1) // UNIT, (point[2] + UNIT - 1) // UNIT)
+    return wp.vec3i((point[0] + _UNIT - 1) // _UNIT, (point[1] + _UNIT - 1) // _UNIT, (point[2] + _UNIT - 1) // _UNIT)
 
 
 @wp.func
@@ -50,8 +50,8 @@ class Shadow:
 def shadow(a: wp.vec3i, b: wp.vec3i, c: wp.vec3i, x: int, y: int) -> Shadow:
     line = sample_point(wp.vec3i(x, y, 0))
     turns = wp.vec3l(turn(b - line, c - line), turn(c - line, a - line), turn(a - line, b - line))
-    along_x = wp.vec3l(wp.vec3i(b[1] - c[1], c[1] - a[1], a[1] - b[1])) * wp.int64(UNIT)
-    along_y = wp.vec3l(wp.vec3i(c[0] - b[0], a[0] - c[0], b[0] - a[0])) * wp.int64(UNIT)
+    along_x = wp.vec3l(wp.vec3i(b[1] - c[1], c[1] - a[1], a[1] - b[1])) * wp.int64(_UNIT)
+    along_y = wp.vec3l(wp.vec3i(c[0] - b[0], a[0] - c[0], b[0] - a[0])) * wp.int64(_UNIT)
     return Shadow(turns, along_x, along_y, wp.vec3i(a[2], b[2], c[2]))
 
 
@@ -65,4 +65,4 @@ def crossing(triangle: Shadow, steps_x: int, steps_y: int) -> wp.vec2i:
         return wp.vec2i(0, 0)
     z = triangle.heights
     rise = (float(at[1]) * float(z[1] - z[0]) + float(at[2]) * float(z[2] - z[0])) / float(at[0] + at[1] + at[2])
-    return wp.vec2i(wp.where(up, -1, 1), (z[0] + int(rise) + UNIT - 1) // UNIT)
+    return wp.vec2i(wp.where(up, -1, 1), (z[0] + int(rise) + _UNIT - 1) // _UNIT)

@@ -9,7 +9,7 @@ from functools import cached_property
 
 import warp as wp
 
-from warpvdb._grid.keys import bit_of, leaf_of, neighbor_slot, neighbor_step
+from warpvdb._grid.keys import bit_of, first_not_below, leaf_of, neighbor_slot, neighbor_step
 from warpvdb._grid.masks import box_word
 from warpvdb._grid.nearby import CLEAR_LEAF, FULL_LEAF
 from warpvdb._runtime.atomics import add_int32
@@ -47,14 +47,7 @@ class Occupancy:
 
 @wp.func
 def _last_up_to(columns: Columns, key: wp.int64) -> int:
-    low = int(-1)
-    high = columns.keys.shape[0]
-    while high - low > 1:
-        middle = (low + high) >> 1
-        reached = columns.keys[middle] <= key
-        low = wp.where(reached, middle, low)
-        high = wp.where(reached, high, middle)
-    return low
+    return first_not_below(columns.keys, 0, columns.keys.shape[0], key + wp.int64(1)) - 1
 
 
 @wp.func

@@ -22,9 +22,9 @@ wp.set_module_options(FORWARD_ONLY)
 # Sums are fixed-point integers, so that they do not depend on the order in which threads add.
 FIXED_ONE = wp.constant(2.0**44)
 
-_MOST_RUNS = 1 << 15  # of faces that one thread adds up; more would queue at the shared sums
-_FACES = 3  # the columns are those of `Patches`; the ones before this are fixed-point
-_COLUMNS = wp.constant(8)
+_MOST_RUNS = 1 << 15  # a thread adds up one run of faces; more threads would queue at the shared sums
+_COLUMNS = wp.constant(8)  # of a patch's sums: the arrays of `Patches`, in their order
+_FIXED_COLUMNS = 3  # the first ones are fixed-point
 _Sums: TypeAlias = wp.types.vector(8, wp.int64)  # type: ignore[valid-type]
 
 
@@ -205,7 +205,7 @@ def find_patches(triangles: Triangles, *, as_written: bool = False) -> Patches:
     sums, run = zeros(_COLUMNS * counts[0], wp.int64, device), max(8, count // _MOST_RUNS)
     launch(_measure, -(-count // run), device, view, numbers, run, sums, grain=1024)
     table = read_array(sums).reshape(-1, _COLUMNS).T
-    area, turned_area, volume = table[:_FACES] / FIXED_ONE
-    faces, turned_faces, open_edges, crowded_edges, mesh = table[_FACES:]
+    area, turned_area, volume = table[:_FIXED_COLUMNS] / FIXED_ONE
+    faces, turned_faces, open_edges, crowded_edges, mesh = table[_FIXED_COLUMNS:]
     measures = area, turned_area, volume, faces, turned_faces, open_edges, crowded_edges
     return Patches(view, *measures, mesh, counts[2::2], counts[3::2])

@@ -7,7 +7,7 @@ from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, upload, upload_int32
 from warpvdb._runtime.ordering import run_of, to_offsets
 from warpvdb._runtime.structs import make
-from warpvdb._sampling.patches import Patches, PatchView, facing, patch_normal
+from warpvdb._sampling.patches import FIXED_ONE, Patches, PatchView, facing, patch_normal
 from warpvdb._sampling.triangles import Triangles, mesh_of_face
 
 wp.set_module_options(FORWARD_ONLY)
@@ -64,8 +64,8 @@ def _count_probes(first: int, probes: Probes, density: wp.array[float]) -> None:
 def scatter_probes(triangles: Triangles, patches: Patches, wanted: np.ndarray, seed: int) -> tuple[Probes, int]:
     """About `wanted[p]` probes on each patch p, spread by area, and their total."""
     device = triangles.device
-    # One more than the fixed-point step for each face bounds what rounding took off the area.
-    density = wanted / ((patches.area + patches.faces * 2.0**-43) * np.square(triangles.spans)[patches.mesh])
+    # Two fixed-point steps for each face bound what rounding took off the area.
+    density = wanted / ((patches.area + patches.faces * (2 / FIXED_ONE)) * np.square(triangles.spans)[patches.mesh])
     probes = make(Probes, patches=patches.view, starts=empty(triangles.count + 1, wp.int64, device), seed=seed)
     launch(_count_probes, triangles.count, device, probes, upload(density.astype(np.float32), wp.float32, device))
     return probes, to_offsets(probes.starts)

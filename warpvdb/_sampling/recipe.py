@@ -24,7 +24,7 @@ from warpvdb._sampling.triangles import Triangles, in_voxel_units
 from warpvdb._sampling.voids import fill_voids
 from warpvdb._sampling.walls import Walls, choose_walls, walls_as_written
 
-SIGNS = ("auto", "winding", "flood", "shell")
+_SIGNS = ("auto", "winding", "flood", "shell")
 
 _WIDEST_GAP = 64  # voxels
 _BYTES_PER_AREA = 60  # of a result, for each square voxel of surface
@@ -41,7 +41,7 @@ class Recipe:
 
     @classmethod
     def checked(cls, sign: Any, offset: Any, fill_cavities: Any, close_gaps: Any, thickness: Any) -> "Recipe":
-        one_of(sign, "sign", SIGNS)
+        one_of(sign, "sign", _SIGNS)
         close_gaps = 0.0 if close_gaps is None else finite_number(close_gaps, "close_gaps")
         if close_gaps < 0:
             raise InputError(f"close_gaps must not be negative, not {close_gaps:g}")

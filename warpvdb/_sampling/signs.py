@@ -56,7 +56,7 @@ def upload_scales(scales: Sequence[float], device: wp.Device) -> wp.array:
 
 
 def apply_signs(
-    occupancy: Occupancy, leaves: Leaves, values: wp.array, *, squared: bool, scales: wp.array | None = None
+    occupancy: Occupancy, leaves: Leaves, values: wp.array, *, squared: bool, scales: wp.array | None
 ) -> None:
     """Make `values` (their roots, if `squared`) negative exactly inside, and multiply them by their mesh's scale."""
     arguments = leaves.view, occupancy.columns, occupancy.inside, squared, scales, values

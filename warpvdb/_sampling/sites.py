@@ -6,7 +6,7 @@ A solid stays within 32,000 voxels of its lattice's origin, so a site is shorter
 import warp as wp
 
 from warpvdb._grid.keys import find_key, leaf_at, pack_leaf, unpack_leaf
-from warpvdb._grid.leaves import LeafView, find_leaf, grid_of_leaf
+from warpvdb._grid.leaves import LeafView, grid_of_leaf
 from warpvdb._runtime import shortcuts
 from warpvdb._runtime.memory import empty
 
@@ -46,9 +46,3 @@ def site_leaf(site: wp.int64) -> wp.vec3i:
 def find_site(sites: wp.array[wp.int64], leaves: LeafView, leaf: int) -> int:
     """Where one leaf of a batch of grids, a grid for each mesh, stands in ascending `sites`; or -1."""
     return find_key(sites, 0, sites.shape[0], site_of(grid_of_leaf(leaves.starts, leaf), leaf_at(leaves.keys[leaf])))
-
-
-@wp.func
-def leaf_on_site(leaves: LeafView, site: wp.int64) -> int:
-    """The other way round."""
-    return find_leaf(leaves, site_mesh(site), site_leaf(site))

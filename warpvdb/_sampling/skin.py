@@ -21,7 +21,7 @@ from warpvdb._sampling.triangles import Triangles
 
 wp.set_module_options(FORWARD_ONLY)
 
-RADIUS = wp.constant(0.9)  # voxels; above √3 / 2, so that even a wire's samples join face to face
+_RADIUS = wp.constant(0.9)  # voxels; above √3 / 2, so that even a wire's samples join face to face
 _OVERLAP = 3  # voxels that a skin runs on into the solid, to be one with it
 
 
@@ -46,7 +46,7 @@ def _add_skin(first: int, zone: LeafView, squares: wp.array[float], inside: wp.a
     word = wp.uint64(0)
     while left != NO_BITS:
         rest = left & (left - ONE_BIT)
-        word |= wp.where(squares[row] < RADIUS * RADIUS, left ^ rest, NO_BITS)
+        word |= wp.where(squares[row] < _RADIUS * _RADIUS, left ^ rest, NO_BITS)
         row += 1
         left = rest
     if word != NO_BITS:
@@ -98,7 +98,7 @@ def _unite_with_skin(
         place = lowest_bit(left)
         if has_bit(word, place):
             at = row + bits_below(word, place)
-            values[at] = wp.min(values[at], wp.sqrt(squares[zone_row]) - RADIUS)
+            values[at] = wp.min(values[at], wp.sqrt(squares[zone_row]) - _RADIUS)
         zone_row += 1
         left &= left - ONE_BIT
 

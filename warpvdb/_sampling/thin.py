@@ -34,7 +34,7 @@ _SLACK = wp.constant(2.0e-3)
 @dataclass(frozen=True, eq=False)
 class ThinParts:
     cells: wp.array  # masks of those in danger
-    flags: wp.array  # for what has a face in one, by `flag_of`
+    flags: wp.array  # set for each patch that has a face in such a cell; see `flag_of`
 
     def counts(self, patches: Patches) -> np.ndarray | None:
         """Of patches, for each mesh; None if nothing is thin. Waits for the device."""
@@ -245,15 +245,16 @@ def _find_endangered(
 
 def find_thin_parts(triangles: Triangles, patches: Patches, pairs: Pairs, occupancy: Occupancy) -> ThinParts:
     device, words, inside, neighbors = occupancy.device, 8 * occupancy.count, occupancy.inside, occupancy.neighbors
-    anchored, spare, loose = (empty(words, wp.uint64, device) for _ in range(3))
+    anchored, spare, hopeless = (empty(words, wp.uint64, device) for _ in range(3))
     launch(_across_cells, words, device, inside, neighbors, 1, spare, grain=4096)
     launch(_across_cells, words, device, spare, neighbors, -1, anchored, grain=4096)
     for _ in range(_ANCHOR_STEPS):
         launch(_spread_anchors, words, device, anchored, inside, neighbors, spare)
         anchored, spare = spare, anchored
-    launch(_sort_cells, words, device, anchored, inside, neighbors, spare, loose, grain=4096)
-    launch(_add_remote_cells, words, device, spare, neighbors, loose, grain=4096)
+    held = spare
+    launch(_sort_cells, words, device, anchored, inside, neighbors, held, hopeless, grain=4096)
+    launch(_add_remote_cells, words, device, held, neighbors, hopeless, grain=4096)
     endangered, flags = zeros(words, wp.uint64, device), zeros(patches.count + patches.meshes, wp.int32, device)
-    inputs = patches.view, triangles.faces, pairs.view, neighbors, anchored, spare, loose
+    inputs = patches.view, triangles.faces, pairs.view, neighbors, anchored, held, hopeless
     launch(_find_endangered, pairs.count, device, *inputs, endangered, flags, grain=512)
     return ThinParts(endangered, flags)

@@ -15,7 +15,7 @@ from warpvdb._sampling.triangles import Member, Triangles, mesh_of_face, quick_t
 
 wp.set_module_options(FORWARD_ONLY)
 
-WIDE_SHARE = 0.02  # a room is open once this share of the rays from its walls finds a wide way out
+_WIDE_SHARE = 0.02  # a room is open once this share of the rays from its walls finds a wide way out
 _WIDE_SLOPE = wp.constant(0.268)  # a way out is wide if a cone of 15 degrees around the ray gets out too
 
 _PROBES = 8192
@@ -149,5 +149,5 @@ def orient_by_sight(triangles: Triangles, patches: Patches, outward: np.ndarray,
         flatten(rooms)
         room, (wide, tried) = read_array(rooms), read_array(votes).reshape(-1, 2).T
         open_area = np.bincount(room, patches.area * wide / np.maximum(tried, 1))
-        outward[walls & (open_area > WIDE_SHARE * np.bincount(room, patches.area))[room]] = 0
+        outward[walls & (open_area > _WIDE_SHARE * np.bincount(room, patches.area))[room]] = 0
     return outward

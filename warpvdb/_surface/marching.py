@@ -58,6 +58,16 @@ class Contour:
 
 
 @wp.func
+def edge_start(edge: wp.vec4i) -> wp.vec3i:
+    return wp.vec3i(edge[0], edge[1], edge[2])
+
+
+@wp.func
+def edge_step(edge: wp.vec4i) -> wp.vec3i:
+    return wp.vec3i(int(edge[3] == 0), int(edge[3] == 1), int(edge[3] == 2))
+
+
+@wp.func
 def edge_margin(voxels_from_zero: float, float32: bool) -> float:
     """How far a vertex stays from its edge's ends, so that rounding cannot bring two vertices together."""
     return wp.where(float32, wp.max(_LEAST_MARGIN, wp.abs(voxels_from_zero) * _FOUR_ROUNDINGS), _LEAST_MARGIN)

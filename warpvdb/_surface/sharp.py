@@ -13,8 +13,8 @@ from warpvdb._mesh.reals import Reals, load_row, reals, store_row
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, read, reinterpreted, zeros
 from warpvdb._runtime.ordering import to_offsets
-from warpvdb._surface.marching import LOW_HALF, Contour, edge_margin
-from warpvdb._surface.tangents import Tangent, edge_start, edge_step
+from warpvdb._surface.marching import LOW_HALF, Contour, edge_margin, edge_start, edge_step
+from warpvdb._surface.tangents import Tangent
 
 wp.set_module_options(FORWARD_ONLY)
 

@@ -11,34 +11,18 @@ from warpvdb._grid.leaves import LeafView, Leaves, find_leaf, find_row, first_ro
 from warpvdb._runtime.bits import NO_BITS, ONE_BIT, lowest_bit
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty
+from warpvdb._runtime.records import record
+from warpvdb._surface.marching import edge_start, edge_step
 
 wp.set_module_options(FORWARD_ONLY)
 
 _FLAT = wp.constant(0.02)  # voxels: the most that a flat cell's corner strays from its plane
 
 
-@wp.struct
+@record
 class Tangent:
     share: float  # along the edge
     normal: wp.vec3  # in voxel units; zero where there is no plane to trust
-
-
-@wp.func
-def _tangent(share: float, normal: wp.vec3) -> Tangent:
-    made = Tangent()
-    made.share = share
-    made.normal = normal
-    return made
-
-
-@wp.func
-def edge_start(edge: wp.vec4i) -> wp.vec3i:
-    return wp.vec3i(edge[0], edge[1], edge[2])
-
-
-@wp.func
-def edge_step(edge: wp.vec4i) -> wp.vec3i:
-    return wp.vec3i(int(edge[3] == 0), int(edge[3] == 1), int(edge[3] == 2))
 
 
 @wp.func
@@ -69,12 +53,12 @@ def _cast_along_edges(
     backward = ends[0] < 0.0  # rays run from the outer end, so that they meet no buried face
     inward = wp.where(backward, -step, step)
     hit = wp.mesh_query_ray(guide, wp.where(backward, start + step, start) - inward * 0.01, inward, 1.02)
-    tangent = _tangent(_share(ends), wp.vec3())
+    tangent = Tangent(_share(ends), wp.vec3())
     if hit.result:
         slope = wp.dot(hit.normal, inward)
         # An inner end that is deeper than the hit allows lies in a skin, which must stay off its sheet.
         if -wp.min(ends) < 1.3 - hit.t:
-            tangent = _tangent(wp.where(backward, 1.01 - hit.t, hit.t - 0.01), hit.normal * -wp.sign(slope))
+            tangent = Tangent(wp.where(backward, 1.01 - hit.t, hit.t - 0.01), hit.normal * -wp.sign(slope))
     tangents[v] = tangent
 
 
@@ -83,18 +67,8 @@ def tangents_from_triangles(
 ) -> wp.array:
     """`guide` is in the grid's voxel units, and `values` are distances to it."""
     tangents = empty(edges.size, Tangent, edges.device)
-    launch(
-        _cast_along_edges,
-        edges.size,
-        edges.device,
-        leaves.view,
-        values,
-        voxel_size,
-        edges,
-        guide.id,
-        tangents,
-        grain=256,
-    )
+    inputs = leaves.view, values, voxel_size, edges, guide.id
+    launch(_cast_along_edges, edges.size, edges.device, *inputs, tangents, grain=256)
     return tangents
 
 
@@ -166,7 +140,7 @@ def _choose_planes(
     start, step = edge_start(edges[v]), wp.vec3(edge_step(edges[v]))
     leaf = find_leaf(leaves, 0, leaf_of(start))
     guess = _share(_ends(leaves, values, iso, edges[v]))
-    tangent = _tangent(guess, wp.vec3())
+    tangent = Tangent(guess, wp.vec3())
     best = float(1.0e9)
     reach = int(1)
     while reach <= 3 and best > 0.02:
@@ -182,7 +156,7 @@ def _choose_planes(
                 doubt += 4.0 * plane.error * (1.0 + wp.length_sq(center)) + 0.002 * wp.length_sq(center)
                 if plane.error < _FLAT and share > -0.05 and share < 1.05 and doubt < best:
                     best = doubt
-                    tangent = _tangent(wp.where(wp.abs(share - guess) < 0.01, guess, share), plane.normal)
+                    tangent = Tangent(wp.where(wp.abs(share - guess) < 0.01, guess, share), plane.normal)
         reach += 2
     tangents[v] = tangent
 

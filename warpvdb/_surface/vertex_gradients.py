@@ -8,6 +8,7 @@ from warpvdb._mesh.reals import Reals, load_row, reals
 from warpvdb._runtime.atomics import add_to_table
 from warpvdb._runtime.gradients import differentiable
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
+from warpvdb._surface.marching import edge_start, edge_step
 
 wp.set_module_options(FORWARD_ONLY)
 
@@ -25,10 +26,9 @@ def _slide(
     sums: wp.array2d[float],
 ) -> None:
     vertex = first + wp.tid()
-    edge = edges[vertex]
-    ijk, axis = wp.vec3i(edge[0], edge[1], edge[2]), edge[3]
+    ijk, axis = edge_start(edges[vertex]), edges[vertex][3]
     near = int(find_row(leaves, grid, ijk))
-    far = int(find_row(leaves, grid, ijk + wp.vec3i(int(axis == 0), int(axis == 1), int(axis == 2))))
+    far = int(find_row(leaves, grid, ijk + edge_step(edges[vertex])))
     rise = values[far] - values[near]
     share = (iso - values[near]) / rise
     pull = float(load_row(seed, vertex)[axis]) * size[axis] / rise
