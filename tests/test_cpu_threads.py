@@ -107,7 +107,7 @@ from warpvdb._runtime import loading, shortcuts
 def late():
     threading.main_thread().join()
     loading._is_cached = lambda module, device: False
-    with loading.compiling_ahead(("test_cpu_threads",), wp.get_device("cpu")):
+    with loading.CompilingAhead(("test_cpu_threads",), wp.get_device("cpu")):
         assert each_is_visited_once(5000)
     shortcuts.ENABLED = False
     assert each_is_visited_once(5000)

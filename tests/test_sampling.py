@@ -1,5 +1,7 @@
 """The shortcuts on the way from triangles to samples must give what the long way gives."""
 
+import threading
+
 import dirt
 import numpy as np
 import pytest
@@ -7,7 +9,7 @@ import warp as wp
 from query_reference import distances
 
 import warpvdb as wv
-from warpvdb._runtime import launch
+from warpvdb._runtime import launch, loading
 from warpvdb._sampling import caps, counting, first_run, recipe
 from warpvdb._sampling.far import squares_within
 from warpvdb._sampling.lattice import UNIT_LATTICE
@@ -82,3 +84,33 @@ def test_a_first_run_foresees_the_modules_of_a_clean_mesh(monkeypatch):
     monkeypatch.setattr(launch, "load", lambda module, device: names.add(module.name) or load(module, device))
     wv.remesh(mesh, 16)
     assert names - {"warpvdb._runtime.memory"} == {f"warpvdb.{name}" for name in first_run.ALWAYS.split()}
+
+
+@pytest.mark.parametrize(("missing", "compiled"), [({"skin"}, []), ({"skin", "welding"}, ["skin"])])
+def test_spare_cores_compile_only_beside_a_job_that_compiles(monkeypatch, missing, compiled):
+    """A clean mesh needs welding and no skin. Once that is cached, later runs must not wait for the rest."""
+    mesh, ahead, begun = wv.Mesh(*dirt.ball(level=2)), [], threading.Event()
+    wv.remesh(mesh, 16)
+
+    def load_once(module, device):
+        if module.name.endswith(".skin"):
+            ahead.append("skin")
+            begun.set()
+        elif module.name.endswith(".welding") and compiled and threading.current_thread() is threading.main_thread():
+            begun.wait(30)
+
+    monkeypatch.setenv("WARPVDB_THREADS", "2")
+    monkeypatch.setattr(launch._per_thread, "commands", {})
+    monkeypatch.setattr(loading, "_loaded", set())
+    monkeypatch.setattr(loading, "_is_cached", lambda module, device: module.name.split(".")[-1] not in missing)
+    monkeypatch.setattr(loading, "_load_once", load_once)
+    wv.remesh(mesh, 16)
+    assert ahead == compiled
+
+
+def test_a_band_has_the_pipeline_s_own_values_at_the_corners():
+    shape = dirt.turned(dirt.ball(level=2), 0)
+    corners, band = wv.Pipeline(24)(shape).sdf, wv.mesh_to_sdf(shape, 24)
+    rows = band.grid.index_of(corners.grid.ijk()).numpy()
+    assert rows.min() >= 0
+    np.testing.assert_array_equal(band.values.numpy()[rows], corners.values.numpy())

@@ -3,9 +3,9 @@
 import importlib
 import logging
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -22,7 +22,6 @@ around_loading: Callable[[], AbstractContextManager[Any]] = nullcontext  # a fol
 _log = logging.getLogger("warpvdb")
 _loaded: set[tuple[Any, str]] = set()
 _locks: dict[tuple[Any, str], threading.Lock] = {}
-_foreseen: set[tuple[tuple[str, ...], str]] = set()
 
 
 class _Quiet:
@@ -76,30 +75,44 @@ def load(module: wp.Module, device: wp.Device) -> None:
         with around_loading():
             if not _is_cached(module, device):
                 _announce_compiling(device.alias)
+                if _per_thread.ahead is not None:
+                    _per_thread.ahead.start()
             _load_once(module, device)
 
 
-def compiling_ahead(names: tuple[str, ...], device: wp.Device) -> AbstractContextManager[None]:
-    """Within this, spare cores compile the Python modules that a job will launch from, in the order given."""
-    if (names, device.alias) in _foreseen:
-        return nullcontext()
-    _foreseen.add((names, device.alias))
-    with around_loading():
-        modules = [wp.get_module(importlib.import_module(name).__name__) for name in names]
-        missing = [module for module in modules if not _is_cached(module, device)]
-    return _compiling(missing, device) if missing and cpu_threads() > 1 else nullcontext()
+class CompilingAhead:
+    """Within this, spare cores compile the Python modules that a job may launch from, in the order given.
 
+    They start only when the job itself has to compile: it waits for them at its end, which a job that finds all it
+    needs in the cache must not. A module that fails here fails again, aloud, when its kernel is launched.
+    """
 
-@contextmanager
-def _compiling(modules: Sequence[wp.Module], device: wp.Device) -> Iterator[None]:
-    """A module that fails here fails again, aloud, when its kernel is launched."""
-    _announce_compiling(device.alias)
-    pool = ThreadPoolExecutor(min(cpu_threads() - 1, _MOST_COMPILERS), thread_name_prefix="warpvdb-compiler")
-    try:
+    def __init__(self, names: Sequence[str], device: wp.Device) -> None:
+        self._names, self._device = names, device
+        self._pool: ThreadPoolExecutor | None = None
+
+    def __enter__(self) -> None:
+        _per_thread.ahead = self
+
+    def __exit__(self, *_: Any) -> None:
+        _per_thread.ahead = None
+        if self._pool is not None:
+            with around_loading():
+                self._pool.shutdown(cancel_futures=True)
+
+    def start(self) -> None:
+        if self._pool is not None or (spare := min(cpu_threads() - 1, _MOST_COMPILERS)) == 0:
+            return
+        modules = [wp.get_module(importlib.import_module(name).__name__) for name in self._names]
+        missing = [module for module in modules if not _is_cached(module, self._device)]
+        self._pool = ThreadPoolExecutor(spare, thread_name_prefix="warpvdb-compiler")
         with suppress(RuntimeError):  # no thread is to be had, or the main one has ended: the job compiles its own
-            for module in modules:
-                pool.submit(_load_once, module, device)
-        yield
-    finally:
-        with around_loading():
-            pool.shutdown(cancel_futures=True)
+            for module in missing:
+                self._pool.submit(_load_once, module, self._device)
+
+
+class _PerThread(threading.local):
+    ahead: CompilingAhead | None = None
+
+
+_per_thread = _PerThread()

@@ -1,10 +1,8 @@
 """What a first run has spare cores compile, while its own thread compiles what it meets."""
 
-from contextlib import AbstractContextManager
-
 import warp as wp
 
-from warpvdb._runtime.loading import compiling_ahead
+from warpvdb._runtime.loading import CompilingAhead
 
 # What every surface needs, backward: the job's own thread comes from the other end.
 ALWAYS = """
@@ -19,5 +17,5 @@ _OFTEN = "_grid.windows _grid.builder _sampling.skin _sampling.signs _sampling.b
 _NAMES = tuple(f"warpvdb.{name}" for name in (ALWAYS + _OFTEN).split())
 
 
-def compiling_for_surfaces(device: wp.Device) -> AbstractContextManager[None]:
-    return compiling_ahead(_NAMES, device)
+def compiling_for_surfaces(device: wp.Device) -> CompilingAhead:
+    return CompilingAhead(_NAMES, device)
