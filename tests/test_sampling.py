@@ -106,6 +106,11 @@ def test_spare_cores_compile_only_beside_a_job_that_compiles(monkeypatch, missin
     monkeypatch.setattr(loading, "_load_once", load_once)
     wv.remesh(mesh, 16)
     assert ahead == compiled
+    monkeypatch.setattr(launch._per_thread, "commands", {})
+    begun.clear()
+    with first_run.compiling_for_surfaces(mesh.device):  # as a folder run's worker does, around a job's own
+        wv.remesh(mesh, 16)
+    assert ahead == 2 * compiled
 
 
 def test_a_band_has_the_pipeline_s_own_values_at_the_corners():

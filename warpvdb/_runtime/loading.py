@@ -92,10 +92,11 @@ class CompilingAhead:
         self._pool: ThreadPoolExecutor | None = None
 
     def __enter__(self) -> None:
-        _per_thread.ahead = self
+        _per_thread.ahead = _per_thread.ahead or self  # within another, that one serves
 
     def __exit__(self, *_: Any) -> None:
-        _per_thread.ahead = None
+        if _per_thread.ahead is self:
+            _per_thread.ahead = None
         if self._pool is not None:
             with around_loading():
                 self._pool.shutdown(cancel_futures=True)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import warp as wp
 
+from warpvdb._mesh.addresses import face_at, vertex_at
 from warpvdb._mesh.mesh import Mesh
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, reinterpreted, upload
@@ -81,9 +82,7 @@ def mesh_of_vertex(members: wp.array[Member], vertex: int) -> int:
 
 @wp.func
 def _vertex(member: Member, row: int) -> wp.vec3d:
-    if member.wide != 0:
-        return wp.array(ptr=member.vertices, shape=(row + 1,), dtype=wp.vec3d)[row]
-    return wp.vec3d(wp.array(ptr=member.vertices, shape=(row + 1,), dtype=wp.vec3)[row])
+    return vertex_at(member.vertices, member.wide != 0, row)
 
 
 @wp.kernel
@@ -101,8 +100,7 @@ def _to_voxel_units(
         points[i] = wp.vec3((_vertex(owner, i - owner.first_vertex) - owner.origin) / owner.voxel_size)
     if i < has_area.shape[0]:
         member = members[mesh_of_face(members, i)]
-        row = i - member.first_face
-        face = wp.array(ptr=member.faces, shape=(row + 1,), dtype=wp.vec3i)[row]
+        face = face_at(member.faces, i - member.first_face)
         a, scale = _vertex(member, face[0]), wp.float64(1.0) / member.voxel_size
         ab, ac = (_vertex(member, face[1]) - a) * scale, (_vertex(member, face[2]) - a) * scale
         # Relative, because a fused multiply-add leaves rounding where exact arithmetic leaves zero.
