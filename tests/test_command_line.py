@@ -186,6 +186,16 @@ def test_only_the_first_run_announces_compiling(tmp_path):
     assert notices[0].count("compiling kernels") == 1 and notices[1] == ""
 
 
+def test_a_folder_run_announces_compiling_and_keeps_it_out_of_the_manifest(tmp_path):
+    cold = {**ENVIRONMENT, "WARP_CACHE_PATH": str(tmp_path / "cache")}
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in" / "one.off").write_text("OFF\n3 1 0\n0 0 0\n1 0 0\n0 1 0\n3 0 1 2\n")
+    process = start("preview", tmp_path / "in", tmp_path / "out", env=cold)
+    assert process.communicate()[1].count("compiling kernels") == 1 and process.returncode == 0
+    (manifest,) = (tmp_path / "out").glob("*.jsonl")
+    assert "compiling kernels" not in manifest.read_text()
+
+
 def test_a_terminal_gets_a_progress_bar(tmp_path):
     pty, termios = pytest.importorskip("pty"), pytest.importorskip("termios")
     save(tmp_path / "in" / "a.obj")

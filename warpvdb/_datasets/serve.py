@@ -48,7 +48,7 @@ def main() -> None:
 
     class Forward(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
-            if record.module == "launch":  # the notice of compiling, which is about the run and not one file
+            if record.msg == loading.COMPILING:  # this is about the run and not one file
                 say("notice", text=record.getMessage())
             else:
                 warnings.append(record.getMessage().removeprefix("warpvdb: "))

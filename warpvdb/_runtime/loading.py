@@ -15,6 +15,7 @@ import warp as wp
 from warpvdb._runtime.devices import cpu_threads
 
 BLOCK = 256  # threads of a GPU block, as Warp launches them
+COMPILING = "warpvdb: compiling kernels for %s; later runs use the cache"
 _MOST_COMPILERS = 6  # each takes seconds to parse Warp's headers first
 
 around_loading: Callable[[], AbstractContextManager[Any]] = nullcontext  # a folder run's worker stops its clock here
@@ -58,7 +59,7 @@ def _is_cached(module: wp.Module, device: wp.Device) -> bool:
 @cache
 def _announce_compiling(device: str) -> None:
     if wp.config.log_level <= wp.LOG_WARNING:
-        _log.warning("warpvdb: compiling kernels for %s; later runs use the cache", device)
+        _log.warning(COMPILING, device)
 
 
 def _load_once(module: wp.Module, device: wp.Device) -> None:
