@@ -36,6 +36,13 @@ def test_small_caps_are_the_same_along_every_axis(seed):
     np.testing.assert_allclose(field.values.numpy(), turned.values.numpy()[rows], rtol=0, atol=0.01 / 24)
 
 
+def test_the_order_of_the_columns_changes_nothing(monkeypatch):
+    shape = pricked_ball(1)
+    expected = wv.Pipeline(40)(shape).sdf
+    monkeypatch.setattr(caps, "_MOST_EDGES_TO_MIX", 0)
+    assert_same_samples(wv.Pipeline(40)(shape).sdf, expected)
+
+
 def test_a_cap_that_the_search_misses_is_followed(monkeypatch):
     shape, pipeline = dirt.where(dirt.ball(), lambda x, y, z: x < 0.8), wv.Pipeline(96, sign="winding")
     whole, rounds = pipeline(shape).sdf, []

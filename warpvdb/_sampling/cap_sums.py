@@ -36,9 +36,12 @@ def _sample_winding(
 ) -> None:
     """A thread takes one column along z, a sample in each lane, through its leaf's list and the nodes on that."""
     i = first + wp.tid()
-    if i >= count[0]:
-        return
+    if count.shape[0] > 0:
+        if i >= count[0]:
+            return
     column = columns[i]
+    if column < 0:
+        return
     leaf, local = column >> 6, wp.vec3i((column >> 3) & 7, column & 7, 0)
     tree, bottom = tree_of(forest, site_mesh(sites[leaf])), site_leaf(sites[leaf]) * 8 + local
     along_x, along_y, along_z, angle = Lanes(), Lanes(), Lanes(), Lanes()
@@ -101,8 +104,8 @@ def _sample_winding(
 
 
 def sum_columns(
-    forest: RimForest, sites: wp.array, columns: wp.array, count: wp.array, lists: Lists, caps: Caps
+    forest: RimForest, sites: wp.array, columns: wp.array, count: wp.array | None, lists: Lists, caps: Caps
 ) -> None:
-    """Fill in the first `count[0]` of `columns`, each given as 64·leaf + 8·x + y."""
-    threads = at_most(count, columns.size)
+    """Fill in `columns`, or the first `count[0]` of them. Each is 64·leaf + 8·x + y, or -1 for none."""
+    threads = columns.size if count is None else at_most(count, columns.size)
     launch(_sample_winding, threads, sites.device, forest, sites, columns, count, lists, caps, grain=16)

@@ -11,7 +11,7 @@ import warp as wp
 from warpvdb._grid.keys import find_key
 from warpvdb._runtime.atomics import add_int32
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty, zeros
+from warpvdb._runtime.memory import empty, full, zeros
 from warpvdb._runtime.structs import make
 from warpvdb._sampling.cap_lists import Lists, refine_lists, rest_at, rough_lists
 from warpvdb._sampling.cap_sums import sum_columns
@@ -37,6 +37,8 @@ from warpvdb._sampling.winding import (
 wp.set_module_options(FORWARD_ONLY)
 
 _HALF_COLUMN = wp.constant(3.5)
+# In a larger tree each leaf takes its own way down, and a GPU's threads keep in step only with those of the same leaf.
+_MOST_EDGES_TO_MIX = 2**16
 
 
 @wp.struct
@@ -45,7 +47,7 @@ class _Near:
 
     leaves: wp.array[int]  # flags
     columns: wp.array[int]
-    count: wp.array[int]  # of those
+    count: wp.array[int]  # of those; without it, each stands at its own number and the others are -1
 
 
 @wp.kernel
@@ -96,7 +98,10 @@ def _screen_columns(
             caps.gaps[8 * column + z] = wp.uint16(WIDEST_GAP * GAP_STEPS)
     else:
         near.leaves[cap] = 1
-        near.columns[add_int32(near.count, 0, 1)] = column
+        place = int(column)
+        if near.count.shape[0] > 0:
+            place = add_int32(near.count, 0, 1)
+        near.columns[place] = column
 
 
 def sample_caps(forest: RimForest, sites: wp.array, most_edges: int, marks: Marks) -> Caps:
@@ -104,8 +109,11 @@ def sample_caps(forest: RimForest, sites: wp.array, most_edges: int, marks: Mark
     device, count = sites.device, sites.shape[0]
     corrections, gaps = empty(512 * count, wp.int8, device), empty(512 * count, wp.uint16, device)
     caps = make(Caps, numbers=zeros(marks.sites.shape[0], wp.int32, device), corrections=corrections, gaps=gaps)
-    flags, found = zeros(count, wp.int32, device), zeros(1, wp.int32, device)
-    columns = empty(64 * count, wp.int32, device)
+    flags, found = zeros(count, wp.int32, device), None
+    if most_edges > _MOST_EDGES_TO_MIX:
+        columns = full(64 * count, -1, wp.int32, device)
+    else:
+        columns, found = empty(64 * count, wp.int32, device), zeros(1, wp.int32, device)
     near, lists = make(_Near, leaves=flags, columns=columns, count=found), rough_lists(forest, sites, most_edges)
     launch(_screen_columns, 64 * count, device, forest, sites, lists, caps, near, marks, grain=128)
     refine_lists(forest, sites, flags, lists)

@@ -4,7 +4,7 @@ import numpy as np
 import warp as wp
 
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import part, read, read_array, upload_int32, zeros
+from warpvdb._runtime.memory import part, read_array, upload, upload_int32, zeros
 from warpvdb._sampling.patches import Patches
 from warpvdb._sampling.probes import Probes, draw_probe, oriented_faces, scatter_probes
 from warpvdb._sampling.triangles import Triangles, quick_tree
@@ -24,15 +24,15 @@ def _winding_number(tree: wp.uint64, point: wp.vec3) -> float: ...
 def _test_surroundings(
     first: int,
     probes: Probes,
-    begin: int,
-    tree: wp.uint64,
+    trees: wp.array[wp.uint64],
     outward: wp.array[int],
     senses: wp.array[int],
     verdicts: wp.array[int],
 ) -> None:
     """Marks 2·patch where a probe lies in oppositely written material, and 2·patch + 1 where one does not."""
-    probe = draw_probe(probes, begin + first + wp.tid())
-    around = _winding_number(tree, probe.point + probe.normal * (float(outward[probe.patch]) * probe.lift))
+    probe = draw_probe(probes, first + wp.tid())
+    outside = probe.point + probe.normal * (float(outward[probe.patch]) * probe.lift)
+    around = _winding_number(trees[probe.mesh], outside)
     verdicts[2 * probe.patch + int(around * float(senses[probe.patch]) > -0.5)] = 1
 
 
@@ -52,13 +52,14 @@ def find_hollows(triangles: Triangles, patches: Patches, outward: np.ndarray, cl
 
     device, indices = triangles.device, oriented_faces(patches, written * np.abs(outward))
     each = np.clip(_PROBES // np.maximum(patches.in_own_mesh(candidates), 1), _FEWEST_PROBES, _PLENTY_OF_PROBES)
-    probes, _ = scatter_probes(triangles, patches, each * candidates, 0)
+    probes, count = scatter_probes(triangles, patches, each * candidates, 0)
     verdicts = zeros(2 * patches.count, wp.int32, device)
     tables = [upload_int32(table, device) for table in (outward, senses)]
+    ids, trees = np.zeros(triangles.meshes, np.uint64), []
     for mesh in np.unique(patches.mesh[candidates]).tolist():  # a winding number is always that of a whole tree
-        faces = triangles.face_starts[mesh : mesh + 2]
-        tree = quick_tree(triangles.points, part(indices, 3 * faces[0], 3 * faces[1]), winding=True)
-        begin, end = (read(probes.starts, face, 1)[0] for face in faces)
-        launch(_test_surroundings, end - begin, device, probes, begin, tree.id, *tables, verdicts, grain=64)
+        begin, end = triangles.face_starts[mesh : mesh + 2]
+        trees.append(quick_tree(triangles.points, part(indices, 3 * begin, 3 * end), winding=True))
+        ids[mesh] = trees[-1].id
+    launch(_test_surroundings, count, device, probes, upload(ids, wp.uint64, device), *tables, verdicts, grain=64)
     enclosed, exposed = read_array(verdicts).reshape(-1, 2).T
     return (enclosed > 0) & (exposed == 0)

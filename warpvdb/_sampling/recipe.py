@@ -70,8 +70,8 @@ class Recipe:
             require_room(meshes[0], lattices[0].voxel_size, _BYTES_PER_AREA)
         triangles = in_voxel_units(meshes, lattices)
         # On a GPU, a small job's many allocations would take longer than its kernels.
-        largest = 4 * min(int(sum(span * span for span in triangles.spans)), 2**20) + 2**16
-        with scratch(device, largest if device.is_cuda else 0):
+        slab = 16 * min(int(sum(span * span for span in triangles.spans)), 2**20) + 2**18
+        with scratch(device, slab // 2 if device.is_cuda else 0, slab):
             solid = self._solid(triangles, lattices[0].voxel_size)
         if self.sign == "auto" and not self.offset and len(set(solid.cells.voxel_starts)) <= len(meshes):
             raise InputError("no triangle of the mesh has any area, so it has no surface")
