@@ -36,10 +36,13 @@ def options(description: str | None) -> argparse.Namespace:
 
 
 def milliseconds(work: Callable[[], Any], seconds: float = 0.3, most: int = 25) -> float:
-    """Median wall time of warm calls, each waited for; it repeats for about `seconds`, at least once."""
+    """Median wall time of warm calls, each waited for; it repeats for about `seconds`.
+
+    Calls of under a second get five turns at least, so that one pause of the host cannot be the median.
+    """
     work()
     times: list[float] = []
-    while not times or (sum(times) < seconds and len(times) < most):
+    while not times or (len(times) < most and (sum(times) < seconds or (len(times) < 5 and min(times) < 1))):
         wp.synchronize()
         start = time.perf_counter()
         result = work()

@@ -26,9 +26,8 @@ and the bunny are from the Stanford 3D Scanning Repository. OpenVDB is found thr
 Times are medians of wall time, after a warm-up, with the GPU waited for and its memory pool allowed to keep what it
 has. Peak memory is the pool's high-water mark, so it counts the scratch of Warp's native sort and scan. Below about
 5 ms the host rules, not the GPU. The GPU hosts were shared virtual machines whose Python differed threefold in speed,
-and such times twofold; the first table says which kind ran it.
-The two CPU cores were shared too, and repeats there differ by up to a half. Warp's own launches use one core,
-and so do the stock baselines.
+and such times twofold; the first table says which kind ran it. The two CPU cores were shared too, and repeats there
+differ by up to a half. On the CPU, Warp's own launches use one core, and so do the stock baselines.
 
 ![Time against output size](pictures/benchmarks.png)
 """

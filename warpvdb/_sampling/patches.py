@@ -71,7 +71,7 @@ class Patches:
         return self.open_edges + self.crowded_edges
 
     def by_mesh(self, values: np.ndarray) -> np.ndarray:
-        """Each mesh's sum over its patches, as floats. Measures are fixed-point, so the order of adding is no matter."""
+        """Each mesh's sum over its patches, as floats. Measures are fixed-point, so their order cannot matter."""
         if self.meshes == 1:  # many times quicker for a soup of patches
             return values.sum(dtype=float, keepdims=True)
         return np.bincount(self.mesh, values, self.meshes)
