@@ -1,6 +1,7 @@
 """Folder runs on real Ray nodes, all on loopback."""
 
 import socket
+import time
 from importlib.util import find_spec
 
 import pytest
@@ -39,6 +40,8 @@ def test_a_node_dies_midway(two_nodes, tmp_path):
 
     def progress(record, finished, total):
         nodes.add(record["node"])
+        if len(nodes) < 2:
+            time.sleep(0.5)  # or one node could do every file while the other is still starting
         if len(nodes) == 2 and not killed_after:
             killed_after.append(finished)
             cluster.remove_node(second, allow_graceful=False)

@@ -82,7 +82,9 @@ class RayRunner:
 
         def collect(most_running: int) -> None:
             while len(running) > most_running:
-                for ready in ray.wait(list(running), timeout=1)[0]:
+                ray.wait(list(running), timeout=1)
+                # Take all that are ready. Asked for one, Ray picks any, and an early one may wait to the end.
+                for ready in ray.wait(list(running), num_returns=len(running), timeout=0)[0]:
                     finish(running.pop(ready), self._answer(ready))
 
         try:
