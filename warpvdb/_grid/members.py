@@ -24,7 +24,9 @@ class MemberLeaves(Leaves):
         if name not in _ARRAYS:
             raise AttributeError(name)
         own = select(self._batch, np.array([self._grid]))
-        return [vars(self).setdefault(each, getattr(own, each)) for each in _ARRAYS][_ARRAYS.index(name)]
+        for each in _ARRAYS:
+            vars(self).setdefault(each, getattr(own, each))  # another thread's copies may be in use already
+        return vars(self)[name]
 
     @property
     def num_grids(self) -> int:

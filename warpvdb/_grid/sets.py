@@ -5,8 +5,8 @@ import warp as wp
 
 from warpvdb._grid.arguments import FAR
 from warpvdb._grid.builder import Sink, add_bits, build_leaves, open_key
-from warpvdb._grid.keys import find_key, leaf_at
-from warpvdb._grid.leaves import LeafView, Leaves, first_row, grid_of_leaf, leaves_from_masks
+from warpvdb._grid.keys import leaf_at
+from warpvdb._grid.leaves import LeafView, Leaves, find_twin, first_row, grid_of_leaf, leaves_from_masks
 from warpvdb._grid.masks import box_word
 from warpvdb._runtime.bits import NO_BITS, ONE_BIT
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
@@ -45,8 +45,7 @@ def union(one: Leaves, other: Leaves) -> Leaves:
 @wp.kernel
 def _mask_by(first: int, leaves: LeafView, other: LeafView, invert: bool, masks: wp.array[wp.uint64]) -> None:
     leaf = first + wp.tid()
-    grid = grid_of_leaf(leaves.starts, leaf)
-    twin = find_key(other.keys, other.starts[grid], other.starts[grid + 1], leaves.keys[leaf])
+    twin = find_twin(other, leaves, leaf)
     for x in range(8):
         word = NO_BITS
         if twin >= 0:

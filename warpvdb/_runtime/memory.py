@@ -149,6 +149,14 @@ def head(array: wp.array, count: int) -> wp.array:
     return kept
 
 
+def joined(one: wp.array, other: wp.array) -> wp.array:
+    """Two 1-D arrays of one type, end to end."""
+    both = empty(one.size + other.size, one.dtype, one.device)
+    shortcuts.copy(both, one, 0, one.size)
+    shortcuts.copy(both, other, 0, other.size, one.size)
+    return both
+
+
 def read_array(array: wp.array, start: int = 0, count: int | None = None) -> np.ndarray:
     """A copy of entries of a 1-D scalar array, in one round trip."""
     count = array.shape[0] - start if count is None else count

@@ -8,7 +8,7 @@ import warp as wp
 
 from warpvdb._errors import LimitError
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import upload, upload_int32
+from warpvdb._runtime.memory import joined, upload, upload_int32
 from warpvdb._runtime.ordering import sorted_unique
 from warpvdb._sampling.cap_view import Caps
 from warpvdb._sampling.caps import sample_caps, sites_near_caps
@@ -17,7 +17,7 @@ from warpvdb._sampling.marks import Marks, blank_marks
 from warpvdb._sampling.occupancy import Occupancy, find_leaks
 from warpvdb._sampling.pairs import Pairs, find_pairs
 from warpvdb._sampling.rim_tree import rim_forest
-from warpvdb._sampling.sites import joined, site_bits
+from warpvdb._sampling.sites import site_bits
 from warpvdb._sampling.triangles import Triangles
 from warpvdb._sampling.walls import Walls
 

@@ -10,11 +10,11 @@ import warp as wp
 
 from warpvdb._runtime.atomics import add_int32
 from warpvdb._runtime.launch import launch
-from warpvdb._runtime.memory import empty, part, read, upload, zeros
+from warpvdb._runtime.memory import empty, joined, part, read, upload, zeros
 from warpvdb._runtime.records import record
 from warpvdb._runtime.structs import make
 from warpvdb._sampling.lattice import Box
-from warpvdb._sampling.sites import joined, site_of
+from warpvdb._sampling.sites import site_of
 
 _WIDEST_START = 20  # boxes along an axis
 

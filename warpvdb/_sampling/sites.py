@@ -7,8 +7,6 @@ import warp as wp
 
 from warpvdb._grid.keys import find_key, leaf_at, pack_leaf, unpack_leaf
 from warpvdb._grid.leaves import LeafView, grid_of_leaf
-from warpvdb._runtime import shortcuts
-from warpvdb._runtime.memory import empty
 
 AXIS_BITS = wp.constant(13)
 MESH_SHIFT = wp.constant(wp.int64(3 * AXIS_BITS))
@@ -17,13 +15,6 @@ _ROOT_BITS = wp.constant(AXIS_BITS - 9)
 
 def site_bits(meshes: int) -> int:
     return 3 * AXIS_BITS + (meshes - 1).bit_length()
-
-
-def joined(one: wp.array, other: wp.array) -> wp.array:
-    both = empty(one.size + other.size, one.dtype, one.device)
-    shortcuts.copy(both, one, 0, one.size)
-    shortcuts.copy(both, other, 0, other.size, one.size)
-    return both
 
 
 @wp.func
