@@ -10,7 +10,7 @@ import warp as wp
 
 import warpvdb as wv
 from warpvdb import _lists
-from warpvdb._sampling.recipe import Recipe
+from warpvdb._solid.build import Recipe
 
 
 def mixed_shapes():

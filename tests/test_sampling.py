@@ -10,10 +10,13 @@ from query_reference import distances
 
 import warpvdb as wv
 from warpvdb._runtime import launch, loading
-from warpvdb._sampling import caps, counting, first_run, recipe
-from warpvdb._sampling.far import squares_within
-from warpvdb._sampling.lattice import UNIT_LATTICE
-from warpvdb._sampling.triangles import in_voxel_units
+from warpvdb._solid import build as recipe
+from warpvdb._solid import first_run
+from warpvdb._solid.distance.far import squares_within
+from warpvdb._solid.lattice import UNIT_LATTICE
+from warpvdb._solid.sign import counting
+from warpvdb._solid.sign.winding import level_set as caps
+from warpvdb._solid.triangles import in_voxel_units
 
 
 def assert_same_samples(one, other, tolerance=0.0):

@@ -16,11 +16,11 @@ from warpvdb._mesh.mesh import Mesh, as_mesh, is_mesh_list
 from warpvdb._pipeline import Pipeline
 from warpvdb._runtime.intake import finite_number, whole_number
 from warpvdb._runtime.memory import read
-from warpvdb._sampling.band import WIDEST_BATCHED_BAND, band_distances
-from warpvdb._sampling.lattice import Lattice, Spacing
-from warpvdb._sampling.recipe import Recipe
-from warpvdb._sampling.training import training_points
-from warpvdb._sampling.voxels import voxels_of
+from warpvdb._solid.band import WIDEST_BATCHED_BAND, band_distances
+from warpvdb._solid.build import Recipe
+from warpvdb._solid.lattice import Lattice, Spacing
+from warpvdb._solid.training import training_points
+from warpvdb._solid.voxels import voxels_of
 
 
 class DistanceSamples(NamedTuple):

@@ -15,7 +15,7 @@ from warpvdb._grid.leaves import Leaves
 from warpvdb._grid.members import MemberLeaves
 from warpvdb._mesh.mesh import Mesh, as_mesh, check_meshes, is_mesh_list, unchecked_mesh
 from warpvdb._runtime.memory import part
-from warpvdb._sampling.lattice import Lattice, Spacing, as_arrays, extent_of
+from warpvdb._solid.lattice import Lattice, Spacing, as_arrays, extent_of
 
 # A batch is kept near the size of one large job. The first two also keep its sort keys within 63 bits.
 _MOST_MESHES = 512

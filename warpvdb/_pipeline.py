@@ -18,13 +18,13 @@ from warpvdb._mesh.mesh import Mesh, as_mesh, is_mesh_list
 from warpvdb._runtime.intake import flag, one_of, whole_number
 from warpvdb._runtime.shown import Shown
 from warpvdb._runtime.stopwatch import Stopwatch
-from warpvdb._sampling.far import distance_tree
-from warpvdb._sampling.findings import Findings, findings_of
-from warpvdb._sampling.lattice import Lattice, Spacing
-from warpvdb._sampling.recipe import Recipe
-from warpvdb._sampling.signs import upload_scales
-from warpvdb._sampling.solid import MeshSolid, Solid
-from warpvdb._sampling.surface_cells import SurfaceCells
+from warpvdb._solid.binning.surface_cells import SurfaceCells
+from warpvdb._solid.build import Recipe
+from warpvdb._solid.distance.far import distance_tree
+from warpvdb._solid.distance.signs import upload_scales
+from warpvdb._solid.findings import Findings, findings_of
+from warpvdb._solid.lattice import Lattice, Spacing
+from warpvdb._solid.solid import MeshSolid, Solid
 from warpvdb._surface.extract import METHODS, extract_surface
 
 _STAGES = ("voxels", "dual", "sdf", "surface")

@@ -22,8 +22,8 @@ from warpvdb._grid.grid import Grid
 from warpvdb._mesh.mesh import Mesh, load_mesh
 from warpvdb._pipeline import Pipeline
 from warpvdb._runtime.intake import finite_number, one_of
-from warpvdb._sampling.first_run import compiling_for_surfaces
-from warpvdb._sampling.lattice import DEFAULT_RESOLUTION
+from warpvdb._solid.first_run import compiling_for_surfaces
+from warpvdb._solid.lattice import DEFAULT_RESOLUTION
 from warpvdb._surface.extract import METHODS
 
 _CONVERSIONS: dict[str, Callable[..., Any]] = {

@@ -27,11 +27,11 @@ from warpvdb._runtime.intake import finite_number
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, require_memory, zeros
 from warpvdb._runtime.union_find import flatten, singletons, unite
-from warpvdb._sampling.band import band_distances
-from warpvdb._sampling.far import squares_within
-from warpvdb._sampling.lattice import CELL_DIAGONAL, UNIT_LATTICE, require_span
-from warpvdb._sampling.recipe import Recipe
-from warpvdb._sampling.triangles import in_voxel_units
+from warpvdb._solid.band import band_distances
+from warpvdb._solid.build import Recipe
+from warpvdb._solid.distance.far import squares_within
+from warpvdb._solid.lattice import CELL_DIAGONAL, UNIT_LATTICE, require_span
+from warpvdb._solid.triangles import in_voxel_units
 from warpvdb._surface.marching import march
 
 wp.set_module_options(FORWARD_ONLY)

@@ -1,0 +1,127 @@
+"""Pairs of a face and a leaf that has a sample near it, with each leaf's side by side.
+
+The triangles are walked twice: first to count each leaf's pairs, then to put them in place.
+"""
+
+from dataclasses import dataclass
+
+import warp as wp
+
+from warpvdb._grid.masks import span
+from warpvdb._grid.triangle_leaves import Shares, column_of, leaf_along, share_at, share_out, slab_of
+from warpvdb._runtime.lanes import high_corner, low_corner
+from warpvdb._runtime.launch import FORWARD_ONLY, launch
+from warpvdb._runtime.memory import empty
+from warpvdb._runtime.structs import make
+from warpvdb._solid.binning.columns import Columns
+from warpvdb._solid.binning.site_table import SiteTable, add_item, is_full, slot_of, sort_sites
+from warpvdb._solid.binning.sites import site_of
+from warpvdb._solid.triangles import Member, Triangles, mesh_of_face
+
+wp.set_module_options(FORWARD_ONLY)
+
+# A pair's window has 8 bits and a spare one for each axis: the leaf's planes of samples that are within reach of the
+# face's box. They are empty for a face with no area. Above them are these flags:
+ON_LINES = wp.constant(1 << 27)  # the face may cross a lattice line along z, at or just below the leaf's samples
+IN_CELLS = wp.constant(1 << 28)  # it has area, and may touch the leaf's cells
+
+_EACH_AXIS = wp.constant(1 | 1 << 9 | 1 << 18)
+_WELDING_SLACK = wp.constant(1.0 / 256)
+
+
+@wp.struct
+class PairView:
+    sites: wp.array[wp.int64]
+    ranges: wp.array[wp.vec2i]  # where each site's pairs begin and end; they come in no fixed order
+    entries: wp.array[wp.vec3i]  # face, window and leaf
+
+
+@dataclass(frozen=True, eq=False)
+class Pairs:
+    """A face is listed for each leaf that has a sample within `reach` of it, along every axis."""
+
+    sites: wp.array  # (L,) ascending
+    columns: Columns
+    view: PairView
+    count: int
+    reach: float
+
+
+@wp.func
+def _planes(low: wp.vec3i, high: wp.vec3i) -> int:
+    return span(low[0], high[0]) | (span(low[1], high[1]) << 9) | (span(low[2], high[2]) << 18)
+
+
+@wp.func
+def planes_through(x: int, place: int) -> int:
+    """Those of a window that hold one sample."""
+    return (1 << x) | (1 << (9 + (place >> 3))) | (1 << (18 + (place & 7)))
+
+
+@wp.func
+def has_planes(window: int, planes: int) -> bool:
+    """Whether it has one of them along every axis: adding 255 then carries into each spare bit."""
+    return (((window & planes) + 255 * _EACH_AXIS) & (256 * _EACH_AXIS)) == 256 * _EACH_AXIS
+
+
+@wp.func
+def _floor(point: wp.vec3) -> wp.vec3i:
+    return wp.vec3i(int(wp.floor(point[0])), int(wp.floor(point[1])), int(wp.floor(point[2])))
+
+
+@wp.func
+def _overlaps(low: wp.vec3i, high: wp.vec3i) -> bool:
+    """Whether a box, given from a leaf's corner, has any of its samples."""
+    return wp.min(wp.min(high, wp.vec3i(7)) - wp.max(low, wp.vec3i())) >= 0
+
+
+@wp.kernel
+def _bin_pairs(
+    first: int,
+    shares: Shares,
+    members: wp.array[Member],
+    has_area: wp.array[wp.bool],
+    table: SiteTable,
+    entries: wp.array[wp.vec3i],
+) -> None:
+    """Without `entries`, this only counts: one kernel, so that both passes round alike."""
+    if is_full(table):
+        return
+    share = share_at(shares, first + wp.tid())
+    mesh, face, measured = mesh_of_face(members, share.face), shares.faces[share.face], has_area[share.face]
+    a, b, c = shares.points[face[0]], shares.points[face[1]], shares.points[face[2]]
+    low, high = low_corner(a, b, c), high_corner(a, b, c)
+    near_low, near_high = -_floor(wp.vec3(shares.reach) - low), _floor(high + wp.vec3(shares.reach))
+    line_low = -_floor(wp.vec3(_WELDING_SLACK) - low)
+    line_high = _floor(high + wp.vec3(_WELDING_SLACK)) + wp.vec3i(0, 0, 1)
+    for u in range(share.slabs[0], share.slabs[1] + 1):
+        slab = slab_of(share, u, shares.reach)
+        for v in range(slab.columns[0], slab.columns[1] + 1):
+            column = column_of(share, slab, v, shares.reach)
+            for w in range(column[0], column[1] + 1):
+                leaf = leaf_along(share.axes, u, v, w)
+                slot = slot_of(table, site_of(mesh, leaf))
+                if slot < 0:
+                    return
+                at = add_item(table, slot)
+                if entries.shape[0] > 0:
+                    corner = leaf * 8
+                    window = _planes(near_low - corner, near_high - corner)
+                    window |= wp.where(_overlaps(_floor(low) - corner, _floor(high) - corner), IN_CELLS, 0)
+                    crosses = wp.where(_overlaps(line_low - corner, line_high - corner), ON_LINES, 0)
+                    entries[at[0]] = wp.vec3i(share.face, wp.where(measured, window, 0) | crosses, at[1])
+
+
+def find_pairs(triangles: Triangles, reach: float, likely: int, also: wp.array | None = None) -> Pairs:
+    """There are probably no more than `likely` leaves. The sites in `also` are listed even if no face is near them."""
+    device, (shares, count) = triangles.device, share_out(triangles.points, triangles.faces, reach)
+
+    def walk(table: SiteTable, entries: wp.array | None = None) -> None:
+        launch(_bin_pairs, count, device, shares, triangles.members, triangles.has_area, table, entries, grain=64)
+
+    found, table = sort_sites(device, triangles.meshes, likely, also, walk)
+    entries = empty(found.items, wp.vec3i, device)
+    if found.items:
+        walk(table, entries)
+    view = make(PairView, sites=found.sites, ranges=found.ranges, entries=entries)
+    return Pairs(found.sites, found.columns, view, found.items, reach)

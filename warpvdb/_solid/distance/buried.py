@@ -1,0 +1,118 @@
+"""Keeping buried faces from denting the surface.
+
+A sample just inside may be nearest to a face that lies within the solid. A sample outside never is. So the
+tangent planes at its outer neighbours' nearest points tell how deep an inner sample really lies.
+"""
+
+import warp as wp
+
+from warpvdb._grid.keys import neighbor_step, voxel_at
+from warpvdb._grid.leaves import LeafView, Leaves, first_row, neighbor_table
+from warpvdb._grid.nearby import locate
+from warpvdb._runtime.bits import NO_BITS, ONE_BIT, bits_below, has_bit, lowest_bit
+from warpvdb._runtime.launch import FORWARD_ONLY, launch
+from warpvdb._runtime.memory import empty
+from warpvdb._solid.binning.marks import BURIED, Marks
+from warpvdb._solid.binning.sites import find_site
+from warpvdb._solid.distance.near import NO_FACE
+from warpvdb._solid.distance.planes import Facet, facet
+from warpvdb._solid.triangles import Triangles
+
+wp.set_module_options(FORWARD_ONLY)
+
+_CURVATURE_SLACK = wp.constant(0.08)  # voxels; a smaller gap to the planes is the surface bending, not a buried face
+
+
+@wp.func
+def _nearest_on_edge(tail: wp.vec3, step: wp.vec3) -> wp.vec3:
+    return tail + step * wp.clamp(-wp.dot(tail, step) / wp.max(wp.length_sq(step), 1.0e-20), 0.0, 1.0)
+
+
+@wp.func
+def _shorter(one: wp.vec3, other: wp.vec3) -> wp.vec3:
+    return wp.where(wp.length_sq(one) <= wp.length_sq(other), one, other)
+
+
+@wp.func
+def _nearest_to_origin(triangle: Facet) -> wp.vec3:
+    a, b, c, normal = triangle.a, triangle.a + triangle.ab, triangle.a - triangle.ca, triangle.normal
+    beyond = wp.max(wp.dot(wp.cross(normal, triangle.ab), a), wp.dot(wp.cross(normal, triangle.bc), b))
+    if wp.max(beyond, wp.dot(wp.cross(normal, triangle.ca), c)) < 0.0:
+        return normal * wp.dot(normal, a)
+    nearest = _shorter(_nearest_on_edge(a, triangle.ab), _nearest_on_edge(b, triangle.bc))
+    return _shorter(nearest, _nearest_on_edge(c, triangle.ca))
+
+
+@wp.kernel
+def _face_outward(
+    first: int,
+    points: wp.array[wp.vec3],
+    faces: wp.array[wp.vec3i],
+    leaves: LeafView,
+    values: wp.array[float],
+    nearest: wp.array[int],
+    rows: wp.array[int],
+    normals: wp.array[wp.vec3],
+) -> None:
+    """The surface's normal as seen from each outer sample, or zero."""
+    i = first + wp.tid()
+    row = int(first_row(leaves, i >> 3, i & 7))
+    rows[i] = row
+    left = leaves.masks[i]
+    while left != NO_BITS:
+        normal = wp.vec3()
+        if values[row] > 1.0e-3 and nearest[row] != NO_FACE:
+            face = faces[nearest[row]]
+            point = wp.vec3(voxel_at(leaves.keys[i >> 3], i & 7, lowest_bit(left)))
+            away = -_nearest_to_origin(facet(points[face[0]] - point, points[face[1]] - point, points[face[2]] - point))
+            if wp.length(away) < values[row] + 1.0e-2:  # else a cap is nearer
+                normal = wp.normalize(away)
+        normals[row] = normal
+        row += 1
+        left &= left - ONE_BIT
+
+
+@wp.kernel
+def _deepen(
+    first: int,
+    leaves: LeafView,
+    neighbors: wp.array2d[int],
+    marks: Marks,
+    rows: wp.array[int],
+    normals: wp.array[wp.vec3],
+    values: wp.array[float],
+) -> None:
+    i = first + wp.tid()
+    left = leaves.masks[i]
+    if (marks.reasons[find_site(marks.sites, leaves, i >> 3)] & BURIED) == 0:
+        return
+    row = rows[i]
+    while left != NO_BITS:
+        place = lowest_bit(left)
+        if values[row] < 0.0:
+            depth = float(1.0e9)
+            for slot in range(27):
+                step = neighbor_step(slot)
+                other = locate(neighbors, i >> 3, wp.vec3i(i & 7, place >> 3, place & 7) + step)
+                if other[0] >= 0:
+                    if has_bit(leaves.masks[other[0]], other[1]):
+                        at = rows[other[0]] + bits_below(leaves.masks[other[0]], other[1])
+                        if wp.length_sq(normals[at]) > 0.0:
+                            below = wp.dot(normals[at], wp.vec3(step)) - values[at]
+                            depth = wp.where(below > 0.0, wp.min(depth, below), depth)
+            if depth < 2.0 and depth > _CURVATURE_SLACK - values[row]:
+                values[row] = -depth
+        row += 1
+        left &= left - ONE_BIT
+
+
+def ignore_buried_faces(
+    triangles: Triangles, marks: Marks, leaves: Leaves, nearest: wp.array, values: wp.array
+) -> None:
+    """Deepen signed distances in the leaves whose marks say BURIED."""
+    device, words = leaves.device, 8 * leaves.count
+    rows, normals = empty(words, wp.int32, device), empty(leaves.num_voxels, wp.vec3, device)
+    arguments = triangles.points, triangles.faces, leaves.view, values, nearest, rows, normals
+    launch(_face_outward, words, device, *arguments, grain=256)
+    neighbors = neighbor_table(leaves.keys, leaves.starts)
+    launch(_deepen, words, device, leaves.view, neighbors, marks, rows, normals, values, grain=128)

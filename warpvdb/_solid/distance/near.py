@@ -1,0 +1,180 @@
+"""Exact distances near the triangles. A thread takes eight samples of one word, and goes through their leaf's faces."""
+
+import warp as wp
+
+from warpvdb._grid.keys import leaf_at
+from warpvdb._grid.leaves import LeafView, Leaves
+from warpvdb._runtime.bits import NO_BITS, ONE_BIT, has_bit, lowest_bit
+from warpvdb._runtime.lanes import WITH_LANES, Lanes, lesser
+from warpvdb._runtime.launch import launch
+from warpvdb._runtime.loading import BLOCK
+from warpvdb._runtime.memory import empty, full
+from warpvdb._runtime.records import record
+from warpvdb._runtime.structs import make
+from warpvdb._solid.binning.pairs import Pairs, PairView, has_planes, planes_through
+from warpvdb._solid.binning.sites import find_site, site_mesh
+from warpvdb._solid.binning.winding_samples import GAP_STEPS, Caps, cap_of, no_caps
+from warpvdb._solid.distance.frames import fetch_flat, lay_flat, square_to
+from warpvdb._solid.distance.signs import signed
+from warpvdb._solid.triangles import Triangles
+
+wp.set_module_options(WITH_LANES)
+
+NO_FACE = wp.constant(2**31 - 1)
+
+
+@record
+class _Group:
+    """Up to eight samples in a row."""
+
+    leaf: int
+    x: int
+    bits: wp.uint64  # they are the lowest of these
+    row: int
+
+
+@wp.struct
+class Finish:
+    """What turns squares into signed distances, for leaves that all lie on the pairs' sites."""
+
+    caps: Caps
+    inside: wp.array[wp.uint64]
+    scales: wp.array[float]  # for each mesh, if any
+
+
+@wp.func
+def _first_group(leaves: LeafView, leaf: int) -> int:
+    """Eight words have at most seven groups more than their samples fill, so groups are numbered with no scan."""
+    return int(leaves.offsets[leaf] >> wp.int64(3)) + 7 * leaf
+
+
+@wp.func
+def _group_at(leaves: LeafView, number: int) -> _Group:
+    leaf = int(0)
+    after = leaves.keys.shape[0]
+    while after - leaf > 1:
+        middle = (leaf + after) >> 1
+        reached = _first_group(leaves, middle) <= number
+        leaf = wp.where(reached, middle, leaf)
+        after = wp.where(reached, after, middle)
+    skipped = 8 * (number - _first_group(leaves, leaf))
+    row = int(leaves.offsets[leaf])
+    for x in range(8):
+        bits = leaves.masks[8 * leaf + x]
+        count = wp.bit_count(bits)
+        if skipped < count:
+            for _skip in range(skipped):
+                bits &= bits - ONE_BIT
+            return _Group(leaf, x, bits, row + skipped)
+        row += count
+        skipped -= (count + 7) & ~7
+    return _Group(leaf, 0, NO_BITS, row)
+
+
+@wp.func
+def _pairs_near(pairs: PairView, begin: int, end: int, stride: int, planes: int) -> wp.uint64:
+    """A bit for each of up to 64 pairs. With the faces listed first, GPU threads measure theirs in step."""
+    near = wp.uint64(0)
+    pair, place = int(begin), wp.uint64(1)
+    while pair < end:
+        near |= wp.where(has_planes(pairs.entries[pair][1], planes), place, NO_BITS)
+        place += place
+        pair += stride
+    return near
+
+
+@wp.func
+def _finished(finish: Finish, pairs: PairView, site: int, group: _Group, count: int, squares: Lanes) -> Lanes:
+    cap, inside, scale = cap_of(finish.caps, site), finish.inside[8 * site + group.x], float(1.0)
+    if finish.scales.shape[0] > 0:
+        scale = finish.scales[site_mesh(pairs.sites[site])]
+    distances, left = Lanes(), wp.uint64(group.bits)
+    for lane in range(8):
+        place, size = lowest_bit(left), wp.sqrt(squares[lane])
+        left = wp.where(lane + 1 < count, left & (left - ONE_BIT), left)
+        if cap >= 0:
+            size = lesser(size, float(finish.caps.gaps[512 * cap + 64 * group.x + place]) / GAP_STEPS)
+        distances[lane] = signed(size, has_bit(inside, place)) * scale
+    return distances
+
+
+@wp.kernel(launch_bounds=(BLOCK, 3))
+def _measure_groups(
+    first: int,
+    flats: wp.array[wp.mat44],
+    only: wp.array[wp.bool],
+    pairs: PairView,
+    reach: float,
+    leaves: LeafView,
+    finish: Finish,
+    values: wp.array[float],
+    nearest: wp.array[int],
+) -> None:
+    group = _group_at(leaves, first + wp.tid())
+    if group.bits == NO_BITS:
+        return
+    count, corner = wp.min(wp.bit_count(group.bits), 8), leaf_at(leaves.keys[group.leaf]) * 8
+    x, ys, zs, best = float(corner[0] + group.x), Lanes(), Lanes(), Lanes(reach * reach)
+    planes, left = int(0), wp.uint64(group.bits)
+    for lane in range(8):
+        place = lowest_bit(left)
+        left = wp.where(lane + 1 < count, left & (left - ONE_BIT), left)  # spare lanes repeat the last sample
+        ys[lane] = float(corner[1] + (place >> 3))
+        zs[lane] = float(corner[2] + (place & 7))
+        planes |= planes_through(group.x, place)
+
+    site = find_site(pairs.sites, leaves, group.leaf)
+    listed = wp.vec2i()
+    if site >= 0:
+        listed = pairs.ranges[site]
+    # Pairs that lie side by side are near the same samples. Each round takes some from all over, to be even work.
+    rounds = (listed[1] - listed[0] + 63) >> 6
+    for begin in range(listed[0], listed[0] + rounds):
+        near = _pairs_near(pairs, begin, listed[1], rounds, planes)
+        while near != NO_BITS:
+            f = pairs.entries[begin + rounds * lowest_bit(near)][0]
+            near &= near - ONE_BIT
+            if only.shape[0] > 0:
+                if not only[f]:
+                    continue
+            flat, found = fetch_flat(flats, f), Lanes()
+            for lane in range(8):
+                found[lane] = square_to(flat, wp.vec3(x, ys[lane], zs[lane]))
+            if nearest.shape[0] > 0:
+                for lane in range(8):
+                    if lane < count and found[lane] <= best[lane]:
+                        row = group.row + lane
+                        nearest[row] = wp.where(found[lane] < best[lane], f, wp.min(f, nearest[row]))
+            for lane in range(8):
+                best[lane] = lesser(best[lane], found[lane])
+
+    if finish.inside.shape[0] > 0:
+        best = _finished(finish, pairs, site, group, count, best)
+    for lane in range(8):
+        if lane < count:
+            values[group.row + lane] = best[lane]
+
+
+def squared_distances(
+    triangles: Triangles,
+    pairs: Pairs,
+    reach: float,
+    leaves: Leaves,
+    *,
+    only: wp.array | None = None,
+    nearest: wp.array | None = None,
+    finish: "Finish | None" = None,
+) -> wp.array:
+    """For each voxel, the squared distance to the faces (those set in `only`), cut off at `reach` ≤ `pairs.reach`.
+
+    `nearest`, from `no_faces`, gets the first face that lies at that distance.
+    """
+    device, groups = leaves.device, leaves.num_voxels // 8 + 7 * leaves.count
+    values = empty(leaves.num_voxels, wp.float32, device)
+    inputs = lay_flat(triangles), only, pairs.view, reach, leaves.view, finish or make(Finish, caps=no_caps())
+    launch(_measure_groups, groups, device, *inputs, values, nearest, grain=128)
+    return values
+
+
+def no_faces(leaves: Leaves) -> wp.array:
+    return full(leaves.num_voxels, NO_FACE, wp.int32, leaves.device)

@@ -1,0 +1,21 @@
+"""What a first run has spare cores compile, while its own thread compiles what it meets."""
+
+import warp as wp
+
+from warpvdb._runtime.loading import CompilingAhead
+
+# What every surface needs, backward: the job's own thread comes from the other end.
+ALWAYS = """
+    _surface.marching _grid.leaves _solid.distance.near _solid.distance.frames _solid.binning.packing
+    _solid.binning.surface_cells _solid.sign.voids _grid.pieces _solid.repair.thin _solid.binning.occupancy
+    _solid.sign.crossings _solid.binning.site_table _solid.binning.pairs _grid.triangle_leaves _solid.topology.patches
+    _runtime.union_find _mesh.adjacency _solid.topology.welding _solid.triangles
+"""
+# For thin parts, buried faces and bands, which come late in a job.
+_OFTEN = "_grid.windows _grid.builder _solid.repair.skin _solid.distance.signs _solid.distance.buried"
+
+_NAMES = tuple(f"warpvdb.{name}" for name in (ALWAYS + _OFTEN).split())
+
+
+def compiling_for_surfaces(device: wp.Device) -> CompilingAhead:
+    return CompilingAhead(_NAMES, device)

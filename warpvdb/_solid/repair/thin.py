@@ -1,0 +1,260 @@
+"""Finding what the samples would lose: sheets, wires, and parts of solids thinner than about two voxels.
+
+Inner samples are anchored if they join a wholly inner cell within a few steps. A triangle is in danger where it
+touches a cell with an inner corner that is not anchored, or strays more than two voxels from every anchored sample.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import warp as wp
+
+from warpvdb._grid.masks import Mask, span
+from warpvdb._grid.nearby import FULL_LEAF, locate, over_corners, word_aside
+from warpvdb._runtime.atomics import or_uint64
+from warpvdb._runtime.bits import NO_BITS, ONE_BIT, bit, has_bit, lowest_bit
+from warpvdb._runtime.lanes import greater, high_corner, lesser, low_corner
+from warpvdb._runtime.launch import FORWARD_ONLY, launch
+from warpvdb._runtime.memory import empty, read_array, zeros
+from warpvdb._runtime.records import record
+from warpvdb._solid.binning.occupancy import Occupancy
+from warpvdb._solid.binning.pairs import IN_CELLS, Pairs, PairView
+from warpvdb._solid.binning.sites import site_leaf
+from warpvdb._solid.distance.planes import Facet, facet, unit_length
+from warpvdb._solid.topology.patches import Patches, PatchView
+from warpvdb._solid.triangles import Triangles, mesh_of_face
+
+wp.set_module_options(FORWARD_ONLY)
+
+_ANCHOR_STEPS = 3  # enough for the tip of a right-angled corner
+_KEPT_WITHIN_SQUARED = wp.constant(3.98)  # the promise is two voxels
+_SLACK = wp.constant(2.0e-3)
+
+
+@dataclass(frozen=True, eq=False)
+class ThinParts:
+    cells: wp.array  # masks of those in danger
+    flags: wp.array  # set for each patch that has a face in such a cell; see `flag_of`
+
+    def counts(self, patches: Patches) -> np.ndarray | None:
+        """Of patches, for each mesh; None if nothing is thin. Waits for the device."""
+        found = read_array(self.flags)
+        if not np.count_nonzero(found):
+            return None
+        return np.maximum(patches.by_mesh(found[: patches.count]), found[::-1][: patches.meshes])
+
+
+@wp.func
+def flag_of(patches: PatchView, flags: wp.array[int], f: int) -> int:
+    """Each patch has one, and from the end backward each mesh has one for its faces of no patch."""
+    if patches.sides[f] < 0:
+        return flags.shape[0] - 1 - mesh_of_face(patches.members, f)
+    return patches.sides[f] >> 1
+
+
+@wp.kernel
+def _across_cells(
+    first: int, masks: wp.array[wp.uint64], neighbors: wp.array2d[int], step: int, result: wp.array[wp.uint64]
+) -> None:
+    """With `step` 1, the cells whose corners are all set; with -1, the corners of the cells that are set."""
+    i = first + wp.tid()
+    corners = over_corners(masks, neighbors, i, step)
+    result[i] = wp.where(step > 0, corners[1], corners[0])
+
+
+@wp.kernel
+def _spread_anchors(
+    first: int,
+    anchored: wp.array[wp.uint64],
+    inside: wp.array[wp.uint64],
+    neighbors: wp.array2d[int],
+    result: wp.array[wp.uint64],
+) -> None:
+    i = first + wp.tid()
+    word = anchored[i]
+    if word != inside[i]:
+        for dx in range(-1, 2):
+            for dy in range(-1, 2):
+                for dz in range(-1, 2):
+                    if dx * dy * dz == 0:
+                        word |= word_aside(anchored, neighbors, i, dx, dy, dz)
+    result[i] = word & inside[i]
+
+
+@wp.kernel
+def _sort_cells(
+    first: int,
+    anchored: wp.array[wp.uint64],
+    inside: wp.array[wp.uint64],
+    neighbors: wp.array2d[int],
+    held: wp.array[wp.uint64],
+    loose: wp.array[wp.uint64],
+) -> None:
+    """Cells with an anchored corner, and cells with an inner corner that is not anchored."""
+    i = first + wp.tid()
+    some = wp.uint64(0)
+    free = wp.uint64(0)
+    for corner in range(8):
+        word = word_aside(anchored, neighbors, i, corner >> 2, (corner >> 1) & 1, corner & 1)
+        some |= word
+        free |= word_aside(inside, neighbors, i, corner >> 2, (corner >> 1) & 1, corner & 1) & ~word
+    held[i] = some
+    loose[i] = free
+
+
+@wp.kernel
+def _add_remote_cells(
+    first: int, held: wp.array[wp.uint64], neighbors: wp.array2d[int], hopeless: wp.array[wp.uint64]
+) -> None:
+    """A cell with no held one beside it has no anchored sample within two voxels."""
+    i = first + wp.tid()
+    near = wp.uint64(0)
+    for dx in range(-1, 2):
+        for dy in range(-1, 2):
+            for dz in range(-1, 2):
+                near |= word_aside(held, neighbors, i, dx, dy, dz)
+    hopeless[i] = hopeless[i] | ~near
+
+
+@record
+class _Box:
+    low: wp.vec3
+    high: wp.vec3
+
+
+@wp.func
+def _cut(box: _Box, normal: wp.vec3, through: wp.vec3) -> _Box:
+    """The box around the part of `box` that lies behind a plane; inverted if there is none."""
+    nearest = wp.min(wp.cw_mul(normal, box.low - through), wp.cw_mul(normal, box.high - through))
+    room = _SLACK - nearest[0] - nearest[1] - nearest[2]
+    cut = _Box(box.low, box.high)
+    if room < 0.0 or wp.min(box.high - box.low) < 0.0:
+        cut.high = box.low - wp.vec3(1.0)
+        return cut
+    for k in range(3):
+        width = wp.min(box.high[k] - box.low[k], wp.div_approx(room, wp.max(wp.abs(normal[k]), 1.0e-9)))
+        cut.low[k] = wp.where(normal[k] < 0.0, box.high[k] - width, box.low[k])
+        cut.high[k] = wp.where(normal[k] < 0.0, box.high[k], box.low[k] + width)
+    return cut
+
+
+@wp.func
+def _around_part(triangle: Facet, bounds: _Box, low: wp.vec3, size: float) -> _Box:
+    """A box around the part of a triangle that lies in a cube; inverted if none does."""
+    box = _Box(wp.max(low, bounds.low), wp.min(low + wp.vec3(size), bounds.high))
+    box = _cut(_cut(box, triangle.normal, triangle.a), -triangle.normal, triangle.a)
+    box = _cut(box, unit_length(wp.cross(triangle.ab, triangle.normal)), triangle.a)
+    box = _cut(box, unit_length(wp.cross(triangle.bc, triangle.normal)), triangle.a + triangle.ab)
+    return _cut(box, unit_length(wp.cross(triangle.ca, triangle.normal)), triangle.a)
+
+
+@wp.func
+def _covers(ijk: wp.vec3i, box: _Box, anchored: wp.array[wp.uint64], neighbors: wp.array2d[int], leaf: int) -> bool:
+    """Whether a sample is anchored and within two voxels of the whole box."""
+    if wp.length_sq(wp.max(wp.vec3(ijk) - box.low, box.high - wp.vec3(ijk))) >= _KEPT_WITHIN_SQUARED:
+        return False
+    at = locate(neighbors, leaf, ijk)
+    if at[0] < 0:
+        return at[0] == FULL_LEAF
+    return has_bit(anchored[at[0]], at[1])
+
+
+@wp.func
+def _is_kept(box: _Box, normal: wp.vec3, anchored: wp.array[wp.uint64], neighbors: wp.array2d[int], leaf: int) -> bool:
+    middle = (box.low + box.high) * 0.5 + wp.vec3(8.5)
+    for side in range(2):  # nearly always, the sample just behind the triangle will do
+        if _covers(wp.vec3i(middle + normal * (1.8 * float(side) - 0.9)) - wp.vec3i(8), box, anchored, neighbors, leaf):
+            return True
+    begin = wp.vec3i(box.high + wp.vec3(8.0)) - wp.vec3i(9)
+    end = wp.vec3i(box.low + wp.vec3(8.0)) - wp.vec3i(5)
+    for x in range(begin[0], end[0]):
+        for y in range(begin[1], end[1]):
+            for z in range(begin[2], end[2]):
+                if _covers(wp.vec3i(x, y, z), box, anchored, neighbors, leaf):
+                    return True
+    return False
+
+
+@wp.func
+def _on_plane(triangle: Facet, x: int, begin: wp.vec3i, last: wp.vec3i) -> wp.uint64:
+    """Word `x` of the cells from `begin` to `last` that the triangle's plane touches."""
+    normal = triangle.normal
+    half_width = 0.5 * (wp.abs(normal[0]) + wp.abs(normal[1]) + wp.abs(normal[2])) + _SLACK
+    rise = wp.div_approx(1.0, wp.where(wp.abs(normal[2]) < 1.0e-5, 1.0e-5, normal[2]))
+    word = wp.uint64(0)
+    for y in range(begin[1], last[1] + 1):
+        middle = -wp.dot(normal, wp.vec3(float(x) + 0.5, float(y) + 0.5, 0.5) - triangle.a) * rise
+        low = greater(wp.ceil(middle - half_width * wp.abs(rise)), float(begin[2]))
+        high = lesser(wp.floor(middle + half_width * wp.abs(rise)), float(last[2]))
+        word |= wp.uint64(span(int(low), int(high))) << wp.uint64(8 * y)
+    return word
+
+
+@wp.kernel
+def _find_endangered(
+    first: int,
+    patches: PatchView,
+    faces: wp.array[wp.vec3i],
+    pairs: PairView,
+    neighbors: wp.array2d[int],
+    anchored: wp.array[wp.uint64],
+    held: wp.array[wp.uint64],
+    hopeless: wp.array[wp.uint64],
+    endangered: wp.array[wp.uint64],
+    flags: wp.array[int],
+) -> None:
+    pair = first + wp.tid()
+    if (pairs.entries[pair][1] & IN_CELLS) == 0:
+        return
+    f, leaf = pairs.entries[pair][0], pairs.entries[pair][2]
+    corner, face = wp.vec3(site_leaf(pairs.sites[leaf]) * 8), faces[f]
+    a, b, c = patches.points[face[0]] - corner, patches.points[face[1]] - corner, patches.points[face[2]] - corner
+    bounds = _Box(low_corner(a, b, c), high_corner(a, b, c))
+    begin, last = wp.max(wp.vec3i(bounds.low), wp.vec3i()), wp.min(wp.vec3i(bounds.high), wp.vec3i(7))
+    triangle = facet(a, b, c)
+    # List the doubtful cells on the triangle's plane first: GPU threads then test their cells in step.
+    cells = Mask()
+    for word in range(begin[0], last[0] + 1):
+        cells[word] = (~held[8 * leaf + word] | hopeless[8 * leaf + word]) & _on_plane(triangle, word, begin, last)
+    x = int(begin[0])
+    left = cells[x]
+    while True:
+        while left == NO_BITS and x < last[0]:
+            x += 1
+            left = cells[x]
+        if left == NO_BITS:
+            break
+        place = lowest_bit(left)
+        left &= left - ONE_BIT
+        cell = wp.vec3(wp.vec3i(x, place >> 3, place & 7))
+        # Part 0 is the whole cell. If that is not clearly kept, its eighths give tighter boxes.
+        part = int(0)
+        while part <= 8:
+            offset = wp.vec3(wp.vec3i((part >> 2) & 1, (part >> 1) & 1, part & 1)) * 0.5
+            box = _around_part(triangle, bounds, cell + offset, wp.where(part == 0, 1.0, 0.5))
+            kept = wp.min(box.high - box.low) < 0.0
+            lost = not kept and has_bit(hopeless[8 * leaf + x], place)
+            if not kept and not lost:
+                kept = _is_kept(box, triangle.normal, anchored, neighbors, leaf)
+            if lost or (part > 0 and not kept):
+                or_uint64(endangered, 8 * leaf + x, bit(place))
+                flags[flag_of(patches, flags, f)] = 1
+                break
+            part = wp.where(kept and part == 0, 9, part + 1)
+
+
+def find_thin_parts(triangles: Triangles, patches: Patches, pairs: Pairs, occupancy: Occupancy) -> ThinParts:
+    device, words, inside, neighbors = occupancy.device, 8 * occupancy.count, occupancy.inside, occupancy.neighbors
+    anchored, spare, hopeless = (empty(words, wp.uint64, device) for _ in range(3))
+    launch(_across_cells, words, device, inside, neighbors, 1, spare, grain=4096)
+    launch(_across_cells, words, device, spare, neighbors, -1, anchored, grain=4096)
+    for _ in range(_ANCHOR_STEPS):
+        launch(_spread_anchors, words, device, anchored, inside, neighbors, spare)
+        anchored, spare = spare, anchored
+    held = spare
+    launch(_sort_cells, words, device, anchored, inside, neighbors, held, hopeless, grain=4096)
+    launch(_add_remote_cells, words, device, held, neighbors, hopeless, grain=4096)
+    endangered, flags = zeros(words, wp.uint64, device), zeros(patches.count + patches.meshes, wp.int32, device)
+    inputs = patches.view, triangles.faces, pairs.view, neighbors, anchored, held, hopeless
+    launch(_find_endangered, pairs.count, device, *inputs, endangered, flags, grain=512)
+    return ThinParts(endangered, flags)

@@ -1,0 +1,1 @@
+"""Patches and binned triangles in; out come masks of the samples that are inside."""

@@ -1,0 +1,117 @@
+"""Inside as what a flood from far away cannot reach.
+
+Samples near a triangle form a dam that is thick enough to close the gaps. The flood fills what lies outside it,
+and then runs on toward the triangles, downhill in distance, never along an edge that one of them crosses.
+"""
+
+import math
+from dataclasses import replace
+
+import warp as wp
+
+from warpvdb._grid.nearby import locate
+from warpvdb._runtime.atomics import or_uint64
+from warpvdb._runtime.bits import ALL_BITS, NO_BITS, ONE_BIT, bit, has_bit, lowest_bit
+from warpvdb._runtime.launch import FORWARD_ONLY, launch
+from warpvdb._runtime.memory import empty, full, zeros
+from warpvdb._solid.binning.marks import blank_marks
+from warpvdb._solid.binning.occupancy import Occupancy
+from warpvdb._solid.binning.packing import pack_tables
+from warpvdb._solid.binning.pairs import Pairs, PairView, find_pairs
+from warpvdb._solid.binning.sites import site_leaf
+from warpvdb._solid.distance.far import squares_within
+from warpvdb._solid.sign.crossings import lines_under
+from warpvdb._solid.sign.fixed_point import crossing, shadow, snap
+from warpvdb._solid.sign.voids import fill_voids
+from warpvdb._solid.triangles import Triangles
+
+wp.set_module_options(FORWARD_ONLY)
+
+
+@wp.kernel
+def _build_dam(first: int, squares: wp.array[float], radius: float, dam: wp.array[wp.uint64]) -> None:
+    i = first + wp.tid()
+    word = wp.uint64(0)
+    for place in range(64):
+        word |= wp.where(squares[64 * i + place] < radius * radius, bit(place), NO_BITS)
+    dam[i] = word
+
+
+@wp.func
+def _axis_last(point: wp.vec3i, axis: int) -> wp.vec3i:
+    return wp.vec3i(point[(axis + 1) % 3], point[(axis + 2) % 3], point[axis])
+
+
+@wp.kernel
+def _block_edges(
+    first: int,
+    points: wp.array[wp.vec3],
+    faces: wp.array[wp.vec3i],
+    pairs: PairView,
+    blocked: wp.array[wp.uint64],
+) -> None:
+    """Sets, in word 3·i + axis, the samples whose edge to the one before along that axis is crossed."""
+    item = first + wp.tid()
+    pair, axis = item // 3, item % 3
+    face, leaf = faces[pairs.entries[pair][0]], pairs.entries[pair][2]
+    a = _axis_last(snap(points[face[0]]), axis)
+    b = _axis_last(snap(points[face[1]]), axis)
+    c = _axis_last(snap(points[face[2]]), axis)
+    corner = _axis_last(site_leaf(pairs.sites[leaf]) * 8, axis)
+    lines, triangle = lines_under(a, b, c, corner), shadow(a, b, c, corner[0], corner[1])
+    for u in range(lines[0], lines[1]):
+        for v in range(lines[2], lines[3]):
+            met = crossing(triangle, u, v)
+            if met[0] != 0 and met[1] >= corner[2] and met[1] < corner[2] + 8:
+                local = _axis_last(wp.vec3i(u, v, met[1] - corner[2]), (4 - axis) % 3)
+                or_uint64(blocked, 3 * (8 * leaf + local[0]) + axis, bit(8 * local[1] + local[2]))
+
+
+@wp.kernel
+def _run_downhill(
+    first: int,
+    dry: wp.array[wp.uint64],
+    neighbors: wp.array2d[int],
+    squares: wp.array[float],
+    blocked: wp.array[wp.uint64],
+    radius: float,
+    still_dry: wp.array[wp.uint64],
+) -> None:
+    i = first + wp.tid()
+    word = dry[i]
+    left = dry[i]
+    while left != NO_BITS:
+        place = lowest_bit(left)
+        left &= left - ONE_BIT
+        square = squares[64 * i + place]
+        way = int(0)
+        while way < 6 and square < radius * radius:
+            axis, ahead = way >> 1, way & 1
+            step = wp.vec3i(int(axis == 0), int(axis == 1), int(axis == 2)) * (2 * ahead - 1)
+            other = locate(neighbors, i >> 3, wp.vec3i(i & 7, place >> 3, place & 7) + step)
+            edge = wp.where(ahead == 1, other, wp.vec2i(i, place))
+            if not has_bit(dry[other[0]], other[1]) and not has_bit(blocked[3 * edge[0] + axis], edge[1]):
+                if squares[64 * other[0] + other[1]] > square:
+                    word &= ~bit(place)
+            way += 1
+    still_dry[i] = word
+
+
+def flood_inside(triangles: Triangles, gaps: float) -> tuple[Occupancy, Pairs]:
+    device = triangles.device
+    radius = math.hypot(gaps / 2, 0.5) + 0.01  # every edge through a slit has an end this near its side
+    pairs = find_pairs(triangles, radius + 1.5, int(min(max(triangles.spans), 2048) ** 2 / 8))
+    sites, meshes, words = pairs.sites, triangles.meshes, 8 * pairs.sites.size
+    (samples,) = pack_tables(sites, meshes, full(words, ALL_BITS, wp.uint64, device))
+    squares, dam = squares_within(triangles, samples, radius + 1), empty(words, wp.uint64, device)
+    launch(_build_dam, words, device, squares, radius, dam, grain=1024)
+    solid, _ = fill_voids(Occupancy(sites, meshes, pairs.columns, dam), blank_marks(sites, meshes))
+
+    blocked = zeros(3 * words, wp.uint64, device)
+    arguments = triangles.points, triangles.faces, pairs.view, blocked
+    launch(_block_edges, 3 * pairs.count, device, *arguments, grain=512)
+    dry, spare = solid.inside, empty(words, wp.uint64, device)
+    for _ in range(math.ceil(radius * math.sqrt(3)) + 1):
+        launch(_run_downhill, words, device, dry, solid.neighbors, squares, blocked, radius, spare, grain=256)
+        dry, spare = spare, dry
+    return replace(solid, inside=dry), pairs

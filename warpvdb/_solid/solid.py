@@ -1,0 +1,122 @@
+"""The solids that a batch of meshes stands for, sampled on their lattices."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+import warp as wp
+
+from warpvdb._grid.leaves import Leaves
+from warpvdb._grid.morphology import dilate
+from warpvdb._grid.sets import masks_within, subset, union
+from warpvdb._mesh.mesh import Mesh
+from warpvdb._runtime.memory import part, read
+from warpvdb._runtime.structs import make
+from warpvdb._solid.binning.marks import BURIED, Marks
+from warpvdb._solid.binning.occupancy import Occupancy
+from warpvdb._solid.binning.pairs import Pairs
+from warpvdb._solid.binning.surface_cells import SurfaceCells, surface_cells
+from warpvdb._solid.binning.winding_samples import Caps, no_caps
+from warpvdb._solid.distance.blend import SAME_SURFACE, copy_shared_rows, near_repairs, prefer_repaired
+from warpvdb._solid.distance.buried import ignore_buried_faces
+from warpvdb._solid.distance.far import squares_within
+from warpvdb._solid.distance.near import Finish, no_faces, squared_distances
+from warpvdb._solid.distance.signs import apply_signs
+from warpvdb._solid.findings import Tallies
+from warpvdb._solid.lattice import CELL_DIAGONAL, UNIT_LATTICE
+from warpvdb._solid.repair.skin import Skin, lower_to_skin, without_skin
+from warpvdb._solid.triangles import Triangles, in_voxel_units
+from warpvdb._surface.marching import march
+
+
+@dataclass(eq=False)
+class Solid(ABC):
+    occupancy: Occupancy
+    tallies: Tallies
+
+    @cached_property
+    def cells(self) -> SurfaceCells:
+        return surface_cells(self.occupancy)
+
+    def has_corners(self, leaves: Leaves) -> bool:
+        """Whether these are exactly the corners of `cells`."""
+        corners = self.cells.corners
+        return leaves is corners or leaves.num_voxels == corners.num_voxels == union(leaves, corners).num_voxels
+
+    @abstractmethod
+    def corner_distances(self, corners: Leaves, scales: wp.array | None) -> wp.array:
+        """Signed distances in voxels, times each mesh's scale, at the corners of `cells`."""
+
+    @abstractmethod
+    def distances(self, leaves: Leaves, reach: float, scales: wp.array | None) -> wp.array:
+        """The same at any samples; those farther than `reach` voxels get at least that."""
+
+
+@dataclass(eq=False)
+class MeshSolid(Solid):
+    """A solid bounded by the mesh's own triangles, wherever they needed no repair."""
+
+    triangles: Triangles
+    pairs: Pairs
+    marks: Marks
+    caps: "Caps | None" = None
+    skin: Skin | None = None
+
+    @cached_property
+    def repairs(self) -> list[int]:
+        """For each mesh, every mark that some leaf has. Ask only once the solid is finished."""
+        return read(self.marks.reasons, self.occupancy.count)
+
+    def corner_distances(self, corners: Leaves, scales: wp.array | None) -> wp.array:
+        nearest = no_faces(corners) if any(reasons & BURIED for reasons in self.repairs) else None
+        plain = nearest is None and self.skin is None
+        bare = self.occupancy.inside if self.skin is None else without_skin(self.skin, self.occupancy, self.marks)
+        finish = make(Finish, caps=self.caps or no_caps(), inside=bare, scales=scales if plain else None)
+        values = squared_distances(self.triangles, self.pairs, CELL_DIAGONAL, corners, nearest=nearest, finish=finish)
+        if plain:
+            return values
+        if nearest is not None:
+            ignore_buried_faces(self.triangles, self.marks, corners, nearest, values)
+        if self.skin is not None:
+            lower_to_skin(self.skin, corners, values)
+        apply_signs(self.occupancy, corners, values, squared=False, scales=scales)
+        return values
+
+    def distances(self, leaves: Leaves, reach: float, scales: wp.array | None) -> wp.array:
+        values = squares_within(self.triangles, leaves, reach)
+        if not any(self.repairs):
+            apply_signs(self.occupancy, leaves, values, squared=True, scales=scales)
+            return values
+        corners, near = self._near
+        if corners.count:
+            local = reach <= 7  # then no repair is felt beyond the leaves beside it
+            zone = near_repairs(self.occupancy, self.marks, leaves) if local else leaves
+            surface = self._marched(dilate(zone, np.full(zone.num_grids, math.ceil(reach) + 2), 26) if local else None)
+            if surface.count:
+                prefer_repaired(zone, squares_within(surface, zone, reach + 2 * SAME_SURFACE), leaves, values)
+        apply_signs(self.occupancy, leaves, values, squared=True, scales=scales)
+        copy_shared_rows(corners, near, scales, leaves, values)
+        return values
+
+    @property
+    def boundary(self) -> Triangles:
+        """Triangles that bound the solid: the input's own if those do."""
+        return self.triangles if not any(self.repairs) else self._marched(None)
+
+    @cached_property
+    def _near(self) -> tuple[Leaves, wp.array]:
+        corners = self.cells.corners
+        return corners, self.corner_distances(corners, None)
+
+    def _marched(self, within: Leaves | None) -> Triangles:
+        """The repaired surface, or its part in some cells."""
+        corners, values = self._near
+        listed = None if within is None else masks_within(corners, subset(self.cells, masks_within(self.cells, within)))
+        count = self.triangles.meshes
+        contour = march(corners, values, 0.0, np.ones((count, 3)), np.zeros((count, 3)), listed=listed)
+        rows = zip(pairwise(contour.vertex_starts), pairwise(contour.face_starts), strict=True)
+        meshes = [Mesh._wrap(part(contour.vertices, *points), part(contour.faces, *faces)) for points, faces in rows]
+        return in_voxel_units(meshes, [UNIT_LATTICE] * count, self.triangles.boxes)

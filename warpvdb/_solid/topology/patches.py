@@ -1,0 +1,213 @@
+"""Patches: the pieces of a mesh that hang together by two-face edges, each turned to face one way."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeAlias
+
+import numpy as np
+import warp as wp
+
+from warpvdb._mesh.adjacency import COLLAPSED, CROWDED, OPEN, REPEATED
+from warpvdb._runtime.atomics import add_int32, add_int64
+from warpvdb._runtime.launch import FORWARD_ONLY, launch
+from warpvdb._runtime.memory import empty, read, read_array, zeros
+from warpvdb._runtime.ordering import prefix_sums
+from warpvdb._runtime.structs import make
+from warpvdb._runtime.union_find import find_root, singletons, unite
+from warpvdb._solid.topology.welding import weld
+from warpvdb._solid.triangles import Member, Triangles, mesh_of_face
+
+wp.set_module_options(FORWARD_ONLY)
+
+# Sums are fixed-point integers, so that they do not depend on the order in which threads add.
+FIXED_ONE = wp.constant(2.0**44)
+
+_MOST_RUNS = 1 << 15  # a thread adds up one run of faces; more threads would queue at the shared sums
+_COLUMNS = wp.constant(8)  # of a patch's sums: the arrays of `Patches`, in their order
+_FIXED_COLUMNS = 3  # the first ones are fixed-point
+_Sums: TypeAlias = wp.types.vector(8, wp.int64)  # type: ignore[valid-type]
+
+
+@wp.struct
+class PatchView:
+    members: wp.array[Member]
+    points: wp.array[wp.vec3]
+    corners: wp.array[int]
+    twins: wp.array[int]
+    sides: wp.array[int]  # for each face: 2·patch + (1 if it is turned over to fit its patch), or -1 for none
+
+
+@dataclass(frozen=True, eq=False)
+class Patches:
+    """Measures are NumPy arrays with one entry for each patch, in units of its mesh's longest side."""
+
+    view: PatchView
+    area: np.ndarray
+    turned_area: np.ndarray
+    volume: np.ndarray
+    faces: np.ndarray
+    turned_faces: np.ndarray
+    open_edges: np.ndarray
+    crowded_edges: np.ndarray
+    mesh: np.ndarray  # ascending
+    repeated_faces: list[int]  # these two have an entry for each mesh
+    collapsed_faces: list[int]
+
+    @property
+    def count(self) -> int:
+        return len(self.area)
+
+    @property
+    def meshes(self) -> int:
+        return len(self.repeated_faces)
+
+    @cached_property
+    def share_a_mesh(self) -> bool:
+        """Whether any mesh has more than one."""
+        return self.count > 1 and bool((self.mesh[1:] == self.mesh[:-1]).any())
+
+    @cached_property
+    def rim_edges(self) -> np.ndarray:
+        return self.open_edges + self.crowded_edges
+
+    def by_mesh(self, values: np.ndarray) -> np.ndarray:
+        """Each mesh's sum over its patches, as floats. Measures are fixed-point, so their order cannot matter."""
+        if self.meshes == 1:  # many times quicker for a soup of patches
+            return values.sum(dtype=float, keepdims=True)
+        return np.bincount(self.mesh, values, self.meshes)
+
+    def whole_by_mesh(self, values: np.ndarray) -> list[int]:
+        return list(map(int, self.by_mesh(values).tolist()))
+
+    def in_own_mesh(self, values: np.ndarray) -> np.ndarray:
+        """For each patch, that sum for its mesh."""
+        return self.by_mesh(values)[self.mesh]
+
+
+@wp.func
+def facing(side: int) -> int:
+    """1 for a face that runs as its patch does, -1 for one that is turned over."""
+    return 1 - 2 * (side & 1)
+
+
+@wp.func
+def patch_normal(patches: PatchView, f: int) -> wp.vec3:
+    """Twice the face's area, along its patch's front."""
+    a = patches.points[patches.corners[3 * f]]
+    ab = patches.points[patches.corners[3 * f + 1]] - a
+    return wp.cross(ab, patches.points[patches.corners[3 * f + 2]] - a) * float(facing(patches.sides[f]))
+
+
+@wp.kernel
+def _join_faces(first: int, corners: wp.array[int], twins: wp.array[int], parents: wp.array[int]) -> None:
+    """Member 2f is a face as written and 2f + 1 the same face turned over."""
+    i = first + wp.tid()
+    edge = i >> 1
+    twin = twins[edge]
+    if twin > edge:
+        turned = int(corners[edge] == corners[twin])
+        unite(parents, 2 * (edge // 3) + (i & 1), 2 * (twin // 3) + ((i & 1) ^ turned))
+
+
+@wp.kernel
+def _find_roots(first: int, patches: PatchView, parents: wp.array[int], numbers: wp.array[int]) -> None:
+    """After the faces' numbers and their total come counts: of one-sided patches, then of each mesh's repeated and
+    collapsed faces."""
+    f = first + wp.tid()
+    root = find_root(parents, 2 * f)
+    tail = patches.sides.shape[0] + 1
+    if patches.twins[3 * f] <= REPEATED:
+        root = -1
+        add_int32(numbers, tail + 1 + 2 * mesh_of_face(patches.members, f) + int(patches.twins[3 * f] == COLLAPSED), 1)
+    elif root == 2 * f:
+        numbers[f] = 1
+        if find_root(parents, 2 * f + 1) == root:
+            add_int32(numbers, tail, 1)
+    patches.sides[f] = root
+
+
+@wp.kernel
+def _cut_seams(first: int, corners: wp.array[int], parents: wp.array[int], twins: wp.array[int]) -> None:
+    """Part neighbours that disagree as written: everywhere, or with `parents` only in one-sided patches."""
+    edge = first + wp.tid()
+    if twins[edge] < 0:
+        return
+    if parents.shape[0] > 0:
+        if find_root(parents, 2 * (edge // 3)) != find_root(parents, 2 * (edge // 3) + 1):
+            return
+    if corners[edge] == corners[twins[edge]]:
+        twins[edge] = OPEN
+
+
+@wp.kernel
+def _keep_repeats(first: int, twins: wp.array[int]) -> None:
+    edge = first + wp.tid()
+    if twins[edge] == REPEATED:
+        twins[edge] = CROWDED
+
+
+@wp.func
+def _flush(sums: wp.array[wp.int64], patch: int, held: _Sums) -> None:
+    for column in range(_COLUMNS):
+        if held[column] != wp.int64(0):
+            add_int64(sums, _COLUMNS * patch + column, held[column])
+
+
+@wp.kernel
+def _measure(first: int, patches: PatchView, numbers: wp.array[int], run: int, sums: wp.array[wp.int64]) -> None:
+    """Turns each face's root into its side, and adds up runs of faces before touching the shared sums."""
+    begin = (first + wp.tid()) * run
+    held = _Sums()
+    held_for = int(-1)
+    mesh, scale = int(0), float(0.0)
+    for f in range(begin, wp.min(begin + run, patches.sides.shape[0])):
+        root = patches.sides[f]
+        if root >= 0:
+            patch = numbers[root >> 1]
+            patches.sides[f] = 2 * patch + (root & 1)
+            if patch != held_for:
+                _flush(sums, held_for, held)
+                held = _Sums()
+                held_for = patch
+                mesh = mesh_of_face(patches.members, f)
+                scale = patches.members[mesh].inverse_span
+            normal = patch_normal(patches, f) * scale * scale
+            apex = patches.points[patches.corners[3 * f]] - patches.points[patches.corners[3 * (root >> 1)]]
+            area = wp.int64(wp.length(normal) * (0.5 * FIXED_ONE))
+            volume = wp.int64(wp.dot(normal, apex) * scale * (FIXED_ONE / 6.0))
+            twins = wp.vec3i(patches.twins[3 * f], patches.twins[3 * f + 1], patches.twins[3 * f + 2])
+            opened = int(twins[0] == OPEN) + int(twins[1] == OPEN) + int(twins[2] == OPEN)
+            crowded = int(twins[0] == CROWDED) + int(twins[1] == CROWDED) + int(twins[2] == CROWDED)
+            turned = wp.int64(root & 1)
+            owner = wp.int64(wp.where(root == 2 * f, mesh, 0))
+            held += _Sums(area, area * turned, volume, wp.int64(1), turned, wp.int64(opened), wp.int64(crowded), owner)
+    _flush(sums, held_for, held)
+
+
+def find_patches(triangles: Triangles, *, as_written: bool = False) -> Patches:
+    """With `as_written`, no face is turned over and repeated faces all count."""
+    device, count, (corners, twins) = triangles.device, triangles.count, weld(triangles)
+    if as_written:
+        launch(_keep_repeats, 3 * count, device, twins)
+        launch(_cut_seams, 3 * count, device, corners, None, twins)
+    sides = empty(count, wp.int32, device)
+    view = make(
+        PatchView, members=triangles.members, points=triangles.points, corners=corners, twins=twins, sides=sides
+    )
+    while True:  # a second time only for a mesh with a Möbius strip in it
+        parents, numbers = singletons(2 * count, device), zeros(count + 2 + 2 * triangles.meshes, wp.int32, device)
+        launch(_join_faces, 6 * count, device, corners, twins, parents)
+        launch(_find_roots, count, device, view, parents, numbers)
+        prefix_sums(numbers, count + 1)
+        counts = read(numbers, count)
+        if not counts[1]:
+            break
+        launch(_cut_seams, 3 * count, device, corners, parents, twins)
+
+    sums, run = zeros(_COLUMNS * counts[0], wp.int64, device), max(8, count // _MOST_RUNS)
+    launch(_measure, -(-count // run), device, view, numbers, run, sums, grain=1024)
+    table = read_array(sums).reshape(-1, _COLUMNS).T
+    area, turned_area, volume = table[:_FIXED_COLUMNS] / FIXED_ONE
+    faces, turned_faces, open_edges, crowded_edges, mesh = table[_FIXED_COLUMNS:]
+    measures = area, turned_area, volume, faces, turned_faces, open_edges, crowded_edges
+    return Patches(view, *measures, mesh, counts[2::2], counts[3::2])

@@ -1,0 +1,141 @@
+"""A batch of meshes as one list of triangles, each mesh in the voxel units of its own lattice."""
+
+import struct
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import warp as wp
+
+from warpvdb._mesh.addresses import face_at, vertex_at
+from warpvdb._mesh.mesh import Mesh
+from warpvdb._runtime.launch import FORWARD_ONLY, launch
+from warpvdb._runtime.memory import empty, reinterpreted, upload
+from warpvdb._solid.lattice import Box, Lattice, extent_of, require_near, require_span
+
+wp.set_module_options(FORWARD_ONLY)
+
+
+@wp.struct
+class Member:
+    """One mesh of a batch. Its arrays are given by address, so that one launch reads those of all."""
+
+    vertices: wp.uint64
+    faces: wp.uint64
+    origin: wp.vec3d
+    voxel_size: wp.float64
+    wide: int  # whether its vertices are float64
+    first_vertex: int
+    first_face: int
+    low: wp.vec3  # these three are of its box, in voxel units
+    inverse_span: float
+    farthest: float
+
+
+_pack_member = struct.Struct("=2Q4d3i5f").pack
+
+
+@dataclass(frozen=True, eq=False)
+class Triangles:
+    points: wp.array  # (V,) vec3
+    faces: wp.array  # (F,) vec3i
+    has_area: wp.array  # (F,) bool, judged in the input's own precision
+    members: wp.array  # (B,) Member
+    face_starts: list[int]  # (B + 1,)
+    boxes: list[Box]
+    spans: list[float]  # the boxes' longest sides
+
+    @property
+    def device(self) -> wp.Device:
+        return self.points.device
+
+    @property
+    def count(self) -> int:
+        return self.face_starts[-1]
+
+    @property
+    def meshes(self) -> int:
+        return len(self.spans)
+
+
+@wp.func
+def _mesh_of(members: wp.array[Member], item: int, is_face: bool) -> int:
+    low = int(0)
+    high = members.shape[0]
+    while high - low > 1:
+        middle = (low + high) >> 1
+        reached = wp.where(is_face, members[middle].first_face, members[middle].first_vertex) <= item
+        low = wp.where(reached, middle, low)
+        high = wp.where(reached, high, middle)
+    return low
+
+
+@wp.func
+def mesh_of_face(members: wp.array[Member], face: int) -> int:
+    return _mesh_of(members, face, True)
+
+
+@wp.func
+def mesh_of_vertex(members: wp.array[Member], vertex: int) -> int:
+    return _mesh_of(members, vertex, False)
+
+
+@wp.func
+def _vertex(member: Member, row: int) -> wp.vec3d:
+    return vertex_at(member.vertices, member.wide != 0, row)
+
+
+@wp.kernel
+def _to_voxel_units(
+    first: int,
+    members: wp.array[Member],
+    points: wp.array[wp.vec3],
+    faces: wp.array[wp.vec3i],
+    has_area: wp.array[wp.bool],
+) -> None:
+    """Without `faces`, there is one mesh and its own will do."""
+    i = first + wp.tid()
+    if i < points.shape[0]:
+        owner = members[mesh_of_vertex(members, i)]
+        points[i] = wp.vec3((_vertex(owner, i - owner.first_vertex) - owner.origin) / owner.voxel_size)
+    if i < has_area.shape[0]:
+        member = members[mesh_of_face(members, i)]
+        face = face_at(member.faces, i - member.first_face)
+        a, scale = _vertex(member, face[0]), wp.float64(1.0) / member.voxel_size
+        ab, ac = (_vertex(member, face[1]) - a) * scale, (_vertex(member, face[2]) - a) * scale
+        # Relative, because a fused multiply-add leaves rounding where exact arithmetic leaves zero.
+        has_area[i] = wp.length_sq(wp.cross(ab, ac)) > wp.float64(1.0e-28) * wp.length_sq(ab) * wp.length_sq(ac)
+        if faces.shape[0] > 0:
+            faces[i] = face + wp.vec3i(member.first_vertex)
+
+
+def quick_tree(
+    points: wp.array, indices: wp.array, *, winding: bool = False, groups: wp.array | None = None
+) -> wp.Mesh:
+    """A tree from the device's fastest builder: it serves one job, so building it well would not pay."""
+    builder = "lbvh" if points.device.is_cuda else "median"
+    return wp.Mesh(points, indices, support_winding_number=winding, bvh_constructor=builder, groups=groups)
+
+
+def in_voxel_units(meshes: Sequence[Mesh], lattices: Sequence[Lattice], boxes: list[Box] | None = None) -> Triangles:
+    """`boxes`, where the caller knows one around each mesh in voxel units, saves measuring them."""
+    if boxes is None:
+        boxes = [lattice.to_voxels(mesh.bounds) for mesh, lattice in zip(meshes, lattices, strict=True)]
+    device, vertex_count, face_starts, spans, records = meshes[0].device, 0, [0], [], bytearray()
+    for mesh, (size, origin), box in zip(meshes, lattices, boxes, strict=True):
+        vertices, faces, (span, farthest) = mesh.vertices, mesh.faces, extent_of(box)
+        require_span(span)
+        require_near(farthest)
+        place = vertices.dtype is wp.float64, vertex_count, face_starts[-1]
+        extent = *box[0], 1 / max(span, 1e-30), farthest
+        records += _pack_member(vertices.ptr or 0, faces.ptr or 0, *origin, size, *place, *extent)
+        vertex_count += vertices.shape[0]
+        face_starts.append(face_starts[-1] + faces.shape[0])
+        spans.append(span)
+    members = reinterpreted(upload(np.frombuffer(records, np.int64), wp.int64, device), Member)
+
+    points, has_area = empty(vertex_count, wp.vec3, device), empty(face_starts[-1], wp.bool, device)
+    joined = empty(face_starts[-1], wp.vec3i, device) if len(meshes) > 1 else None
+    launch(_to_voxel_units, max(vertex_count, face_starts[-1]), device, members, points, joined, has_area)
+    joined = reinterpreted(meshes[0].faces, wp.vec3i) if joined is None else joined
+    return Triangles(points, joined, has_area, members, face_starts, boxes, spans)
