@@ -17,8 +17,9 @@ from warpvdb._pipeline import Pipeline
 from warpvdb._runtime.intake import finite_number, whole_number
 from warpvdb._runtime.memory import read
 from warpvdb._solid.band import WIDEST_BATCHED_BAND, band_distances
-from warpvdb._solid.build import Recipe
+from warpvdb._solid.build import build_solid
 from warpvdb._solid.lattice import Lattice, Spacing
+from warpvdb._solid.options import SolidOptions
 from warpvdb._solid.training import training_points
 from warpvdb._solid.voxels import voxels_of
 
@@ -59,20 +60,20 @@ def mesh_to_sdf(
     `Pipeline`, and the field's surface is the one that `remesh` gives.
     """
     spacing, band = Spacing.checked(resolution, voxel_size), finite_number(band, "band", positive=True)
-    recipe = Recipe.checked(sign, offset, fill_cavities, close_gaps, thickness)
+    options = SolidOptions.checked(sign, offset, fill_cavities, close_gaps, thickness)
 
     def convert(one: Any) -> Field:
         one = as_mesh(one, device)
         size, origin = lattice = spacing.lattice(one)
-        leaves, values = band_distances(recipe.solid([one], [lattice]), band, [size])
+        leaves, values = band_distances(build_solid([one], [lattice], options), band, [size])
         return Field._wrap(Grid._wrap(leaves, size, origin), values, band * size, "distance")
 
     def convert_together(meshes: Sequence[Mesh], lattices: Sequence[Lattice]) -> list[Field]:
-        leaves, values = band_distances(recipe.solid(meshes, lattices), band, [size for size, _ in lattices])
+        leaves, values = band_distances(build_solid(meshes, lattices, options), band, [size for size, _ in lattices])
         batch = batched_grid(leaves, lattices)
         return distance_fields(batch, read(batch.voxel_offsets), values, band)
 
-    batched = recipe.takes_batches and band <= WIDEST_BATCHED_BAND
+    batched = options.takes_batches and band <= WIDEST_BATCHED_BAND
     return _for_each(mesh, ListJob(spacing, device, convert, convert_together if batched else None))
 
 
@@ -94,11 +95,11 @@ def voxelize(
     centres lie on its whole multiples. The inside is that of `remesh` with the same options.
     """
     spacing = Spacing.checked(resolution, voxel_size)
-    recipe = Recipe.checked(sign, 0.0, fill_cavities, close_gaps, thickness)
+    options = SolidOptions.checked(sign, 0.0, fill_cavities, close_gaps, thickness)
 
     def convert(one: Any) -> Grid:
         one = as_mesh(one, device)
-        return voxels_of(one, spacing.lattice(one), spacing.resolution, recipe if solid else None)
+        return voxels_of(one, spacing.lattice(one), spacing.resolution, options if solid else None)
 
     return _for_each(mesh, ListJob(spacing, device, convert, None))
 

@@ -19,11 +19,12 @@ from warpvdb._runtime.intake import flag, one_of, whole_number
 from warpvdb._runtime.shown import Shown
 from warpvdb._runtime.stopwatch import Stopwatch
 from warpvdb._solid.binning.surface_cells import SurfaceCells
-from warpvdb._solid.build import Recipe
+from warpvdb._solid.build import build_solid
 from warpvdb._solid.distance.far import distance_tree
 from warpvdb._solid.distance.signs import upload_scales
 from warpvdb._solid.findings import Findings, findings_of
 from warpvdb._solid.lattice import Lattice, Spacing
+from warpvdb._solid.options import SolidOptions
 from warpvdb._solid.solid import MeshSolid, Solid
 from warpvdb._surface.extract import METHODS, extract_surface
 
@@ -106,7 +107,7 @@ class Pipeline:
         if progress is not None and not callable(progress):
             raise InputError(f"progress must be a function that takes a stage's name, not {progress!r}")
         self._spacing = Spacing.checked(resolution, voxel_size)
-        self._recipe = Recipe.checked(sign, offset, fill_cavities, close_gaps, thickness)
+        self._options = SolidOptions.checked(sign, offset, fill_cavities, close_gaps, thickness)
         self._max_faces = None if max_faces is None else whole_number(max_faces, "max_faces", 4)
         self._keep_colors = flag(keep_colors, "keep_colors")
         self._method, self._progress, self._device = one_of(method, "method", METHODS), progress, device
@@ -177,25 +178,25 @@ class Pipeline:
 
     def _solid(self, mesh: Mesh, lattice: Lattice) -> Solid:
         if not isinstance(mesh, _Job):
-            return self._recipe.solid([mesh], [lattice])
+            return build_solid([mesh], [lattice], self._options)
         if mesh.solid is None or lattice != mesh.lattice:
-            mesh.solid, mesh.lattice = self._recipe.solid([mesh], [lattice]), lattice
+            mesh.solid, mesh.lattice = build_solid([mesh], [lattice], self._options), lattice
         return mesh.solid
 
     def _for_list(self, alone: Callable[[Any], Any], together: Callable[..., list[Any]]) -> ListJob:
         """A batch skips the public stages, so a pipeline that watches, replaces or adds to them takes none."""
         watched = self._progress or type(self) is not Pipeline or vars(self).keys() & _STAGES
         plain = self._method == "marching" and self._max_faces is None and not self._keep_colors
-        batched = plain and not watched and self._recipe.takes_batches
+        batched = plain and not watched and self._options.takes_batches
         return ListJob(self._spacing, self._device, alone, together if batched else None)
 
     def _surfaces_together(self, meshes: Sequence[Mesh], lattices: Sequence[Lattice]) -> list[Mesh]:
-        field = _corner_field(self._recipe.solid(meshes, lattices), lattices)
+        field = _corner_field(build_solid(meshes, lattices, self._options), lattices)
         return extract_surface(field.grid, field.values, 0.0, "marching")
 
     def _results_together(self, meshes: Sequence[Mesh], lattices: Sequence[Lattice]) -> list[Result]:
         clock = Stopwatch(meshes[0].device)
-        solid = self._recipe.solid(meshes, lattices)
+        solid = build_solid(meshes, lattices, self._options)
         cells, corners = solid.cells, solid.cells.corners
         clock.lap("voxels")
         clock.lap("dual")

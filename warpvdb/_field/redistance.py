@@ -28,9 +28,10 @@ from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, require_memory, zeros
 from warpvdb._runtime.union_find import flatten, singletons, unite
 from warpvdb._solid.band import band_distances
-from warpvdb._solid.build import Recipe
+from warpvdb._solid.build import build_solid
 from warpvdb._solid.distance.far import squares_within
 from warpvdb._solid.lattice import CELL_DIAGONAL, UNIT_LATTICE, require_span
+from warpvdb._solid.options import SolidOptions
 from warpvdb._solid.triangles import in_voxel_units
 from warpvdb._surface.marching import march
 
@@ -162,7 +163,7 @@ def _offset_one(field: Field, distance: float, band: float) -> Field:
     mesh, size = _mesh_of(_surface_cells(field)), float(grid.voxel_size[0])
     if not mesh.num_faces:
         return _nothing(field)
-    solid = Recipe(sign="winding", offset=distance / size).solid([mesh], [UNIT_LATTICE])
+    solid = build_solid([mesh], [UNIT_LATTICE], SolidOptions(sign="winding", offset=distance / size))
     leaves, values = band_distances(solid, band, [size])
     return field._with(grid._with(leaves), values)
 

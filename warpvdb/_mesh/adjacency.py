@@ -5,7 +5,7 @@ import warp as wp
 from warpvdb._runtime.atomics import claim_int32, exchange_int32, min_int32
 from warpvdb._runtime.bits import scramble
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty, full
+from warpvdb._runtime.memory import empty, full, part
 from warpvdb._runtime.ordering import first_slot, table_size
 
 wp.set_module_options(FORWARD_ONLY)
@@ -70,69 +70,88 @@ def next_edge(edge: int) -> int:
 
 
 @wp.func
-def _bucket(a: int, b: int, buckets: int) -> int:
-    return first_slot((wp.uint64(wp.min(a, b)) << wp.uint64(32)) | wp.uint64(wp.max(a, b)), buckets)
+def _edge_key(a: int, b: int) -> wp.uint64:
+    return (wp.uint64(wp.min(a, b)) << wp.uint64(32)) | wp.uint64(wp.max(a, b))
 
 
 @wp.func
-def chain_face(heads: wp.array[int], links: wp.array[int], f: int, face: wp.vec3i) -> None:
-    """Put a face's half-edges on their buckets' chains."""
-    if face[0] != face[1] and face[1] != face[2] and face[2] != face[0]:
-        for k in range(3):
-            links[3 * f + k] = exchange_int32(heads, _bucket(face[k], face[(k + 1) % 3], heads.shape[0]), 3 * f + k)
+def sorted_corners(corners: wp.array[int], f: int) -> wp.vec3i:
+    """A face's vertices in ascending order, which is the same however the face was written."""
+    face = wp.vec3i(corners[3 * f], corners[3 * f + 1], corners[3 * f + 2])
+    low, high = wp.min(face), wp.max(face)
+    return wp.vec3i(low, face[0] ^ face[1] ^ face[2] ^ low ^ high, high)
 
 
 @wp.kernel
-def _chain_faces(first: int, corners: wp.array[int], heads: wp.array[int], links: wp.array[int]) -> None:
+def _enter_faces(first: int, corners: wp.array[int], table: wp.array[int], twins: wp.array[int]) -> None:
+    """Faces with the same three vertices share a slot, which ends up holding the first. Each notes it in `twins`."""
     f = first + wp.tid()
-    chain_face(heads, links, f, wp.vec3i(corners[3 * f], corners[3 * f + 1], corners[3 * f + 2]))
+    face = sorted_corners(corners, f)
+    slot = int(COLLAPSED)
+    if face[0] != face[1] and face[1] != face[2]:
+        slot = first_slot(scramble(_edge_key(face[0], face[1])) + wp.uint64(face[2]), table.shape[0])
+        while True:
+            holder = claim_int32(table, slot, f)
+            if holder == -1:
+                break
+            if sorted_corners(corners, holder) == face:
+                min_int32(table, slot, f)
+                break
+            slot = (slot + 1) & (table.shape[0] - 1)
+    twins[3 * f] = slot
+
+
+@wp.kernel
+def _chain_faces(
+    first: int,
+    corners: wp.array[int],
+    table: wp.array[int],
+    heads: wp.array[int],
+    links: wp.array[int],
+    twins: wp.array[int],
+) -> None:
+    """Puts the half-edges of each first copy on their buckets' chains."""
+    f = first + wp.tid()
+    state = twins[3 * f]
+    if state != COLLAPSED:
+        state = wp.where(table[state] == f, OPEN, REPEATED)
+    for edge in range(3 * f, 3 * f + 3):
+        twins[edge] = state
+        if state == OPEN:
+            bucket = first_slot(_edge_key(corners[edge], corners[next_edge(edge)]), heads.shape[0])
+            links[edge] = exchange_int32(heads, bucket, edge)
 
 
 @wp.kernel
 def _find_twins(
     first: int, corners: wp.array[int], heads: wp.array[int], links: wp.array[int], twins: wp.array[int]
 ) -> None:
+    """The walk stops at the second other face, so any number of faces may share an edge."""
     edge = first + wp.tid()
-    a, b, c = corners[edge], corners[next_edge(edge)], corners[next_edge(next_edge(edge))]
-    if a == b or b == c or c == a:
-        twins[edge] = COLLAPSED
+    twin = twins[edge]
+    if twin != OPEN:
         return
-    twin = int(OPEN)
-    twin_apex = int(-1)
-    other = heads[_bucket(a, b, heads.shape[0])]
-    while other >= 0 and twin != REPEATED:
-        tail, head = corners[other], corners[next_edge(other)]
-        if (tail == a and head == b) or (tail == b and head == a):
-            apex = corners[next_edge(next_edge(other))]
-            if apex == c:
-                if other < edge:
-                    twin = REPEATED
-            elif twin == OPEN:
-                twin = other
-                twin_apex = apex
-            elif apex == twin_apex:
-                twin = wp.min(twin, other)
-            else:
-                twin = CROWDED
+    key = _edge_key(corners[edge], corners[next_edge(edge)])
+    other = heads[first_slot(key, heads.shape[0])]
+    while other >= 0 and twin != CROWDED:
+        if other != edge:
+            if _edge_key(corners[other], corners[next_edge(other)]) == key:
+                twin = wp.where(twin == OPEN, other, CROWDED)
         other = links[other]
     twins[edge] = twin
 
 
-def empty_chains(edges: int, device: wp.Device) -> tuple[wp.array, wp.array]:
-    """The heads and links for `chain_face`."""
-    return full(table_size(edges // 2), -1, wp.int32, device), empty(edges, wp.int32, device)
-
-
-def twin_edges(corners: wp.array, chains: tuple[wp.array, wp.array] | None = None) -> wp.array:
+def twin_edges(corners: wp.array) -> wp.array:
     """For (3F,) vertex numbers, each half-edge's twin, whichever way that runs, or one of the marks above.
 
-    Repeated and collapsed faces are nobody's twins, so a double-sided closed mesh comes out closed. A caller that
-    has put every face on `chains` saves a launch.
+    Repeated and collapsed faces are nobody's twins, so a double-sided closed mesh comes out closed.
     """
     device, count = corners.device, corners.shape[0]
-    if chains is None:
-        chains = empty_chains(count, device)
-        launch(_chain_faces, count // 3, device, corners, *chains, grain=2048)
-    twins = empty(count, wp.int32, device)
-    launch(_find_twins, count, device, corners, *chains, twins)
+    slots = table_size(count // 3)
+    tables = full(slots + table_size(count // 2), -1, wp.int32, device)
+    faces, heads = part(tables, 0, slots), part(tables, slots, tables.size)
+    links, twins = empty(count, wp.int32, device), empty(count, wp.int32, device)
+    launch(_enter_faces, count // 3, device, corners, faces, twins, grain=4096)
+    launch(_chain_faces, count // 3, device, corners, faces, heads, links, twins, grain=2048)
+    launch(_find_twins, count, device, corners, heads, links, twins)
     return twins

@@ -149,10 +149,16 @@ def head(array: wp.array, count: int) -> wp.array:
     return kept
 
 
+def extended(array: wp.array, more: int) -> wp.array:
+    """A copy of a 1-D array with `more` entries after it, which are not set."""
+    longer = empty(array.size + more, array.dtype, array.device)
+    shortcuts.copy(longer, array, 0, array.size)
+    return longer
+
+
 def joined(one: wp.array, other: wp.array) -> wp.array:
     """Two 1-D arrays of one type, end to end."""
-    both = empty(one.size + other.size, one.dtype, one.device)
-    shortcuts.copy(both, one, 0, one.size)
+    both = extended(one, other.size)
     shortcuts.copy(both, other, 0, other.size, one.size)
     return both
 

@@ -4,6 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
+import numpy as np
+
+from warpvdb._solid.topology.patches import Patches
+
 Tallies = dict[str, Sequence[float]]  # for some fields of Findings, a number for each mesh of a batch
 
 
@@ -32,7 +36,7 @@ class Findings:
             (self.flipped_faces, "flipped face", "turned outward"),
             (self.boundary_edges, "open edge", ""),
             (self.nonmanifold_edges, "face side", "on non-manifold edges"),
-            (self.holes_capped, "open rim", "closed over"),
+            (self.holes_capped, "hole", "closed over"),
             (self.sheets, "open patch", "not taken as a solid's wall (a sheet, wide open, or buried)"),
             (self.thin_parts, "patch", "given a skin where thinner than two voxels"),
             (self.voids_kept, "modelled void", "kept"),
@@ -43,6 +47,16 @@ class Findings:
 
     def __str__(self) -> str:
         return "; ".join(self.sentences()) or "nothing to repair"
+
+
+def patch_tallies(patches: Patches, weights: np.ndarray | None = None) -> Tallies:
+    """What the patches alone tell. `weights` are those of `Walls`; without them, faces were taken as written."""
+    by_patch = {"boundary_edges": patches.open_edges, "nonmanifold_edges": patches.crowded_edges}
+    if weights is not None:
+        flipped = np.where(weights > 0, patches.turned_faces, patches.faces - patches.turned_faces)
+        by_patch |= {"flipped_faces": flipped * (weights != 0), "sheets": weights == 0}
+    tallies: Tallies = {name: patches.by_mesh(values).tolist() for name, values in by_patch.items()}
+    return tallies | {"duplicate_faces": patches.repeated_faces, "degenerate_faces": patches.collapsed_faces}
 
 
 def findings_of(tallies: Tallies, notes: Sequence[tuple[str, ...]]) -> list[Findings]:

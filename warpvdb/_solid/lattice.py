@@ -16,6 +16,8 @@ from warpvdb._runtime.memory import require_memory
 DEFAULT_RESOLUTION = 256
 CELL_DIAGONAL = 1.74  # voxels, rounded up: no corner of a surface cell is farther from the surface
 
+BYTES_PER_AREA = 60  # of a result, for each square voxel of surface
+
 _NEAR_ZERO = 4096  # voxels; a mesh this near keeps the world's origin as its lattice's
 _FARTHEST = 24_000  # voxels; fixed-point coordinates must fit an int32
 _WORTH_MEASURING = 2048  # voxels across

@@ -74,8 +74,9 @@ class MeshSolid(Solid):
         nearest = no_faces(corners) if any(reasons & BURIED for reasons in self.repairs) else None
         plain = nearest is None and self.skin is None
         bare = self.occupancy.inside if self.skin is None else without_skin(self.skin, self.occupancy, self.marks)
+        reach = CELL_DIAGONAL if self.skin is None else self.pairs.reach
         finish = make(Finish, caps=self.caps or no_caps(), inside=bare, scales=scales if plain else None)
-        values = squared_distances(self.triangles, self.pairs, CELL_DIAGONAL, corners, nearest=nearest, finish=finish)
+        values = squared_distances(self.triangles, self.pairs, reach, corners, nearest=nearest, finish=finish)
         if plain:
             return values
         if nearest is not None:

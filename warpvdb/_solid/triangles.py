@@ -41,9 +41,10 @@ class Triangles:
     faces: wp.array  # (F,) vec3i
     has_area: wp.array  # (F,) bool, judged in the input's own precision
     members: wp.array  # (B,) Member
-    face_starts: list[int]  # (B + 1,)
+    face_starts: list[int]  # (B + 1,) of the input's faces; any caps over its holes come after all of those
     boxes: list[Box]
     spans: list[float]  # the boxes' longest sides
+    cap_meshes: wp.array | None = None  # the mesh of each cap
 
     @property
     def device(self) -> wp.Device:
@@ -51,6 +52,10 @@ class Triangles:
 
     @property
     def count(self) -> int:
+        return self.faces.shape[0]
+
+    @property
+    def input_faces(self) -> int:
         return self.face_starts[-1]
 
     @property
@@ -109,12 +114,13 @@ def _to_voxel_units(
             faces[i] = face + wp.vec3i(member.first_vertex)
 
 
-def quick_tree(
-    points: wp.array, indices: wp.array, *, winding: bool = False, groups: wp.array | None = None
-) -> wp.Mesh:
-    """A tree from the device's fastest builder: it serves one job, so building it well would not pay."""
-    builder = "lbvh" if points.device.is_cuda else "median"
-    return wp.Mesh(points, indices, support_winding_number=winding, bvh_constructor=builder, groups=groups)
+def quick_builder(device: wp.Device) -> str:
+    """The device's fastest way to build a tree: one serves a single job, so building it well would not pay."""
+    return "lbvh" if device.is_cuda else "median"
+
+
+def quick_tree(points: wp.array, indices: wp.array, *, groups: wp.array | None = None) -> wp.Mesh:
+    return wp.Mesh(points, indices, bvh_constructor=quick_builder(points.device), groups=groups)
 
 
 def in_voxel_units(meshes: Sequence[Mesh], lattices: Sequence[Lattice], boxes: list[Box] | None = None) -> Triangles:

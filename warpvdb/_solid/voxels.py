@@ -10,8 +10,9 @@ from warpvdb._mesh.reals import Reals, load_row, reals, store_row
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty
 from warpvdb._solid.binning.interior import interior
-from warpvdb._solid.build import Recipe
+from warpvdb._solid.build import build_solid
 from warpvdb._solid.lattice import Lattice, require_room
+from warpvdb._solid.options import SolidOptions
 
 wp.set_module_options(FORWARD_ONLY)
 
@@ -22,10 +23,10 @@ def _fit_to_cube(first: int, vertices: Reals, low: wp.vec3d, size: wp.float64, s
     store_row(fitted, v, wp.min((load_row(vertices, v) - low) / size, wp.vec3d(side)))
 
 
-def voxels_of(mesh: Mesh, lattice: Lattice, resolution: int | None, recipe: Recipe | None) -> Grid:
-    """With a `recipe`, its solid's inner samples too. With a `resolution`, the lattice must be that one's."""
+def voxels_of(mesh: Mesh, lattice: Lattice, resolution: int | None, options: SolidOptions | None) -> Grid:
+    """With `options`, their solid's inner samples too. With a `resolution`, the lattice must be that one's."""
     size = lattice.voxel_size
-    require_room(mesh, size, LEAF_BYTES / 64, 0 if recipe is None else LEAF_BYTES / 512)
+    require_room(mesh, size, LEAF_BYTES / 64, 0 if options is None else LEAF_BYTES / 512)
     if resolution is None:
         grid = Grid.from_mesh(mesh, size, lattice.origin)
     else:
@@ -35,6 +36,6 @@ def voxels_of(mesh: Mesh, lattice: Lattice, resolution: int | None, recipe: Reci
         launch(_fit_to_cube, mesh.num_vertices, mesh.device, reals(mesh.vertices), *frame, reals(fitted))
         lattice = Lattice(size, tuple(mesh.bounds[0].tolist())).moved(0.5)
         grid = Grid._wrap(Grid.from_mesh(Mesh._wrap(fitted, mesh.faces), 1.0, 0.5)._leaves, size, lattice.origin)
-    if recipe is not None:
-        grid |= Grid._wrap(interior(recipe.solid([mesh], [lattice]).occupancy), size, lattice.origin)
+    if options is not None:
+        grid |= Grid._wrap(interior(build_solid([mesh], [lattice], options).occupancy), size, lattice.origin)
     return grid if resolution is None else grid.clip(np.zeros(3, int), np.full(3, resolution - 1))

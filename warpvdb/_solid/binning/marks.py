@@ -7,11 +7,12 @@ from warpvdb._runtime.memory import zeros
 from warpvdb._runtime.structs import make
 from warpvdb._solid.binning.sites import site_mesh
 
-IN_CONTACT = wp.constant(1)  # it has faces of two patches, or of one that bounds nothing
+IN_CONTACT = wp.constant(1)  # it has faces of two patches, or faces that are hidden in the solid
 PILED_UP = wp.constant(2)  # it has a count that is neither 0 nor 1
 CAPPED = wp.constant(4)
 SKINNED = wp.constant(8)
 FILLED = wp.constant(16)
+UNCOUNTED = wp.constant(32)  # it has faces that may bound nothing
 BURIED = wp.constant(IN_CONTACT | PILED_UP)
 
 
@@ -31,9 +32,9 @@ def mesh_reasons(marks: Marks, mesh: int) -> int:
 
 
 @wp.func
-def mark(marks: Marks, leaf: int, reason: int) -> None:
-    if (marks.reasons[leaf] & reason) == 0:
-        or_int32(marks.reasons, leaf, reason)
+def mark(marks: Marks, leaf: int, reasons: int) -> None:
+    if (marks.reasons[leaf] & reasons) != reasons:
+        or_int32(marks.reasons, leaf, reasons)
         mesh = site_mesh(marks.sites[leaf])
-        if (mesh_reasons(marks, mesh) & reason) == 0:
-            or_int32(marks.reasons, marks.sites.shape[0] + mesh, reason)
+        if (mesh_reasons(marks, mesh) & reasons) != reasons:
+            or_int32(marks.reasons, marks.sites.shape[0] + mesh, reasons)

@@ -15,7 +15,7 @@ from warpvdb._grid.nearby import CLEAR_LEAF, FULL_LEAF
 from warpvdb._runtime.atomics import add_int32
 from warpvdb._runtime.bits import NO_BITS, has_bit
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty, part, read, zeros
+from warpvdb._runtime.memory import empty, part, read, reinterpreted, zeros
 from warpvdb._solid.binning.columns import Columns, column_key, has_leaf_above, same_column
 from warpvdb._solid.binning.sites import site_leaf, site_mesh, site_of
 
@@ -44,9 +44,23 @@ class Occupancy:
         launch(_find_neighbors, 9 * self.count, self.device, self.sites, self.columns, self.inside, table, grain=2048)
         return table
 
+    @cached_property
+    def listed_neighbors(self) -> wp.array:
+        """The same for other masks on these leaves, which have nothing in a missing one."""
+        table = empty((self.count, 27), wp.int32, self.device)
+        launch(
+            _clear_marks,
+            table.size,
+            self.device,
+            reinterpreted(self.neighbors, wp.int32),
+            reinterpreted(table, wp.int32),
+            grain=1 << 16,
+        )
+        return table
+
 
 @wp.func
-def _last_up_to(columns: Columns, key: wp.int64) -> int:
+def last_up_to(columns: Columns, key: wp.int64) -> int:
     return first_not_below(columns.keys, 0, columns.keys.shape[0], key + wp.int64(1)) - 1
 
 
@@ -66,7 +80,7 @@ def _leaf_or_mark(columns: Columns, inside: wp.array[wp.uint64], place: int, key
 def leaf_or_mark(columns: Columns, inside: wp.array[wp.uint64], mesh: int, leaf: wp.vec3i) -> int:
     """The number of the leaf at these leaf coordinates, else CLEAR_LEAF or FULL_LEAF."""
     key = column_key(mesh, leaf)
-    return _leaf_or_mark(columns, inside, _last_up_to(columns, key), key)
+    return _leaf_or_mark(columns, inside, last_up_to(columns, key), key)
 
 
 @wp.func
@@ -90,11 +104,17 @@ def _find_neighbors(
     leaf = i // 9
     dx, dy = (i // 3) % 3 - 1, i % 3 - 1
     key = column_key(site_mesh(sites[leaf]), site_leaf(sites[leaf]) + wp.vec3i(dx, dy, 1))
-    place = _last_up_to(columns, key)
+    place = last_up_to(columns, key)
     for down in range(3):
         found = _leaf_or_mark(columns, inside, place, key - wp.int64(down))
         table[leaf, neighbor_slot(dx, dy, 1 - down)] = found
         place -= int(found >= 0)
+
+
+@wp.kernel
+def _clear_marks(first: int, neighbors: wp.array[int], listed: wp.array[int]) -> None:
+    i = first + wp.tid()
+    listed[i] = wp.max(neighbors[i], CLEAR_LEAF)
 
 
 @wp.kernel

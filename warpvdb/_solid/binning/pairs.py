@@ -7,11 +7,12 @@ from dataclasses import dataclass
 
 import warp as wp
 
+from warpvdb._grid.keys import find_key
 from warpvdb._grid.masks import span
 from warpvdb._grid.triangle_leaves import Shares, column_of, leaf_along, share_at, share_out, slab_of
 from warpvdb._runtime.lanes import high_corner, low_corner
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty
+from warpvdb._runtime.memory import empty, joined
 from warpvdb._runtime.structs import make
 from warpvdb._solid.binning.columns import Columns
 from warpvdb._solid.binning.site_table import SiteTable, add_item, is_full, slot_of, sort_sites
@@ -24,6 +25,8 @@ wp.set_module_options(FORWARD_ONLY)
 # face's box. They are empty for a face with no area. Above them are these flags:
 ON_LINES = wp.constant(1 << 27)  # the face may cross a lattice line along z, at or just below the leaf's samples
 IN_CELLS = wp.constant(1 << 28)  # it has area, and may touch the leaf's cells
+
+PAIR_REACH = 2.0  # voxels, for a solid: the radius of a skin, and the sample beyond it
 
 _EACH_AXIS = wp.constant(1 | 1 << 9 | 1 << 18)
 _WELDING_SLACK = wp.constant(1.0 / 256)
@@ -80,6 +83,7 @@ def _bin_pairs(
     first: int,
     shares: Shares,
     members: wp.array[Member],
+    cap_meshes: wp.array[int],
     has_area: wp.array[wp.bool],
     table: SiteTable,
     entries: wp.array[wp.vec3i],
@@ -89,6 +93,9 @@ def _bin_pairs(
         return
     share = share_at(shares, first + wp.tid())
     mesh, face, measured = mesh_of_face(members, share.face), shares.faces[share.face], has_area[share.face]
+    cap = share.face - (shares.faces.shape[0] - cap_meshes.shape[0])
+    if cap >= 0:
+        mesh = cap_meshes[cap]
     a, b, c = shares.points[face[0]], shares.points[face[1]], shares.points[face[2]]
     low, high = low_corner(a, b, c), high_corner(a, b, c)
     near_low, near_high = -_floor(wp.vec3(shares.reach) - low), _floor(high + wp.vec3(shares.reach))
@@ -117,7 +124,8 @@ def find_pairs(triangles: Triangles, reach: float, likely: int, also: wp.array |
     device, (shares, count) = triangles.device, share_out(triangles.points, triangles.faces, reach)
 
     def walk(table: SiteTable, entries: wp.array | None = None) -> None:
-        launch(_bin_pairs, count, device, shares, triangles.members, triangles.has_area, table, entries, grain=64)
+        inputs = shares, triangles.members, triangles.cap_meshes, triangles.has_area
+        launch(_bin_pairs, count, device, *inputs, table, entries, grain=64)
 
     found, table = sort_sites(device, triangles.meshes, likely, also, walk)
     entries = empty(found.items, wp.vec3i, device)
@@ -125,3 +133,24 @@ def find_pairs(triangles: Triangles, reach: float, likely: int, also: wp.array |
         walk(table, entries)
     view = make(PairView, sites=found.sites, ranges=found.ranges, entries=entries)
     return Pairs(found.sites, found.columns, view, found.items, reach)
+
+
+@wp.kernel
+def _move_pairs(first: int, old: PairView, moved: PairView) -> None:
+    leaf = first + wp.tid()
+    before = find_key(old.sites, 0, old.sites.shape[0], moved.sites[leaf])
+    listed = wp.vec2i()
+    if before >= 0:
+        listed = old.ranges[before]
+    moved.ranges[leaf] = listed
+    for pair in range(listed[0], listed[1]):
+        moved.entries[pair] = wp.vec3i(old.entries[pair][0], old.entries[pair][1], leaf)
+
+
+def with_more_sites(pairs: Pairs, meshes: int, more: wp.array) -> Pairs:
+    """The same pairs, with some leaves listed that have none."""
+    device = more.device
+    found, _ = sort_sites(device, meshes, 0, joined(pairs.sites, more))
+    view = make(PairView, sites=found.sites, ranges=found.ranges, entries=empty(pairs.count, wp.vec3i, device))
+    launch(_move_pairs, found.sites.shape[0], device, pairs.view, view, grain=256)
+    return Pairs(found.sites, found.columns, view, pairs.count, pairs.reach)

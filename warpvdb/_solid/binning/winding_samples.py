@@ -15,7 +15,7 @@ class Caps:
     """The leaves that a cap may pass through, each with 512 samples."""
 
     numbers: wp.array[int]  # for each of a solid's leaves: one more than its number among these, or 0
-    corrections: wp.array[wp.int8]  # for each sample: what to add to the count of crossings
+    corrections: wp.array[int]  # for each sample: what to add to the count of crossings
     gaps: wp.array[wp.uint16]  # and its distance to the cap, as one Newton step on the winding number
 
 

@@ -102,7 +102,6 @@ def _finished(finish: Finish, pairs: PairView, site: int, group: _Group, count: 
 def _measure_groups(
     first: int,
     flats: wp.array[wp.mat44],
-    only: wp.array[wp.bool],
     pairs: PairView,
     reach: float,
     leaves: LeafView,
@@ -134,9 +133,6 @@ def _measure_groups(
         while near != NO_BITS:
             f = pairs.entries[begin + rounds * lowest_bit(near)][0]
             near &= near - ONE_BIT
-            if only.shape[0] > 0:
-                if not only[f]:
-                    continue
             flat, found = fetch_flat(flats, f), Lanes()
             for lane in range(8):
                 found[lane] = square_to(flat, wp.vec3(x, ys[lane], zs[lane]))
@@ -161,17 +157,16 @@ def squared_distances(
     reach: float,
     leaves: Leaves,
     *,
-    only: wp.array | None = None,
     nearest: wp.array | None = None,
     finish: "Finish | None" = None,
 ) -> wp.array:
-    """For each voxel, the squared distance to the faces (those set in `only`), cut off at `reach` ≤ `pairs.reach`.
+    """For each voxel, the squared distance to the faces, cut off at `reach` ≤ `pairs.reach`.
 
     `nearest`, from `no_faces`, gets the first face that lies at that distance.
     """
     device, groups = leaves.device, leaves.num_voxels // 8 + 7 * leaves.count
     values = empty(leaves.num_voxels, wp.float32, device)
-    inputs = lay_flat(triangles), only, pairs.view, reach, leaves.view, finish or make(Finish, caps=no_caps())
+    inputs = lay_flat(triangles), pairs.view, reach, leaves.view, finish or make(Finish, caps=no_caps())
     launch(_measure_groups, groups, device, *inputs, values, nearest, grain=128)
     return values
 

@@ -1,71 +1,247 @@
-"""A thin closed skin around the parts that the samples would lose, and only around those."""
+"""Thickening what the samples would lose, by no more than it lacks.
+
+A part is brought to 1.8 voxels in all: a sheet gets 0.9 on each side, and a plate of 1.5 gets 0.15. The radius is a
+smooth field that fades out beside the thin parts, so there is no ledge where a skin starts.
+"""
 
 from dataclasses import dataclass, replace
 
 import warp as wp
 
-from warpvdb._grid.leaves import LeafView, Leaves, find_twin, first_row
-from warpvdb._grid.windows import Window, apply_windows
-from warpvdb._runtime.bits import NO_BITS, ONE_BIT, bits_below, has_bit, lowest_bit
+from warpvdb._grid.keys import neighbor_slot
+from warpvdb._grid.leaves import LeafView, Leaves, find_twin, first_row, neighbor_table
+from warpvdb._grid.masks import Z_FIRST, Z_LAST
+from warpvdb._grid.nearby import word_aside
+from warpvdb._runtime.bits import NO_BITS, ONE_BIT, has_bit, lowest_bit
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty, head
+from warpvdb._runtime.memory import empty, head, reinterpreted, zeros
 from warpvdb._solid.binning.marks import SKINNED, Marks, mark, mesh_reasons
+from warpvdb._solid.binning.morphology import grown_by_corners
 from warpvdb._solid.binning.occupancy import Occupancy
 from warpvdb._solid.binning.packing import pack_tables
 from warpvdb._solid.binning.pairs import Pairs
 from warpvdb._solid.binning.sites import find_site, site_mesh
 from warpvdb._solid.distance.near import squared_distances
-from warpvdb._solid.repair.thin import ThinParts, flag_of
-from warpvdb._solid.topology.patches import PatchView
 from warpvdb._solid.triangles import Triangles
 
 wp.set_module_options(FORWARD_ONLY)
 
-_RADIUS = wp.constant(0.9)  # voxels; above √3 / 2, so that even a wire's samples join face to face
-_OVERLAP = 3  # voxels that a skin runs on into the solid, to be one with it
+# Depths and radii are bytes, 512 for each leaf, in steps of a voxel. No radius has its top bit set.
+_STEPS = wp.constant(60.0)
+_RADIUS = wp.constant(54)  # 0.9 voxel: above √3 / 2, so that even a wire's samples join face to face
+_FAR_OUTSIDE = wp.constant(-120)
+_FADE = 18  # from one sample to the next
 
 
 @dataclass(frozen=True, eq=False)
 class Skin:
     zone: Leaves  # the samples around thin parts
-    squares: wp.array  # their squared distances to the thin patches
+    radii: wp.array  # for all the samples of those leaves
     bare: wp.array  # the solid's masks before it got the skin
 
 
 @wp.kernel
-def _pick_faces(first: int, patches: PatchView, flags: wp.array[int], picked: wp.array[wp.bool]) -> None:
-    f = first + wp.tid()
-    picked[f] = flags[flag_of(patches, flags, f)] != 0
+def _widen(
+    first: int, masks: wp.array[wp.uint64], neighbors: wp.array2d[int], high: int, wider: wp.array[wp.uint64]
+) -> None:
+    """Sets the samples that have a set one from -1 to `high` steps away along each axis."""
+    i = first + wp.tid()
+    word = wp.uint64(0)
+    for dx in range(-1, 2):
+        for dy in range(-1, 2):
+            for dz in range(-1, 2):
+                word |= wp.where(
+                    wp.max(dx, wp.max(dy, dz)) <= high, word_aside(masks, neighbors, i, dx, dy, dz), NO_BITS
+                )
+    wider[i] = word
 
 
 @wp.kernel
-def _add_skin(first: int, zone: LeafView, squares: wp.array[float], inside: wp.array[wp.uint64], marks: Marks) -> None:
+def _choose_zone(
+    first: int,
+    near: wp.array[wp.uint64],
+    farther: wp.array[wp.uint64],
+    inside: wp.array[wp.uint64],
+    neighbors: wp.array2d[int],
+    solid_neighbors: wp.array2d[int],
+    zone: wp.array[wp.uint64],
+) -> None:
+    """The samples beside thin cells, and of those in which the skin fades, the ones just outside the solid."""
     i = first + wp.tid()
-    row = int(first_row(zone, i >> 3, i & 7))
-    left = zone.masks[i]
-    word = wp.uint64(0)
+    fading = grown_by_corners(farther, neighbors, i) & ~near[i] & ~inside[i]
+    if fading != NO_BITS:
+        fading &= grown_by_corners(inside, solid_neighbors, i)
+    zone[i] = near[i] | fading
+
+
+@wp.kernel
+def _store_depths(
+    first: int,
+    zone: LeafView,
+    squares: wp.array[float],
+    sites: wp.array[wp.int64],
+    inside: wp.array[wp.uint64],
+    places: wp.array[int],
+    depths: wp.array[wp.int8],
+) -> None:
+    i = first + wp.tid()
+    site = find_site(sites, zone, i >> 3)
+    places[i >> 3] = site
+    for place in range(64):
+        depths[64 * i + place] = wp.int8(_FAR_OUTSIDE)
+    row, left, inner = int(first_row(zone, i >> 3, i & 7)), wp.uint64(zone.masks[i]), inside[8 * site + (i & 7)]
     while left != NO_BITS:
-        rest = left & (left - ONE_BIT)
-        word |= wp.where(squares[row] < _RADIUS * _RADIUS, left ^ rest, NO_BITS)
+        place, size = lowest_bit(left), int(wp.sqrt(squares[row]) * _STEPS + 0.5)
+        depths[64 * i + place] = wp.int8(wp.where(has_bit(inner, place), size, -size))
+        row += 1
+        left &= left - ONE_BIT
+
+
+@wp.func
+def _depth_at(depths: wp.array[wp.int8], neighbors: wp.array2d[int], leaf: int, x: int, y: int, z: int) -> int:
+    other = int(leaf)
+    if ((x | y | z) & ~7) != 0:
+        other = neighbors[leaf, neighbor_slot(x >> 3, y >> 3, z >> 3)]
+        if other < 0:
+            return _FAR_OUTSIDE
+    return int(depths[512 * other + 64 * (x & 7) + 8 * (y & 7) + (z & 7)])
+
+
+@wp.func
+def _summit(before: int, depth: int, after: int) -> int:
+    """Across a plate, depth rises and falls at one slope, so three samples tell half its thickness exactly.
+
+    A sample outside speaks only if the summit lies beside it: else the rise may lead to another part.
+    """
+    return wp.where(depth > 0 or depth >= wp.max(before, after), depth + (wp.abs(after - before) >> 1), 0)
+
+
+@wp.kernel
+def _measure_lack(
+    first: int,
+    depths: wp.array[wp.int8],
+    neighbors: wp.array2d[int],
+    places: wp.array[int],
+    thin_cells: wp.array[wp.uint64],
+    radii: wp.array[wp.uint8],
+) -> None:
+    """For each thin cell: the radius that its part lacks, by the greatest depth found along its twelve edges."""
+    i = first + wp.tid()
+    leaf, x = i >> 3, i & 7
+    left = thin_cells[8 * places[leaf] + x]
+    while left != NO_BITS:
+        place = lowest_bit(left)
+        left &= left - ONE_BIT
+        deepest, corner = int(0), int(0)
+        while corner < 8:
+            u, v, w = x + (corner >> 2), (place >> 3) + ((corner >> 1) & 1), (place & 7) + (corner & 1)
+            depth = _depth_at(depths, neighbors, leaf, u, v, w)
+            if 2 * depth > -int(_STEPS):  # from farther out, the summit cannot be inside
+                for axis in range(3):
+                    du, dv, dw = int(axis == 0), int(axis == 1), int(axis == 2)
+                    before = _depth_at(depths, neighbors, leaf, u - du, v - dv, w - dw)
+                    after = _depth_at(depths, neighbors, leaf, u + du, v + dv, w + dw)
+                    deepest = wp.max(deepest, _summit(before, depth, after))
+            corner += 1
+        radii[64 * i + place] = wp.uint8(wp.max(_RADIUS - deepest, 0))
+
+
+@wp.func
+def _excess(one: wp.uint64, other: wp.uint64) -> wp.uint64:
+    """Byte by byte, how much `one` is above `other`, or zero. A byte's top bit takes the borrow."""
+    difference = (one | Z_LAST) - other
+    kept = difference & Z_LAST
+    return difference & (kept - (kept >> wp.uint64(7)))
+
+
+@wp.func
+def _larger(one: wp.uint64, other: wp.uint64) -> wp.uint64:
+    return other + _excess(one, other)
+
+
+@wp.kernel
+def _spread_radii(
+    first: int,
+    radii: wp.array[wp.uint64],
+    neighbors: wp.array2d[int],
+    high: int,
+    fade: int,
+    spread: wp.array[wp.uint64],
+) -> None:
+    """A thread takes a column of eight bytes. Each becomes the largest from -1 to `high` steps away, less `fade`."""
+    i = first + wp.tid()
+    leaf, level, below, above = i >> 6, wp.uint64(0), wp.uint64(0), wp.uint64(0)
+    for x in range(((i >> 3) & 7) - 1, ((i >> 3) & 7) + high + 1):
+        for y in range((i & 7) - 1, (i & 7) + high + 1):
+            slot, column = neighbor_slot(x >> 3, y >> 3, 0), 8 * (x & 7) + (y & 7)
+            if neighbors[leaf, slot] >= 0:
+                level = _larger(level, radii[64 * neighbors[leaf, slot] + column])
+            if neighbors[leaf, slot - 1] >= 0:
+                below = wp.max(below, radii[64 * neighbors[leaf, slot - 1] + column] >> wp.uint64(56))
+            if neighbors[leaf, slot + 1] >= 0:
+                above = wp.max(above, radii[64 * neighbors[leaf, slot + 1] + column] << wp.uint64(56))
+    largest = _larger(level, (level << wp.uint64(8)) | below)
+    if high > 0:
+        largest = _larger(largest, (level >> wp.uint64(8)) | above)
+    spread[i] = _larger(radii[i], _excess(largest, Z_FIRST * wp.uint64(fade)))
+
+
+@wp.kernel
+def _add_skin(
+    first: int,
+    zone: LeafView,
+    squares: wp.array[float],
+    radii: wp.array[wp.uint8],
+    places: wp.array[int],
+    inside: wp.array[wp.uint64],
+    marks: Marks,
+) -> None:
+    i = first + wp.tid()
+    row, left, word = int(first_row(zone, i >> 3, i & 7)), wp.uint64(zone.masks[i]), wp.uint64(0)
+    while left != NO_BITS:
+        rest, radius = left & (left - ONE_BIT), float(radii[64 * i + lowest_bit(left)]) / _STEPS
+        word |= wp.where(squares[row] < radius * radius, left ^ rest, NO_BITS)
         row += 1
         left = rest
-    if word != NO_BITS:
-        leaf = find_site(marks.sites, zone, i >> 3)
-        inside[8 * leaf + (i & 7)] = inside[8 * leaf + (i & 7)] | word
-        mark(marks, leaf, SKINNED)
+    leaf = places[i >> 3]
+    inside[8 * leaf + (i & 7)] = inside[8 * leaf + (i & 7)] | word
+    mark(marks, leaf, SKINNED)
+
+
+def _zone_around(thin_cells: wp.array, occupancy: Occupancy) -> Leaves:
+    device, words, neighbors = occupancy.device, thin_cells.size, occupancy.listed_neighbors
+    corners, near, farther = (empty(words, wp.uint64, device) for _ in range(3))
+    for source, high, target in ((thin_cells, 0, corners), (corners, 1, near), (near, 1, farther)):
+        launch(_widen, words, device, source, neighbors, high, target, grain=2048)
+    zone = corners
+    launch(
+        _choose_zone, words, device, near, farther, occupancy.inside, neighbors, occupancy.neighbors, zone, grain=2048
+    )
+    return pack_tables(occupancy.sites, occupancy.meshes, zone)[0]
 
 
 def grow_skin(
-    triangles: Triangles, patches: PatchView, pairs: Pairs, occupancy: Occupancy, thin: ThinParts, marks: Marks
+    triangles: Triangles, pairs: Pairs, occupancy: Occupancy, thin_cells: wp.array, marks: Marks
 ) -> tuple[Occupancy, Skin]:
-    """The solid with a skin around its thin parts. Marks the leaves that change."""
-    device, (cells,) = occupancy.device, pack_tables(occupancy.sites, occupancy.meshes, thin.cells)
-    zone, picked = apply_windows(cells, [Window(-_OVERLAP, _OVERLAP + 1)] * 3), empty(triangles.count, wp.bool, device)
-    launch(_pick_faces, triangles.count, device, patches, thin.flags, picked, grain=1 << 16)
-    squares = squared_distances(triangles, pairs, pairs.reach, zone, only=picked)
-    inside = head(occupancy.inside, occupancy.inside.size)
-    launch(_add_skin, 8 * zone.count, device, zone.view, squares, inside, marks, grain=512)
-    return replace(occupancy, inside=inside), Skin(zone, squares, occupancy.inside)
+    """The solid with a skin around its thin cells. Marks the leaves that change."""
+    device, zone = occupancy.device, _zone_around(thin_cells, occupancy)
+    words, neighbors = 8 * zone.count, neighbor_table(zone.keys, zone.starts)
+    squares, places = squared_distances(triangles, pairs, pairs.reach, zone), empty(zone.count, wp.int32, device)
+    radii, spare = zeros(8 * words, wp.uint64, device), empty(8 * words, wp.uint64, device)
+    depths = reinterpreted(spare, wp.int8)
+    launch(
+        _store_depths, words, device, zone.view, squares, occupancy.sites, occupancy.inside, places, depths, grain=512
+    )
+    launch(
+        _measure_lack, words, device, depths, neighbors, places, thin_cells, reinterpreted(radii, wp.uint8), grain=128
+    )
+    # A cell's radius holds at its corners and the samples beside them, which fix the skin's vertices. Then it fades.
+    for high, fade in ((0, 0), (1, 0), (1, _FADE), (1, _FADE)):
+        launch(_spread_radii, 8 * words, device, radii, neighbors, high, fade, spare, grain=2048)
+        radii, spare = spare, radii
+    inside, radii = head(occupancy.inside, occupancy.inside.size), reinterpreted(radii, wp.uint8)
+    launch(_add_skin, words, device, zone.view, squares, radii, places, inside, marks, grain=512)
+    return replace(occupancy, inside=inside), Skin(zone, radii, occupancy.inside)
 
 
 @wp.kernel
@@ -84,26 +260,21 @@ def without_skin(skin: Skin, occupancy: Occupancy, marks: Marks) -> wp.array:
 
 
 @wp.kernel
-def _unite_with_skin(
-    first: int, zone: LeafView, squares: wp.array[float], leaves: LeafView, values: wp.array[float]
+def _subtract_radii(
+    first: int, zone: LeafView, radii: wp.array[wp.uint8], leaves: LeafView, values: wp.array[float]
 ) -> None:
     i = first + wp.tid()
     leaf = find_twin(leaves, zone, i >> 3)
     if leaf < 0:
         return
-    word = leaves.masks[8 * leaf + (i & 7)]
-    row, zone_row = int(first_row(leaves, leaf, i & 7)), int(first_row(zone, i >> 3, i & 7))
-    left = zone.masks[i]
+    row, left = int(first_row(leaves, leaf, i & 7)), wp.uint64(leaves.masks[8 * leaf + (i & 7)])
     while left != NO_BITS:
-        place = lowest_bit(left)
-        if has_bit(word, place):
-            at = row + bits_below(word, place)
-            values[at] = wp.min(values[at], wp.sqrt(squares[zone_row]) - _RADIUS)
-        zone_row += 1
+        values[row] -= float(radii[64 * i + lowest_bit(left)]) / _STEPS
+        row += 1
         left &= left - ONE_BIT
 
 
 def lower_to_skin(skin: Skin, leaves: Leaves, values: wp.array) -> None:
     """Turn signed distances to the bare solid into distances to the solid with its skin."""
-    arguments = skin.zone.view, skin.squares, leaves.view, values
-    launch(_unite_with_skin, 8 * skin.zone.count, leaves.device, *arguments, grain=512)
+    arguments = skin.zone.view, skin.radii, leaves.view, values
+    launch(_subtract_radii, 8 * skin.zone.count, leaves.device, *arguments, grain=512)

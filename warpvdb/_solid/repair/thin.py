@@ -10,13 +10,14 @@ import numpy as np
 import warp as wp
 
 from warpvdb._grid.masks import Mask, span
-from warpvdb._grid.nearby import FULL_LEAF, locate, over_corners, word_aside
+from warpvdb._grid.nearby import FULL_LEAF, locate, word_aside
 from warpvdb._runtime.atomics import or_uint64
 from warpvdb._runtime.bits import NO_BITS, ONE_BIT, bit, has_bit, lowest_bit
 from warpvdb._runtime.lanes import greater, high_corner, lesser, low_corner
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, read_array, zeros
 from warpvdb._runtime.records import record
+from warpvdb._solid.binning.morphology import corners_of_cells, full_cells
 from warpvdb._solid.binning.occupancy import Occupancy
 from warpvdb._solid.binning.pairs import IN_CELLS, Pairs, PairView
 from warpvdb._solid.binning.sites import site_leaf
@@ -50,16 +51,6 @@ def flag_of(patches: PatchView, flags: wp.array[int], f: int) -> int:
     if patches.sides[f] < 0:
         return flags.shape[0] - 1 - mesh_of_face(patches.members, f)
     return patches.sides[f] >> 1
-
-
-@wp.kernel
-def _across_cells(
-    first: int, masks: wp.array[wp.uint64], neighbors: wp.array2d[int], step: int, result: wp.array[wp.uint64]
-) -> None:
-    """With `step` 1, the cells whose corners are all set; with -1, the corners of the cells that are set."""
-    i = first + wp.tid()
-    corners = over_corners(masks, neighbors, i, step)
-    result[i] = wp.where(step > 0, corners[1], corners[0])
 
 
 @wp.kernel
@@ -195,6 +186,7 @@ def _find_endangered(
     first: int,
     patches: PatchView,
     faces: wp.array[wp.vec3i],
+    input_faces: int,
     pairs: PairView,
     neighbors: wp.array2d[int],
     anchored: wp.array[wp.uint64],
@@ -204,9 +196,14 @@ def _find_endangered(
     flags: wp.array[int],
 ) -> None:
     pair = first + wp.tid()
-    if (pairs.entries[pair][1] & IN_CELLS) == 0:
-        return
     f, leaf = pairs.entries[pair][0], pairs.entries[pair][2]
+    if (pairs.entries[pair][1] & IN_CELLS) == 0 or f >= input_faces:
+        return
+    doubtful = NO_BITS
+    for word in range(8):
+        doubtful |= ~held[8 * leaf + word] | hopeless[8 * leaf + word]
+    if doubtful == NO_BITS:
+        return
     corner, face = wp.vec3(site_leaf(pairs.sites[leaf]) * 8), faces[f]
     a, b, c = patches.points[face[0]] - corner, patches.points[face[1]] - corner, patches.points[face[2]] - corner
     bounds = _Box(low_corner(a, b, c), high_corner(a, b, c))
@@ -243,11 +240,12 @@ def _find_endangered(
             part = wp.where(kept and part == 0, 9, part + 1)
 
 
-def find_thin_parts(triangles: Triangles, patches: Patches, pairs: Pairs, occupancy: Occupancy) -> ThinParts:
+def find_thin_parts(
+    triangles: Triangles, patches: Patches, view: PatchView, pairs: Pairs, occupancy: Occupancy
+) -> ThinParts:
     device, words, inside, neighbors = occupancy.device, 8 * occupancy.count, occupancy.inside, occupancy.neighbors
-    anchored, spare, hopeless = (empty(words, wp.uint64, device) for _ in range(3))
-    launch(_across_cells, words, device, inside, neighbors, 1, spare, grain=4096)
-    launch(_across_cells, words, device, spare, neighbors, -1, anchored, grain=4096)
+    spare, hopeless = full_cells(inside, neighbors), empty(words, wp.uint64, device)
+    anchored = corners_of_cells(spare, neighbors)
     for _ in range(_ANCHOR_STEPS):
         launch(_spread_anchors, words, device, anchored, inside, neighbors, spare)
         anchored, spare = spare, anchored
@@ -255,6 +253,6 @@ def find_thin_parts(triangles: Triangles, patches: Patches, pairs: Pairs, occupa
     launch(_sort_cells, words, device, anchored, inside, neighbors, held, hopeless, grain=4096)
     launch(_add_remote_cells, words, device, held, neighbors, hopeless, grain=4096)
     endangered, flags = zeros(words, wp.uint64, device), zeros(patches.count + patches.meshes, wp.int32, device)
-    inputs = patches.view, triangles.faces, pairs.view, neighbors, anchored, held, hopeless
+    inputs = view, triangles.faces, triangles.input_faces, pairs.view, neighbors, anchored, held, hopeless
     launch(_find_endangered, pairs.count, device, *inputs, endangered, flags, grain=512)
     return ThinParts(endangered, flags)

@@ -1,44 +1,59 @@
 """Inside or outside, by counting the triangles that each lattice line passes through on its way up."""
 
+from collections.abc import Sequence
+
+import numpy as np
 import warp as wp
 
-from warpvdb._runtime.atomics import add_int64, claim_int32
+from warpvdb._runtime.atomics import add_int32, add_int64, claim_int32
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty, full, reinterpreted, zeros
+from warpvdb._runtime.memory import empty, full, reinterpreted, upload_int32, zeros
+from warpvdb._runtime.structs import make
 from warpvdb._solid.binning.columns import Columns, has_leaf_above
-from warpvdb._solid.binning.marks import IN_CONTACT, PILED_UP, Marks, mark
+from warpvdb._solid.binning.marks import CAPPED, IN_CONTACT, PILED_UP, UNCOUNTED, Marks, mark
 from warpvdb._solid.binning.pairs import ON_LINES, Pairs, PairView
 from warpvdb._solid.binning.sites import site_leaf, site_mesh
 from warpvdb._solid.binning.winding_samples import Caps, cap_of, no_caps
-from warpvdb._solid.sign.fixed_point import crossing, next_sample, shadow, snap
-from warpvdb._solid.topology.patches import Patches, PatchView, facing
+from warpvdb._solid.sign.fixed_point import crossing, lines_under, shadow, snap
+from warpvdb._solid.topology.patches import PatchView, facing
+from warpvdb._solid.triangles import Triangles
 
 wp.set_module_options(FORWARD_ONLY)
 
 
+@wp.struct
+class _Steps:
+    """How the count changes on reaching each sample.
+
+    A column's eight steps are signed bytes of one sum. That cannot wrap in a leaf with at most 127 faces, since each
+    adds at most one to a step. A leaf with more has an int32 for each sample.
+    """
+
+    packed: wp.array[wp.int64]
+    wide: wp.array[int]
+    ranges: wp.array[wp.vec2i]
+
+
 @wp.func
-def lines_under(a: wp.vec3i, b: wp.vec3i, c: wp.vec3i, corner: wp.vec3i) -> wp.vec4i:
-    """A leaf's lines through a snapped triangle's box: the ranges of x and y from its corner, half open."""
-    low = next_sample(wp.min(a, wp.min(b, c)))
-    high = next_sample(wp.max(a, wp.max(b, c)))
-    if high[2] < corner[2] or low[2] > corner[2] + 8:
-        return wp.vec4i()
-    low = wp.max(low - corner, wp.vec3i())
-    high = wp.min(high - corner, wp.vec3i(8))
-    return wp.vec4i(low[0], high[0], low[1], high[1])
+def _wide_start(steps: _Steps, leaf: int) -> int:
+    """Where a leaf's wide steps begin, or -1. No two such leaves have their first pairs in the same run of 128."""
+    listed = steps.ranges[leaf]
+    if listed[1] - listed[0] < 128:
+        return -1
+    return 512 * wp.where(steps.wide.shape[0] // 512 == steps.ranges.shape[0], leaf, listed[0] >> 7)
 
 
 @wp.kernel
 def _count_crossings(
     first: int,
     patches: PatchView,
+    input_faces: int,
     weights: wp.array[int],
     pairs: PairView,
-    steps: wp.array[wp.int64],
+    steps: _Steps,
     owners: wp.array[int],
     marks: Marks,
 ) -> None:
-    """A column's steps are 8 signed bytes in one sum: how the count changes on reaching each sample."""
     pair = first + wp.tid()
     entry = pairs.entries[pair]
     f, crosses, leaf = entry[0], (entry[1] & ON_LINES) != 0, entry[2]
@@ -52,14 +67,14 @@ def _count_crossings(
             owner = claim_int32(owners, leaf, side >> 1)
         if owner >= 0 and owner != side >> 1:
             mark(marks, leaf, IN_CONTACT)
-    if weight == 0:
-        mark(marks, leaf, IN_CONTACT)
+    if weight == 0 or f >= input_faces:
+        mark(marks, leaf, wp.where(weight == 0, UNCOUNTED, CAPPED))
     if weight == 0 or not crosses:
         return
     a = snap(patches.points[patches.corners[3 * f]])
     b = snap(patches.points[patches.corners[3 * f + 1]])
     c = snap(patches.points[patches.corners[3 * f + 2]])
-    corner = site_leaf(pairs.sites[leaf]) * 8
+    corner, wide = site_leaf(pairs.sites[leaf]) * 8, _wide_start(steps, leaf)
     lines = lines_under(a, b, c, corner)
     triangle = shadow(a, b, c, corner[0], corner[1])
     for x in range(lines[0], lines[1]):
@@ -67,14 +82,18 @@ def _count_crossings(
             met = crossing(triangle, x, y)
             z = met[1] - corner[2]
             if met[0] != 0 and z >= 0 and z < 8:
-                add_int64(steps, 64 * leaf + 8 * x + y, wp.int64(met[0] * weight) * (wp.int64(1) << wp.int64(8 * z)))
+                if wide >= 0:
+                    add_int32(steps.wide, wide + 64 * x + 8 * y + z, met[0] * weight)
+                else:
+                    step = wp.int64(met[0] * weight) * (wp.int64(1) << wp.int64(8 * z))
+                    add_int64(steps.packed, 64 * leaf + 8 * x + y, step)
 
 
 @wp.kernel
 def _climb_columns(
     first: int,
     columns: Columns,
-    steps: wp.array[wp.int64],
+    steps: _Steps,
     caps: Caps,
     either_ways: wp.array[int],
     inside: wp.array[wp.uint8],
@@ -85,24 +104,24 @@ def _climb_columns(
     place = i >> 6
     if has_leaf_above(columns, place - 1):
         return
-    either_way = bool(False)
-    if either_ways.shape[0] > 0:
-        either_way = either_ways[site_mesh(columns.keys[place])] != 0
+    either_way = either_ways[site_mesh(columns.keys[place])] != 0
     count = int(0)
     correction = int(0)
     climbing = bool(True)
     while climbing:
         leaf = columns.leaves[place]
-        changes = steps[64 * leaf + (i & 63)]
-        cap = cap_of(caps, leaf)
+        changes = steps.packed[64 * leaf + (i & 63)]
+        cap, wide = cap_of(caps, leaf), _wide_start(steps, leaf)
         bits = int(0)
         odd = int(0)
         for z in range(8):
             change = wp.int8(changes)
             changes = (changes - wp.int64(change)) >> wp.int64(8)
             count += int(change)
+            if wide >= 0:
+                count += steps.wide[wide + 8 * (i & 63) + z]
             if cap >= 0:
-                correction = int(caps.corrections[512 * cap + 8 * (i & 63) + z])
+                correction = caps.corrections[512 * cap + 8 * (i & 63) + z]
             winding = count + correction
             bits |= int(wp.where(either_way, wp.abs(winding), winding) > 0) << z
             odd |= winding >> 1
@@ -114,21 +133,27 @@ def _climb_columns(
 
 
 def count_inside(
-    patches: Patches,
-    weights: wp.array,
+    triangles: Triangles,
+    patches: PatchView,
+    weights: np.ndarray,
     pairs: Pairs,
     marks: Marks,
+    *,
+    either_way: Sequence[bool],
+    contacts: bool = False,
     caps: "Caps | None" = None,
-    either_way: wp.array | None = None,
 ) -> wp.array:
-    """Masks of the samples whose winding number is at least ½; in the meshes set in `either_way`, at least ½ in size.
+    """Masks of the samples around which the patches, each taken `weights` times, wind at least once.
 
-    Marks the leaves where faces may be buried.
+    In the meshes set in `either_way`, a negative count is inside too. This marks the leaves where faces may be buried;
+    with `contacts`, also those in which two patches meet.
     """
-    device, count = weights.device, pairs.sites.shape[0]
-    steps, inside = zeros(64 * count, wp.int64, device), empty(8 * count, wp.uint64, device)
-    owners = full(count, -1, wp.int32, device) if patches.share_a_mesh else None
-    launch(_count_crossings, pairs.count, device, patches.view, weights, pairs.view, steps, owners, marks, grain=512)
-    climb = pairs.columns, steps, caps or no_caps(), either_way, reinterpreted(inside, wp.uint8), marks
-    launch(_climb_columns, 64 * count, device, *climb)
+    device, count = triangles.device, pairs.sites.shape[0]
+    wide = zeros(512 * min(count, pairs.count // 128), wp.int32, device)
+    steps = make(_Steps, packed=zeros(64 * count, wp.int64, device), wide=wide, ranges=pairs.view.ranges)
+    inside, owners = empty(8 * count, wp.uint64, device), full(count, -1, wp.int32, device) if contacts else None
+    inputs = patches, triangles.input_faces, upload_int32(weights, device), pairs.view
+    launch(_count_crossings, pairs.count, device, *inputs, steps, owners, marks, grain=512)
+    climb = pairs.columns, steps, caps or no_caps(), upload_int32(np.array(either_way), device)
+    launch(_climb_columns, 64 * count, device, *climb, reinterpreted(inside, wp.uint8), marks)
     return inside

@@ -66,3 +66,15 @@ def crossing(triangle: Shadow, steps_x: int, steps_y: int) -> wp.vec2i:
     z = triangle.heights
     rise = (float(at[1]) * float(z[1] - z[0]) + float(at[2]) * float(z[2] - z[0])) / float(at[0] + at[1] + at[2])
     return wp.vec2i(wp.where(up, -1, 1), (z[0] + int(rise) + _UNIT - 1) // _UNIT)
+
+
+@wp.func
+def lines_under(a: wp.vec3i, b: wp.vec3i, c: wp.vec3i, corner: wp.vec3i) -> wp.vec4i:
+    """A leaf's lines through a snapped triangle's box: the ranges of x and y from its corner, half open."""
+    low = next_sample(wp.min(a, wp.min(b, c)))
+    high = next_sample(wp.max(a, wp.max(b, c)))
+    if high[2] < corner[2] or low[2] > corner[2] + 8:
+        return wp.vec4i()
+    low = wp.max(low - corner, wp.vec3i())
+    high = wp.min(high - corner, wp.vec3i(8))
+    return wp.vec4i(low[0], high[0], low[1], high[1])

@@ -10,18 +10,15 @@ from dataclasses import replace
 import warp as wp
 
 from warpvdb._grid.nearby import locate
-from warpvdb._runtime.atomics import or_uint64
 from warpvdb._runtime.bits import ALL_BITS, NO_BITS, ONE_BIT, bit, has_bit, lowest_bit
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty, full, zeros
+from warpvdb._runtime.memory import empty, full, reinterpreted
 from warpvdb._solid.binning.marks import blank_marks
 from warpvdb._solid.binning.occupancy import Occupancy
 from warpvdb._solid.binning.packing import pack_tables
-from warpvdb._solid.binning.pairs import Pairs, PairView, find_pairs
-from warpvdb._solid.binning.sites import site_leaf
+from warpvdb._solid.binning.pairs import Pairs, find_pairs
 from warpvdb._solid.distance.far import squares_within
-from warpvdb._solid.sign.crossings import lines_under
-from warpvdb._solid.sign.fixed_point import crossing, shadow, snap
+from warpvdb._solid.sign.barriers import crossed_edges
 from warpvdb._solid.sign.voids import fill_voids
 from warpvdb._solid.triangles import Triangles
 
@@ -35,36 +32,6 @@ def _build_dam(first: int, squares: wp.array[float], radius: float, dam: wp.arra
     for place in range(64):
         word |= wp.where(squares[64 * i + place] < radius * radius, bit(place), NO_BITS)
     dam[i] = word
-
-
-@wp.func
-def _axis_last(point: wp.vec3i, axis: int) -> wp.vec3i:
-    return wp.vec3i(point[(axis + 1) % 3], point[(axis + 2) % 3], point[axis])
-
-
-@wp.kernel
-def _block_edges(
-    first: int,
-    points: wp.array[wp.vec3],
-    faces: wp.array[wp.vec3i],
-    pairs: PairView,
-    blocked: wp.array[wp.uint64],
-) -> None:
-    """Sets, in word 3·i + axis, the samples whose edge to the one before along that axis is crossed."""
-    item = first + wp.tid()
-    pair, axis = item // 3, item % 3
-    face, leaf = faces[pairs.entries[pair][0]], pairs.entries[pair][2]
-    a = _axis_last(snap(points[face[0]]), axis)
-    b = _axis_last(snap(points[face[1]]), axis)
-    c = _axis_last(snap(points[face[2]]), axis)
-    corner = _axis_last(site_leaf(pairs.sites[leaf]) * 8, axis)
-    lines, triangle = lines_under(a, b, c, corner), shadow(a, b, c, corner[0], corner[1])
-    for u in range(lines[0], lines[1]):
-        for v in range(lines[2], lines[3]):
-            met = crossing(triangle, u, v)
-            if met[0] != 0 and met[1] >= corner[2] and met[1] < corner[2] + 8:
-                local = _axis_last(wp.vec3i(u, v, met[1] - corner[2]), (4 - axis) % 3)
-                or_uint64(blocked, 3 * (8 * leaf + local[0]) + axis, bit(8 * local[1] + local[2]))
 
 
 @wp.kernel
@@ -105,11 +72,9 @@ def flood_inside(triangles: Triangles, gaps: float) -> tuple[Occupancy, Pairs]:
     (samples,) = pack_tables(sites, meshes, full(words, ALL_BITS, wp.uint64, device))
     squares, dam = squares_within(triangles, samples, radius + 1), empty(words, wp.uint64, device)
     launch(_build_dam, words, device, squares, radius, dam, grain=1024)
-    solid, _ = fill_voids(Occupancy(sites, meshes, pairs.columns, dam), blank_marks(sites, meshes))
+    solid = fill_voids(Occupancy(sites, meshes, pairs.columns, dam), blank_marks(sites, meshes)).occupancy
 
-    blocked = zeros(3 * words, wp.uint64, device)
-    arguments = triangles.points, triangles.faces, pairs.view, blocked
-    launch(_block_edges, 3 * pairs.count, device, *arguments, grain=512)
+    blocked = crossed_edges(triangles.points, reinterpreted(triangles.faces, wp.int32), pairs).once
     dry, spare = solid.inside, empty(words, wp.uint64, device)
     for _ in range(math.ceil(radius * math.sqrt(3)) + 1):
         launch(_run_downhill, words, device, dry, solid.neighbors, squares, blocked, radius, spare, grain=256)

@@ -1,65 +1,105 @@
-"""Modelled voids: closed shells that face the opposite way to what lies all around them."""
+"""Modelled voids: closed shells that are written facing the opposite way to the wall around them."""
+
+from dataclasses import dataclass
 
 import numpy as np
 import warp as wp
 
+from warpvdb._runtime.atomics import fresh_int32, max_int32
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import part, read_array, upload, upload_int32, zeros
-from warpvdb._solid.sign.probes import Probes, draw_probe, oriented_faces, scatter_probes
+from warpvdb._runtime.memory import read_array, upload_int32, zeros
+from warpvdb._runtime.union_find import flatten, singletons, unite
+from warpvdb._solid.sign.probes import Probes, direction_of, draw_probe, origin_of, scatter_probes
+from warpvdb._solid.sign.rays import ESCAPED, RayTarget, Tracer, cast, outerness
 from warpvdb._solid.topology.patches import Patches
-from warpvdb._solid.triangles import Triangles, quick_tree
+from warpvdb._solid.triangles import Triangles
 
 wp.set_module_options(FORWARD_ONLY)
 
-_AGREEMENT = 0.95  # with less of a patch's area written one way, its orientation says nothing
-_PROBES = 1 << 16
-_FEWEST_PROBES, _PLENTY_OF_PROBES = 32, 1024
+_PROBES, _FEWEST_ON_A_PATCH, _MOST_ON_A_PATCH = 8192, 12, 512
+_SEED = 17
+_LOOKS, _LOOKS_IN_AIR = wp.constant(8), wp.constant(7)  # a probe in material may see some air, through a hole
 
 
-@wp.func_native("return wp::mesh_query_winding_number(tree, point, 2.0f);")
-def _winding_number(tree: wp.uint64, point: wp.vec3) -> float: ...
+@dataclass(frozen=True, eq=False)
+class Hollows:
+    """Each array has an entry for every patch."""
+
+    hollow: np.ndarray  # it bounds a void
+    outermost: np.ndarray  # it is the wall around a void, and lies in none itself
 
 
 @wp.kernel
-def _test_surroundings(
+def _look_around(
     first: int,
     probes: Probes,
-    trees: wp.array[wp.uint64],
+    target: RayTarget,
     outward: wp.array[int],
     senses: wp.array[int],
+    siblings: wp.array[int],
     verdicts: wp.array[int],
 ) -> None:
-    """Marks 2·patch where a probe lies in oppositely written material, and 2·patch + 1 where one does not."""
+    """For each patch: whether some of it lies in the air, and one more than the number of a wall around it.
+
+    From the material around a void one sees only the inner side of its wall, and the outer sides of other voids.
+    """
     probe = draw_probe(probes, first + wp.tid())
-    outside = probe.point + probe.normal * (float(outward[probe.patch]) * probe.lift)
-    around = _winding_number(trees[probe.mesh], outside)
-    verdicts[2 * probe.patch + int(around * float(senses[probe.patch]) > -0.5)] = 1
+    way, sense = outward[probe.patch], senses[probe.patch]
+    look, in_air = int(0), int(0)
+    while look < _LOOKS and look - in_air <= _LOOKS - _LOOKS_IN_AIR:
+        side = cast(target, probe.mesh, origin_of(probe, way), direction_of(probe, way, look)).side
+        look += 1
+        in_material = bool(False)
+        if side != ESCAPED:
+            in_material = outerness(outward, side) * senses[side >> 1] == sense
+        if not in_material:
+            in_air += 1
+        elif senses[side >> 1] == sense:
+            unite(siblings, probe.patch, side >> 1)
+        elif fresh_int32(verdicts, 2 * probe.patch + 1) <= side >> 1:
+            max_int32(verdicts, 2 * probe.patch + 1, (side >> 1) + 1)
+        if in_air == 0:
+            return
+    if in_air >= _LOOKS_IN_AIR:
+        verdicts[2 * probe.patch] = 1
 
 
-def find_hollows(triangles: Triangles, patches: Patches, outward: np.ndarray, closed: np.ndarray) -> np.ndarray:
-    """Which of the `closed` patches bound a void."""
-    turned = patches.turned_area / np.maximum(patches.area, 1e-30)
-    written = (turned <= 1 - _AGREEMENT).astype(int) - (turned >= _AGREEMENT)
-    senses = written * outward  # 1 where written facing out of itself, -1 facing in
-    bulk = np.abs(patches.volume)
-    candidates = np.zeros(patches.count, bool)
+def possible_hollows(triangles: Triangles, patches: Patches, senses: np.ndarray, closed: np.ndarray) -> np.ndarray:
+    """The closed patches that hold a voxel, and that would fit in those of the opposite sense."""
+    bulk, possible = np.abs(patches.volume), np.zeros(patches.count, bool)
     for sense in (1, -1):
         others = senses == -sense
         room = np.where(patches.in_own_mesh(others & ~closed), np.inf, patches.in_own_mesh(bulk * others))
-        candidates |= closed & (senses == sense) & (bulk < room)
-    if not candidates.any():
-        return candidates
+        possible |= closed & (senses == sense) & (bulk < room)
+    return possible & (bulk * np.power(triangles.spans, 3)[patches.mesh] >= 1)
 
-    device, indices = triangles.device, oriented_faces(patches, written * np.abs(outward))
-    each = np.clip(_PROBES // np.maximum(patches.in_own_mesh(candidates), 1), _FEWEST_PROBES, _PLENTY_OF_PROBES)
-    probes, count = scatter_probes(triangles, patches, each * candidates, 0)
-    verdicts = zeros(2 * patches.count, wp.int32, device)
-    tables = [upload_int32(table, device) for table in (outward, senses)]
-    ids, trees = np.zeros(triangles.meshes, np.uint64), []
-    for mesh in np.unique(patches.mesh[candidates]).tolist():  # a winding number is always that of a whole tree
-        begin, end = triangles.face_starts[mesh : mesh + 2]
-        trees.append(quick_tree(triangles.points, part(indices, 3 * begin, 3 * end), winding=True))
-        ids[mesh] = trees[-1].id
-    launch(_test_surroundings, count, device, probes, upload(ids, wp.uint64, device), *tables, verdicts, grain=64)
-    enclosed, exposed = read_array(verdicts).reshape(-1, 2).T
-    return (enclosed > 0) & (exposed == 0)
+
+def find_hollows(
+    triangles: Triangles, patches: Patches, tracer: Tracer, outward: np.ndarray, senses: np.ndarray, asked: np.ndarray
+) -> Hollows:
+    """Which of the `asked` patches bound voids. A sense is 1 if written facing out of itself, -1 facing in, else 0."""
+    device = triangles.device
+    each = np.clip(_PROBES // np.maximum(patches.in_own_mesh(asked), 1), _FEWEST_ON_A_PATCH, _MOST_ON_A_PATCH)
+    probes, count = scatter_probes(triangles, patches, each * asked, _SEED)
+    siblings, verdicts = singletons(patches.count, device), zeros(2 * patches.count, wp.int32, device)
+    tables = upload_int32(outward, device), upload_int32(senses, device)
+    launch(_look_around, count, device, probes, tracer.target, *tables, siblings, verdicts, grain=64)
+    flatten(siblings)
+    group, (exposed, seen) = read_array(siblings), read_array(verdicts).reshape(-1, 2).T
+
+    # Deep in a foam, a void sees only other voids. It has their wall, unless one of them lies in the air.
+    shared = np.zeros(patches.count, np.int32)
+    np.maximum.at(shared, group, seen)
+    shared[group[exposed > 0]] = 0
+    wall = np.where(seen > 0, seen, shared[group]) - 1
+    enclosed = asked & (exposed == 0) & (wall >= 0)
+
+    # What stands in a void faces the opposite way too, and is solid. Each turn settles one more level of nesting.
+    hollow = enclosed
+    for _ in range(np.count_nonzero(enclosed)):
+        hollow, before = enclosed & ~hollow[wall], hollow
+        if np.array_equal(hollow, before):
+            break
+    outermost = np.zeros(patches.count, bool)
+    outermost[wall[hollow]] = True
+    return Hollows(hollow, outermost & ~enclosed)

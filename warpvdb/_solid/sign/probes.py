@@ -1,14 +1,20 @@
-"""Seeded points on chosen patches, and the faces for a tree to ask from them."""
+"""Seeded points and directions on chosen patches.
+
+Each is drawn in its face's own frame, from corners in ascending order. So the same rays are cast however the mesh is
+turned, scaled or flipped, and what they decide does not depend on the lattice.
+"""
 
 import numpy as np
 import warp as wp
 
+from warpvdb._mesh.adjacency import sorted_corners
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty, upload, upload_int32
+from warpvdb._runtime.memory import empty, upload
 from warpvdb._runtime.ordering import run_of, to_offsets
+from warpvdb._runtime.records import record
 from warpvdb._runtime.structs import make
-from warpvdb._solid.topology.patches import FIXED_ONE, Patches, PatchView, facing, patch_normal
-from warpvdb._solid.triangles import Triangles, mesh_of_face
+from warpvdb._solid.topology.patches import FIXED_ONE, Patches, PatchView, patch_normal
+from warpvdb._solid.triangles import Member, Triangles, mesh_of_face
 
 wp.set_module_options(FORWARD_ONLY)
 
@@ -20,33 +26,54 @@ class Probes:
     seed: int
 
 
-@wp.struct
+@record
 class Probe:
     mesh: int
     patch: int
-    lift: float  # a step off a face that float32 cannot lose
+    state: wp.uint32  # seeds its directions
     point: wp.vec3
+    lift: float  # a step off a face that float32 cannot lose
     normal: wp.vec3  # the patch's front
-    direction: wp.vec3  # on the front side, cosine-weighted
+    along: wp.vec3  # these two span the face's plane
+    across: wp.vec3
+
+
+@wp.func
+def probe_on(
+    member: Member, mesh: int, patch: int, a: wp.vec3, b: wp.vec3, c: wp.vec3, front: wp.vec3, seed: wp.uint32
+) -> Probe:
+    state = seed
+    share = wp.sample_triangle(state)
+    along, normal = wp.normalize(b - a), wp.normalize(wp.cross(b - a, c - a))
+    point = a + (b - a) * share[0] + (c - a) * share[1]
+    facing = wp.where(wp.dot(normal, front) < 0.0, -normal, normal)
+    return Probe(mesh, patch, state, point, 1.0e-5 * member.farthest, facing, along, wp.cross(normal, along))
 
 
 @wp.func
 def draw_probe(probes: Probes, number: int) -> Probe:
     patches = probes.patches
     f = run_of(probes.starts, wp.int64(number))
-    mesh = mesh_of_face(patches.members, f)
-    state = wp.rand_init(2 * probes.seed + 1, number - int(probes.starts[patches.members[mesh].first_face]))
-    share = wp.sample_triangle(state)
-    a = patches.points[patches.corners[3 * f]]
-    probe = Probe()
-    probe.mesh = mesh
-    probe.lift = 1.0e-5 * patches.members[mesh].farthest
-    probe.patch = patches.sides[f] >> 1
-    probe.point = a + (patches.points[patches.corners[3 * f + 1]] - a) * share[0]
-    probe.point = probe.point + (patches.points[patches.corners[3 * f + 2]] - a) * share[1]
-    probe.normal = wp.normalize(patch_normal(patches, f))
-    probe.direction = wp.normalize(probe.normal * 1.001 + wp.sample_unit_sphere_surface(state))
-    return probe
+    mesh, face = mesh_of_face(patches.members, f), sorted_corners(patches.corners, f)
+    member = patches.members[mesh]
+    state = wp.rand_init(wp.randi(wp.rand_init(probes.seed, f - member.first_face)), number - int(probes.starts[f]))
+    a, b, c = patches.points[face[0]], patches.points[face[1]], patches.points[face[2]]
+    return probe_on(member, mesh, patches.sides[f] >> 1, a, b, c, patch_normal(patches, f), state)
+
+
+@wp.func
+def origin_of(probe: Probe, way: int) -> wp.vec3:
+    """Just off the patch's front (`way` 1) or back (-1)."""
+    return probe.point + probe.normal * (float(way) * probe.lift)
+
+
+@wp.func
+def direction_of(probe: Probe, way: int, number: int) -> wp.vec3:
+    """One of a probe's cosine-weighted directions, on that side."""
+    state = probe.state + wp.uint32(number)
+    level = wp.sample_unit_disk(state) * 0.999
+    rise = float(way) * wp.sqrt(1.0 - wp.length_sq(level))
+    return probe.along * level[0] + probe.across * level[1] + probe.normal * rise
 
 
 @wp.kernel
@@ -55,7 +82,7 @@ def _count_probes(first: int, probes: Probes, density: wp.array[float]) -> None:
     count = int(0)
     if probes.patches.sides[f] >= 0:
         members = probes.patches.members
-        state = wp.rand_init(2 * probes.seed, f - members[mesh_of_face(members, f)].first_face)
+        state = wp.rand_init(~probes.seed, f - members[mesh_of_face(members, f)].first_face)
         wanted = density[probes.patches.sides[f] >> 1] * 0.5 * wp.length(patch_normal(probes.patches, f))
         count = int(wanted + 0.999 * wp.randf(state))
     probes.starts[f] = wp.int64(count)
@@ -71,20 +98,11 @@ def scatter_probes(triangles: Triangles, patches: Patches, wanted: np.ndarray, s
     return probes, to_offsets(probes.starts)
 
 
-@wp.kernel
-def _orient_faces(first: int, patches: PatchView, senses: wp.array[int], indices: wp.array[int]) -> None:
-    f = first + wp.tid()
-    sense = int(0)
-    if patches.sides[f] >= 0:
-        sense = senses[patches.sides[f] >> 1] * facing(patches.sides[f])
-    for k in range(3):
-        indices[3 * f + k] = patches.corners[3 * f + (k * sense + 3) % 3]
+def share_probes(patches: Patches, chosen: np.ndarray, budget: int, most_each: int) -> np.ndarray:
+    """How many each patch gets of its mesh's budget: a share by area, or an equal share if that is more.
 
-
-def oriented_faces(patches: Patches, senses: np.ndarray) -> wp.array:
-    """(3F,) corners, with each patch facing its front (1) or its back (-1), or shrunk to points (0)."""
-    view = patches.view
-    device = view.points.device
-    indices = empty(view.corners.shape[0], wp.int32, device)
-    launch(_orient_faces, view.sides.shape[0], device, view, upload_int32(senses, device), indices)
-    return indices
+    The budget does not grow with the patches. Among very many, some get no probe, and stay undecided.
+    """
+    equal = np.minimum(2 * budget / np.maximum(patches.in_own_mesh(chosen), 1), most_each)
+    by_area = budget * patches.area / np.maximum(patches.in_own_mesh(patches.area * chosen), 1e-30)
+    return np.maximum(equal, by_area) * chosen

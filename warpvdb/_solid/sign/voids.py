@@ -1,10 +1,10 @@
-"""Filling the empty regions that cannot be reached from far away."""
+"""The connected regions of the air, and filling those that cannot be reached from far away."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import warp as wp
 
-from warpvdb._grid.pieces import connected_pieces
+from warpvdb._grid.pieces import Pieces, connected_pieces
 from warpvdb._runtime.atomics import add_int32, or_uint64
 from warpvdb._runtime.bits import NO_BITS, has_bit
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
@@ -17,7 +17,18 @@ from warpvdb._solid.binning.sites import site_mesh
 
 wp.set_module_options(FORWARD_ONLY)
 
-_FAR_AWAY = wp.constant(0)  # the spare member of the pieces' union-find
+FAR_AWAY = wp.constant(0)  # the spare member of the pieces' union-find
+_LARGE_PIECE = wp.constant(64)  # samples in one leaf
+
+
+@dataclass(frozen=True, eq=False)
+class Filled:
+    """Lists have an entry for each mesh."""
+
+    occupancy: Occupancy
+    pockets: list[int]  # that were filled
+    kept: list[int]
+    large: list[int]  # not zero if some pocket was more than a crevice
 
 
 @wp.func
@@ -41,24 +52,41 @@ def _bridge_gaps(
     from its top the way up leads to the air around another, or far away."""
     place = first + wp.tid()
     below = _member_at(starts, masks, columns.leaves[place], 7)
-    above = int(_FAR_AWAY)
+    above = int(FAR_AWAY)
     if has_leaf_above(columns, place):
         above = _member_at(starts, masks, columns.leaves[place + 1], 0)
     if below >= 0 and above >= 0:
         unite(parents, below, above)
 
 
+def regions_of_air(masks: wp.array, occupancy: Occupancy) -> Pieces:
+    """The pieces of what is clear in `masks`, on the occupancy's leaves. The open air has the root FAR_AWAY."""
+    air = connected_pieces(masks, occupancy.neighbors, 6, inverted=True)
+    launch(_bridge_gaps, occupancy.count, occupancy.device, occupancy.columns, air.starts, air.masks, air.parents)
+    return air
+
+
 @wp.kernel
-def _spare_voids(
+def _flag_regions(
     first: int,
     masks: wp.array[wp.uint64],
     leaves: wp.array[int],
-    spared: wp.array[wp.uint64],
     parents: wp.array[int],
+    wanted: wp.array[wp.uint64],
+    flags: wp.array[int],
 ) -> None:
     i = first + wp.tid()
-    if (masks[i] & spared[8 * leaves[i >> 3] + (i & 7)]) != NO_BITS:
-        unite(parents, (i >> 3) + 1, _FAR_AWAY)
+    if (masks[i] & wanted[8 * leaves[i >> 3] + (i & 7)]) != NO_BITS:
+        flags[find_root(parents, (i >> 3) + 1)] = 1
+
+
+def regions_meeting(air: Pieces, wanted: wp.array | None) -> wp.array:
+    """Flags, set at the root of each region that has one of the `wanted` samples."""
+    device = air.masks.device
+    flags = zeros(air.count + 1, wp.int32, device)
+    if wanted is not None:
+        launch(_flag_regions, 8 * air.count, device, air.masks, air.leaf, air.parents, wanted, flags)
+    return flags
 
 
 @wp.kernel
@@ -67,30 +95,37 @@ def _fill_pieces(
     masks: wp.array[wp.uint64],
     leaves: wp.array[int],
     parents: wp.array[int],
+    spared: wp.array[int],
     filling: wp.array[wp.uint64],
     marks: Marks,
-    voids: wp.array[int],
+    tallies: wp.array[int],
 ) -> None:
+    """Each mesh has three tallies, in the order of `Filled`."""
     piece = first + wp.tid()
     root = find_root(parents, piece + 1)
-    if root != _FAR_AWAY:
+    if root == FAR_AWAY:
+        return
+    mesh = site_mesh(marks.sites[leaves[piece]])
+    if root == piece + 1:
+        add_int32(tallies, 3 * mesh + spared[root], 1)
+    if spared[root] == 0:
+        samples = int(0)
         for x in range(8):
             or_uint64(filling, 8 * leaves[piece] + x, masks[8 * piece + x])
+            samples += wp.bit_count(masks[8 * piece + x])
         mark(marks, leaves[piece], FILLED)
-        if root == piece + 1:
-            add_int32(voids, site_mesh(marks.sites[leaves[piece]]), 1)
+        if samples >= _LARGE_PIECE:
+            tallies[3 * mesh + 2] = 1
 
 
-def fill_voids(occupancy: Occupancy, marks: Marks, spared: wp.array | None = None) -> tuple[Occupancy, list[int]]:
-    """The solid without its voids, save those that meet the masks `spared`, and how many were filled in each mesh.
+def fill_voids(occupancy: Occupancy, marks: Marks, spared: wp.array | None = None) -> Filled:
+    """The solid without its voids, save those that have one of the samples in the masks `spared`.
 
     Changes the solid's masks in place, and marks the leaves that change.
     """
-    device, air = occupancy.device, connected_pieces(occupancy.inside, occupancy.neighbors, 6, inverted=True)
-    launch(_bridge_gaps, occupancy.count, device, occupancy.columns, air.starts, air.masks, air.parents)
-    if spared is not None:
-        launch(_spare_voids, 8 * air.count, device, air.masks, air.leaf, spared, air.parents)
-    voids = zeros(occupancy.meshes, wp.int32, device)
-    launch(_fill_pieces, air.count, device, air.masks, air.leaf, air.parents, occupancy.inside, marks, voids)
-    filled = read(voids)
-    return (replace(occupancy) if any(filled) else occupancy), filled  # a copy has no stale neighbour table
+    device, air = occupancy.device, regions_of_air(occupancy.inside, occupancy)
+    tallies, flags = zeros(3 * occupancy.meshes, wp.int32, device), regions_meeting(air, spared)
+    launch(_fill_pieces, air.count, device, air.masks, air.leaf, air.parents, flags, occupancy.inside, marks, tallies)
+    found = read(tallies)
+    # A copy has no stale neighbour table.
+    return Filled(replace(occupancy) if any(found[::3]) else occupancy, found[::3], found[1::3], found[2::3])

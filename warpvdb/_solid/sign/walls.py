@@ -4,52 +4,51 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from warpvdb._solid.topology.boundary import Rims, find_rims
-from warpvdb._solid.topology.patches import Patches, find_patches
-from warpvdb._solid.triangles import Triangles
+from warpvdb._solid.sign.hollows import Hollows, find_hollows, possible_hollows
+from warpvdb._solid.sign.rays import Tracer
+from warpvdb._solid.sign.rooms import walls_of_open_rooms
+from warpvdb._solid.sign.visibility import orient_by_sight
+from warpvdb._solid.topology.mending import Topology
 
-_NEARLY_CLOSED = 0.04  # a patch whose openings are a smaller share of its area needs no rays to be a wall
+_AGREEMENT = 0.95  # with less of a patch's area written one way, its orientation says nothing
 
 
 @dataclass(frozen=True, eq=False)
 class Walls:
     """Arrays have one entry for each patch."""
 
-    patches: Patches
-    rims: Rims | None
     weights: np.ndarray  # 1 if the solid lies behind the patch, -1 if in front, 0 for a sheet or a buried patch
-    hollow: np.ndarray  # the patch bounds a modelled void
-
-    @property
-    def sealed(self) -> np.ndarray:
-        return self.patches.rim_edges == 0
-
-    @property
-    def flipped_faces(self) -> np.ndarray:
-        """How many of each patch's faces were written with their fronts toward the solid."""
-        turned, faces = self.patches.turned_faces, self.patches.faces
-        return np.where(self.weights > 0, turned, faces - turned) * (self.weights != 0)
+    sides: np.ndarray  # 1 if the air lies in front of it, -1 if behind, 0 if that is not known; sheets may have one
+    hollows: Hollows | None
+    tracer: Tracer
 
 
-def walls_as_written(triangles: Triangles) -> Walls:
-    patches = find_patches(triangles, as_written=True)
-    return Walls(patches, find_rims(patches), np.ones(patches.count, int), np.zeros(patches.count, bool))
+def choose_walls(topology: Topology, *, keep_hollows: bool, scene: bool, narrowest: float) -> Walls:
+    """In a `scene`, faces are trusted to face the air. Openings under `narrowest` voxels wide count as holes."""
+    triangles, patches, closed = topology.triangles, topology.patches, topology.closed
+    tracer, outward = Tracer(patches.view), np.where(patches.volume < 0, -1, 1)
+    if not scene and not patches.share_a_mesh and closed.all():
+        return Walls(outward, outward, None, tracer)
 
+    turned = patches.turned_area / np.maximum(patches.area, 1e-30)
+    written = (turned <= 1 - _AGREEMENT).astype(int) - (turned >= _AGREEMENT)
+    trusted = ~closed & (written != 0) & scene
+    outward = np.where(trusted, written, outward)
+    if (doubtful := ~closed & ~trusted).any():
+        outward = orient_by_sight(triangles, patches, tracer, outward, doubtful)
+    enclosures = closed & (written == -outward) & scene
+    sides = np.where(enclosures, written, outward)
+    if (walls := ~closed & (outward != 0)).any():
+        sheets = walls_of_open_rooms(triangles, patches, tracer, sides, walls, indoors=scene, narrowest=narrowest)
+        outward = np.where(sheets, 0, outward)
 
-def choose_walls(triangles: Triangles, *, keep_hollows: bool) -> Walls:
-    patches = find_patches(triangles)
-    rims = find_rims(patches)
-    closed = np.ones(patches.count, bool) if rims is None else rims.opening <= _NEARLY_CLOSED * patches.area
-    outward = np.where(patches.volume < 0, -1, 1)
-    if not closed.all():
-        from warpvdb._solid.sign.visibility import (
-            orient_by_sight,  # most meshes need no rays, nor the time to parse them
-        )
-
-        outward = orient_by_sight(triangles, patches, outward, ~closed)
-    hollow = np.zeros(patches.count, bool)
-    if keep_hollows and patches.share_a_mesh:
-        from warpvdb._solid.sign.hollows import find_hollows
-
-        hollow = find_hollows(triangles, patches, outward, closed)
-    return Walls(patches, rims, np.where(hollow, -outward, outward), hollow)
+    senses, hollows = written * outward, None
+    if patches.share_a_mesh and (keep_hollows or scene):
+        asked = possible_hollows(triangles, patches, senses, closed) & (enclosures if scene else True)
+        if asked.any():
+            hollows = find_hollows(triangles, patches, tracer, outward, senses, asked)
+    weights = np.where(enclosures, 0, outward)
+    if hollows is None or not hollows.hollow.any():
+        return Walls(weights, sides, None, tracer)
+    weights = np.where(hollows.hollow, -outward, weights)
+    return Walls(weights, np.where(hollows.hollow, weights, sides), hollows, tracer)

@@ -1,4 +1,4 @@
-"""Rims: the closed loops of edges at which patches end."""
+"""Boundary loops: the closed loops of edges at which patches end, and the fans of triangles that would span them."""
 
 from dataclasses import dataclass
 
@@ -9,101 +9,178 @@ from warpvdb._mesh.adjacency import CROWDED, OPEN, next_edge
 from warpvdb._runtime.atomics import add_int64
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, read_array, zeros
-from warpvdb._runtime.union_find import singletons, unite
-from warpvdb._solid.topology.patches import FIXED_ONE, Patches, PatchView
+from warpvdb._runtime.ordering import prefix_sums
+from warpvdb._runtime.structs import make
+from warpvdb._runtime.union_find import find_root, singletons, unite
+from warpvdb._solid.topology.patches import Patches, PatchView
 from warpvdb._solid.triangles import mesh_of_face
 
 wp.set_module_options(FORWARD_ONLY)
 
+# A loop's sums are fixed-point, in units of its mesh's longest side. They are its number of edges, its length, the
+# area of its fan, and its midpoints weighted by length, measured from its first corner.
+_EDGES, _LENGTH, _AREA, _MOMENT = map(wp.constant, range(4))
+_SUMS = wp.constant(6)
+_ONE = wp.constant(2.0**36)
+
+
+@wp.struct
+class Loops:
+    """Edge i runs from vertex `tails[i]` to vertex `tails[following[i]]`. Edges are in the order of their faces."""
+
+    patches: PatchView
+    half_edges: wp.array[int]  # where each edge comes from
+    tails: wp.array[int]
+    following: wp.array[int]
+    roots: wp.array[int]  # the lowest edge of the same loop
+    sums: wp.array[wp.int64]  # those of each loop are kept with its root
+
 
 @dataclass(frozen=True, eq=False)
-class Rims:
-    following: wp.array  # (3F,) for each rim edge, the next one in its loop
-    loops: wp.array  # vec2i: a loop's lowest edge and its length; the first `count` hold, in no fixed order
-    count: int
-    # For each patch:
-    opening: np.ndarray  # the area of fans over its loops, in the units of `Patches.area`
-    loop_counts: np.ndarray
-    padded_edges: np.ndarray
+class Boundary:
+    loops: Loops  # they run as their patches do
+    opening: np.ndarray  # for each patch, the area of its loops' fans, in the units of `Patches.area`
 
 
 @wp.func
-def padded_length(length: int) -> int:
-    """Loops are padded in the rim tree, so that few of its nodes cut one in two."""
-    return (length + 3) & ~3
+def tail_of(loops: Loops, edge: int) -> wp.vec3:
+    return loops.patches.points[loops.tails[edge]]
 
 
 @wp.func
-def _on_rim(patches: PatchView, edge: int) -> bool:
-    return patches.twins[edge] == OPEN or patches.twins[edge] == CROWDED
+def head_of(loops: Loops, edge: int) -> wp.vec3:
+    return tail_of(loops, loops.following[edge])
+
+
+@wp.func
+def patch_of_edge(loops: Loops, edge: int) -> int:
+    return loops.patches.sides[loops.half_edges[edge] // 3] >> 1
+
+
+@wp.func
+def mesh_of_edge(loops: Loops, edge: int) -> int:
+    return mesh_of_face(loops.patches.members, loops.half_edges[edge] // 3)
+
+
+@wp.func
+def _scale(loops: Loops, edge: int) -> float:
+    return loops.patches.members[mesh_of_edge(loops, edge)].inverse_span
+
+
+@wp.func
+def _sum(loops: Loops, edge: int, column: int) -> wp.int64:
+    return loops.sums[_SUMS * loops.roots[edge] + column]
+
+
+@wp.func
+def edges_in_loop(loops: Loops, edge: int) -> int:
+    return int(_sum(loops, edge, _EDGES))
+
+
+@wp.func
+def perimeter_of(loops: Loops, edge: int) -> float:
+    """Of an edge's loop, in voxels."""
+    return float(_sum(loops, edge, _LENGTH)) / (_ONE * _scale(loops, edge))
+
+
+@wp.func
+def fan_area(loops: Loops, edge: int) -> float:
+    """In square voxels."""
+    scale = _scale(loops, edge)
+    return float(_sum(loops, edge, _AREA)) / (_ONE * scale * scale)
+
+
+@wp.func
+def hub_of(loops: Loops, edge: int) -> wp.vec3:
+    """The centre of the loop's fan: the centroid of its outline, which lies in its convex hull."""
+    x, y, z = _sum(loops, edge, _MOMENT), _sum(loops, edge, _MOMENT + 1), _sum(loops, edge, _MOMENT + 2)
+    weight = wp.max(float(_sum(loops, edge, _LENGTH)), 1.0) * _scale(loops, edge)
+    return tail_of(loops, loops.roots[edge]) + wp.vec3(float(x), float(y), float(z)) / weight
 
 
 @wp.func
 def _forward(patches: PatchView, edge: int) -> int:
-    """The next edge of the same face, in its patch's direction."""
+    """The next half-edge of the same face, in its patch's direction."""
     if (patches.sides[edge // 3] & 1) == 1:
         return next_edge(next_edge(edge))
     return next_edge(edge)
 
 
-@wp.func
-def rim_start(patches: PatchView, edge: int) -> wp.vec3:
-    """Where an edge begins, in its patch's direction."""
-    return patches.points[patches.corners[wp.where((patches.sides[edge // 3] & 1) == 1, next_edge(edge), edge)]]
-
-
 @wp.kernel
-def _link_edges(first: int, patches: PatchView, following: wp.array[int], parents: wp.array[int]) -> None:
+def _flag_edges(first: int, twins: wp.array[int], places: wp.array[int]) -> None:
     edge = first + wp.tid()
-    if _on_rim(patches, edge):
-        ahead = _forward(patches, edge)
-        while patches.twins[ahead] >= 0:
-            ahead = _forward(patches, patches.twins[ahead])
-        following[edge] = ahead
-        unite(parents, edge, ahead)
+    places[edge] = int(twins[edge] == OPEN or twins[edge] == CROWDED)
 
 
 @wp.kernel
-def _walk_loops(
-    first: int,
-    patches: PatchView,
-    following: wp.array[int],
-    parents: wp.array[int],
-    loops: wp.array[wp.vec2i],
-    sums: wp.array[wp.int64],
-) -> None:
-    """Three sums for each patch, and a last one that counts the loops."""
-    start = first + wp.tid()
-    if not _on_rim(patches, start) or parents[start] != start:
+def _link_edges(first: int, places: wp.array[int], loops: Loops) -> None:
+    """The next edge is found by turning around the head, through the faces of the same patch."""
+    edge = first + wp.tid()
+    place, patches = places[edge], loops.patches
+    if places[edge + 1] == place:
         return
-    scale = patches.members[mesh_of_face(patches.members, start // 3)].inverse_span
-    hub = rim_start(patches, start)
-    last = wp.vec3()
-    area = float(0.0)
-    length = int(1)
-    edge = following[start]
-    while edge != start:
-        spoke = (rim_start(patches, edge) - hub) * scale
-        area += 0.5 * wp.length(wp.cross(last, spoke))
-        last = spoke
-        length += 1
-        edge = following[edge]
-    if length > 2:  # there and back again encloses nothing
-        patch = patches.sides[start // 3] >> 1
-        add_int64(sums, 3 * patch, wp.int64(area * FIXED_ONE))
-        add_int64(sums, 3 * patch + 1, wp.int64(1))
-        add_int64(sums, 3 * patch + 2, wp.int64(padded_length(length)))
-        loops[int(add_int64(sums, sums.shape[0] - 1, wp.int64(1)))] = wp.vec2i(start, length)
+    ahead = _forward(patches, edge)
+    while patches.twins[ahead] >= 0:
+        ahead = _forward(patches, patches.twins[ahead])
+    loops.half_edges[place] = edge
+    loops.tails[place] = patches.corners[wp.where((patches.sides[edge // 3] & 1) == 1, next_edge(edge), edge)]
+    loops.following[place] = places[ahead]
 
 
-def find_rims(patches: Patches) -> Rims | None:
-    rim_edges, view = int(patches.rim_edges.sum()), patches.view
-    if not rim_edges:
+@wp.kernel
+def _join_edges(first: int, following: wp.array[int], roots: wp.array[int]) -> None:
+    edge = first + wp.tid()
+    unite(roots, edge, following[edge])
+
+
+@wp.kernel
+def _sum_outlines(first: int, parents: wp.array[int], loops: Loops) -> None:
+    edge = first + wp.tid()
+    root, scale = find_root(parents, edge), _scale(loops, edge)
+    loops.roots[edge] = root
+    tail, head = tail_of(loops, edge), head_of(loops, edge)
+    length = wp.length(head - tail) * scale * _ONE
+    middle = ((tail - tail_of(loops, root)) + (head - tail_of(loops, root))) * (0.5 * scale)
+    add_int64(loops.sums, _SUMS * root + _EDGES, wp.int64(1))
+    add_int64(loops.sums, _SUMS * root + _LENGTH, wp.int64(length))
+    for k in range(3):
+        add_int64(loops.sums, _SUMS * root + _MOMENT + k, wp.int64(middle[k] * length))
+
+
+@wp.kernel
+def _sum_fans(first: int, loops: Loops, openings: wp.array[wp.int64]) -> None:
+    edge = first + wp.tid()
+    if edges_in_loop(loops, edge) > 2:  # there and back again encloses nothing
+        hub, scale = hub_of(loops, edge), _scale(loops, edge)
+        doubled = wp.length(wp.cross((tail_of(loops, edge) - hub) * scale, (head_of(loops, edge) - hub) * scale))
+        area = wp.int64(doubled * (0.5 * _ONE))
+        add_int64(loops.sums, _SUMS * loops.roots[edge] + _AREA, area)
+        add_int64(openings, patch_of_edge(loops, edge), area)
+
+
+def measure_loops(patches: Patches, edges: Loops) -> tuple[Loops, wp.array]:
+    """`edges` with their roots and sums filled in, and each patch's fixed-point opening."""
+    device, count = edges.tails.device, edges.tails.shape[0]
+    outline = {name: getattr(edges, name) for name in ("patches", "half_edges", "tails", "following")}
+    loops = make(Loops, **outline, roots=empty(count, wp.int32, device), sums=zeros(_SUMS * count, wp.int64, device))
+    parents, openings = singletons(count, device), zeros(patches.count, wp.int64, device)
+    launch(_join_edges, count, device, loops.following, parents)
+    launch(_sum_outlines, count, device, parents, loops, grain=2048)
+    launch(_sum_fans, count, device, loops, openings, grain=2048)
+    return loops, openings
+
+
+def find_boundary(patches: Patches) -> Boundary | None:
+    """None if every patch is closed."""
+    count, view = int(patches.boundary_edges.sum()), patches.view
+    if not count:
         return None
-    device, edges = view.twins.device, view.twins.shape[0]
-    following, parents = empty(edges, wp.int32, device), singletons(edges, device)
-    loops, sums = empty(rim_edges // 3, wp.vec2i, device), zeros(3 * patches.count + 1, wp.int64, device)
-    launch(_link_edges, edges, device, view, following, parents, grain=1 << 15)
-    launch(_walk_loops, edges, device, view, following, parents, loops, sums, grain=1 << 15)
-    table = read_array(sums)
-    return Rims(following, loops, int(table[-1]), table[:-1:3] / FIXED_ONE, table[1::3], table[2::3])
+    device, total = view.twins.device, view.twins.shape[0]
+    places = empty(total + 1, wp.int32, device)
+    launch(_flag_edges, total, device, view.twins, places, grain=1 << 16)
+    prefix_sums(places, total + 1)
+    arrays = {name: empty(count, wp.int32, device) for name in ("half_edges", "tails", "following")}
+    edges = make(Loops, patches=view, **arrays)
+    launch(_link_edges, total, device, places, edges, grain=1 << 15)
+    loops, openings = measure_loops(patches, edges)
+    return Boundary(loops, read_array(openings) / _ONE)

@@ -10,10 +10,12 @@ import warp as wp
 from warpvdb._mesh.adjacency import COLLAPSED, CROWDED, OPEN, REPEATED
 from warpvdb._runtime.atomics import add_int32, add_int64
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty, read, read_array, zeros
+from warpvdb._runtime.memory import empty, read, read_array, require_memory, zeros
 from warpvdb._runtime.ordering import prefix_sums
 from warpvdb._runtime.structs import make
 from warpvdb._runtime.union_find import find_root, singletons, unite
+from warpvdb._solid.lattice import BYTES_PER_AREA
+from warpvdb._solid.topology.as_written import pair_opposite_edges
 from warpvdb._solid.topology.welding import weld
 from warpvdb._solid.triangles import Member, Triangles, mesh_of_face
 
@@ -22,6 +24,7 @@ wp.set_module_options(FORWARD_ONLY)
 # Sums are fixed-point integers, so that they do not depend on the order in which threads add.
 FIXED_ONE = wp.constant(2.0**44)
 
+_LEAVES_PER_AREA = 1 / 20  # about half as many again as a smooth surface has
 _MOST_RUNS = 1 << 15  # a thread adds up one run of faces; more threads would queue at the shared sums
 _COLUMNS = wp.constant(8)  # of a patch's sums: the arrays of `Patches`, in their order
 _FIXED_COLUMNS = 3  # the first ones are fixed-point
@@ -67,7 +70,7 @@ class Patches:
         return self.count > 1 and bool((self.mesh[1:] == self.mesh[:-1]).any())
 
     @cached_property
-    def rim_edges(self) -> np.ndarray:
+    def boundary_edges(self) -> np.ndarray:
         return self.open_edges + self.crowded_edges
 
     def by_mesh(self, values: np.ndarray) -> np.ndarray:
@@ -75,9 +78,6 @@ class Patches:
         if self.meshes == 1:  # many times quicker for a soup of patches
             return values.sum(dtype=float, keepdims=True)
         return np.bincount(self.mesh, values, self.meshes)
-
-    def whole_by_mesh(self, values: np.ndarray) -> list[int]:
-        return list(map(int, self.by_mesh(values).tolist()))
 
     def in_own_mesh(self, values: np.ndarray) -> np.ndarray:
         """For each patch, that sum for its mesh."""
@@ -128,22 +128,14 @@ def _find_roots(first: int, patches: PatchView, parents: wp.array[int], numbers:
 
 @wp.kernel
 def _cut_seams(first: int, corners: wp.array[int], parents: wp.array[int], twins: wp.array[int]) -> None:
-    """Part neighbours that disagree as written: everywhere, or with `parents` only in one-sided patches."""
+    """In a one-sided patch, part the neighbours that disagree as written."""
     edge = first + wp.tid()
     if twins[edge] < 0:
         return
-    if parents.shape[0] > 0:
-        if find_root(parents, 2 * (edge // 3)) != find_root(parents, 2 * (edge // 3) + 1):
-            return
+    if find_root(parents, 2 * (edge // 3)) != find_root(parents, 2 * (edge // 3) + 1):
+        return
     if corners[edge] == corners[twins[edge]]:
         twins[edge] = OPEN
-
-
-@wp.kernel
-def _keep_repeats(first: int, twins: wp.array[int]) -> None:
-    edge = first + wp.tid()
-    if twins[edge] == REPEATED:
-        twins[edge] = CROWDED
 
 
 @wp.func
@@ -188,8 +180,7 @@ def find_patches(triangles: Triangles, *, as_written: bool = False) -> Patches:
     """With `as_written`, no face is turned over and repeated faces all count."""
     device, count, (corners, twins) = triangles.device, triangles.count, weld(triangles)
     if as_written:
-        launch(_keep_repeats, 3 * count, device, twins)
-        launch(_cut_seams, 3 * count, device, corners, None, twins)
+        pair_opposite_edges(corners, twins, triangles.points.shape[0])
     sides = empty(count, wp.int32, device)
     view = make(
         PatchView, members=triangles.members, points=triangles.points, corners=corners, twins=twins, sides=sides
@@ -211,3 +202,13 @@ def find_patches(triangles: Triangles, *, as_written: bool = False) -> Patches:
     faces, turned_faces, open_edges, crowded_edges, mesh = table[_FIXED_COLUMNS:]
     measures = area, turned_area, volume, faces, turned_faces, open_edges, crowded_edges
     return Patches(view, *measures, mesh, counts[2::2], counts[3::2])
+
+
+def likely_leaves(triangles: Triangles, patches: Patches) -> int:
+    """A guess at how many leaves lie near the faces. A surface that could not fit in memory is refused here."""
+    area = leaves = 0.0
+    for share, span in zip(patches.by_mesh(patches.area).tolist(), triangles.spans, strict=True):
+        area += share * span**2
+        leaves += min(_LEAVES_PER_AREA * share * span**2 + span, (span / 8 + 2) ** 3)
+    require_memory(int(BYTES_PER_AREA * area), triangles.device, f"a surface of about {3 * area:,.0f} faces")
+    return int(leaves)

@@ -2,7 +2,7 @@
 
 import warp as wp
 
-from warpvdb._mesh.adjacency import chain_face, empty_chains, enter_rows, twin_edges
+from warpvdb._mesh.adjacency import enter_rows, twin_edges
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty
 from warpvdb._solid.triangles import Member, Triangles, mesh_of_vertex
@@ -30,14 +30,10 @@ def _weld_faces(
     table: wp.array[int],
     slots: wp.array[int],
     corners: wp.array[int],
-    heads: wp.array[int],
-    links: wp.array[int],
 ) -> None:
     f = first + wp.tid()
-    face = wp.vec3i(table[slots[faces[f][0]]], table[slots[faces[f][1]]], table[slots[faces[f][2]]])
     for k in range(3):
-        corners[3 * f + k] = face[k]
-    chain_face(heads, links, f, face)
+        corners[3 * f + k] = table[slots[faces[f][k]]]
 
 
 def weld(triangles: Triangles) -> tuple[wp.array, wp.array]:
@@ -47,7 +43,7 @@ def weld(triangles: Triangles) -> tuple[wp.array, wp.array]:
     launch(_round_points, count, device, triangles.members, triangles.points, rounded, grain=1 << 15)
     firsts = enter_rows(rounded)
     del rounded
-    corners, chains = empty(3 * triangles.count, wp.int32, device), empty_chains(3 * triangles.count, device)
-    launch(_weld_faces, triangles.count, device, triangles.faces, *firsts, corners, *chains, grain=2048)
+    corners = empty(3 * triangles.count, wp.int32, device)
+    launch(_weld_faces, triangles.count, device, triangles.faces, *firsts, corners)
     del firsts
-    return corners, twin_edges(corners, chains)
+    return corners, twin_edges(corners)

@@ -9,7 +9,7 @@ from warpvdb._runtime.memory import at_most
 from warpvdb._solid.binning.sites import site_leaf, site_mesh
 from warpvdb._solid.binning.winding_samples import GAP_STEPS, WIDEST_GAP, Caps
 from warpvdb._solid.sign.winding.leaf_lists import Lists, rest_at
-from warpvdb._solid.sign.winding.loop_tree import RimForest, node_place, tree_of
+from warpvdb._solid.sign.winding.loop_tree import LoopForest, node_place, tree_of
 from warpvdb._solid.sign.winding.solid_angles import (
     chord_from,
     chord_sum,
@@ -27,7 +27,7 @@ wp.set_module_options(WITH_LANES)
 @wp.kernel(launch_bounds=(BLOCK, 2))
 def _sample_winding(
     first: int,
-    forest: RimForest,
+    forest: LoopForest,
     sites: wp.array[wp.int64],
     columns: wp.array[int],
     count: wp.array[int],
@@ -104,7 +104,7 @@ def _sample_winding(
 
 
 def sum_columns(
-    forest: RimForest, sites: wp.array, columns: wp.array, count: wp.array | None, lists: Lists, caps: Caps
+    forest: LoopForest, sites: wp.array, columns: wp.array, count: wp.array | None, lists: Lists, caps: Caps
 ) -> None:
     """Fill in `columns`, or the first `count[0]` of them. Each is 64·leaf + 8·x + y, or -1 for none."""
     threads = columns.size if count is None else at_most(count, columns.size)

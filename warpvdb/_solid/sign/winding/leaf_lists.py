@@ -1,4 +1,4 @@
-"""Walking the rim tree once for each leaf, so that its samples need not."""
+"""Walking the loop tree once for each leaf, so that its samples need not."""
 
 import warp as wp
 
@@ -6,7 +6,7 @@ from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty
 from warpvdb._runtime.structs import make
 from warpvdb._solid.binning.sites import site_leaf, site_mesh
-from warpvdb._solid.sign.winding.loop_tree import RimForest, node_place, tree_of
+from warpvdb._solid.sign.winding.loop_tree import LoopForest, node_place, tree_of
 from warpvdb._solid.sign.winding.solid_angles import (
     dipole_sum,
     is_far,
@@ -32,7 +32,7 @@ class Lists:
 
 
 @wp.kernel
-def _list_parts(first: int, forest: RimForest, sites: wp.array[wp.int64], chosen: wp.array[int], lists: Lists) -> None:
+def _list_parts(first: int, forest: LoopForest, sites: wp.array[wp.int64], chosen: wp.array[int], lists: Lists) -> None:
     leaf = first + wp.tid()
     tree = tree_of(forest, site_mesh(sites[leaf]))
     tolerance = rough_tolerance(tree)
@@ -73,7 +73,7 @@ def rest_at(lists: Lists, leaf: int, local: wp.vec3) -> wp.vec4:
     return rest + wp.vec4(0.0, 0.0, 0.0, wp.dot(wp.vec3(rest[0], rest[1], rest[2]), local - wp.vec3(_LEAF_MIDDLE)))
 
 
-def rough_lists(forest: RimForest, sites: wp.array, most_edges: int) -> Lists:
+def rough_lists(forest: LoopForest, sites: wp.array, most_edges: int) -> Lists:
     """No tree has more than `most_edges`."""
     device, count = sites.device, sites.shape[0]
     parts = empty((count, min(most_edges, _LONGEST_LIST)), wp.vec2i, device)
@@ -82,6 +82,6 @@ def rough_lists(forest: RimForest, sites: wp.array, most_edges: int) -> Lists:
     return lists
 
 
-def refine_lists(forest: RimForest, sites: wp.array, chosen: wp.array, lists: Lists) -> None:
+def refine_lists(forest: LoopForest, sites: wp.array, chosen: wp.array, lists: Lists) -> None:
     """Take those of the `chosen` leaves to their trees' own tolerance."""
     launch(_list_parts, sites.shape[0], sites.device, forest, sites, chosen, lists, grain=32)

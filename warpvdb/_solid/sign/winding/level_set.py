@@ -1,7 +1,7 @@
 """Caps over holes: where the winding number passes one half with no triangle there.
 
 Rough sums find the leaves that a cap may pass through, and then the columns in those. Only these need exact ones.
-Away from rims the winding number is harmonic, so its slope and the rims' distances limit how much it can change.
+Away from loops the winding number is harmonic, so its slope and the loops' distances limit how much it can change.
 """
 
 from collections.abc import Iterable
@@ -20,7 +20,7 @@ from warpvdb._solid.binning.winding_samples import GAP_STEPS, WIDEST_GAP, Caps
 from warpvdb._solid.lattice import CELL_DIAGONAL
 from warpvdb._solid.sign.winding.column_sums import sum_columns
 from warpvdb._solid.sign.winding.leaf_lists import Lists, refine_lists, rest_at, rough_lists
-from warpvdb._solid.sign.winding.loop_tree import RimForest, tree_of
+from warpvdb._solid.sign.winding.loop_tree import LoopForest, tree_of
 from warpvdb._solid.sign.winding.solid_angles import (
     ROUGH_ERROR,
     SPHERE,
@@ -51,7 +51,7 @@ class _Near:
 
 
 @wp.kernel
-def _keep_boxes_near_caps(first: int, search: Search, forest: RimForest) -> None:
+def _keep_boxes_near_caps(first: int, search: Search, forest: LoopForest) -> None:
     box = child_at(search, first + wp.tid())
     if not box.exists:
         return
@@ -63,14 +63,14 @@ def _keep_boxes_near_caps(first: int, search: Search, forest: RimForest) -> None
         keep(search, box)
 
 
-def sites_near_caps(triangles: Triangles, forest: RimForest, meshes: Iterable[int]) -> wp.array:
+def sites_near_caps(triangles: Triangles, forest: LoopForest, meshes: Iterable[int]) -> wp.array:
     boxes = {mesh: (triangles.boxes[mesh], 0.1 * triangles.spans[mesh] + 2) for mesh in meshes}
     return search_leaves(boxes, triangles.device, _keep_boxes_near_caps, forest)
 
 
 @wp.kernel
 def _screen_columns(
-    first: int, forest: RimForest, sites: wp.array[wp.int64], lists: Lists, caps: Caps, near: _Near, marks: Marks
+    first: int, forest: LoopForest, sites: wp.array[wp.int64], lists: Lists, caps: Caps, near: _Near, marks: Marks
 ) -> None:
     """Fills in the columns whose samples are all farther from a cap than a surface cell's corner can be."""
     column = first + wp.tid()
@@ -104,10 +104,10 @@ def _screen_columns(
         near.columns[place] = column
 
 
-def sample_caps(forest: RimForest, sites: wp.array, most_edges: int, marks: Marks) -> Caps:
+def sample_caps(forest: LoopForest, sites: wp.array, most_edges: int, marks: Marks) -> Caps:
     """On some of the sites of `marks`, which it marks. No tree of the forest has more than `most_edges`."""
     device, count = sites.device, sites.shape[0]
-    corrections, gaps = empty(512 * count, wp.int8, device), empty(512 * count, wp.uint16, device)
+    corrections, gaps = empty(512 * count, wp.int32, device), empty(512 * count, wp.uint16, device)
     caps = make(Caps, numbers=zeros(marks.sites.shape[0], wp.int32, device), corrections=corrections, gaps=gaps)
     flags, found = zeros(count, wp.int32, device), None
     if most_edges > _MOST_EDGES_TO_MIX:

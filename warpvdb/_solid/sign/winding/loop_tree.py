@@ -1,18 +1,16 @@
-"""For each mesh, a tree over the edges of its open rims, in loop order, four children to a node."""
+"""For each mesh, a tree over the edges of its boundary loops, in loop order, four children to a node."""
 
 import numpy as np
 import warp as wp
 
-from warpvdb._runtime.atomics import arrive_int32
+from warpvdb._runtime.atomics import add_int32, arrive_int32
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty, upload, zeros
+from warpvdb._runtime.memory import empty, read, upload, zeros
 from warpvdb._runtime.ordering import prefix_sums, sort_buffers, sort_pairs
 from warpvdb._runtime.records import record
 from warpvdb._runtime.structs import make
 from warpvdb._solid.sign.fixed_point import STEP, snap
-from warpvdb._solid.topology.boundary import Rims, padded_length, rim_start
-from warpvdb._solid.topology.patches import PatchView
-from warpvdb._solid.triangles import mesh_of_face
+from warpvdb._solid.topology.boundary import Loops, edges_in_loop, mesh_of_edge, tail_of
 
 wp.set_module_options(FORWARD_ONLY)
 
@@ -20,7 +18,7 @@ _FIRST_EDGE, _EDGES, _FIRST_NODE, _TOP, _LOOPS = map(wp.constant, range(5))
 
 
 @record
-class RimNode:
+class LoopNode:
     """A run of 4**level edges: whole loops, and up to two arcs that its chords close."""
 
     low: wp.vec3
@@ -31,32 +29,32 @@ class RimNode:
 
 
 @wp.struct
-class RimForest:
+class LoopForest:
     tails: wp.array[wp.vec3i]
     heads: wp.array[wp.vec3i]
-    nodes: wp.array[RimNode]
+    nodes: wp.array[LoopNode]
     trees: wp.array2d[int]  # a row for each mesh
 
 
 @record
-class RimTree:
+class LoopTree:
     """One mesh's part of the forest."""
 
     tails: wp.array[wp.vec3i]
     heads: wp.array[wp.vec3i]
-    nodes: wp.array[RimNode]  # node k of level l ≥ 1 is at (2k + 1)·2**(l - 1), which no other node takes
+    nodes: wp.array[LoopNode]  # node k of level l ≥ 1 is at (2k + 1)·2**(l - 1), which no other node takes
     top: int
     tolerance: float  # the error that one dipole may make, as a solid angle
 
 
 @wp.func
-def tree_of(forest: RimForest, mesh: int) -> RimTree:
+def tree_of(forest: LoopForest, mesh: int) -> LoopTree:
     begin, nodes = forest.trees[mesh, _FIRST_EDGE], forest.trees[mesh, _FIRST_NODE]
     end = begin + forest.trees[mesh, _EDGES]
     # A few large holes need smooth caps; a great many small ones need only the right side.
     tolerance = wp.min(3.0e-4 * float(forest.trees[mesh, _LOOPS]), 0.12)
     tails, heads = forest.tails[begin:end], forest.heads[begin:end]
-    return RimTree(tails, heads, forest.nodes[nodes : forest.nodes.shape[0]], forest.trees[mesh, _TOP], tolerance)
+    return LoopTree(tails, heads, forest.nodes[nodes : forest.nodes.shape[0]], forest.trees[mesh, _TOP], tolerance)
 
 
 @wp.func
@@ -64,40 +62,44 @@ def node_place(level: int, index: int) -> int:
     return (2 * index + 1) << (level - 1)
 
 
+@wp.func
+def _padded_length(loops: Loops, edge: int) -> int:
+    """At a loop's root, else zero. Loops are padded so that few nodes cut one in two."""
+    length = edges_in_loop(loops, edge)
+    return wp.where(loops.roots[edge] == edge and length > 2, (length + 3) & ~3, 0)
+
+
 @wp.kernel
 def _rank_loops(
-    first: int,
-    patches: PatchView,
-    loops: wp.array[wp.vec2i],
-    weights: wp.array[int],
-    edge_bits: int,
-    keys: wp.array[wp.int64],
-    lengths: wp.array[int],
+    first: int, loops: Loops, edge_bits: int, keys: wp.array[wp.int64], lengths: wp.array[int], totals: wp.array[int]
 ) -> None:
-    """A key is the mesh, a place on a Morton curve, so that a node's loops lie together, and the loop's first edge."""
-    loop = first + wp.tid()
-    edge = loops[loop][0]
-    mesh = mesh_of_face(patches.members, edge // 3)
-    member = patches.members[mesh]
-    cell = wp.vec3i((rim_start(patches, edge) - member.low) * (1023.0 * member.inverse_span))
+    """A key is the mesh, a place on a Morton curve, so that a node's loops lie together, and the loop's first edge.
+
+    Each mesh has two totals: its loops, and their padded edges.
+    """
+    edge = first + wp.tid()
+    mesh = mesh_of_edge(loops, edge)
+    member = loops.patches.members[mesh]
+    cell = wp.vec3i((tail_of(loops, edge) - member.low) * (1023.0 * member.inverse_span))
     code = wp.int64(mesh) << wp.int64(30)
     for level in range(10):
         digit = ((cell[0] >> level) & 1) | (((cell[1] >> level) & 1) << 1) | (((cell[2] >> level) & 1) << 2)
         code |= wp.int64(digit << (3 * level))
-    keys[loop] = (code << wp.int64(edge_bits)) | wp.int64(edge)
-    lengths[loop] = wp.where(weights[patches.sides[edge // 3] >> 1] == 0, 0, padded_length(loops[loop][1]))
+    keys[edge] = (code << wp.int64(edge_bits)) | wp.int64(edge)
+    lengths[edge] = _padded_length(loops, edge)
+    if lengths[edge] > 0:
+        add_int32(totals, 2 * mesh, 1)
+        add_int32(totals, 2 * mesh + 1, lengths[edge])
 
 
 @wp.kernel
 def _lay_out_loops(
     first: int,
-    patches: PatchView,
-    following: wp.array[int],
-    weights: wp.array[int],
+    loops: Loops,
     edge_bits: int,
     keys: wp.array[wp.int64],
     starts: wp.array[int],
-    forest: RimForest,
+    forest: LoopForest,
     spans: wp.array[wp.vec3i],
 ) -> None:
     """An edge's span is where its loop begins and ends in its own tree, and its mesh."""
@@ -106,18 +108,16 @@ def _lay_out_loops(
     start, mesh = int(keys[loop] & wp.int64((1 << edge_bits) - 1)), int(keys[loop] >> wp.int64(30 + edge_bits))
     base = forest.trees[mesh, _FIRST_EDGE]
     edge = int(start)
-    backward = weights[patches.sides[edge // 3] >> 1] < 0
-    for step in range(end - begin):
-        at = wp.where(backward, end - 1 - step, begin + step)
-        corner = snap(rim_start(patches, edge))
+    for at in range(begin, end):
+        corner = snap(tail_of(loops, edge))
         forest.tails[at] = corner
         forest.heads[wp.where(at == begin, end, at) - 1] = corner
         spans[at] = wp.vec3i(begin - base, end - base, mesh)
-        edge = wp.where(following[edge] == start, edge, following[edge])  # padding repeats the last corner
+        edge = wp.where(loops.following[edge] == start, edge, loops.following[edge])  # padding repeats the last corner
 
 
 @wp.func
-def _swept(tree: RimTree, first_edge: int, last_edge: int, hub: wp.vec3i) -> wp.vec3:
+def _swept(tree: LoopTree, first_edge: int, last_edge: int, hub: wp.vec3i) -> wp.vec3:
     if first_edge < 0:
         return wp.vec3()
     tail = tree.tails[first_edge]
@@ -125,15 +125,15 @@ def _swept(tree: RimTree, first_edge: int, last_edge: int, hub: wp.vec3i) -> wp.
 
 
 @wp.func
-def _node_or_edge(tree: RimTree, level: int, index: int) -> RimNode:
+def _node_or_edge(tree: LoopTree, level: int, index: int) -> LoopNode:
     if level > 0:
         return tree.nodes[node_place(level, index)]
     tail, head = wp.vec3(tree.tails[index]) * STEP, wp.vec3(tree.heads[index]) * STEP
-    return RimNode(wp.min(tail, head), wp.max(tail, head), wp.vec3(), 0.0, wp.vec4i(index, index, -1, -1))
+    return LoopNode(wp.min(tail, head), wp.max(tail, head), wp.vec3(), 0.0, wp.vec4i(index, index, -1, -1))
 
 
 @wp.func
-def _node_over(tree: RimTree, spans: wp.array[wp.vec3i], base: int, level: int, index: int) -> RimNode:
+def _node_over(tree: LoopTree, spans: wp.array[wp.vec3i], base: int, level: int, index: int) -> LoopNode:
     begin = index << (2 * level)
     end = wp.min((index + 1) << (2 * level), tree.tails.shape[0])
     first_loop, last_loop = spans[base + begin], spans[base + end - 1]
@@ -153,11 +153,11 @@ def _node_over(tree: RimTree, spans: wp.array[wp.vec3i], base: int, level: int, 
         high = wp.max(high, part.high)
         area += part.area + one + other
         bulk += part.bulk + wp.length(one) + wp.length(other)
-    return RimNode(low, high, area, bulk, chords)
+    return LoopNode(low, high, area, bulk, chords)
 
 
 @wp.kernel
-def _build_nodes(first: int, forest: RimForest, spans: wp.array[wp.vec3i], arrivals: wp.array[int]) -> None:
+def _build_nodes(first: int, forest: LoopForest, spans: wp.array[wp.vec3i], arrivals: wp.array[int]) -> None:
     """A thread begins with four edges. The last of a node's children to be finished goes on to build that node."""
     edge = 4 * (first + wp.tid())
     mesh = spans[edge][2]
@@ -173,22 +173,26 @@ def _build_nodes(first: int, forest: RimForest, spans: wp.array[wp.vec3i], arriv
         index >>= 2
 
 
-def rim_forest(patches: PatchView, rims: Rims, weights: wp.array, loops: list[int], edges: list[int]) -> RimForest:
-    """Over the rims of the patches that have a weight. Each mesh has so many such `loops` and padded `edges`."""
-    device, rows, total_edges, total_nodes = weights.device, [], 0, 0
-    for loop_count, edge_count in zip(loops, edges, strict=True):
+def loop_forest(loops: Loops) -> tuple[LoopForest, list[int], list[int]]:
+    """The forest, and for each mesh how many loops and how many padded edges it has."""
+    device, count, meshes = loops.tails.device, loops.tails.shape[0], loops.patches.members.shape[0]
+    (keys, lengths), edge_bits, totals = (
+        sort_buffers(count, device),
+        count.bit_length(),
+        zeros(2 * meshes, wp.int32, device),
+    )
+    launch(_rank_loops, count, device, loops, edge_bits, keys, lengths, totals)
+    sort_pairs(keys, lengths, count, edge_bits + 30 + (meshes - 1).bit_length())
+    prefix_sums(lengths, count + 1)
+
+    counted, rows, total_edges, total_nodes = read(totals), [], 0, 0
+    for loop_count, edge_count in zip(counted[::2], counted[1::2], strict=True):
         top = (max(edge_count - 1, 0).bit_length() + 1) // 2
         rows.append((total_edges, edge_count, total_nodes, top, loop_count))
         total_edges, total_nodes = total_edges + edge_count, total_nodes + edge_count // 2 + 2**top
     tails, heads, spans = (empty(total_edges, wp.vec3i, device) for _ in range(3))
     trees = upload(np.array(rows, np.int32), wp.int32, device)
-    forest = make(RimForest, tails=tails, heads=heads, nodes=empty(total_nodes, RimNode, device), trees=trees)
-
-    (keys, lengths), edge_bits = sort_buffers(rims.count, device), rims.following.shape[0].bit_length()
-    launch(_rank_loops, rims.count, device, patches, rims.loops, weights, edge_bits, keys, lengths)
-    sort_pairs(keys, lengths, rims.count, edge_bits + 30 + (len(rows) - 1).bit_length())
-    prefix_sums(lengths, rims.count + 1)
-    inputs = patches, rims.following, weights, edge_bits, keys, lengths
-    launch(_lay_out_loops, rims.count, device, *inputs, forest, spans, grain=1024)
+    forest = make(LoopForest, tails=tails, heads=heads, nodes=empty(total_nodes, LoopNode, device), trees=trees)
+    launch(_lay_out_loops, count, device, loops, edge_bits, keys, lengths, forest, spans, grain=1024)
     launch(_build_nodes, total_edges // 4, device, forest, spans, zeros(total_nodes, wp.int32, device), grain=512)
-    return forest
+    return forest, counted[::2], counted[1::2]

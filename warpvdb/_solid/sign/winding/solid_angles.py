@@ -1,8 +1,8 @@
-"""The part of the winding number that open rims contribute.
+"""The part of the winding number that boundary loops contribute.
 
 The generalized winding number at a sample is the signed count of triangles below it, a whole number, plus the
-solid angle of curtains that rise from the rims. So holes cost by their rims, not by the mesh's size. A far stretch
-of rim is taken as a chord and a dipole.
+solid angle of curtains that rise from the loops. So holes cost by their loops, not by the mesh's size. A far stretch
+of a loop is taken as a chord and a dipole.
 
 Sums are vec4: the gradient of the solid angle, and the solid angle. Their terms have no branches, to run in lanes.
 """
@@ -14,7 +14,7 @@ import warp as wp
 from warpvdb._runtime.lanes import greater, lesser, quick_atan2, quick_sqrt
 from warpvdb._runtime.records import record
 from warpvdb._solid.sign.fixed_point import STEP, sample_point, turn
-from warpvdb._solid.sign.winding.loop_tree import RimNode, RimTree, node_place
+from warpvdb._solid.sign.winding.loop_tree import LoopNode, LoopTree, node_place
 
 SPHERE = wp.constant(4.0 * math.pi)
 ROUGH_ERROR = wp.constant(0.02)  # of a winding number that was summed to `rough_tolerance`
@@ -31,7 +31,7 @@ class Chord:
 
 
 @wp.func
-def chord_from(tree: RimTree, first_edge: int, last_edge: int, ijk: wp.vec3i) -> Chord:
+def chord_from(tree: LoopTree, first_edge: int, last_edge: int, ijk: wp.vec3i) -> Chord:
     tail, head = tree.tails[first_edge] - sample_point(ijk), tree.heads[last_edge] - sample_point(ijk)
     twist = float(turn(tail, head)) * (STEP * STEP)
     return Chord(wp.vec3(tail) * STEP, wp.vec3(head) * STEP, wp.vec3(head - tail) * STEP, twist)
@@ -39,7 +39,7 @@ def chord_from(tree: RimTree, first_edge: int, last_edge: int, ijk: wp.vec3i) ->
 
 @wp.func
 def _above(end: wp.vec3, length: float) -> wp.vec2:
-    """|end| + end.z as a fraction, without the cancellation straight above a rim."""
+    """|end| + end.z as a fraction, without the cancellation straight above a loop."""
     far_side = length + greater(end[2], -end[2])
     return wp.vec2(
         wp.where(end[2] > 0.0, far_side, end[0] * end[0] + end[1] * end[1]), wp.where(end[2] > 0.0, 1.0, far_side)
@@ -68,17 +68,17 @@ def chord_sum(chord: Chord, rise: float) -> wp.vec4:
 
 
 @wp.func
-def radius_of(node: RimNode) -> float:
+def radius_of(node: LoopNode) -> float:
     return 0.5 * quick_sqrt(wp.length_sq(node.high - node.low))
 
 
 @wp.func
-def _toward(node: RimNode, point: wp.vec3) -> wp.vec3:
+def _toward(node: LoopNode, point: wp.vec3) -> wp.vec3:
     return (node.low + node.high) * 0.5 - point
 
 
 @wp.func
-def is_far(node: RimNode, point: wp.vec3, half_side: float, tolerance: float) -> bool:
+def is_far(node: LoopNode, point: wp.vec3, half_side: float, tolerance: float) -> bool:
     """Whether a node's dipole, taken as linear, serves a whole cube around `point`."""
     below, beyond = node.low - point, point - node.high
     aside = greater(greater(below[0], beyond[0]), greater(below[1], beyond[1]))
@@ -94,7 +94,7 @@ def is_far(node: RimNode, point: wp.vec3, half_side: float, tolerance: float) ->
 
 
 @wp.func
-def dipole_sum(node: RimNode, point: wp.vec3) -> wp.vec4:
+def dipole_sum(node: LoopNode, point: wp.vec3) -> wp.vec4:
     away = _toward(node, point)
     inverse = wp.div_approx(1.0, quick_sqrt(greater(wp.length_sq(away), 1.0e-8)))
     along = wp.dot(node.area, away)
@@ -137,7 +137,7 @@ class Sum:
 
     total: wp.vec4
     clearance: float  # no edge comes nearer
-    bend: float  # the solid angle's second derivative along the column, as if nothing cancelled; true of a straight rim
+    bend: float  # the solid angle's second derivative along the column, as if nothing cancelled; true of a line
 
 
 @wp.func
@@ -146,7 +146,7 @@ def no_sum() -> Sum:
 
 
 @wp.func
-def rough_tolerance(tree: RimTree) -> float:
+def rough_tolerance(tree: LoopTree) -> float:
     return wp.max(tree.tolerance, 0.1)
 
 
@@ -163,7 +163,7 @@ def plus_chord(so_far: Sum, chord: Chord, rise: float) -> Sum:
 
 
 @wp.func
-def plus_subtree(so_far: Sum, tree: RimTree, root: wp.vec2i, ijk: wp.vec3i, rise: float) -> Sum:
+def plus_subtree(so_far: Sum, tree: LoopTree, root: wp.vec2i, ijk: wp.vec3i, rise: float) -> Sum:
     """Roughly. The root is a level and an index."""
     point, end = wp.vec3(ijk) + wp.vec3(0.0, 0.0, rise), wp.min((root[1] + 1) << (2 * root[0]), tree.tails.shape[0])
     summed, at = Sum(so_far.total, so_far.clearance, so_far.bend), wp.vec2i(root)
@@ -198,9 +198,9 @@ def slope_of(total: wp.vec4) -> float:
 
 
 @wp.func
-def correction_of(total: wp.vec4) -> wp.int8:
+def correction_of(total: wp.vec4) -> int:
     """The nearest whole number of turns."""
-    return wp.int8(int(wp.rint(total[3] * (1.0 / SPHERE))))
+    return int(wp.rint(total[3] * (1.0 / SPHERE)))
 
 
 @wp.func

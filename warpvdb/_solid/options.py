@@ -1,0 +1,48 @@
+"""The choices that say what a mesh's solid is."""
+
+from dataclasses import dataclass
+
+from warpvdb._errors import InputError, LimitError
+from warpvdb._runtime.intake import finite_number, flag, one_of
+
+SIGNS = ("auto", "scene", "winding", "flood", "shell")
+
+_WIDEST_FLOOD_GAP = 64  # voxels
+
+
+@dataclass(frozen=True)
+class SolidOptions:
+    sign: str = "auto"
+    offset: float = 0.0
+    fill_cavities: bool = False
+    close_gaps: float | None = None
+    thickness: float | None = None
+
+    @classmethod
+    def checked(
+        cls, sign: str, offset: float, fill_cavities: bool, close_gaps: float | None, thickness: float | None
+    ) -> "SolidOptions":
+        one_of(sign, "sign", SIGNS)
+        if close_gaps is not None:
+            close_gaps = finite_number(close_gaps, "close_gaps")
+            if close_gaps < 0:
+                raise InputError(f"close_gaps must not be negative, not {close_gaps:g}")
+            if close_gaps and sign in ("winding", "shell"):
+                raise InputError(
+                    f"close_gaps={close_gaps:g} goes with sign='auto', 'scene' or 'flood', not sign={sign!r}"
+                )
+            if close_gaps > _WIDEST_FLOOD_GAP and sign == "flood":
+                raise LimitError(
+                    f"close_gaps={close_gaps:g} is past the limit of {_WIDEST_FLOOD_GAP} voxels for sign='flood'; "
+                    "use sign='auto' or larger voxels"
+                )
+        if thickness is not None:
+            thickness = finite_number(thickness, "thickness", positive=True)
+            if sign != "shell":
+                raise InputError(f"thickness={thickness:g} goes with sign='shell', not sign={sign!r}")
+        return cls(sign, finite_number(offset, "offset"), flag(fill_cavities, "fill_cavities"), close_gaps, thickness)
+
+    @property
+    def takes_batches(self) -> bool:
+        """The others ask a tree for nearest points, or take steps that depend on the mesh, and go one at a time."""
+        return self.sign in ("auto", "winding") and not self.offset and not self.close_gaps

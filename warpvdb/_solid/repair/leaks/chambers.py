@@ -1,0 +1,217 @@
+"""Chambers: spaces that a ball cannot enter from outside, although a larger ball would fit in them.
+
+The second condition tells a chamber from a crevice, which only gets narrower, and from the ripples that sampling
+leaves in a slot of even width.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import warp as wp
+
+from warpvdb._grid.keys import bit_of, neighbor_slot
+from warpvdb._runtime.atomics import add_int32
+from warpvdb._runtime.bits import NO_BITS, ONE_BIT, has_bit, lowest_bit
+from warpvdb._runtime.launch import FORWARD_ONLY, launch
+from warpvdb._runtime.memory import empty, read, upload_int32, zeros
+from warpvdb._runtime.structs import make
+from warpvdb._runtime.union_find import flatten
+from warpvdb._solid.binning.columns import Columns, column_key, same_column
+from warpvdb._solid.binning.morphology import grown_by_corners, grown_by_faces
+from warpvdb._solid.binning.occupancy import last_up_to
+from warpvdb._solid.binning.sites import site_leaf, site_mesh
+from warpvdb._solid.repair.leaks.space import Space
+from warpvdb._solid.sign.voids import FAR_AWAY, regions_of_air
+
+wp.set_module_options(FORWARD_ONLY)
+
+# A chamber is a cage, and stays empty, if more than one in this many of the rays from its core get out.
+_POROUS = wp.constant(8)
+_RAYS_FROM_A_PIECE = wp.constant(4)
+
+
+@dataclass(frozen=True, eq=False)
+class Cores:
+    outer: wp.array  # masks
+    inner: wp.array
+    counts: list[int]  # of chambers, for each mesh
+
+
+@wp.struct
+class _Air:
+    """The pieces of air that are left between the grown obstacles."""
+
+    starts: wp.array[int]
+    masks: wp.array[wp.uint64]
+    leaves: wp.array[int]
+    roots: wp.array[int]  # piece p is entry p + 1, here and in the two below
+    deep: wp.array[int]
+    openness: wp.array[int]  # a chamber stays empty if this is positive
+
+
+def margin_of(radii: np.ndarray) -> np.ndarray:
+    """How many samples larger than its openings a chamber must be, in radius."""
+    return np.where(radii > 2, 2, 1)
+
+
+@wp.kernel
+def _grow_obstacles(
+    first: int,
+    masks: wp.array[wp.uint64],
+    neighbors: wp.array2d[int],
+    sites: wp.array[wp.int64],
+    step: int,
+    steps: wp.array[int],
+    first_steps: wp.array[int],
+    grown: wp.array[wp.uint64],
+) -> None:
+    """One step in three goes to all 26 neighbours, so that the sum of the steps is within a tenth of a ball."""
+    i = first + wp.tid()
+    mesh = site_mesh(sites[i >> 3])
+    if step >= steps[mesh]:
+        grown[i] = masks[i]
+    elif (first_steps[mesh] + step) % 3 == 1:
+        grown[i] = grown_by_corners(masks, neighbors, i)
+    else:
+        grown[i] = grown_by_faces(masks, neighbors, i)
+
+
+def _grown(space: Space, masks: wp.array, first_steps: np.ndarray, steps: np.ndarray) -> wp.array:
+    solid, device = space.solid, space.solid.device
+    tables = upload_int32(steps, device), upload_int32(first_steps, device)
+    for step in range(int(steps.max())):
+        masks, before = empty(masks.size, wp.uint64, device), masks
+        launch(
+            _grow_obstacles, masks.size, device, before, solid.neighbors, solid.sites, step, *tables, masks, grain=4096
+        )
+    return masks
+
+
+@wp.func
+def _root_at(air: _Air, leaf: int, ijk: wp.vec3i) -> int:
+    """-1 where there is no air."""
+    for piece in range(air.starts[leaf], air.starts[leaf + 1]):
+        if has_bit(air.masks[8 * piece + (ijk[0] & 7)], bit_of(ijk)):
+            return air.roots[piece + 1]
+    return -1
+
+
+@wp.kernel
+def _flag_deep(first: int, air: _Air, shallows: wp.array[wp.uint64]) -> None:
+    piece = first + wp.tid()
+    if air.roots[piece + 1] != FAR_AWAY:
+        for x in range(8):
+            if (air.masks[8 * piece + x] & ~shallows[8 * air.leaves[piece] + x]) != NO_BITS:
+                air.deep[air.roots[piece + 1]] = 1
+
+
+@wp.kernel
+def _look_out(
+    first: int,
+    air: _Air,
+    sites: wp.array[wp.int64],
+    neighbors: wp.array2d[int],
+    inside: wp.array[wp.uint64],
+    barriers: wp.array[wp.uint64],
+    radii: wp.array[int],
+) -> None:
+    """Rays walk along lattice edges from a chamber's core, until they meet a wall or the core of the open air."""
+    i = first + wp.tid()
+    piece = i // _RAYS_FROM_A_PIECE
+    root, leaf = air.roots[piece + 1], int(air.leaves[piece])
+    if air.deep[root] == 0:
+        return
+    corner = site_leaf(sites[leaf])
+    state = wp.rand_init(corner[0] + 1024 * (corner[1] + 1024 * corner[2]), i % _RAYS_FROM_A_PIECE)
+    x = wp.randi(state, 0, 8)
+    while air.masks[8 * piece + x] == NO_BITS:
+        x = (x + 1) & 7
+    word = air.masks[8 * piece + x]
+    for _skip in range(wp.randi(state, 0, wp.bit_count(word))):
+        word &= word - ONE_BIT
+    at, direction = wp.vec3i(x, lowest_bit(word) >> 3, lowest_bit(word) & 7), wp.sample_unit_sphere_surface(state)
+    pace = wp.cw_div(wp.vec3(1.0), wp.abs(direction) + wp.vec3(1.0e-6))
+    due = pace * 0.5
+    for _step in range(8 * radii[site_mesh(sites[leaf])] + 16):
+        axis = int(wp.argmin(due))
+        due[axis] += pace[axis]
+        behind, behind_leaf = wp.vec3i(at), int(leaf)
+        at[axis] += wp.where(direction[axis] > 0.0, 1, -1)
+        leaf = neighbors[leaf, neighbor_slot(at[0] >> 3, at[1] >> 3, at[2] >> 3)]
+        if leaf < 0:
+            return
+        at = wp.vec3i(at[0] & 7, at[1] & 7, at[2] & 7)
+        end, end_leaf = wp.where(direction[axis] > 0.0, at, behind), wp.where(direction[axis] > 0.0, leaf, behind_leaf)
+        if has_bit(barriers[3 * (8 * end_leaf + end[0]) + axis], bit_of(end)) or has_bit(
+            inside[8 * leaf + at[0]], bit_of(at)
+        ):
+            add_int32(air.openness, root, -1)
+            return
+        if _root_at(air, leaf, at) == FAR_AWAY:
+            add_int32(air.openness, root, _POROUS - 1)
+            return
+
+
+@wp.kernel
+def _take_votes(first: int, air: _Air, columns: Columns, votes: wp.array[wp.vec4i], level: int) -> None:
+    """A point in a leaf that is not listed has the air at the top of the listed leaf below it."""
+    vote = votes[first + wp.tid()]
+    at = wp.vec3i(vote[0] >> level, vote[1] >> level, vote[2] >> level)
+    key = column_key(0, wp.vec3i(at[0] >> 3, at[1] >> 3, at[2] >> 3))
+    place = last_up_to(columns, key)
+    if place >= 0:
+        if same_column(columns.keys[place], key):
+            root = _root_at(air, columns.leaves[place], wp.where(columns.keys[place] == key, at, wp.vec3i(0, 0, 7)))
+            if root > FAR_AWAY:
+                add_int32(air.openness, root, vote[3])
+
+
+@wp.kernel
+def _sort_cores(
+    first: int,
+    air: _Air,
+    sites: wp.array[wp.int64],
+    radii: wp.array[int],
+    outer: wp.array[wp.uint64],
+    inner: wp.array[wp.uint64],
+    counts: wp.array[int],
+) -> None:
+    i = first + wp.tid()
+    mesh, outer_word, inner_word = site_mesh(sites[i >> 3]), wp.uint64(0), wp.uint64(0)
+    for piece in range(air.starts[i >> 3], air.starts[(i >> 3) + 1]):
+        root = air.roots[piece + 1]
+        if root == FAR_AWAY or air.openness[root] > 0:
+            outer_word |= air.masks[8 * piece + (i & 7)]
+        elif air.deep[root] != 0 and radii[mesh] > 0:
+            inner_word |= air.masks[8 * piece + (i & 7)]
+            if root == piece + 1 and (i & 7) == 0:
+                add_int32(counts, mesh, 1)
+    outer[i] = outer_word
+    inner[i] = inner_word
+
+
+def find_cores(
+    space: Space, obstacles: wp.array, radii: np.ndarray, *, spare_cages: bool, votes: wp.array | None, level: int
+) -> Cores:
+    """The air that is more than `radii` samples, one for each mesh, from the `obstacles`.
+
+    A chamber is spared if it is a cage, or if the `votes` in it are for air. Those are given on the finest lattice,
+    `level` halvings below this one.
+    """
+    solid, device = space.solid, space.solid.device
+    dam = _grown(space, obstacles, np.zeros_like(radii), radii)
+    shallows, pieces = _grown(space, dam, radii, margin_of(radii)), regions_of_air(dam, solid)
+    flatten(pieces.parents)
+    flags = {name: zeros(pieces.count + 1, wp.int32, device) for name in ("deep", "openness")}
+    air = make(_Air, starts=pieces.starts, masks=pieces.masks, leaves=pieces.leaf, roots=pieces.parents, **flags)
+    launch(_flag_deep, pieces.count, device, air, shallows)
+    on_device = upload_int32(radii, device)
+    if votes is not None:
+        launch(_take_votes, votes.shape[0], device, air, solid.columns, votes, level, grain=1024)
+    elif spare_cages:
+        walls = solid.sites, solid.neighbors, solid.inside, space.barriers, on_device
+        launch(_look_out, _RAYS_FROM_A_PIECE * pieces.count, device, air, *walls, grain=512)
+    outer, inner = empty(dam.size, wp.uint64, device), empty(dam.size, wp.uint64, device)
+    counts = zeros(solid.meshes, wp.int32, device)
+    launch(_sort_cores, dam.size, device, air, solid.sites, on_device, outer, inner, counts)
+    return Cores(outer, inner, read(counts))

@@ -1,0 +1,172 @@
+"""The steps that fill what a flood from outside cannot reach, or reaches only through leaks."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import warp as wp
+
+from warpvdb._grid.keys import find_key
+from warpvdb._grid.nearby import word_aside
+from warpvdb._runtime.atomics import add_int32
+from warpvdb._runtime.bits import NO_BITS
+from warpvdb._runtime.launch import FORWARD_ONLY, launch
+from warpvdb._runtime.memory import empty, part, read, upload_int32, zeros
+from warpvdb._solid.binning.marks import FILLED, IN_CONTACT, Marks, blank_marks, mark
+from warpvdb._solid.binning.morphology import united
+from warpvdb._solid.binning.occupancy import Occupancy
+from warpvdb._solid.binning.pairs import Pairs, with_more_sites
+from warpvdb._solid.binning.sites import site_mesh
+from warpvdb._solid.repair.leaks.chambers import find_cores, margin_of
+from warpvdb._solid.repair.leaks.flooding import flood, share_out_air
+from warpvdb._solid.repair.leaks.space import Space, coarsened, obstacles_of, refined, resampled, space_around
+from warpvdb._solid.sign.barriers import CrossedEdges
+
+wp.set_module_options(FORWARD_ONLY)
+
+LARGEST_RADIUS = 6  # samples; a wider ball is taken on a coarser lattice
+_LARGEST_FIRST_RADIUS = 12  # the width that the user named is kept more exactly
+
+
+@dataclass(frozen=True, eq=False)
+class Pass:
+    """Seals the leaks that are up to twice `radii` samples wide, on a lattice that is 2**level times as coarse."""
+
+    level: int
+    radii: np.ndarray  # for each mesh; 0 seals none
+    spare_cages: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Sealed:
+    occupancy: Occupancy
+    pairs: Pairs
+    marks: Marks
+    chambers: list[int]  # for each mesh
+
+
+def passes_for_gaps(width: float) -> list[Pass]:
+    """For one mesh. A pass finds only the chambers that its ball fits in, so smaller balls follow the first."""
+    passes: list[Pass] = []
+    radius, largest, level = width / 2, _LARGEST_FIRST_RADIUS, 64
+    while not passes or level or passes[-1].radii[0] > 1:
+        level = min(level, max(math.ceil(math.log2(radius / largest)), 0))
+        samples = math.ceil(radius / 2**level)
+        if not passes or (level, samples) != (passes[-1].level, passes[-1].radii[0]):
+            passes.append(Pass(level, np.array([samples]), spare_cages=False))
+        radius, largest = radius / math.sqrt(2), LARGEST_RADIUS
+    return passes
+
+
+@wp.kernel
+def _keep_dry(
+    first: int, sites: wp.array[wp.int64], chosen: wp.array[int], wet: wp.array[wp.uint64], inside: wp.array[wp.uint64]
+) -> None:
+    i = first + wp.tid()
+    if chosen[site_mesh(sites[i >> 3])] != 0:
+        inside[i] = ~wet[i]
+
+
+@wp.kernel
+def _list_new_leaves(
+    first: int,
+    sites: wp.array[wp.int64],
+    inside: wp.array[wp.uint64],
+    neighbors: wp.array2d[int],
+    listed: wp.array[wp.int64],
+    new_sites: wp.array[wp.int64],
+    count: wp.array[int],
+) -> None:
+    """Those with a corner of a surface cell that are not `listed`: the seal of a wide leak lies far from any face."""
+    leaf = first + wp.tid()
+    if find_key(listed, 0, listed.shape[0], sites[leaf]) >= 0:
+        return
+    differs, i = wp.uint64(0), int(8 * leaf)
+    while i < 8 * leaf + 8:
+        for dx in range(-1, 2):
+            for dy in range(-1, 2):
+                for dz in range(-1, 2):
+                    differs |= word_aside(inside, neighbors, i, dx, dy, dz) ^ inside[i]
+        i += 1
+    if differs != NO_BITS:
+        new_sites[add_int32(count, 0, 1)] = sites[leaf]
+
+
+@wp.kernel
+def _mark_changes(
+    first: int,
+    before: Marks,
+    old_inside: wp.array[wp.uint64],
+    barriers: wp.array[wp.uint64],
+    twice: wp.array[int],
+    chosen: wp.array[int],
+    inside: wp.array[wp.uint64],
+    neighbors: wp.array2d[int],
+    marks: Marks,
+) -> None:
+    leaf = first + wp.tid()
+    old = find_key(before.sites, 0, before.sites.shape[0], marks.sites[leaf])
+    reasons = int(FILLED)
+    if old >= 0:
+        changed, hidden = wp.uint64(0), wp.uint64(twice[old])
+        for x in range(8):
+            i, crossed = 8 * leaf + x, 3 * (8 * old + x)
+            changed |= inside[i] ^ old_inside[8 * old + x]
+            hidden |= inside[i] & word_aside(inside, neighbors, i, -1, 0, 0) & barriers[crossed]
+            hidden |= inside[i] & word_aside(inside, neighbors, i, 0, -1, 0) & barriers[crossed + 1]
+            hidden |= inside[i] & word_aside(inside, neighbors, i, 0, 0, -1) & barriers[crossed + 2]
+        reasons = before.reasons[old] | wp.where(changed != NO_BITS, FILLED, 0)
+        if hidden != NO_BITS and chosen[site_mesh(marks.sites[leaf])] != 0:
+            reasons |= IN_CONTACT
+    if reasons != 0:
+        mark(marks, leaf, reasons)
+
+
+def _claim_chambers(
+    solid: Occupancy, barriers: wp.array, passes: list[Pass], votes: wp.array | None
+) -> tuple[Space, wp.array, wp.array, np.ndarray]:
+    """On the finest lattice: the space, the open air so far, what the chambers hold, and their number in each mesh."""
+    device, pyramid, chambers = solid.device, [obstacles_of(solid, barriers)], np.zeros(solid.meshes, int)
+    while len(pyramid) <= passes[0].level:
+        pyramid.append(coarsened(pyramid[-1]))
+    coarser = None
+    for level in reversed(range(len(pyramid))):
+        own, obstacles = [each for each in passes if each.level == level], pyramid[level]
+        reach = 1 + max(int((each.radii + margin_of(each.radii)).max()) for each in own)
+        walls = (obstacles, zeros(24 * obstacles.count, wp.uint64, device)) if level else (solid, barriers)
+        space = space_around(*walls, obstacles, coarser, reach)
+        sites = space.solid.sites
+        claimed = zeros(space.obstacles.size, wp.uint64, device) if coarser is None else refined(coarser, sites)
+        for each in own:
+            blocked = united(space.obstacles, claimed) if chambers.any() else space.obstacles
+            cores = find_cores(space, blocked, each.radii, spare_cages=each.spare_cages, votes=votes, level=level)
+            chambers += cores.counts
+            outer = cores.outer
+            if any(cores.counts) or (coarser is not None and each is own[0]):
+                outer, claimed = share_out_air(space, cores, claimed, each.radii)
+        coarser = Occupancy(sites, solid.meshes, space.solid.columns, claimed) if chambers.any() else None
+    return space, outer, claimed, chambers
+
+
+def seal_leaks(
+    solid: Occupancy, pairs: Pairs, marks: Marks, edges: CrossedEdges, passes: list[Pass], votes: wp.array | None
+) -> Sealed:
+    """The last pass is on the solid's own lattice. A mesh for which it has no radius stays as it is."""
+    device, meshes, chosen = solid.device, solid.meshes, upload_int32(passes[-1].radii > 0, solid.device)
+    space, wet, claimed, chambers = _claim_chambers(solid, edges.once, passes, votes)
+    flood(space, wet, claimed)
+    wide = Occupancy(space.solid.sites, meshes, space.solid.columns, space.solid.inside)
+    launch(_keep_dry, wet.size, device, wide.sites, chosen, wet, wide.inside, grain=1 << 15)
+
+    new_sites, count = empty(wide.count, wp.int64, device), zeros(1, wp.int32, device)
+    inputs = wide.sites, wide.inside, wide.neighbors, solid.sites
+    launch(_list_new_leaves, wide.count, device, *inputs, new_sites, count, grain=512)
+    if found := read(count)[0]:
+        pairs = with_more_sites(pairs, meshes, part(new_sites, 0, found))
+    sealed, new_marks = (
+        Occupancy(pairs.sites, meshes, pairs.columns, resampled(wide, pairs.sites)),
+        blank_marks(pairs.sites, meshes),
+    )
+    old = marks, solid.inside, edges.once, edges.twice, chosen
+    launch(_mark_changes, sealed.count, device, *old, sealed.inside, sealed.neighbors, new_marks, grain=512)
+    return Sealed(sealed, pairs, new_marks, chambers.tolist())

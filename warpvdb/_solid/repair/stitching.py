@@ -1,0 +1,180 @@
+"""Stitching slits: boundary edges that face each other trade their ends, as in a 2-opt move.
+
+Edges a → b and c → d become a → d and c → b, and the quad between them closes that much of the slit. So a slit, a seam
+of T-junctions or a non-manifold edge falls apart into small loops, and only a true hole keeps a large one. Any set of
+such trades leaves closed loops, so a wrong match can cost some quality, but cannot leave the surface open.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import warp as wp
+
+from warpvdb._runtime.atomics import max_int64
+from warpvdb._runtime.bits import scramble
+from warpvdb._runtime.launch import FORWARD_ONLY, launch
+from warpvdb._runtime.memory import empty, upload, upload_int32, zeros
+from warpvdb._runtime.structs import make
+from warpvdb._solid.sign.walls import Walls
+from warpvdb._solid.topology.boundary import (
+    Loops,
+    edges_in_loop,
+    head_of,
+    measure_loops,
+    mesh_of_edge,
+    patch_of_edge,
+    perimeter_of,
+    tail_of,
+)
+from warpvdb._solid.topology.edge_tree import MOST_VISITS, free_side, root_for
+from warpvdb._solid.topology.mending import Topology
+
+wp.set_module_options(FORWARD_ONLY)
+
+UNMATCHED = wp.constant(-1)
+NO_WALL = wp.constant(-2)  # the edge needs no cap
+
+_ROUNDS = 3
+# A slit is narrower than both of these. By the second, no edge of a round hole finds a partner.
+_SHARE_OF_MODEL = 0.05
+_SHARE_OF_PERIMETER = wp.constant(1 / 32)
+_OPPOSED = wp.constant(-0.7)  # the cosine between two edges that run opposite ways
+
+
+@dataclass(frozen=True, eq=False)
+class Stitches:
+    loops: Loops  # what is left open; they run as the walls face
+    partners: wp.array  # for each edge, the one that it traded with, or one of the marks above
+    joined: wp.array  # for each patch, whether it was stitched to another
+
+
+@wp.struct
+class _Seams:
+    loops: Loops
+    tree: wp.uint64
+    weights: wp.array[int]  # for each patch
+    apart: wp.array[int]  # for each patch: it may be stitched only to itself
+    widths: wp.array[float]  # for each mesh
+    partners: wp.array[int]
+
+
+@wp.kernel
+def _face_outward(first: int, seams: _Seams, turned: Loops) -> None:
+    edge, loops = first + wp.tid(), seams.loops
+    weight, after = seams.weights[patch_of_edge(loops, edge)], loops.following[edge]
+    seams.partners[edge] = wp.where(weight == 0 or edges_in_loop(loops, edge) <= 2, NO_WALL, UNMATCHED)
+    if weight < 0:
+        turned.tails[edge] = loops.tails[after]
+        turned.following[after] = edge
+    else:
+        turned.tails[edge] = loops.tails[edge]
+        turned.following[edge] = after
+
+
+@wp.func
+def _vertex_sum(loops: Loops, edge: int, first_vertex: int) -> wp.uint64:
+    return wp.uint64(loops.tails[edge] - first_vertex) + wp.uint64(loops.tails[loops.following[edge]] - first_vertex)
+
+
+@wp.func
+def _bid(loops: Loops, edge: int, other: int, cost: float, same_patch: bool, first_vertex: int) -> wp.int64:
+    """Higher is better. Near ties go to the same patch and then by a hash, or they would settle one in each round."""
+    coarse = wp.cast(cost, wp.int32) >> 18
+    tie = int(scramble(_vertex_sum(loops, edge, first_vertex) + _vertex_sum(loops, other, first_vertex))) & 0xFFFF
+    return (wp.int64(((0x1FFF - coarse) << 17) | (int(same_patch) << 16) | tie) << wp.int64(32)) | wp.int64(edge)
+
+
+@wp.kernel
+def _propose(first: int, seams: _Seams, choices: wp.array[int], bids: wp.array[wp.int64]) -> None:
+    """Each edge bids for the partner that leaves the shortest new edges. The search widens until it meets a slit."""
+    edge, loops = first + wp.tid(), seams.loops
+    choices[edge] = UNMATCHED
+    if seams.partners[edge] != UNMATCHED:
+        return
+    mesh, patch = mesh_of_edge(loops, edge), patch_of_edge(loops, edge)
+    tail, head, side = tail_of(loops, edge), head_of(loops, edge), free_side(loops, edge)
+    middle, length, first_vertex = (tail + head) * 0.5, wp.length(head - tail), loops.patches.members[mesh].first_vertex
+    widest = wp.min(seams.widths[mesh], _SHARE_OF_PERIMETER * perimeter_of(loops, edge))
+    root, reach = root_for(seams.tree, loops, edge), wp.min(length / 16.0, widest / 16.0)
+    best, best_bid, searching = int(UNMATCHED), wp.int64(0), bool(True)
+    while searching:
+        query = wp.bvh_query_aabb(seams.tree, middle - wp.vec3(reach), middle + wp.vec3(reach), root)
+        other, visits = int(0), int(0)
+        while wp.bvh_query_next(query, other):
+            visits += 1
+            if visits > MOST_VISITS:
+                return
+            other_patch = patch_of_edge(loops, other)
+            if seams.partners[other] == NO_WALL or other == edge:
+                continue
+            if other_patch != patch and seams.apart[patch] + seams.apart[other_patch] > 0:
+                continue
+            start, end = tail_of(loops, other), head_of(loops, other)
+            if seams.weights[patch] != seams.weights[other_patch]:
+                start, end = end, start
+            step = end - start
+            if wp.dot(step, head - tail) > _OPPOSED * length * wp.length(step):
+                continue
+            across = start + step * wp.clamp(wp.dot(middle - start, step) / wp.length_sq(step), 0.0, 1.0) - middle
+            gap = wp.length(across)
+            # An edge that lies behind either face is across a strip of surface, not across a slit.
+            behind = wp.max(-wp.dot(across, side), wp.dot(across, free_side(loops, other)))
+            if gap > reach or behind > 0.5 * gap + 0.02 * wp.min(length, wp.length(step)):
+                continue
+            searching = False
+            if seams.partners[other] == UNMATCHED:
+                cost = wp.length(end - tail) + wp.length(start - head)
+                bid = _bid(loops, edge, other, cost, other_patch == patch, first_vertex)
+                if bid > best_bid or (bid == best_bid and other < best):
+                    best = other
+                    best_bid = bid
+        searching = searching and reach < widest and reach > 0.0
+        reach = wp.min(4.0 * reach, widest)
+    if best >= 0:
+        choices[edge] = best
+        max_int64(bids, edge, best_bid)
+        max_int64(bids, best, best_bid)
+
+
+@wp.kernel
+def _accept(
+    first: int, seams: _Seams, choices: wp.array[int], bids: wp.array[wp.int64], turned: Loops, joined: wp.array[int]
+) -> None:
+    """A bid wins if it is the best at both its edges, so no edge trades twice."""
+    edge = first + wp.tid()
+    other = choices[edge]
+    if other < 0:
+        return
+    if int(bids[edge] & wp.int64(0x7FFFFFFF)) != edge or bids[other] != bids[edge]:
+        return
+    seams.partners[edge] = other
+    seams.partners[other] = edge
+    after = turned.following[edge]
+    turned.following[edge] = turned.following[other]
+    turned.following[other] = after
+    patch, other_patch = patch_of_edge(turned, edge), patch_of_edge(turned, other)
+    if patch != other_patch:
+        joined[patch] = 1
+        joined[other_patch] = 1
+
+
+def stitch_slits(topology: Topology, loops: Loops, walls: Walls) -> Stitches:
+    device, count, patches = loops.tails.device, loops.tails.shape[0], topology.patches
+    tails, following, partners, choices = (empty(count, wp.int32, device) for _ in range(4))
+    seams = make(
+        _Seams,
+        loops=loops,
+        tree=topology.edge_tree.id,
+        weights=upload_int32(walls.weights, device),
+        apart=upload_int32(walls.hollows.hollow if walls.hollows else np.zeros(patches.count), device),
+        widths=upload((_SHARE_OF_MODEL * topology.sizes).astype(np.float32), wp.float32, device),
+        partners=partners,
+    )
+    turned = make(Loops, patches=loops.patches, half_edges=loops.half_edges, tails=tails, following=following)
+    joined = zeros(patches.count, wp.int32, device)
+    launch(_face_outward, count, device, seams, turned)
+    for _ in range(_ROUNDS):
+        bids = zeros(count, wp.int64, device)
+        launch(_propose, count, device, seams, choices, bids, grain=128)
+        launch(_accept, count, device, seams, choices, bids, turned, joined)
+    return Stitches(measure_loops(patches, turned)[0], partners, joined)

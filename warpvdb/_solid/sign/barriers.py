@@ -1,0 +1,74 @@
+"""The lattice edges that triangles cross. No flood passes those, however thin the wall or whichever way it faces."""
+
+from dataclasses import dataclass
+
+import warp as wp
+
+from warpvdb._grid.masks import Mask
+from warpvdb._runtime.atomics import or_uint64
+from warpvdb._runtime.bits import NO_BITS, bit
+from warpvdb._runtime.launch import FORWARD_ONLY, launch
+from warpvdb._runtime.memory import zeros
+from warpvdb._solid.binning.pairs import Pairs, PairView
+from warpvdb._solid.binning.sites import site_leaf
+from warpvdb._solid.sign.fixed_point import crossing, lines_under, shadow, snap
+
+wp.set_module_options(FORWARD_ONLY)
+
+
+@dataclass(frozen=True, eq=False)
+class CrossedEdges:
+    once: wp.array  # word 3·i + axis has the samples of word i whose edge to the one before along that axis is crossed
+    twice: wp.array  # for each leaf: some edge of it is crossed by two faces
+
+
+@wp.func
+def _axis_last(point: wp.vec3i, axis: int) -> wp.vec3i:
+    if axis == 0:
+        return wp.vec3i(point[1], point[2], point[0])
+    return wp.where(axis == 1, wp.vec3i(point[2], point[0], point[1]), point)
+
+
+@wp.kernel
+def _cross_edges(
+    first: int,
+    points: wp.array[wp.vec3],
+    corners: wp.array[int],
+    sides: wp.array[int],
+    pairs: PairView,
+    once: wp.array[wp.uint64],
+    twice: wp.array[int],
+) -> None:
+    entry = pairs.entries[first + wp.tid()]
+    f, leaf = entry[0], entry[2]
+    if sides.shape[0] > 0:
+        if sides[f] < 0:
+            return
+    p, q, r = snap(points[corners[3 * f]]), snap(points[corners[3 * f + 1]]), snap(points[corners[3 * f + 2]])
+    origin = site_leaf(pairs.sites[leaf]) * 8
+    axis = int(0)
+    while axis < 3:
+        a, b, c, corner = _axis_last(p, axis), _axis_last(q, axis), _axis_last(r, axis), _axis_last(origin, axis)
+        lines = lines_under(a, b, c, corner)
+        if lines[0] < lines[1] and lines[2] < lines[3]:
+            triangle, crossed = shadow(a, b, c, corner[0], corner[1]), Mask()
+            for u in range(lines[0], lines[1]):
+                for v in range(lines[2], lines[3]):
+                    met = crossing(triangle, u, v)
+                    w = met[1] - corner[2]
+                    if met[0] != 0 and w >= 0 and w < 8:
+                        local = _axis_last(wp.vec3i(u, v, w), (4 - axis) % 3)
+                        crossed[local[0]] = crossed[local[0]] | bit(8 * local[1] + local[2])
+            for x in range(8):
+                if crossed[x] != NO_BITS:
+                    if (or_uint64(once, 3 * (8 * leaf + x) + axis, crossed[x]) & crossed[x]) != NO_BITS:
+                        twice[leaf] = 1
+        axis += 1
+
+
+def crossed_edges(points: wp.array, corners: wp.array, pairs: Pairs, sides: wp.array | None = None) -> CrossedEdges:
+    """For faces with (3F,) `corners`. If their `sides` are given, those of no patch are passed over."""
+    device, count = points.device, pairs.sites.shape[0]
+    edges = CrossedEdges(zeros(24 * count, wp.uint64, device), zeros(count, wp.int32, device))
+    launch(_cross_edges, pairs.count, device, points, corners, sides, pairs.view, edges.once, edges.twice, grain=256)
+    return edges

@@ -1,0 +1,37 @@
+"""Which enclosed spaces of a scene hold air: those that the walls around them face."""
+
+import warp as wp
+
+from warpvdb._runtime.launch import FORWARD_ONLY, launch
+from warpvdb._runtime.memory import empty, upload_int32
+from warpvdb._solid.sign.probes import Probes, direction_of, draw_probe, origin_of, scatter_probes, share_probes
+from warpvdb._solid.sign.rays import ESCAPED, RayTarget, cast
+from warpvdb._solid.sign.walls import Walls
+from warpvdb._solid.topology.mending import Topology
+
+wp.set_module_options(FORWARD_ONLY)
+
+_PROBES = 1 << 14
+_SEED = 18
+
+
+@wp.kernel
+def _vote(first: int, probes: Probes, target: RayTarget, sides: wp.array[int], votes: wp.array[wp.vec4i]) -> None:
+    """A vote is cast halfway to the next face, where it is well clear of the walls."""
+    i = first + wp.tid()
+    probe, way = draw_probe(probes, i >> 1), 1 - 2 * (i & 1)
+    origin, direction = origin_of(probe, way), direction_of(probe, way, 0)
+    hit = cast(target, probe.mesh, origin, direction)
+    votes[i] = wp.vec4i()
+    if hit.side != ESCAPED:
+        at = origin + direction * (0.5 * hit.distance)
+        votes[i] = wp.vec4i(int(wp.rint(at[0])), int(wp.rint(at[1])), int(wp.rint(at[2])), way * sides[probe.patch])
+
+
+def votes_for_air(topology: Topology, walls: Walls) -> wp.array:
+    """For one mesh, samples spread by area: x, y, z, and 1 if that lies in front of a wall or -1 if behind it."""
+    triangles, patches, device = topology.triangles, topology.patches, topology.triangles.device
+    probes, count = scatter_probes(triangles, patches, share_probes(patches, walls.sides != 0, _PROBES, 0), _SEED)
+    votes = empty(2 * count, wp.vec4i, device)
+    launch(_vote, 2 * count, device, probes, walls.tracer.target, upload_int32(walls.sides, device), votes, grain=128)
+    return votes

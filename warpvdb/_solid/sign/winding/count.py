@@ -1,0 +1,60 @@
+"""From faces as written to inner samples: crossings counted along lattice lines, corrected where the mesh is open."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from warpvdb._errors import LimitError
+from warpvdb._runtime.memory import joined
+from warpvdb._runtime.ordering import sorted_unique
+from warpvdb._solid.binning.marks import Marks, blank_marks
+from warpvdb._solid.binning.occupancy import Occupancy, find_leaks
+from warpvdb._solid.binning.pairs import PAIR_REACH, Pairs, find_pairs
+from warpvdb._solid.binning.sites import site_bits
+from warpvdb._solid.binning.winding_samples import Caps
+from warpvdb._solid.sign.crossings import count_inside
+from warpvdb._solid.sign.winding.level_set import sample_caps, sites_near_caps
+from warpvdb._solid.sign.winding.loop_tree import loop_forest
+from warpvdb._solid.topology.boundary import find_boundary
+from warpvdb._solid.topology.patches import Patches
+from warpvdb._solid.triangles import Triangles
+
+_MOST_ROUNDS = 500  # each follows a cap one leaf past the searched box
+
+
+@dataclass(frozen=True, eq=False)
+class Count:
+    occupancy: Occupancy
+    pairs: Pairs
+    marks: Marks
+    caps: "Caps | None"
+    loops: list[int]  # for each mesh
+
+
+def winding_inside(triangles: Triangles, patches: Patches, likely_leaves: int) -> Count:
+    """Where the generalized winding number is at least one half in size."""
+    meshes, boundary = triangles.meshes, find_boundary(patches)
+    forest, loops, edges = (None, [0] * meshes, []) if boundary is None else loop_forest(boundary.loops)
+    cap_sites = None
+    if forest is not None and any(loops):
+        cap_sites = sites_near_caps(triangles, forest, (mesh for mesh in range(meshes) if loops[mesh]))
+    for _ in range(_MOST_ROUNDS):
+        pairs = find_pairs(triangles, PAIR_REACH, likely_leaves, cap_sites)
+        marks = blank_marks(pairs.sites, meshes)
+        caps = None if forest is None or cap_sites is None else sample_caps(forest, cap_sites, max(edges), marks)
+        weights, either_way = np.ones(patches.count), [True] * meshes
+        inside = count_inside(
+            triangles,
+            patches.view,
+            weights,
+            pairs,
+            marks,
+            either_way=either_way,
+            contacts=patches.share_a_mesh,
+            caps=caps,
+        )
+        occupancy = Occupancy(pairs.sites, meshes, pairs.columns, inside)
+        if cap_sites is None or (more := find_leaks(occupancy).sites()) is None:
+            return Count(occupancy, pairs, marks, caps, loops)
+        cap_sites = sorted_unique(joined(cap_sites, more), site_bits(meshes))
+    raise LimitError("the caps over this mesh's holes reach too far from it; try sign='auto'")

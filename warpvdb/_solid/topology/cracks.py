@@ -1,0 +1,93 @@
+"""Welding cracks: open edges whose ends nearly meet become one edge.
+
+Rounding to a lattice cannot do that, because two close vertices may round apart. This joins the faces of a mesh whose
+copies of each vertex differ by noise.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import warp as wp
+
+from warpvdb._mesh.adjacency import OPEN
+from warpvdb._runtime.launch import FORWARD_ONLY, launch
+from warpvdb._runtime.memory import empty, read, upload, upload_int32, zeros
+from warpvdb._runtime.union_find import find_root, singletons, unite
+from warpvdb._solid.topology.boundary import Loops, head_of, mesh_of_edge, patch_of_edge, tail_of
+from warpvdb._solid.topology.edge_tree import MOST_VISITS, free_side, root_for
+from warpvdb._solid.triangles import Triangles
+
+wp.set_module_options(FORWARD_ONLY)
+
+# A crack is narrower than all of these. The last keeps small faces from collapsing.
+_SHARE_OF_MODEL = 1 / 2000
+_VOXELS = 0.25
+_SHARE_OF_EDGE = wp.constant(0.1)
+
+_SAME_WAY = wp.constant(0.9)  # edges whose faces leave them the same way belong to two layers, not to a crack
+
+
+@wp.kernel
+def _weld_ends(
+    first: int,
+    loops: Loops,
+    tree: wp.uint64,
+    chosen: wp.array[int],
+    widths: wp.array[float],
+    parents: wp.array[int],
+    welded: wp.array[int],
+) -> None:
+    edge = first + wp.tid()
+    if chosen[patch_of_edge(loops, edge)] == 0 or loops.patches.twins[loops.half_edges[edge]] != OPEN:
+        return
+    tail, head = tail_of(loops, edge), head_of(loops, edge)
+    width = wp.min(widths[mesh_of_edge(loops, edge)], _SHARE_OF_EDGE * wp.length(head - tail))
+    middle, side = (tail + head) * 0.5, free_side(loops, edge)
+    query = wp.bvh_query_aabb(tree, middle - wp.vec3(width), middle + wp.vec3(width), root_for(tree, loops, edge))
+    other, visits, best, least = int(0), int(0), int(-1), float(width)
+    while wp.bvh_query_next(query, other):
+        visits += 1
+        if visits > MOST_VISITS:
+            return
+        start, end = tail_of(loops, other), head_of(loops, other)
+        alike = wp.max(wp.length(start - tail), wp.length(end - head))
+        opposed = wp.max(wp.length(start - head), wp.length(end - tail))
+        gap, match = wp.min(alike, opposed), 2 * other + int(opposed < alike)
+        if other != edge and (gap < least or (gap == least and match < best)):
+            if wp.dot(side, free_side(loops, other)) < _SAME_WAY:
+                best = match
+                least = gap
+    if best >= 0:
+        ends = wp.vec2i(loops.tails[best >> 1], loops.tails[loops.following[best >> 1]])
+        unite(parents, loops.tails[edge], ends[best & 1])
+        unite(parents, loops.tails[loops.following[edge]], ends[1 - (best & 1)])
+        if least > 0.0:
+            welded[0] = 1
+
+
+@wp.kernel
+def _move_corners(
+    first: int, faces: wp.array[wp.vec3i], corners: wp.array[int], parents: wp.array[int], moved: wp.array[wp.vec3i]
+) -> None:
+    f = first + wp.tid()
+    face = faces[f]
+    for k in range(3):
+        root = find_root(parents, corners[3 * f + k])
+        face[k] = wp.where(root == corners[3 * f + k], face[k], root)
+    moved[f] = face
+
+
+def weld_cracks(
+    triangles: Triangles, loops: Loops, tree: wp.Bvh, chosen: np.ndarray, sizes: np.ndarray
+) -> Triangles | None:
+    """The triangles with the cracks beside the `chosen` patches closed, or None if there are none."""
+    device = triangles.device
+    widths = upload(np.minimum(sizes * _SHARE_OF_MODEL, _VOXELS).astype(np.float32), wp.float32, device)
+    parents, welded = singletons(triangles.points.shape[0], device), zeros(1, wp.int32, device)
+    inputs = loops, tree.id, upload_int32(chosen, device), widths
+    launch(_weld_ends, loops.tails.shape[0], device, *inputs, parents, welded, grain=256)
+    if not read(welded)[0]:
+        return None
+    moved = empty(triangles.count, wp.vec3i, device)
+    launch(_move_corners, triangles.count, device, triangles.faces, loops.patches.corners, parents, moved)
+    return replace(triangles, faces=moved)
