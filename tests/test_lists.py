@@ -9,8 +9,8 @@ import pytest
 import warp as wp
 
 import warpvdb as wv
-from warpvdb import _lists
-from warpvdb._solid.build import Recipe
+from warpvdb import _conversions, _lists, _pipeline
+from warpvdb._solid.build import build_solid
 
 
 def mixed_shapes():
@@ -40,14 +40,15 @@ def meshes():
 
 @pytest.fixture
 def batch_sizes(monkeypatch):
-    sizes, solid = [], Recipe.solid
+    sizes = []
 
-    def counted(self, meshes, lattices):
-        made = solid(self, meshes, lattices)
+    def counted(meshes, lattices, options):
+        made = build_solid(meshes, lattices, options)
         sizes.append(len(meshes))
         return made
 
-    monkeypatch.setattr(Recipe, "solid", counted)
+    for module in (_pipeline, _conversions):
+        monkeypatch.setattr(module, "build_solid", counted)
     return sizes
 
 

@@ -195,7 +195,9 @@ def test_training_samples():
         ({"method": "smooth"}, wv.InputError, "method.*'smooth'"),
         ({"resolution": 8, "offset": 1e9}, wv.LimitError, "voxels across"),
         ({"thickness": 1}, wv.InputError, "sign='shell'"),
-        ({"close_gaps": 2}, wv.InputError, "sign='flood'"),
+        ({"close_gaps": 2, "sign": "winding"}, wv.InputError, "close_gaps.*not sign='winding'"),
+        ({"close_gaps": -1}, wv.InputError, "close_gaps.*-1"),
+        ({"close_gaps": 65, "sign": "flood"}, wv.LimitError, "64 voxels"),
         ({"device": "tpu"}, wv.InputError, "tpu"),
     ],
 )

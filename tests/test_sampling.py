@@ -10,12 +10,12 @@ from query_reference import distances
 
 import warpvdb as wv
 from warpvdb._runtime import launch, loading
-from warpvdb._solid import build as recipe
 from warpvdb._solid import first_run
 from warpvdb._solid.distance.far import squares_within
 from warpvdb._solid.lattice import UNIT_LATTICE
-from warpvdb._solid.sign import counting
+from warpvdb._solid.sign.winding import count as counting
 from warpvdb._solid.sign.winding import level_set as caps
+from warpvdb._solid.topology import patches
 from warpvdb._solid.triangles import in_voxel_units
 
 
@@ -65,7 +65,7 @@ def test_a_low_guess_of_the_leaves_changes_nothing(monkeypatch):
     shape = pricked_ball(0)
     expected = wv.Pipeline(160)(shape).sdf
     assert expected.grid.num_leaves > 1000
-    monkeypatch.setattr(recipe, "_LEAVES_PER_AREA", 0.0)
+    monkeypatch.setattr(patches, "_LEAVES_PER_AREA", 0.0)
     assert_same_samples(wv.Pipeline(160)(shape).sdf, expected)
 
 

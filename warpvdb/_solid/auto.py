@@ -12,7 +12,7 @@ from warpvdb._solid.binning.pairs import PAIR_REACH, Pairs, find_pairs
 from warpvdb._solid.findings import patch_tallies
 from warpvdb._solid.options import SolidOptions
 from warpvdb._solid.repair.caps import Capped, cap_holes
-from warpvdb._solid.repair.leaks.sealing import LARGEST_RADIUS, Pass, passes_for_gaps, seal_leaks
+from warpvdb._solid.repair.leaks.sealing import Pass, passes_for_gaps, seal_leaks
 from warpvdb._solid.repair.leaks.space import resampled
 from warpvdb._solid.repair.skin import grow_skin
 from warpvdb._solid.repair.thin import find_thin_parts
@@ -27,6 +27,7 @@ from warpvdb._solid.topology.patches import likely_leaves
 from warpvdb._solid.triangles import Triangles
 
 _LEAK_SHARE = 1 / 40  # of a dirty model's size: a narrower way into a chamber is a leak
+_WIDEST_LEAK = 12  # voxels: a lattice that fine was chosen to keep such detail
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +97,7 @@ def _passes(topology: Topology, dirty: np.ndarray, flooded: np.ndarray, asked: f
         return []
     passes = passes_for_gaps(gaps) if gaps else [Pass(0, flooded.astype(int), spare_cages=True)]
     if asked != 0 and dirty.any():
-        radii = np.minimum(topology.sizes * (_LEAK_SHARE / 2), LARGEST_RADIUS).astype(int) * dirty
+        radii = np.minimum(topology.sizes * (_LEAK_SHARE / 2), _WIDEST_LEAK / 2).astype(int) * dirty
         if radii.max() > max(gaps / 2, 1):
             passes.insert(0, Pass(0, radii * (radii > 1), spare_cages=True))
     return passes

@@ -22,6 +22,7 @@ from warpvdb._solid.topology.boundary import (
     Loops,
     edges_in_loop,
     fan_area,
+    flatness_of,
     head_of,
     hub_of,
     mesh_of_edge,
@@ -35,8 +36,12 @@ from warpvdb._solid.triangles import Triangles
 
 wp.set_module_options(FORWARD_ONLY)
 
-_RAYS_ON_A_FAN = wp.constant(24.0)
-_SMALL_FAN = 1 / 64  # of the model's size: a narrower fan can enclose little, and is taken on trust
+# Areas, in squares of the model's size. A small fan can enclose little, and is taken on trust.
+_SMALL_FAN, _LARGE_FAN = wp.constant(1 / 4096), wp.constant(1 / 16)
+_PROBES_ON_A_FAN, _PROBES_ON_A_LARGE_FAN = wp.constant(12.0), wp.constant(128.0)
+_LOOKS, _ENOUGH = wp.constant(8), wp.constant(2)  # from a point beside a room, so many rays meet its walls at least
+# A fan goes if most of it lies in the open air. A large one over a tangled loop goes if a sixteenth of it does.
+_TANGLED, _OBJECTION_TO_A_TANGLE = wp.constant(0.6), wp.constant(15)
 _HAIRLINE = wp.constant(1.0e-3)  # voxels; a narrower slit is left to the flood, which does not leak through it
 
 
@@ -56,7 +61,7 @@ class _Plan:
     partners: wp.array[int]
     weights: wp.array[int]  # these two are for each patch
     counted: wp.array[int]
-    votes: wp.array[int]  # at a loop's root: rays that found a room behind its fan, less those that found none
+    votes: wp.array[int]  # at a loop's root: probes that found a room beside its fan, less those that found none
 
 
 @wp.func
@@ -87,10 +92,10 @@ def _stitch_of(plan: _Plan, edge: int) -> wp.vec3i:
 
 
 @wp.kernel
-def _look_behind_fans(first: int, plan: _Plan, target: RayTarget, small: wp.array[float]) -> None:
+def _look_behind_fans(first: int, plan: _Plan, target: RayTarget, sizes: wp.array[float]) -> None:
     edge, loops = first + wp.tid(), plan.loops
     mesh, patch, area = mesh_of_edge(loops, edge), patch_of_edge(loops, edge), fan_area(loops, edge)
-    if plan.partners[edge] == NO_WALL or plan.counted[patch] != 0 or area <= small[mesh] * small[mesh]:
+    if plan.partners[edge] == NO_WALL or plan.counted[patch] != 0 or area <= _SMALL_FAN * sizes[mesh] * sizes[mesh]:
         return
     member, head, tail, hub = (
         loops.patches.members[mesh],
@@ -102,10 +107,18 @@ def _look_behind_fans(first: int, plan: _Plan, target: RayTarget, small: wp.arra
     state = wp.rand_init(
         loops.tails[edge] - member.first_vertex, loops.tails[loops.following[edge]] - member.first_vertex
     )
-    for ray in range(int(_RAYS_ON_A_FAN * 0.5 * wp.length(front) / area + 0.999 * wp.randf(state))):
-        probe = probe_on(member, mesh, patch, head, tail, hub, front, wp.rand_init(wp.randi(state), ray))
-        side = cast(target, mesh, origin_of(probe, -1), direction_of(probe, -1, 0)).side
-        add_int32(plan.votes, loops.roots[edge], -outerness(plan.weights, side))
+    large = area > _LARGE_FAN * sizes[mesh] * sizes[mesh]
+    objection = wp.where(large and flatness_of(loops, edge) < _TANGLED, _OBJECTION_TO_A_TANGLE, 1)
+    wanted = wp.where(large, _PROBES_ON_A_LARGE_FAN, _PROBES_ON_A_FAN) * 0.5 * wp.length(front) / area
+    for number in range(int(wanted + 0.999 * wp.randf(state))):
+        probe = probe_on(member, mesh, patch, head, tail, hub, front, wp.rand_init(wp.randi(state), number))
+        look, inner = int(0), int(0)
+        while look < _LOOKS and inner < _ENOUGH:
+            way = wp.where(2 * look < _LOOKS, -1, 1)  # where a fan folds over, its room is in front
+            side = cast(target, mesh, origin_of(probe, way), direction_of(probe, way, look)).side
+            inner += int(outerness(plan.weights, side) < 0)
+            look += 1
+        add_int32(plan.votes, loops.roots[edge], wp.where(inner < _ENOUGH, -objection, 1))
 
 
 @wp.kernel
@@ -158,8 +171,8 @@ def cap_holes(topology: Topology, walls: Walls) -> Capped:
     tables = {"weights": upload_int32(walls.weights, device), "counted": upload_int32(counted, device)}
     plan = make(_Plan, loops=stitches.loops, partners=stitches.partners, **tables, votes=zeros(edges, wp.int32, device))
     if (open_walls & ~counted).any():
-        small = upload((_SMALL_FAN * topology.sizes).astype(np.float32), wp.float32, device)
-        launch(_look_behind_fans, edges, device, plan, walls.tracer.target, small, grain=256)
+        sizes = upload(topology.sizes.astype(np.float32), wp.float32, device)
+        launch(_look_behind_fans, edges, device, plan, walls.tracer.target, sizes, grain=256)
 
     starts, holes = empty(edges + 1, wp.int32, device), zeros(triangles.meshes, wp.int32, device)
     launch(_count_caps, edges, device, plan, starts, holes, grain=2048)

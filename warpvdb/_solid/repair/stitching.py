@@ -15,6 +15,7 @@ from warpvdb._runtime.bits import scramble
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, upload, upload_int32, zeros
 from warpvdb._runtime.structs import make
+from warpvdb._solid.repair.pinches import part_holes
 from warpvdb._solid.sign.walls import Walls
 from warpvdb._solid.topology.boundary import (
     Loops,
@@ -52,23 +53,29 @@ class Stitches:
 class _Seams:
     loops: Loops
     tree: wp.uint64
-    weights: wp.array[int]  # for each patch
     apart: wp.array[int]  # for each patch: it may be stitched only to itself
     widths: wp.array[float]  # for each mesh
     partners: wp.array[int]
 
 
 @wp.kernel
-def _face_outward(first: int, seams: _Seams, turned: Loops) -> None:
-    edge, loops = first + wp.tid(), seams.loops
-    weight, after = seams.weights[patch_of_edge(loops, edge)], loops.following[edge]
-    seams.partners[edge] = wp.where(weight == 0 or edges_in_loop(loops, edge) <= 2, NO_WALL, UNMATCHED)
-    if weight < 0:
+def _face_outward(first: int, loops: Loops, weights: wp.array[int], turned: Loops) -> None:
+    edge = first + wp.tid()
+    after = loops.following[edge]
+    if weights[patch_of_edge(loops, edge)] < 0:
         turned.tails[edge] = loops.tails[after]
         turned.following[after] = edge
     else:
         turned.tails[edge] = loops.tails[edge]
         turned.following[edge] = after
+
+
+@wp.kernel
+def _open_seams(first: int, seams: _Seams, weights: wp.array[int], following: wp.array[int]) -> None:
+    edge, loops = first + wp.tid(), seams.loops
+    needless = weights[patch_of_edge(loops, edge)] == 0 or edges_in_loop(loops, edge) <= 2
+    seams.partners[edge] = wp.where(needless, NO_WALL, UNMATCHED)
+    following[edge] = loops.following[edge]
 
 
 @wp.func
@@ -110,8 +117,6 @@ def _propose(first: int, seams: _Seams, choices: wp.array[int], bids: wp.array[w
             if other_patch != patch and seams.apart[patch] + seams.apart[other_patch] > 0:
                 continue
             start, end = tail_of(loops, other), head_of(loops, other)
-            if seams.weights[patch] != seams.weights[other_patch]:
-                start, end = end, start
             step = end - start
             if wp.dot(step, head - tail) > _OPPOSED * length * wp.length(step):
                 continue
@@ -138,7 +143,7 @@ def _propose(first: int, seams: _Seams, choices: wp.array[int], bids: wp.array[w
 
 @wp.kernel
 def _accept(
-    first: int, seams: _Seams, choices: wp.array[int], bids: wp.array[wp.int64], turned: Loops, joined: wp.array[int]
+    first: int, seams: _Seams, choices: wp.array[int], bids: wp.array[wp.int64], traded: Loops, joined: wp.array[int]
 ) -> None:
     """A bid wins if it is the best at both its edges, so no edge trades twice."""
     edge = first + wp.tid()
@@ -149,10 +154,10 @@ def _accept(
         return
     seams.partners[edge] = other
     seams.partners[other] = edge
-    after = turned.following[edge]
-    turned.following[edge] = turned.following[other]
-    turned.following[other] = after
-    patch, other_patch = patch_of_edge(turned, edge), patch_of_edge(turned, other)
+    after = traded.following[edge]
+    traded.following[edge] = traded.following[other]
+    traded.following[other] = after
+    patch, other_patch = patch_of_edge(traded, edge), patch_of_edge(traded, other)
     if patch != other_patch:
         joined[patch] = 1
         joined[other_patch] = 1
@@ -160,21 +165,20 @@ def _accept(
 
 def stitch_slits(topology: Topology, loops: Loops, walls: Walls) -> Stitches:
     device, count, patches = loops.tails.device, loops.tails.shape[0], topology.patches
-    tails, following, partners, choices = (empty(count, wp.int32, device) for _ in range(4))
-    seams = make(
-        _Seams,
-        loops=loops,
-        tree=topology.edge_tree.id,
-        weights=upload_int32(walls.weights, device),
-        apart=upload_int32(walls.hollows.hollow if walls.hollows else np.zeros(patches.count), device),
-        widths=upload((_SHARE_OF_MODEL * topology.sizes).astype(np.float32), wp.float32, device),
-        partners=partners,
-    )
-    turned = make(Loops, patches=loops.patches, half_edges=loops.half_edges, tails=tails, following=following)
-    joined = zeros(patches.count, wp.int32, device)
-    launch(_face_outward, count, device, seams, turned)
+    weights, joined = upload_int32(walls.weights, device), zeros(patches.count, wp.int32, device)
+    apart = upload_int32(walls.hollows.hollow if walls.hollows else np.zeros(patches.count), device)
+    tails, following, traded_following, partners, choices = (empty(count, wp.int32, device) for _ in range(5))
+    edges = {"patches": loops.patches, "half_edges": loops.half_edges, "tails": tails}
+    turned, traded = make(Loops, **edges, following=following), make(Loops, **edges, following=traded_following)
+    launch(_face_outward, count, device, loops, weights, turned)
+    part_holes(turned, weights, apart, joined)
+
+    widths = upload((_SHARE_OF_MODEL * topology.sizes).astype(np.float32), wp.float32, device)
+    holes, tree = measure_loops(patches, turned)[0], topology.edge_tree.id
+    seams = make(_Seams, loops=holes, tree=tree, apart=apart, widths=widths, partners=partners)
+    launch(_open_seams, count, device, seams, weights, traded_following)
     for _ in range(_ROUNDS):
         bids = zeros(count, wp.int64, device)
         launch(_propose, count, device, seams, choices, bids, grain=128)
-        launch(_accept, count, device, seams, choices, bids, turned, joined)
-    return Stitches(measure_loops(patches, turned)[0], partners, joined)
+        launch(_accept, count, device, seams, choices, bids, traded, joined)
+    return Stitches(measure_loops(patches, traded)[0], partners, joined)

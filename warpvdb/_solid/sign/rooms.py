@@ -19,7 +19,10 @@ _SEED = 16
 _WIDE_SHARE = 0.02  # a room is open once this share of the rays from its walls finds a wide way out
 _WIDE_SLOPE = wp.constant(0.268)  # a way out is wide if a cone of 15 degrees around the ray gets out too
 
+_ENTERED_SHARE = 0.05  # of the wide ways out: a ball gets through only near the middle of an opening
+_SHALLOW_SHARE = 0.4  # walls that a ball can touch this much of, without entering, are only a curved sheet
 _SNUG = wp.constant(0.97)  # of its radius: a ball that is no nearer to any face is free
+_LOOKS = wp.constant(32)
 _MOST_MOVES = wp.constant(256)
 
 
@@ -47,6 +50,17 @@ def _ball_gets_out(tree: wp.uint64, probe: Probe, inward: int, direction: wp.vec
     return True
 
 
+@wp.func
+def _is_indoors(target: RayTarget, outward: wp.array[int], probe: Probe, point: wp.vec3) -> bool:
+    """Whether inner sides take up about half of all directions, as they do from the plane of an opening."""
+    look, inner = int(0), int(0)
+    while look < _LOOKS:
+        direction = direction_of(probe, 1 - 2 * (look & 1), look)
+        inner += int(outerness(outward, cast(target, probe.mesh, point, direction).side) < 0)
+        look += 1
+    return 2 * inner >= _LOOKS
+
+
 @wp.kernel
 def _look_inward(
     first: int,
@@ -58,13 +72,16 @@ def _look_inward(
     rooms: wp.array[int],
     votes: wp.array[int],
 ) -> None:
-    """Patches that see each other's inner sides share a room. For each patch: wide ways out, and probes."""
+    """Patches that see each other's inner sides share a room.
+
+    For each patch: wide ways out, probes, the probes that a ball from outside can touch, and those it enters to touch.
+    """
     probe = draw_probe(probes, first + wp.tid())
     inward = -outward[probe.patch]
     origin, direction = origin_of(probe, inward), direction_of(probe, inward, 0)
     right = wp.normalize(wp.cross(direction, probe.along)) * _WIDE_SLOPE
     up = wp.cross(direction, right)
-    add_int32(votes, 2 * probe.patch + 1, 1)
+    add_int32(votes, 4 * probe.patch + 1, 1)
     ray = int(0)
     aim = direction
     while ray < 5:
@@ -75,11 +92,13 @@ def _look_inward(
             return
         aim = direction + wp.where(ray < 2, right, up) * float(1 - 2 * (ray & 1))
         ray += 1
+    add_int32(votes, 4 * probe.patch, 1)
     if narrowest > 0.0:
         span = 1.0 / probes.patches.members[probe.mesh].inverse_span
-        if not _ball_gets_out(target.tree, probe, inward, direction, 0.5 * narrowest, span):
-            return
-    add_int32(votes, 2 * probe.patch, 1)
+        if _ball_gets_out(target.tree, probe, inward, direction, 0.5 * narrowest, span):
+            add_int32(votes, 4 * probe.patch + 2, 1)
+            center = probe.point + probe.normal * (float(inward) * 0.5 * narrowest)
+            add_int32(votes, 4 * probe.patch + 3, int(_is_indoors(target, outward, probe, center)))
 
 
 def walls_of_open_rooms(
@@ -100,11 +119,17 @@ def walls_of_open_rooms(
     """
     device = triangles.device
     probes, count = scatter_probes(triangles, patches, share_probes(patches, walls, _PROBES, _MOST_ON_A_PATCH), _SEED)
-    rooms, votes = singletons(patches.count, device), zeros(2 * patches.count, wp.int32, device)
+    rooms, votes = singletons(patches.count, device), zeros(4 * patches.count, wp.int32, device)
     known = upload_int32(outward if indoors else outward * walls, device)
     launch(_look_inward, count, device, probes, tracer.target, known, indoors, narrowest, rooms, votes, grain=128)
     flatten(rooms)
-    room, (wide, tried) = read_array(rooms), read_array(votes).reshape(-1, 2).T
+    room, (wide, tried, touched, entered) = read_array(rooms), read_array(votes).reshape(-1, 4).T
     area = patches.area * walls
-    open_area = np.bincount(room, area * wide / np.maximum(tried, 1))
-    return walls & (open_area > _WIDE_SHARE * np.bincount(room, area))[room]
+
+    def share_of(rays: np.ndarray) -> np.ndarray:
+        return np.bincount(room, area * rays / np.maximum(tried, 1)) / np.maximum(np.bincount(room, area), 1e-30)
+
+    is_open = share_of(wide) > _WIDE_SHARE
+    if narrowest:
+        is_open &= (share_of(entered) > _ENTERED_SHARE * share_of(wide)) | (share_of(touched) > _SHALLOW_SHARE)
+    return walls & is_open[room]

@@ -19,6 +19,7 @@ wp.set_module_options(FORWARD_ONLY)
 
 _PROBES, _MOST_ON_A_PATCH = 6144, 96
 _ROUNDS = 3
+_DOUBT = 3  # rays: with a few probes, some that get out through holes must not make a wall a sheet
 
 
 @wp.kernel
@@ -51,7 +52,7 @@ def orient_by_sight(
         more, fewer = np.maximum(front, back), np.minimum(front, back)
         clear = unsettled & (more - fewer > 1.5 * np.sqrt(more + fewer)) & (more > 1.5 * fewer)
         outward[clear] = np.sign(front - back)[clear]
-        unsettled = unsettled & ~clear & (fewer <= 0.3 * tried)
+        unsettled = unsettled & ~clear & (fewer < 0.3 * tried + _DOUBT)
         if not unsettled.any():
             break
     return outward

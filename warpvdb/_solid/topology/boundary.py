@@ -18,9 +18,8 @@ from warpvdb._solid.triangles import mesh_of_face
 wp.set_module_options(FORWARD_ONLY)
 
 # A loop's sums are fixed-point, in units of its mesh's longest side. They are its number of edges, its length, the
-# area of its fan, and its midpoints weighted by length, measured from its first corner.
-_EDGES, _LENGTH, _AREA, _MOMENT = map(wp.constant, range(4))
-_SUMS = wp.constant(6)
+# area of its fan, and two vectors: the fan's area, and the midpoints from its first corner, weighted by length.
+_EDGES, _LENGTH, _AREA, _VECTOR_AREA, _MOMENT, _SUMS = map(wp.constant, (0, 1, 2, 3, 6, 9))
 _ONE = wp.constant(2.0**36)
 
 
@@ -73,6 +72,12 @@ def _sum(loops: Loops, edge: int, column: int) -> wp.int64:
 
 
 @wp.func
+def _vector_sum(loops: Loops, edge: int, column: int) -> wp.vec3:
+    x, y, z = _sum(loops, edge, column), _sum(loops, edge, column + 1), _sum(loops, edge, column + 2)
+    return wp.vec3(float(x), float(y), float(z))
+
+
+@wp.func
 def edges_in_loop(loops: Loops, edge: int) -> int:
     return int(_sum(loops, edge, _EDGES))
 
@@ -91,11 +96,16 @@ def fan_area(loops: Loops, edge: int) -> float:
 
 
 @wp.func
+def flatness_of(loops: Loops, edge: int) -> float:
+    """1 for a fan that lies in a plane and does not fold over, and near 0 for a tangle."""
+    return wp.length(_vector_sum(loops, edge, _VECTOR_AREA)) / wp.max(float(_sum(loops, edge, _AREA)), 1.0)
+
+
+@wp.func
 def hub_of(loops: Loops, edge: int) -> wp.vec3:
     """The centre of the loop's fan: the centroid of its outline, which lies in its convex hull."""
-    x, y, z = _sum(loops, edge, _MOMENT), _sum(loops, edge, _MOMENT + 1), _sum(loops, edge, _MOMENT + 2)
     weight = wp.max(float(_sum(loops, edge, _LENGTH)), 1.0) * _scale(loops, edge)
-    return tail_of(loops, loops.roots[edge]) + wp.vec3(float(x), float(y), float(z)) / weight
+    return tail_of(loops, loops.roots[edge]) + _vector_sum(loops, edge, _MOMENT) / weight
 
 
 @wp.func
@@ -152,8 +162,10 @@ def _sum_fans(first: int, loops: Loops, openings: wp.array[wp.int64]) -> None:
     edge = first + wp.tid()
     if edges_in_loop(loops, edge) > 2:  # there and back again encloses nothing
         hub, scale = hub_of(loops, edge), _scale(loops, edge)
-        doubled = wp.length(wp.cross((tail_of(loops, edge) - hub) * scale, (head_of(loops, edge) - hub) * scale))
-        area = wp.int64(doubled * (0.5 * _ONE))
+        vector = wp.cross((tail_of(loops, edge) - hub) * scale, (head_of(loops, edge) - hub) * scale) * (0.5 * _ONE)
+        area = wp.int64(wp.length(vector))
+        for k in range(3):
+            add_int64(loops.sums, _SUMS * loops.roots[edge] + _VECTOR_AREA + k, wp.int64(vector[k]))
         add_int64(loops.sums, _SUMS * loops.roots[edge] + _AREA, area)
         add_int64(openings, patch_of_edge(loops, edge), area)
 

@@ -24,8 +24,8 @@ from warpvdb._solid.sign.barriers import CrossedEdges
 
 wp.set_module_options(FORWARD_ONLY)
 
-LARGEST_RADIUS = 6  # samples; a wider ball is taken on a coarser lattice
-_LARGEST_FIRST_RADIUS = 12  # the width that the user named is kept more exactly
+# A pass finds only the chambers that its ball fits in, so smaller balls follow the first. Radii are in samples.
+_COARSE_RADII, _FINEST_RADII = (12, 10, 8, 7), (12, 10, 8, 6, 4, 3, 2, 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,16 +46,14 @@ class Sealed:
 
 
 def passes_for_gaps(width: float) -> list[Pass]:
-    """For one mesh. A pass finds only the chambers that its ball fits in, so smaller balls follow the first."""
-    passes: list[Pass] = []
-    radius, largest, level = width / 2, _LARGEST_FIRST_RADIUS, 64
-    while not passes or level or passes[-1].radii[0] > 1:
-        level = min(level, max(math.ceil(math.log2(radius / largest)), 0))
-        samples = math.ceil(radius / 2**level)
-        if not passes or (level, samples) != (passes[-1].level, passes[-1].radii[0]):
-            passes.append(Pass(level, np.array([samples]), spare_cages=False))
-        radius, largest = radius / math.sqrt(2), LARGEST_RADIUS
-    return passes
+    """For one mesh, and a width in voxels."""
+    top = max(math.ceil(math.log2(width / 2 / _COARSE_RADII[0])), 0)
+    first = math.ceil(width / 2 / 2**top)
+    smaller = [
+        (level, radius) for level in range(top, -1, -1) for radius in (_COARSE_RADII if level else _FINEST_RADII)
+    ]
+    chosen = [(top, first), *(each for each in smaller if each < (top, first))]
+    return [Pass(level, np.array([radius]), spare_cages=False) for level, radius in chosen]
 
 
 @wp.kernel
