@@ -128,6 +128,96 @@ def test_orientation():
     assert wv.BVH((vertices, faces[1:])).signed_distance(points, "ray").distance.numpy().tolist() == [-1, 2]
 
 
+def unwelded(vertices, faces):
+    return vertices[faces].reshape(-1, 3), np.arange(faces.size).reshape(-1, 3)
+
+
+def shuffled(faces):
+    random = np.random.default_rng(8)
+    turned = np.take_along_axis(faces, (np.arange(3) + random.integers(3, size=(len(faces), 1))) % 3, axis=1)
+    return random.permutation(turned)
+
+
+REPEATS = {
+    "two-sided": lambda v, f: (v, np.vstack([f, f[:, ::-1]])),
+    "back first": lambda v, f: (v, np.vstack([f[:, ::-1], f])),
+    "twice": lambda v, f: (v, np.vstack([f, f])),
+    "shuffled and unwelded": lambda v, f: unwelded(v, shuffled(np.vstack([f, f[:, ::-1]]))),
+    "partly": lambda v, f: (v, shuffled(np.vstack([f, f[::3], f[1::4, ::-1]]))),
+    "many": lambda v, f: (v, shuffled(np.vstack([f] * 130 + [f[:, ::-1]] * 3))),
+}
+
+
+def check_sides(bvh, points, turns):
+    np.testing.assert_allclose(bvh.winding_number(points).numpy(), turns, atol=0.01)
+    assert np.array_equal(bvh.contains(points).numpy(), turns > 0.5)
+    for sign in SIGNS:
+        assert np.array_equal(bvh.signed_distance(points, sign).distance.numpy() < 0, turns > 0.5), sign
+
+
+@pytest.mark.parametrize("repeat", REPEATS)
+def test_repeated_faces_count_once(repeat):
+    vertices, faces = bumpy_ball()
+    points = np.random.default_rng(9).uniform(-1.3, 1.3, (300, 3))
+    repeated = REPEATS[repeat](vertices, faces)
+    bvh = wv.BVH(repeated)
+    check_sides(bvh, points, reference.winding_numbers(vertices, faces, points).round())
+    found = bvh.signed_distance(points)
+    on_faces = np.einsum("ij,ijk->ik", found.barycentric.numpy(), repeated[0][repeated[1][found.face.numpy()]])
+    np.testing.assert_allclose(found.point.numpy(), on_faces, atol=1e-6)
+
+
+@pytest.mark.parametrize("repeat", REPEATS)
+def test_repeated_faces_of_an_open_mesh_count_once(repeat):
+    vertices, faces = arrays(trimesh.creation.icosphere(2))
+    faces = faces[vertices[faces][:, :, 2].mean(axis=1) < 0.8]
+    points = np.random.default_rng(9).uniform(-1.3, 1.3, (300, 3))
+    once, bvh = wv.BVH((vertices, faces)), wv.BVH(REPEATS[repeat](vertices, faces))
+    np.testing.assert_allclose(bvh.winding_number(points).numpy(), once.winding_number(points).numpy(), atol=0.02)
+    for sign in ("normal", "ray"):
+        got, wanted = (each.signed_distance(points, sign).distance.numpy() for each in (bvh, once))
+        np.testing.assert_allclose(got, wanted, atol=1e-6)
+
+
+def touching_boxes(cells):
+    """A box in each cell. Neighbours are mirror images, so the triangles between them are the same."""
+    vertices, faces = box()
+    points = [vertices * (1 - 2 * (np.array(cell) % 2)) + 2 * np.array(cell) for cell in cells]
+    triangles = [8 * number + (faces[:, ::-1] if sum(cell) % 2 else faces) for number, cell in enumerate(cells)]
+    return np.vstack(points), np.vstack(triangles)
+
+
+@pytest.mark.parametrize("repeat", [None, *REPEATS])
+@pytest.mark.parametrize("cells", [[(0, 0, 0), (1, 0, 0)], list(np.ndindex(3, 3, 3))[:-2]], ids=["two", "block"])
+def test_boxes_that_share_faces_are_one_solid(cells, repeat):
+    mesh, points = touching_boxes(cells), np.random.default_rng(10).uniform(-1.5, 5.5, (2000, 3))
+    inside = (np.abs(points[:, None] - 2 * np.array(cells)).max(axis=2) < 1).any(axis=1)
+    check_sides(wv.BVH(REPEATS[repeat](*mesh) if repeat else mesh), points, inside.astype(float))
+
+
+def test_a_shared_face_cancels_in_an_open_mesh_too():
+    vertices, faces = touching_boxes([(0, 0, 0), (1, 0, 0)])
+    faces = faces[vertices[faces][:, :, 0].min(axis=1) < 3]
+    points = np.array([[0.9, 0.1, 0.2], [1.1, 0.1, 0.2], [-0.5, 0, 0.3], [1.1, 1.5, 0]])
+    check_sides(wv.BVH((vertices, faces)), points, reference.winding_numbers(vertices, faces, points))
+
+
+@pytest.mark.parametrize("repeat", ["two-sided", "back first", "twice", "partly"])
+def test_a_void_with_repeated_faces_stays(repeat):
+    vertices, faces = box()
+    hollow = np.vstack([vertices, vertices / 2]), np.vstack([faces, 8 + faces[:, ::-1]])
+    check_sides(wv.BVH(REPEATS[repeat](*hollow)), [[0, 0.1, 0.2], [0.8, 0, 0.1], [2, 0, 0]], np.array([0, 1, 0]))
+
+
+def test_refit_makes_and_parts_repeats():
+    vertices, faces = box()
+    apart, points = np.vstack([vertices, vertices + [5, 0, 0]]), [[0, 0.1, 0.2], [5, 0.1, 0.2]]
+    bvh = wv.BVH((apart, np.vstack([faces, 8 + faces[:, ::-1]])))
+    for moved, turns in ((apart, [1, -1]), (np.vstack([vertices, vertices]), [1, 0]), (apart, [1, -1])):
+        bvh.refit(moved)
+        assert bvh.winding_number(points).numpy().tolist() == turns
+
+
 @pytest.mark.parametrize("distance", [1, 1e6])
 def test_rays_equal_brute_force(distance):
     (vertices, faces), random = bumpy_ball(), np.random.default_rng(5)

@@ -3,7 +3,6 @@
 import math
 import numbers
 from collections.abc import Mapping
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,9 +10,10 @@ import warp as wp
 
 from warpvdb._errors import InputError
 from warpvdb._mesh.mesh import Mesh, as_mesh
-from warpvdb._queries import crossings, frames, nearest, normals, rays, tree, winding
+from warpvdb._queries import nearest, rays, winding
+from warpvdb._queries.fit import Fit
 from warpvdb._queries.nearest import ClosestPoints
-from warpvdb._queries.probes import Probes, place_probes
+from warpvdb._queries.probes import place_probes
 from warpvdb._queries.rays import RayHits
 from warpvdb._runtime.intake import as_positions, one_of, view
 
@@ -21,47 +21,19 @@ _SIGNS = ("winding", "normal", "ray")
 _STATE_VERSION = 1
 
 
-class _Fit:
-    """What depends on where the vertices are. Each part is made when a query first needs it."""
-
-    def __init__(self, mesh: Mesh, shape: tree.Tree | None = None) -> None:
-        self.mesh, self.space = mesh, tree.space_of(mesh)
-        self.tree = shape or tree.build_tree(mesh, self.space)
-        self.corners = tree.store_corners(self.tree, mesh, self.space)
-
-    @cached_property
-    def boxes(self) -> wp.array:
-        return tree.fit_boxes(self.tree, self.corners)
-
-    @cached_property
-    def turned_boxes(self) -> wp.array:
-        return frames.fit_turned_boxes(self.tree, self.corners)
-
-    @cached_property
-    def frames(self) -> wp.array:
-        return frames.frame_triangles(self.corners)
-
-    @cached_property
-    def series(self) -> wp.array:
-        return winding.fit_series(self.tree, self.corners, self.boxes)
-
-    @cached_property
-    def closure(self) -> crossings.Closure:
-        return crossings.find_closure(self.corners)
-
-
 class BVH:
     """Queries against a mesh of one triangle or more. It keeps its own copy of the mesh.
 
     Queries have shape (..., 3), with up to three leading dimensions, which the results keep; one query of shape (3,)
     counts as (1, 3). Real results have the type of the mesh's vertices. A query that is not finite is a miss.
+    For signs and winding numbers, faces on the same three positions count once, whichever way round they are.
     """
 
     def __init__(self, mesh: Any, device: Any = None) -> None:
         mesh = as_mesh(mesh, device)
         if not mesh.num_faces:
             raise InputError("the mesh is empty: it has no faces, and a BVH needs at least one")
-        self._fit = _Fit(_snapshot(mesh, wp.clone(mesh.faces)))
+        self._fit = Fit(_snapshot(mesh, wp.clone(mesh.faces)))
 
     @property
     def mesh(self) -> Mesh:
@@ -88,12 +60,12 @@ class BVH:
     def contains(self, points: Any) -> wp.array:
         """(...,) bool: whether the winding number is at least ½ in size."""
         points, leading = self._queries(points, "points")
-        return _shaped(self._inside(place_probes(points, self._fit.space)), leading)
+        return _shaped(self._fit.inside(place_probes(points, self._fit.space)), leading)
 
     def winding_number(self, points: Any) -> wp.array:
         """(...,) float32: how often the mesh winds around each point. Exact on a closed mesh."""
         points, leading = self._queries(points, "points")
-        return _shaped(self._turns(place_probes(points, self._fit.space), winding.CAREFUL), leading)
+        return _shaped(self._fit.turns(place_probes(points, self._fit.space), winding.CAREFUL), leading)
 
     def raycast(self, origins: Any, directions: Any, max_distance: float = math.inf) -> RayHits:
         """`distance`, `point`, `face`, `barycentric` and `normal` of each ray's first hit, on either side of a face.
@@ -117,7 +89,7 @@ class BVH:
         """Move the mesh's vertices to (V, 3) new positions. Queries stay right however far they move, but slow down."""
         old = self.mesh
         moved = Mesh(as_positions(vertices, "vertices", self.device, (old.num_vertices, 3)), old.faces)
-        self._fit = _Fit(_snapshot(moved, old.faces), self._fit.tree)
+        self._fit = Fit(_snapshot(moved, old.faces), self._fit.tree)
 
     def state(self) -> dict[str, np.ndarray]:
         """NumPy arrays from which `from_state` makes this BVH again, on any device. They suit `np.savez`."""
@@ -155,33 +127,16 @@ class BVH:
         fit, max_distance = self._fit, _reach(max_distance)
         points, leading = self._queries(points, "points")
         probes = place_probes(points, fit.space)
-        found = nearest.find_nearest(fit.tree, fit.turned_boxes, fit.frames, probes, max_distance * fit.space.scale)
+        found = fit.nearest(probes, max_distance)
         inside = None
         if sign == "winding":
-            inside = self._inside(probes)
+            inside = fit.inside(probes)
         elif sign == "ray":
-            inside = crossings.vote_by_parity(fit.boxes, fit.corners, probes)
+            inside = fit.odd(probes)
         elif sign == "normal":
-            inside = self._behind(probes, found)
+            inside = fit.behind(probes, found)
         result = nearest.describe_nearest(fit.mesh, fit.tree, points, found, inside, max_distance)
         return ClosestPoints(*(_shaped(array, leading) for array in result))
-
-    def _turns(self, probes: Probes, radii: float) -> wp.array:
-        fit = self._fit
-        if fit.closure.closed:
-            return crossings.count_turns(fit.boxes, fit.corners, probes)
-        return winding.sum_turns(fit.tree, fit.series, fit.corners, probes, radii)
-
-    def _inside(self, probes: Probes) -> wp.array:
-        return crossings.beyond(self._turns(probes, winding.QUICK), probes, -0.5, 0.5)
-
-    def _behind(self, probes: Probes, found: wp.array) -> wp.array:
-        fit = self._fit
-        if not fit.closure.closed:
-            return normals.behind_normal(fit.boxes, fit.corners, fit.frames, probes, found)
-        # Counting gives the side that the normals give, at less cost, and slivers cannot mislead it.
-        turns = crossings.count_turns(fit.boxes, fit.corners, probes)
-        return crossings.beyond(turns, probes, -math.inf, -0.5 if fit.closure.inside_out else 0.5)
 
 
 def _snapshot(mesh: Mesh, faces: wp.array) -> Mesh:

@@ -11,10 +11,11 @@ import warp as wp
 from warpvdb._queries.layout import DONE, Links, corners_of, fetch, leaf_begin, leaf_end, xyz
 from warpvdb._queries.piercing import crossing, turned
 from warpvdb._queries.probes import Probes
-from warpvdb._runtime.atomics import add_int64
+from warpvdb._runtime.atomics import add_int64, claim_int64
 from warpvdb._runtime.bits import scramble
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty, read, zeros
+from warpvdb._runtime.memory import empty, full, read, zeros
+from warpvdb._runtime.ordering import first_slot, table_size
 
 wp.set_module_options(FORWARD_ONLY)
 
@@ -27,6 +28,8 @@ class Closure(NamedTuple):
     closed: bool
     """Every edge is run as often one way as the other."""
     inside_out: bool
+    has_repeats: bool
+    """Two faces have the same 64-bit hash of their corners, taken in any order."""
 
 
 @wp.func
@@ -38,31 +41,49 @@ def _fingerprint(position: wp.vec3) -> wp.uint64:
 
 
 @wp.func
-def _edge_term(tail: wp.uint64, head: wp.uint64) -> wp.uint64:
+def edge_term(tail: wp.uint64, head: wp.uint64) -> wp.uint64:
     return scramble(tail + scramble(head)) - scramble(head + scramble(tail))
 
 
+@wp.func
+def _seen_before(table: wp.array[wp.int64], key: wp.int64) -> bool:
+    """Enters a key that is not negative. The table has more slots than there are keys, so the search ends."""
+    slot = first_slot(wp.uint64(key), table.shape[0])
+    holder = claim_int64(table, slot, key)
+    while holder != wp.int64(-1) and holder != key:
+        slot = (slot + 1) & (table.shape[0] - 1)
+        holder = claim_int64(table, slot, key)
+    return holder == key
+
+
 @wp.kernel
-def _sum_edges_and_volume(first: int, corners: wp.array[wp.vec4], sums: wp.array[wp.int64]) -> None:
+def _sum_edges_and_volume(
+    first: int, corners: wp.array[wp.vec4], table: wp.array[wp.int64], sums: wp.array[wp.int64]
+) -> None:
     thread = first + wp.tid()
-    edges, volume = wp.uint64(0), wp.float64(0.0)
+    edges, volume, repeats = wp.uint64(0), wp.float64(0.0), int(0)
     for triangle in range(
         thread * _TRIANGLES_PER_THREAD, wp.min((thread + 1) * _TRIANGLES_PER_THREAD, corners.shape[0] // 3)
     ):
         a, b, c = corners_of(corners, triangle)
         p, q, r = _fingerprint(a), _fingerprint(b), _fingerprint(c)
-        edges += _edge_term(p, q) + _edge_term(q, r) + _edge_term(r, p)
+        edges += edge_term(p, q) + edge_term(q, r) + edge_term(r, p)
         volume += wp.dot(wp.vec3d(a), wp.cross(wp.vec3d(b), wp.vec3d(c)))
+        if p != q and q != r and r != p:
+            repeats += int(_seen_before(table, wp.int64((p + q + r) >> wp.uint64(1))))
     add_int64(sums, thread % _ROWS, wp.int64(edges))
     add_int64(sums, _ROWS + thread % _ROWS, wp.int64(volume * _VOLUME_UNITS))
+    if repeats > 0:
+        add_int64(sums, 2 * _ROWS + thread % _ROWS, wp.int64(repeats))
 
 
 def find_closure(corners: wp.array) -> Closure:
     """Each edge adds a 64-bit hash of its ends that its reverse takes away, so only a boundary leaves a sum."""
-    sums, threads = zeros(2 * _ROWS, wp.int64, corners.device), -(-corners.shape[0] // (3 * _TRIANGLES_PER_THREAD))
-    launch(_sum_edges_and_volume, threads, corners.device, corners, sums, grain=256)
-    edges, volume = np.array(read(sums), np.int64).reshape(2, _ROWS).sum(axis=1).tolist()
-    return Closure(edges == 0, volume < 0)
+    device, count = corners.device, corners.shape[0] // 3
+    table, sums = full(table_size(count), -1, wp.int64, device), zeros(3 * _ROWS, wp.int64, device)
+    launch(_sum_edges_and_volume, -(-count // _TRIANGLES_PER_THREAD), device, corners, table, sums, grain=256)
+    edges, volume, repeats = np.array(read(sums), np.int64).reshape(3, _ROWS).sum(axis=1).tolist()
+    return Closure(edges == 0, volume < 0, repeats > 0)
 
 
 @wp.func

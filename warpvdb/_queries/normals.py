@@ -38,10 +38,12 @@ def _compare_with_normal(
     first: int,
     boxes: wp.array[wp.vec4],
     corners: wp.array[wp.vec4],
+    walls: wp.array[wp.vec4],
     frames: wp.array[wp.vec4],
     points: wp.array[wp.vec4],
     order: wp.array[int],
     found: wp.array[int],
+    inside: wp.array[wp.bool],
     behind: wp.array[wp.bool],
 ) -> None:
     """The faces around the closest point come from the tree, so seams and T-junctions need no adjacency."""
@@ -66,13 +68,23 @@ def _compare_with_normal(
             else:
                 for triangle in range(leaf_begin(link), leaf_end(link)):
                     if triangle_distance_sq(frames, triangle, place) < _TOUCH_SQ:
-                        normal += _weighted_normal(corners, triangle, place)
+                        normal += _weighted_normal(walls, triangle, place)
     behind[query] = wp.dot(point - place, normal) < 0.0
+    if inside.shape[0] > 0 and wp.length_sq(normal) == 0.0:
+        behind[query] = inside[query]
 
 
-def behind_normal(boxes: wp.array, corners: wp.array, frames: wp.array, probes: Probes, found: wp.array) -> wp.array:
+def behind_normal(
+    boxes: wp.array,
+    corners: wp.array,
+    walls: wp.array,
+    frames: wp.array,
+    probes: Probes,
+    found: wp.array,
+    inside: wp.array | None,
+) -> wp.array:
+    """The normals are those of `walls`. `inside` answers where the closest face is no wall, as between two parts."""
     behind = empty(probes.size, wp.bool, boxes.device)
-    launch(
-        _compare_with_normal, probes.size, boxes.device, boxes, corners, frames, *probes[:2], found, behind, grain=256
-    )
+    inputs = boxes, corners, walls, frames, *probes[:2], found, inside
+    launch(_compare_with_normal, probes.size, boxes.device, *inputs, behind, grain=256)
     return behind

@@ -67,7 +67,7 @@ def _world_ray(given: _Given, ray: int) -> tuple[wp.vec3d, wp.vec3d]:
 
 
 @wp.func
-def _inverse(direction: wp.vec3) -> wp.vec3:
+def reciprocal(direction: wp.vec3) -> wp.vec3:
     inverse = wp.vec3()
     for axis in range(3):
         inverse[axis] = 1.0 / wp.where(wp.abs(direction[axis]) < 1e-20, 1e-20, direction[axis])
@@ -75,7 +75,7 @@ def _inverse(direction: wp.vec3) -> wp.vec3:
 
 
 @wp.func
-def _entry(low: wp.vec4, high: wp.vec4, inverse: wp.vec3, shift: wp.vec3, reach: float) -> float:
+def box_entry(low: wp.vec4, high: wp.vec4, inverse: wp.vec3, shift: wp.vec3, reach: float) -> float:
     """Where a ray enters a box, or infinity."""
     enter, leave = float(0.0), reach
     for axis in range(3):
@@ -107,9 +107,9 @@ def _localize(
     if wp.isfinite(direction) and wp.isfinite(origin) and wp.max(wp.abs(origin)) < 4.0:
         limit, inverse = (
             float(wp.min(given.max_distance * scale - skipped, wp.float64(16.0))) + _SLACK,
-            _inverse(direction),
+            reciprocal(direction),
         )
-        enter = _entry(boxes[0], boxes[1], inverse, wp.cw_mul(origin, inverse), limit)
+        enter = box_entry(boxes[0], boxes[1], inverse, wp.cw_mul(origin, inverse), limit)
         if enter <= limit:
             reach = limit
             place = int(morton_code(origin + enter * direction, _ORIGIN_BITS))
@@ -127,7 +127,7 @@ def _multiply_add(a: float, b: float, c: float) -> float:
 
 
 @wp.func
-def _shear_for(direction: wp.vec3) -> tuple[int, wp.vec3]:
+def shear_for(direction: wp.vec3) -> tuple[int, wp.vec3]:
     axis = int(wp.argmax(wp.abs(direction)))
     along = turned(direction, axis)
     return axis, wp.vec3(-along[0], -along[1], 1.0) / along[2]
@@ -140,7 +140,7 @@ def _sheared(offset: wp.vec3, axis: int, shear: wp.vec3) -> wp.vec3:
 
 
 @wp.func
-def _meet(
+def meet(
     corners: wp.array[wp.vec4], triangle: int, origin: wp.vec3, axis: int, shear: wp.vec3
 ) -> tuple[float, wp.vec3]:
     """How far along the ray a triangle is, negative if it is not on it, and the weights of the place."""
@@ -163,16 +163,16 @@ def _trace(
     start, direction = fetch(rays, 2 * ray), xyz(fetch(rays, 2 * ray + 1))
     origin, best, nearest = xyz(start), start[3], int(-1)
     if best >= 0.0:
-        inverse = _inverse(direction)
+        inverse = reciprocal(direction)
         shift = wp.cw_mul(origin, inverse)
-        axis, shear = _shear_for(direction)
+        axis, shear = shear_for(direction)
         waiting, depth = Links(), int(1)  # the bottom of the stack is DONE
         link = wp.cast(fetch(boxes, 0)[3], wp.int32)
         while link != DONE:
             while link > 0:
                 left, right = fetch(boxes, 2 * link), fetch(boxes, 2 * link + 2)
-                near = _entry(left, fetch(boxes, 2 * link + 1), inverse, shift, best)
-                far = _entry(right, fetch(boxes, 2 * link + 3), inverse, shift, best)
+                near = box_entry(left, fetch(boxes, 2 * link + 1), inverse, shift, best)
+                far = box_entry(right, fetch(boxes, 2 * link + 3), inverse, shift, best)
                 link = wp.cast(wp.where(near <= far, left[3], right[3]), wp.int32)
                 if larger(near, far) <= best:
                     waiting[depth] = wp.cast(wp.where(near <= far, right[3], left[3]), wp.int32)
@@ -182,7 +182,7 @@ def _trace(
                     link = waiting[depth]
             if link < 0:
                 for triangle in range(leaf_begin(link), leaf_end(link)):
-                    distance, _weights = _meet(corners, triangle, origin, axis, shear)
+                    distance, _weights = meet(corners, triangle, origin, axis, shear)
                     if distance >= 0.0 and distance < best:
                         best = distance
                         nearest = triangle
@@ -208,8 +208,8 @@ def _describe(
     face, distance, point, weights = int(-1), wp.float64(wp.inf), wp.vec3d(), wp.vec3d()
     normal = wp.vec3d(wp.float64(wp.nan))
     if found[ray] >= 0:
-        axis, shear = _shear_for(xyz(fetch(rays, 2 * ray + 1)))
-        _along, rough = _meet(corners, found[ray], xyz(fetch(rays, 2 * ray)), axis, shear)
+        axis, shear = shear_for(xyz(fetch(rays, 2 * ray + 1)))
+        _along, rough = meet(corners, found[ray], xyz(fetch(rays, 2 * ray)), axis, shear)
         weights = wp.vec3d(rough)
         weights *= wp.float64(1.0) / (weights[0] + weights[1] + weights[2])
         a, b, c = load_face(vertices, faces, order[found[ray]])
