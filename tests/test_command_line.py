@@ -45,6 +45,26 @@ def test_remesh_says_what_it_found(call):
     assert call("remesh ball.obj out.ply -r 16 --quiet") == (0, "", [])
 
 
+def test_remesh_warns_of_a_doubtful_result(call):
+    save(Path("plate.stl"), dirt.box((1, 1, 0.02)))
+    status, out, err = call("remesh plate.stl out.ply -r 16")
+    (warning,) = wv.Pipeline(16)("plate.stl").fidelity.warnings
+    assert (status, err) == (0, []) and f"warning: {warning}" in out and "use resolution 110" in warning
+    facts = json.loads(call("remesh plate.stl out.ply -r 110 --json")[1])
+    assert facts["warnings"] == [] and facts["fidelity"]["volume"] == pytest.approx(0.02, rel=0.03)
+    assert "warning" not in call("remesh ball.obj out.ply -r 16")[1]
+
+
+def test_compare(call):
+    save(Path("small.ply"), dirt.box((1, 1, 1)))
+    save(Path("large.ply"), dirt.box((2, 2, 2)))
+    status, out, err = call("compare small.ply large.ply --quiet")
+    assert (status, err) == (0, []) and "largest 0.866" in out and "new area 100.0%, lost area 0.0%" in out
+    facts = json.loads(call("compare small.ply large.ply --within 0.9 --json")[1])
+    assert (facts["within"], facts["new_area"], facts["growth"]) == (0.9, 0, 0.5)
+    assert facts["volume"] == pytest.approx(8)
+
+
 @pytest.mark.parametrize(
     ("flags", "options"),
     [
@@ -123,6 +143,11 @@ def test_info_names_the_faults(call):
         ("remesh ball.obj out.ply --voxel-size 1e-9", 1, "limit"),
         ("surface ball.obj out.ply", 1, ".nvdb"),
         ("info missing.vdb", 1, "missing.vdb"),
+        ("compare ball.obj missing.ply", 1, "missing.ply"),
+        ("compare cut.ply ball.obj", 1, "cut short"),
+        ("compare ball.obj ball.obj --within -1", 2, "within"),
+        ("compare ball.obj .", 2, "is a folder"),
+        ("compare ball.obj", 2, "SURFACE"),
         ("remesh cut.ply out.xyz", 2, "out.xyz"),
         ("sdf ball.obj out.binvox", 2, "out.binvox"),
         ("remesh ball.obj nowhere/out.ply", 2, "nowhere"),
@@ -161,7 +186,7 @@ def test_a_timeout_for_one_file(call):
 
 
 def test_help_has_examples_and_needs_no_warp(call):
-    for command in [*COMMANDS, "info"]:
+    for command in [*COMMANDS, "info", "compare"]:
         assert f"\n  warpvdb {command} " in call(f"{command} --help")[1]
     assert call("--version")[1] == f"warpvdb {wv.__version__}\n"
     for kind, known in {"mesh": MESH_FORMATS, "field": FIELD_SUFFIXES, "volume": VOLUME_SUFFIXES}.items():

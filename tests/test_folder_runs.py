@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import os
 import resource
@@ -56,6 +57,24 @@ def test_a_warning_about_a_file_is_a_note_in_its_line(folders):
     (source / "a.obj").write_text("v 0 0 0 1 0 0\nv 1 0 0 0 1 0\nv 0 1 0 0 0 1\nf 1 2 3\n")
     (record,) = wv.process_folder(source, target, resolution=8, keep_colors=True, format="stl").records("ok")
     assert record["notes"][-1].startswith("The output was saved without 'color'")
+
+
+def test_the_manifest_holds_fidelity_and_one_without_it_resumes(folders):
+    source, target = folders
+    save(source / "ball.ply")
+    save(source / "plate.ply", dirt.box((1, 1, 0.02)))
+    status, out, _ = finish(start("remesh", source, target, "-r", 16, "--workers", 1))
+    found = records(target)
+    assert status == 0 and "1 doubtful result" in out and found["plate.ply"]["status"] == "ok"
+    for name, record in found.items():
+        wanted = dataclasses.asdict(wv.Pipeline(16)(source / name).fidelity)
+        assert record["warnings"] == list(wanted.pop("warnings")) and record["fidelity"] == pytest.approx(wanted)
+    assert wv.process_folder(source, target, resolution=16).doubtful == 1
+
+    older = [{key: line[key] for key in line.keys() - {"fidelity", "warnings"}} for line in found.values()]
+    (target / "manifest.jsonl").write_text("".join(json.dumps(line) + "\n" for line in older))
+    run = wv.process_folder(source, target, resolution=16, workers=1, report=True)
+    assert counts(run) == (0, 2, 0) and run.doubtful == 0 and "plate.ply" in run.report.read_text()
 
 
 def test_no_two_inputs_share_an_output():

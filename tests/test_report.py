@@ -58,6 +58,22 @@ def test_failures_first_pictures_sorting_and_names_as_text(page, tmp_path):
     assert column(page, "input") == ["b.ply"]
 
 
+def test_doubtful_results_come_right_after_failures(page, tmp_path):
+    lines = [
+        {"input": "a.ply", "status": "ok", "warnings": []},
+        {"input": "b.ply", "status": "ok", "warnings": ["Too thick."], "repairs": ["3 open edges"]},
+        {"input": "c.ply", "status": "failed", "cause": "cut short"},
+    ]
+    (tmp_path / "manifest.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
+    write_report(tmp_path / "report.html", "three", {}, tmp_path / "manifest.jsonl", lambda _: tmp_path)
+    page.goto((tmp_path / "report.html").as_uri())
+    assert column(page, "status") == ["failed", "doubtful", "ok"]
+    assert column(page, "details") == ["cut short", "Too thick.\n3 open edges", ""]
+    assert page.text_content("#summary") == "1 ok, 1 doubtful, 1 failed."
+    page.click("th.status button")
+    assert column(page, "input") == ["a.ply", "b.ply", "c.ply"]
+
+
 def test_a_long_report_has_pages_and_linked_pictures(page, tmp_path):
     lines = [{"input": f"{number:04}.ply", "status": "ok", "thumbnails": ["after"]} for number in range(1100)]
     (tmp_path / "manifest.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))

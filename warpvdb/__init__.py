@@ -10,6 +10,8 @@ __version__ = "0.1.0"
 # Names load on first use, so that `warpvdb --help` does not wait for Warp.
 _HOMES = {
     "BVH": "_queries.bvh",
+    "Comparison": "_fidelity.comparison",
+    "Fidelity": "_fidelity.fidelity",
     "Field": "_field.field",
     "FolderRun": "_datasets.folder",
     "Grid": "_grid.grid",
@@ -18,6 +20,7 @@ _HOMES = {
     "Pipeline": "_pipeline",
     "PointGrid": "_grid.point_grid",
     "Result": "_pipeline",
+    "compare": "_fidelity.comparison",
     "flood_fill": "_queries.flood_fill",
     "load": "_field.files",
     "load_all": "_field.files",
@@ -34,7 +37,9 @@ _HOMES = {
 
 __all__ = [
     "BVH",
+    "Comparison",
     "Error",
+    "Fidelity",
     "Field",
     "FolderRun",
     "Grid",
@@ -45,6 +50,7 @@ __all__ = [
     "Pipeline",
     "PointGrid",
     "Result",
+    "compare",
     "flood_fill",
     "load",
     "load_all",
@@ -62,6 +68,8 @@ __all__ = [
 if _TYPE_CHECKING:
     from warpvdb._conversions import mesh_to_sdf, remesh, sample_sdf, voxelize
     from warpvdb._datasets.folder import FolderRun, process_folder
+    from warpvdb._fidelity.comparison import Comparison, compare
+    from warpvdb._fidelity.fidelity import Fidelity
     from warpvdb._field.field import Field
     from warpvdb._field.files import load, load_all, save
     from warpvdb._grid.grid import Grid

@@ -4,13 +4,15 @@ import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 import warp as wp
 
 from warpvdb._errors import InputError
+from warpvdb._fidelity.intent import Intent
 from warpvdb._field.field import Field
 from warpvdb._grid.grid import Grid
 from warpvdb._lists import ListJob, batched_grid, distance_fields, grids_of
@@ -26,6 +28,9 @@ from warpvdb._solid.findings import Findings, findings_of
 from warpvdb._solid.lattice import Lattice, Spacing
 from warpvdb._solid.solid import MeshSolid, Solid
 from warpvdb._surface.extract import METHODS, extract_surface
+
+if TYPE_CHECKING:
+    from warpvdb._fidelity.fidelity import Fidelity
 
 _STAGES = ("voxels", "dual", "sdf", "surface")
 
@@ -48,10 +53,22 @@ class Result(Shown):
     """Seconds for each stage. Meshes that went through together have equal shares."""
     findings: Findings
     """What was wrong with the input and what was done about it."""
+    _made_from: tuple[Mesh, Intent] | None = None
+
+    @cached_property
+    def fidelity(self) -> "Fidelity":
+        """How true the surface is to the input, worked out when first asked. The result keeps the input for this."""
+        # Importing its kernels takes longer than a small job, so only those who ask wait for that.
+        from warpvdb._fidelity.fidelity import measure_fidelity
+
+        if self._made_from is None:
+            raise InputError("this Result does not hold its input; use wv.compare(source, result.surface)")
+        source, intent = self._made_from
+        return measure_fidelity(source, self.surface, float(self.voxels.voxel_size[0]), intent)
 
     @property
     def nbytes(self) -> int:
-        """Device memory that the result holds."""
+        """Device memory that the result holds, apart from its input."""
         arrays = self.sdf.values, self.surface.vertices, self.surface.faces
         return self.voxels.nbytes + self.dual.nbytes + sum(array.capacity for array in arrays)
 
@@ -108,6 +125,8 @@ class Pipeline:
         self._spacing = Spacing.checked(resolution, voxel_size)
         self._recipe = Recipe.checked(sign, offset, fill_cavities, close_gaps, thickness)
         self._max_faces = None if max_faces is None else whole_number(max_faces, "max_faces", 4)
+        recipe = self._recipe
+        self._intent = Intent(recipe.sign, recipe.offset, recipe.close_gaps, recipe.thickness, self._max_faces)
         self._keep_colors = flag(keep_colors, "keep_colors")
         self._method, self._progress, self._device = one_of(method, "method", METHODS), progress, device
 
@@ -131,7 +150,7 @@ class Pipeline:
         surface = timed("surface", self.surface, sdf)
         if self._keep_colors:
             surface, findings = timed("colors", _painted, surface, job, findings)
-        return Result(voxels, dual, sdf, surface, clock.seconds(), findings)
+        return Result(voxels, dual, sdf, surface, clock.seconds(), findings, (_bare(job), self._intent))
 
     def voxels(self, mesh: Any) -> Grid:
         """The cells that the closed surface passes through, caps over holes included."""
@@ -209,8 +228,18 @@ class Pipeline:
         surfaces = extract_surface(field.grid, field.values, 0.0, "marching")
         clock.lap("surface")
         shares = {stage: seconds / len(meshes) for stage, seconds in clock.seconds().items()}
-        made = zip(voxels, fields, surfaces, findings, strict=True)
-        return [Result(grid, sdf.grid, sdf, surface, dict(shares), found) for grid, sdf, surface, found in made]
+        made = zip(voxels, fields, surfaces, findings, meshes, strict=True)
+        return [
+            Result(grid, sdf.grid, sdf, surface, dict(shares), found, (_bare(mesh), self._intent))
+            for grid, sdf, surface, found, mesh in made
+        ]
+
+
+def _bare(mesh: Mesh) -> Mesh:
+    """The same arrays, without the colours and the scene that a mesh may keep alive."""
+    bare = Mesh._wrap(mesh.vertices, mesh.faces)
+    bare._bounds = mesh.bounds
+    return bare
 
 
 def _corner_field(solid: Solid, lattices: Sequence[Lattice]) -> Field:

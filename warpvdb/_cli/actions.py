@@ -38,7 +38,7 @@ def act(call: argparse.Namespace, terminal: Terminal) -> int:
         if os.environ.get("WARPVDB_TRACEBACK"):
             raise
         cause, source = cause_of(error), quoted(Path(call.source))
-        unnamed = status == 1 and source not in cause and not os.path.isdir(call.source)
+        unnamed = status == 1 and source not in cause and not os.path.isdir(call.source) and call.command != "compare"
         terminal.complain(f"{source}: {cause}" if unnamed else cause)
         terminal.result({"input": call.source, "status": "failed", "cause": cause}, [])
         return status
@@ -52,6 +52,8 @@ def _prepare(call: argparse.Namespace, terminal: Terminal) -> Action:
     if call.command == "info":
         device = choose_device(call.device)
         return lambda: _info(source, given.get("name"), device, terminal)
+    if call.command == "compare":
+        return _prepare_comparison(source, as_path(call.target), call.within, choose_device(call.device), terminal)
     task = Task.checked(call.command, {name: given[name] for name in COMMANDS[call.command].defaults if name in given})
     target, settings = as_path(call.target), {name: given[name] for name in FOLDER_FLAGS if name in given}
     if os.path.isdir(source):
@@ -67,6 +69,28 @@ def _prepare(call: argparse.Namespace, terminal: Terminal) -> Action:
     _check_target(task, source, target)
     device = choose_device(call.device)
     return lambda: _convert_file(task, source, target, device, timeout, terminal)
+
+
+def _prepare_comparison(
+    source: Path, surface: Path, within: float | None, device: wp.Device, terminal: Terminal
+) -> Action:
+    from warpvdb._fidelity.comparison import checked_within, compare
+
+    checked_within(within)
+    for path in (source, surface):
+        if os.path.isdir(path):
+            raise InputError(
+                f"{quoted(path)} is a folder; compare takes two files, and a folder run's manifest has the same figures"
+            )
+
+    def action() -> int:
+        with wp.ScopedDevice(device):
+            found = dataclasses.asdict(compare(read_file(source, "mesh"), read_file(surface, "mesh"), within=within))
+        facts = {"input": str(source), "surface": str(surface), "status": "ok", **found, "device": device.alias}
+        terminal.result(facts, summaries.of_comparison(str(source), str(surface), found), wanted=True)
+        return 0
+
+    return action
 
 
 def _fail(cause: str) -> NoReturn:

@@ -18,6 +18,11 @@ _ABOUT = {
     "surface": ("the closed surface of a field or of voxels", "part.vdb part.ply", "fields/ meshes/ --format glb"),
     "sample": ("points and their signed distances, for training", "chair.glb chair.npz -n 100000", "assets/ samples/"),
     "info": ("what is wrong with a mesh, or what a grid file holds", "scan.obj", "assets/ --json"),
+    "compare": (
+        "how near a surface is to its source",
+        "scan.obj closed.ply",
+        "scan.obj closed.ply --within 0.5 --json",
+    ),
     "preview": ("a shaded picture; the backs of faces are red", "scan.obj scan.png --view 0 -1 1", "assets/ pictures/"),
 }
 
@@ -33,9 +38,17 @@ def _switch(name: str, help: str) -> tuple[tuple[str, ...], dict[str, Any]]:
 _OPTIONS = {
     "resolution": _flag("-r", "--resolution", type=int, metavar="R", help="voxels along the longest side (256)"),
     "voxel_size": _flag("--voxel-size", type=float, metavar="H", help="in world units, instead of -r"),
-    "sign": _flag("--sign", choices=("auto", "winding", "flood", "shell"), help="what counts as inside (auto)"),
+    "sign": _flag(
+        "--sign", choices=("auto", "scene", "winding", "flood", "shell"), help="what counts as inside (auto)"
+    ),
     "fill_cavities": _switch("--fill-cavities", "also fill the voids that were modelled"),
-    "close_gaps": _flag("--close-gaps", type=float, metavar="N", help="with --sign flood: seal slits up to N voxels"),
+    "close_gaps": _flag(
+        "--close-gaps",
+        type=float,
+        metavar="N",
+        help="with --sign auto or scene: fill spaces that are reached only through openings narrower than N voxels; "
+        "with flood: seal slits up to N voxels",
+    ),
     "thickness": _flag("--thickness", type=float, metavar="T", help="with --sign shell: in world units (two voxels)"),
     "offset": _flag("--offset", type=float, metavar="D", help="grow by D world units, or shrink if negative"),
     "method": _flag("--sharp", action="store_const", const="sharp", help="keep edges and corners"),
@@ -84,7 +97,12 @@ def build_parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     for name, (about, *_) in _ABOUT.items():
         description = f"{about[0].upper()}{about[1:]}."
-        _add_arguments(commands.add_parser(name, help=about, description=description, epilog=_examples(name)), name)
+        command = commands.add_parser(name, help=about, description=description, epilog=_examples(name))
+        if name == "compare":
+            _add_comparison_arguments(command)
+        else:
+            _add_arguments(command, name)
+        _add_common_flags(command)
     return parser
 
 
@@ -106,6 +124,16 @@ def _add_arguments(parser: argparse.ArgumentParser, name: str) -> None:
     for key in command.defaults if command else ["name"]:
         names, details = _OPTIONS[key]
         parser.add_argument(*names, dest=key, **details)
+
+
+def _add_comparison_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("source", metavar="SOURCE", help=f"a mesh file ({' '.join(EXTENSIONS['mesh'])})")
+    parser.add_argument("target", metavar="SURFACE", help="the mesh file that was made from it")
+    about = "area farther than D world units is new or lost (1%% of the source's longest side)"
+    parser.add_argument("--within", type=float, metavar="D", default=None, help=about)
+
+
+def _add_common_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", default=None, help="cpu or cuda:N (a GPU if there is one; for a folder, all)")
     parser.add_argument("--json", action="store_true", default=False, help="print the result as JSON")
     parser.add_argument("-q", "--quiet", action="store_true", default=False, help="print only failures")

@@ -1,5 +1,6 @@
 """What a command did, in words."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from warpvdb._formats.mesh_data import counted
@@ -18,11 +19,22 @@ def of_file(facts: dict[str, Any]) -> list[str]:
     lines = [f"{facts['output']}: {made}", *facts.get("notes", ()), *repairs]
     if "array_origin" in facts:
         lines.append("entry (0, 0, 0) lies at ({:.9g}, {:.9g}, {:.9g})".format(*facts["array_origin"]))
-    return lines
+    return lines + [f"warning: {sentence}" for sentence in facts.get("warnings", ())]
+
+
+def of_comparison(source: str, surface: str, found: Mapping[str, float]) -> list[str]:
+    return [
+        f"{surface} against {source}",
+        "distance to the source: mean {mean_distance:.4g}, largest {largest_distance:.4g}".format_map(found),
+        "farther than {within:.4g}: new area {new_area:.1%}, lost area {lost_area:.1%}".format_map(found),
+        "growth {growth:.4g} beyond the source's box, volume {volume:.6g}".format_map(found),
+    ]
 
 
 def of_folder(facts: dict[str, Any]) -> list[str]:
     lines = ["{done:,} done, {skipped:,} up to date, {failed:,} failed, in {seconds:,.1f} s".format(**facts)]
+    if facts["doubtful"]:
+        lines.append(f"{counted(facts['doubtful'], 'doubtful result')}: the manifest and --report have the warnings")
     if busy := sum(facts["timings"].values()):
         lines.append(", ".join(f"{stage} {seconds / busy:.0%}" for stage, seconds in facts["timings"].items()))
     if ignored := sorted(facts["ignored"].items(), key=lambda pair: -pair[1]):

@@ -43,6 +43,8 @@ class FolderRun:
     """Seconds that the workers together spent in "read", "compute" and "write"."""
     manifest: Path
     report: Path | None
+    doubtful: int = 0
+    """Of the inputs done and skipped, those whose record has `warnings`."""
 
     def records(self, status: str | None = None) -> Iterator[dict[str, Any]]:
         """The manifest's lines, or those whose status is "ok" or "failed"."""
@@ -126,6 +128,7 @@ class FolderPlan:
         start, inputs = time.perf_counter(), find_inputs(self._source, self._reads, self._target)
         self._progress, self._total = progress, len(inputs.names) + len(inputs.unreadable)
         self._counts: Counter[str] = Counter()
+        self._doubtful = 0
         self._timings = dict.fromkeys(("read", "compute", "write"), 0.0)
         with self._writing():
             self._state.mkdir(parents=True, exist_ok=True)
@@ -138,7 +141,8 @@ class FolderPlan:
                 write_report(self._report, title, self._task.options, self._manifest.path, self._thumbnails)
         done, skipped, failed = (self._counts[name] for name in ("ok", "skipped", "failed"))
         seconds, manifest = time.perf_counter() - start, self._manifest.path
-        return FolderRun(done, skipped, failed, dict(inputs.ignored), seconds, self._timings, manifest, self._report)
+        ignored = dict(inputs.ignored)
+        return FolderRun(done, skipped, failed, ignored, seconds, self._timings, manifest, self._report, self._doubtful)
 
     def _work_through(self, inputs: Inputs) -> None:
         drafts, crowded = self._state / "drafts", []
@@ -221,6 +225,7 @@ class FolderPlan:
 
     def _count(self, counted_as: str, record: Record) -> None:
         self._counts[counted_as] += 1
+        self._doubtful += bool(record.get("warnings"))
         if self._progress:
             self._progress(record, self._counts.total(), self._total)
 

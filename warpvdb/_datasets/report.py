@@ -14,6 +14,7 @@ from urllib.parse import quote
 from warpvdb._datasets.manifest import Record, read_records
 from warpvdb._formats.atomic import whole_file
 
+_RANKS = {"failed": 0, "doubtful": 1, "ok": 2}
 _MOST_ROWS = 100_000
 _MOST_EMBEDDED = 1000  # rows whose pictures are inside the page, so that a small report can be sent alone
 
@@ -25,10 +26,11 @@ def write_report(
 
     def rows() -> Iterator[Record]:
         for record in read_records(manifest):
-            counts[record["status"]] += 1
-            yield _row(record)
+            row = _row(record)
+            counts[row["status"]] += 1
+            yield row
 
-    shown = heapq.nsmallest(_MOST_ROWS, rows(), key=lambda row: (row["status"] == "ok", row["input"]))
+    shown = heapq.nsmallest(_MOST_ROWS, rows(), key=lambda row: (_RANKS.get(row["status"], 0), row["input"]))
     for number, row in enumerate(shown):
         for side in row.pop("thumbnails"):
             picture = Path(f"{thumbnails(row['input'])}-{side}.jpg")
@@ -38,19 +40,21 @@ def write_report(
                 else:
                     row[side] = quote(os.fsencode(Path(os.path.relpath(picture, path.parent)).as_posix()))
     given = {name: value for name, value in options.items() if value is not None and value is not False}
-    data = {"title": title, "options": given, "ok": counts["ok"], "failed": counts["failed"], "rows": shown}
+    data: dict[str, object] = {"title": title, "options": given, "ranks": _RANKS, "rows": shown}
+    data |= {status: counts[status] for status in _RANKS}
     page = Path(__file__).with_name("report.html").read_text(encoding="utf-8")
     with whole_file(path) as file:
         file.write(page.replace("@DATA@", json.dumps(data).replace("<", "\\u003c")).encode())
 
 
 def _row(record: Record) -> Record:
+    warnings = record.get("warnings", ())
     return {
         "input": record["input"],
-        "status": record["status"],
+        "status": "doubtful" if warnings else record["status"],
         "size_in": record.get("input_faces", record.get("input_voxels")),
         "size_out": record.get("faces", record.get("voxels", record.get("samples"))),
         "seconds": record.get("seconds"),
-        "details": record.get("cause") or "\n".join([*record.get("notes", ()), *record.get("repairs", ())]),
+        "details": record.get("cause") or "\n".join([*warnings, *record.get("notes", ()), *record.get("repairs", ())]),
         "thumbnails": record.get("thumbnails", ()),
     }

@@ -14,13 +14,13 @@ import warp as wp
 from warpvdb import _conversions
 from warpvdb._datasets.commands import COMMANDS, EXTENSIONS
 from warpvdb._datasets.volumes import closed_surface
-from warpvdb._errors import Error, InputError
+from warpvdb._errors import Error, InputError, LimitError
 from warpvdb._field.field import Field
 from warpvdb._formats.atomic import whole_file
 from warpvdb._formats.paths import quoted
 from warpvdb._grid.grid import Grid
 from warpvdb._mesh.mesh import Mesh, load_mesh
-from warpvdb._pipeline import Pipeline
+from warpvdb._pipeline import Pipeline, Result
 from warpvdb._runtime.intake import finite_number, one_of
 from warpvdb._solid.first_run import compiling_for_surfaces
 from warpvdb._solid.lattice import DEFAULT_RESOLUTION
@@ -86,13 +86,17 @@ class Task:
             start = time.perf_counter()
             output = work(*inputs)
             wp.synchronize_device(device)
-            timings[stage] = round(time.perf_counter() - start, 6)
+            timings[stage] = round(timings.get(stage, 0.0) + time.perf_counter() - start, 6)
             return output
 
         makes_solid = self.command in ("remesh", "sdf", "sample")
-        with wp.ScopedDevice(device), compiling_for_surfaces(device) if makes_solid else nullcontext():
-            given = timed("read", self.read, source)
-            made, facts = timed("compute", self._compute, given)
+        with wp.ScopedDevice(device):
+            with compiling_for_surfaces(device) if makes_solid else nullcontext():
+                given = timed("read", self.read, source)
+                made, facts = timed("compute", self._compute, given)
+            if isinstance(made, Result):
+                facts |= timed("compute", _fidelity_facts, made)
+                made = made.surface
             timed("write", _write, made, target)
             if target.suffix.lower() == ".npy":  # the file itself has no place for this
                 grid = made if isinstance(made, Grid) else made.grid
@@ -106,8 +110,8 @@ class Task:
         options = self.options
         facts: dict[str, Any] = {"notes": list(given.notes)} if isinstance(given, Mesh) else {}
         if self.command == "remesh":
-            result = Pipeline(**_given(options))(given)
-            made, counts = result.surface, dataclasses.asdict(result.findings)
+            made = result = Pipeline(**_given(options))(given)
+            counts = dataclasses.asdict(result.findings)
             facts["voxel_size"] = float(result.voxels.voxel_size[0])
             facts["notes"] = list(counts.pop("notes"))
             facts["repairs"] = dataclasses.replace(result.findings, notes=()).sentences()
@@ -119,16 +123,25 @@ class Task:
             made = given.preview(size=options["size"], **{name: options[name] for name in names})
         else:
             made = _CONVERSIONS[self.command](given, **options)
-        if _sizes(made).get("faces") == 0 or _sizes(made).get("voxels") == 0:
+        sizes = _sizes(made.surface if isinstance(made, Result) else made)
+        if sizes.get("faces") == 0 or sizes.get("voxels") == 0:
             raise InputError(f"the result is empty: {self._why_empty()}")
         return made, facts
 
     def _why_empty(self) -> str:
         if self.options.get("offset", 0) < 0:
             return f"an offset of {self.options['offset']:g} shrinks the solid to nothing"
-        if self.options.get("sign", "auto") != "auto":
+        if self.options.get("sign") in ("winding", "flood", "shell"):  # the others keep every face that has area
             return f"sign={self.options['sign']!r} finds nothing inside at this voxel size; try sign='auto'"
         return "nothing is inside at this voxel size"
+
+
+def _fidelity_facts(result: Result) -> dict[str, object]:
+    try:
+        figures = dataclasses.asdict(result.fidelity)
+    except (LimitError, MemoryError):  # the surface is good, and must not fail for the sake of its check
+        return {"warnings": ["The surface was too large to compare with the input; use a lower resolution for that."]}
+    return {"warnings": list(figures.pop("warnings")), "fidelity": figures}
 
 
 def read_file(path: Path, kind: str, name: str | None = None) -> Any:

@@ -143,13 +143,14 @@ def _draw(
     drawn[sample] = face
 
 
-def sample_surface(vertices: wp.array, faces: wp.array, bounds: np.ndarray, count: int, seed: int) -> SurfaceSamples:
+def sample_surface(
+    vertices: wp.array, faces: wp.array, area: float, count: int, seed: int, dtype: type
+) -> SurfaceSamples:
     """Faces get whole tickets by area, because integer prefix sums are the same on every device."""
     device = faces.device
-    points, normals = empty((count, 3), vertices.dtype, device), empty((count, 3), wp.float32, device)
+    points, normals = empty((count, 3), dtype, device), empty((count, 3), wp.float32, device)
     drawn = empty(count, wp.int32, device)
     if count:
-        area = mass_properties(vertices, faces, bounds).area
         if not area > 0:
             raise InputError(f"the mesh has no area to sample: it has {faces.shape[0]:,} faces, and none has any")
         tickets, source = zeros(faces.shape[0] + 1, wp.int64, device), reals(vertices)

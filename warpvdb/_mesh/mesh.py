@@ -164,7 +164,8 @@ class Mesh(Shown):
     def sample_surface(self, count: int, seed: int = 0) -> measures.SurfaceSamples:
         """`points` (N, 3), `normals` (N, 3) and `face` (N,) of `count` points that are uniform by area."""
         count, seed = whole_number(count, "count", 0), whole_number(seed, "seed")
-        return measures.sample_surface(self._vertices, self._faces, self.bounds, count, seed)
+        area = measures.mass_properties(self._vertices, self._faces, self.bounds).area if count else 0.0
+        return measures.sample_surface(self._vertices, self._faces, area, count, seed, self._vertices.dtype)
 
     def preview(
         self,

@@ -11,7 +11,7 @@ import warp as wp
 from warpvdb._queries.layout import DONE, Links, corners_of, fetch, leaf_begin, leaf_end, xyz
 from warpvdb._queries.piercing import crossing, turned
 from warpvdb._queries.probes import Probes
-from warpvdb._runtime.atomics import add_int64, claim_int64
+from warpvdb._runtime.atomics import add_int64, claim_int32
 from warpvdb._runtime.bits import scramble
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, full, read, zeros
@@ -23,13 +23,15 @@ _ROWS = wp.constant(32)  # sums are spread over rows, so that no address is hot
 _TRIANGLES_PER_THREAD = wp.constant(16)
 _VOLUME_UNITS = wp.constant(wp.float64(2.0**44))
 
+_Batch = wp.types.vector(_TRIANGLES_PER_THREAD, wp.int32)
+
 
 class Closure(NamedTuple):
     closed: bool
     """Every edge is run as often one way as the other."""
     inside_out: bool
     has_repeats: bool
-    """Two faces have the same 64-bit hash of their corners, taken in any order."""
+    """Two faces have the same hash of their corners, taken in any order. A chance match only costs time."""
 
 
 @wp.func
@@ -45,23 +47,28 @@ def edge_term(tail: wp.uint64, head: wp.uint64) -> wp.uint64:
     return scramble(tail + scramble(head)) - scramble(head + scramble(tail))
 
 
+@wp.func_native("#ifndef __CUDA_ARCH__\n__builtin_prefetch(table.data + slot, 1);\n#endif\n")
+def _prefetch(table: wp.array[wp.int32], slot: int) -> None: ...
+
+
 @wp.func
-def _seen_before(table: wp.array[wp.int64], key: wp.int64) -> bool:
-    """Enters a key that is not negative. The table has more slots than there are keys, so the search ends."""
-    slot = first_slot(wp.uint64(key), table.shape[0])
-    holder = claim_int64(table, slot, key)
-    while holder != wp.int64(-1) and holder != key:
+def _seen_before(table: wp.array[int], start: int, tag: int) -> bool:
+    """Enters a tag that is not negative. The table has more slots than there are faces, so the search ends."""
+    slot = int(start)
+    holder = claim_int32(table, slot, tag)
+    while holder != -1 and holder != tag:
         slot = (slot + 1) & (table.shape[0] - 1)
-        holder = claim_int64(table, slot, key)
-    return holder == key
+        holder = claim_int32(table, slot, tag)
+    return holder == tag
 
 
 @wp.kernel
 def _sum_edges_and_volume(
-    first: int, corners: wp.array[wp.vec4], table: wp.array[wp.int64], sums: wp.array[wp.int64]
+    first: int, corners: wp.array[wp.vec4], table: wp.array[int], sums: wp.array[wp.int64]
 ) -> None:
     thread = first + wp.tid()
     edges, volume, repeats = wp.uint64(0), wp.float64(0.0), int(0)
+    slots, tags, count = _Batch(), _Batch(), int(0)
     for triangle in range(
         thread * _TRIANGLES_PER_THREAD, wp.min((thread + 1) * _TRIANGLES_PER_THREAD, corners.shape[0] // 3)
     ):
@@ -70,7 +77,13 @@ def _sum_edges_and_volume(
         edges += edge_term(p, q) + edge_term(q, r) + edge_term(r, p)
         volume += wp.dot(wp.vec3d(a), wp.cross(wp.vec3d(b), wp.vec3d(c)))
         if p != q and q != r and r != p:
-            repeats += int(_seen_before(table, wp.int64((p + q + r) >> wp.uint64(1))))
+            slots[count] = first_slot(p + q + r, table.shape[0])
+            tags[count] = int((p + q + r) >> wp.uint64(33))
+            _prefetch(table, slots[count])
+            count += 1
+    # By now a CPU has fetched the slots side by side, where each atomic would have waited for its own.
+    for face in range(count):
+        repeats += int(_seen_before(table, slots[face], tags[face]))
     add_int64(sums, thread % _ROWS, wp.int64(edges))
     add_int64(sums, _ROWS + thread % _ROWS, wp.int64(volume * _VOLUME_UNITS))
     if repeats > 0:
@@ -80,7 +93,7 @@ def _sum_edges_and_volume(
 def find_closure(corners: wp.array) -> Closure:
     """Each edge adds a 64-bit hash of its ends that its reverse takes away, so only a boundary leaves a sum."""
     device, count = corners.device, corners.shape[0] // 3
-    table, sums = full(table_size(count), -1, wp.int64, device), zeros(3 * _ROWS, wp.int64, device)
+    table, sums = full(table_size(count), -1, wp.int32, device), zeros(3 * _ROWS, wp.int64, device)
     launch(_sum_edges_and_volume, -(-count // _TRIANGLES_PER_THREAD), device, corners, table, sums, grain=256)
     edges, volume, repeats = np.array(read(sums), np.int64).reshape(3, _ROWS).sum(axis=1).tolist()
     return Closure(edges == 0, volume < 0, repeats > 0)

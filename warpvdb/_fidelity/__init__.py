@@ -1,0 +1,1 @@
+"""How near a surface is to its source: meshes in, numbers and warnings out."""

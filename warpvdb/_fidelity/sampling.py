@@ -1,0 +1,155 @@
+"""What seeded samples of each mesh find of the other."""
+
+from typing import NamedTuple
+
+import numpy as np
+import warp as wp
+
+from warpvdb._mesh.measures import SurfaceSamples, sample_surface
+from warpvdb._mesh.mesh import Mesh
+from warpvdb._mesh.reals import Reals, load_row, reals, store_row
+from warpvdb._queries.fit import Fit
+from warpvdb._queries.layout import xyz
+from warpvdb._queries.nearest import describe_nearest
+from warpvdb._queries.probes import place_probes
+from warpvdb._queries.traversal import any_within, escapes, hit_distance, random_direction
+from warpvdb._runtime.launch import FORWARD_ONLY, launch
+from warpvdb._runtime.memory import empty, read_array, upload_int32
+
+wp.set_module_options(FORWARD_ONLY)
+
+SAMPLES = 8192  # of each mesh; a share of 2% has a standard error of 0.15%, and one of 50% of 0.6%
+_CORNERS = 2048
+_VIEWS = wp.constant(32)
+_OVERSHOOT = wp.constant(0.125)  # of the depth searched: a surface may cut a little into its source
+
+
+class Walls(NamedTuple):
+    """Along the normal of each sample of the source, in world units. All zero where nothing was measured."""
+
+    thickness: np.ndarray
+    """Between the source's outermost faces."""
+    front: np.ndarray
+    """From those to the surface."""
+    back: np.ndarray
+
+
+def samples_of(mesh: Mesh, area: float) -> SurfaceSamples:
+    """The points are float64, so that they stay on their faces far from the origin."""
+    return sample_surface(mesh.vertices, mesh.faces, area, SAMPLES, 0, wp.float64)
+
+
+@wp.kernel
+def _pick_corners(first: int, vertices: Reals, faces: wp.array2d[int], count: int, points: Reals) -> None:
+    row = first + wp.tid()
+    corner = int(wp.int64(row) * wp.int64(3 * faces.shape[0]) // wp.int64(count))
+    store_row(points, row, load_row(vertices, faces[corner // 3, corner % 3]))
+
+
+def corners_of(mesh: Mesh) -> wp.array:
+    """(N, 3) corners from all over the list of faces; every one of a small mesh."""
+    count = min(3 * mesh.num_faces, _CORNERS)
+    points = empty((count, 3), wp.float64, mesh.device)
+    launch(_pick_corners, count, mesh.device, reals(mesh.vertices), mesh.faces, count, reals(points))
+    return points
+
+
+def distances_to(fit: Fit, points: wp.array) -> np.ndarray:
+    found = fit.nearest(place_probes(points, fit.space), np.inf)
+    return describe_nearest(fit.mesh, fit.tree, points, found, None, np.inf).distance.numpy()[:, 0].astype(np.float64)
+
+
+@wp.kernel
+def _find_near(
+    first: int,
+    boxes: wp.array[wp.vec4],
+    corners: wp.array[wp.vec4],
+    points: wp.array[wp.vec4],
+    reach: float,
+    near: wp.array[int],
+) -> None:
+    sample = first + wp.tid()
+    near[sample] = int(any_within(boxes, corners, xyz(points[sample]), reach))
+
+
+def near_and_inside(surface: Fit, points: wp.array, within: float) -> tuple[np.ndarray, np.ndarray]:
+    probes, near = place_probes(points, surface.space), empty(points.shape[0], wp.int32, points.device)
+    reach = min(within * surface.space.scale, 1e18)
+    launch(
+        _find_near, probes.size, points.device, surface.boxes, surface.corners, probes.points, reach, near, grain=128
+    )
+    return read_array(near) > 0, surface.inside(probes).numpy().copy()
+
+
+@wp.kernel
+def _look_out(
+    first: int,
+    boxes: wp.array[wp.vec4],
+    corners: wp.array[wp.vec4],
+    points: wp.array[wp.vec4],
+    normals: Reals,
+    seen: wp.array[int],
+) -> None:
+    sample = first + wp.tid()
+    point, normal = xyz(points[sample]), wp.vec3(load_row(normals, sample))
+    view = int(0)
+    while view < _VIEWS and not escapes(boxes, corners, point, normal, random_direction(sample, view)):
+        view += 1
+    seen[sample] = int(view < _VIEWS)
+
+
+def seen_from_outside(source: Fit, samples: SurfaceSamples) -> np.ndarray:
+    device = source.mesh.device
+    points, seen = place_probes(samples.points, source.space).points, empty(SAMPLES, wp.int32, device)
+    launch(_look_out, SAMPLES, device, source.boxes, source.corners, points, reals(samples.normals), seen, grain=16)
+    return read_array(seen) > 0
+
+
+@wp.kernel
+def _gauge(
+    first: int,
+    source_boxes: wp.array[wp.vec4],
+    source_corners: wp.array[wp.vec4],
+    in_source: wp.array[wp.vec4],
+    surface_boxes: wp.array[wp.vec4],
+    surface_corners: wp.array[wp.vec4],
+    in_surface: wp.array[wp.vec4],
+    normals: Reals,
+    chosen: wp.array[int],
+    least: float,
+    depth: float,
+    ratio: float,
+    walls: wp.array[wp.vec3],
+) -> None:
+    """Goes out to the surface on each side, and from there back to the source, as calipers do.
+
+    Lengths are in the source's local units, and `ratio` takes them to the surface's.
+    """
+    sample = first + wp.tid()
+    normal, exits, gaps = wp.vec3(load_row(normals, sample)), wp.vec2(), wp.vec2()
+    walls[sample] = wp.vec3()
+    if chosen[sample] == 0:
+        return
+    for side in range(2):
+        way = normal * float(1 - 2 * side)
+        found = hit_distance(surface_boxes, surface_corners, xyz(in_surface[sample]), way, depth * ratio, False)
+        exits[side] = found / ratio
+        if found == depth * ratio or exits[side] < least or exits[0] + exits[1] >= depth:
+            return
+    for side in range(2):
+        way, start = normal * float(1 - 2 * side), exits[side] + _OVERSHOOT * depth
+        back = hit_distance(source_boxes, source_corners, xyz(in_source[sample]) + start * way, -way, start, False)
+        gaps[side] = back - _OVERSHOOT * depth
+    walls[sample] = wp.vec3(exits[0] + exits[1] - gaps[0] - gaps[1], gaps[0], gaps[1])
+
+
+def gauge_walls(
+    source: Fit, surface: Fit, samples: SurfaceSamples, chosen: np.ndarray, least: float, depth: float
+) -> Walls:
+    """Measures at chosen samples inside the solid, where that is thinner than `depth` and `least` away on each side."""
+    device, scale = source.mesh.device, source.space.scale
+    meshes = [(fit.boxes, fit.corners, place_probes(samples.points, fit.space).points) for fit in (source, surface)]
+    walls, lengths = empty(SAMPLES, wp.vec3, device), (least * scale, depth * scale, surface.space.scale / scale)
+    inputs = *meshes[0], *meshes[1], reals(samples.normals), upload_int32(chosen, device)
+    launch(_gauge, SAMPLES, device, *inputs, *lengths, walls, grain=128)
+    return Walls(*walls.numpy().astype(np.float64).T / scale)
