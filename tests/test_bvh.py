@@ -179,6 +179,16 @@ def test_repeated_faces_of_an_open_mesh_count_once(repeat):
         np.testing.assert_allclose(got, wanted, atol=1e-6)
 
 
+def test_first_copies_that_agree_orient_open_patches():
+    vertices, faces = bumpy_ball()
+    inward_bowl = faces[vertices[faces][:, :, 2].mean(axis=1) < 0.6][:, ::-1]
+    once = np.vstack([vertices, vertices / 2 + [0, 0, 2]]), np.vstack([faces, len(vertices) + inward_bowl])
+    points = [[0, 0, 0], [0, 0, 1.8], [0, 0, 3]]
+    got = wv.BVH(REPEATS["two-sided"](*once)).winding_number(points).numpy()
+    np.testing.assert_allclose(got, wv.BVH(once).winding_number(points).numpy(), atol=0.02)
+    assert got.round().tolist() == [1, -1, 0]
+
+
 def touching_boxes(cells):
     """A box in each cell. Neighbours are mirror images, so the triangles between them are the same."""
     vertices, faces = box()

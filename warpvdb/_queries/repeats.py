@@ -28,6 +28,7 @@ _BOTH_WAYS = wp.constant(3)  # a bit for each way round that a face is written
 _RAYS = wp.constant(64)  # about so many leave each side of a patch
 _VOLUME_UNITS = wp.constant(wp.float64(2.0**52))
 _AGREED = 0.9  # faces agree if those one way round outnumber the others by this share of all
+_EVIDENCE = 8  # so many shuffled faces may agree with their neighbours by chance
 _LOPSIDED = 0.1  # rays tell a patch's sides apart if this share more escapes from one
 
 # The columns of a patch's sums. Signed ones are along the patch's front, which is that of its first face.
@@ -231,6 +232,9 @@ def _choose_turns(sums: np.ndarray) -> np.ndarray:
     outer_way = -1 if (sums[_WRITTEN] * outward)[seen].sum() < 0 else 1
     void = closed & ~seen & (sums[_WRITTEN] * outward * outer_way < -_AGREED * faces)
     turns = np.where(void, -outward, outward)
+    # Where the first copies agree throughout the mesh, they orient open patches better than rays do.
+    if (faces - 1)[np.abs(sums[_WRITTEN]) == faces].sum() > max(_AGREED * (faces - 1).sum(), _EVIDENCE):
+        turns = np.where(sums[_OPEN] > 0, written * outer_way, turns)
     turns = np.where(np.abs(votes) > _AGREED * one_sided, np.sign(votes), turns)
 
     # Where two parts touch, their faces have the same on both sides and must cancel. Either the one-sided faces
