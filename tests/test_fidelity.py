@@ -208,8 +208,10 @@ def test_a_result_keeps_no_scene_alive():
 def test_a_result_without_its_input_says_what_to_do():
     made = wv.Pipeline(16)(ball())
     built = wv.Result(made.voxels, made.dual, made.sdf, made.surface, made.timings, made.findings)
-    del vars(made)["_made_from"]  # as earlier releases pickled it
-    for result in (built, pickle.loads(pickle.dumps(made))):
-        assert result.surface.num_faces == made.surface.num_faces
+    # The first release pickled no input, and had the findings' class in another module.
+    del vars(made)["_made_from"]
+    stored = pickle.dumps(made, 2).replace(type(made.findings).__module__.encode(), b"warpvdb._sampling.findings")
+    for result in (built, pickle.loads(stored)):
+        assert result.surface.num_faces == made.surface.num_faces and result.findings == made.findings
         with pytest.raises(wv.InputError, match="wv.compare"):
             _ = result.fidelity

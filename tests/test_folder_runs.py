@@ -69,7 +69,9 @@ def test_the_manifest_holds_fidelity_and_one_without_it_resumes(folders):
     for name, record in found.items():
         wanted = dataclasses.asdict(wv.Pipeline(16)(source / name).fidelity)
         assert record["warnings"] == list(wanted.pop("warnings")) and record["fidelity"] == pytest.approx(wanted)
-    assert wv.process_folder(source, target, resolution=16).doubtful == 1
+    run = wv.process_folder(source, target, resolution=16, workers=1, report=True)
+    page = run.report.read_text()
+    assert run.doubtful == 1 and page.index('"plate.ply", "status": "doubtful"') < page.index('"ball.ply"')
 
     older = [{key: line[key] for key in line.keys() - {"fidelity", "warnings"}} for line in found.values()]
     (target / "manifest.jsonl").write_text("".join(json.dumps(line) + "\n" for line in older))

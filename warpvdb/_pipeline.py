@@ -125,8 +125,7 @@ class Pipeline:
         self._spacing = Spacing.checked(resolution, voxel_size)
         self._recipe = Recipe.checked(sign, offset, fill_cavities, close_gaps, thickness)
         self._max_faces = None if max_faces is None else whole_number(max_faces, "max_faces", 4)
-        recipe = self._recipe
-        self._intent = Intent(recipe.sign, recipe.offset, recipe.close_gaps, recipe.thickness, self._max_faces)
+        self._intent = Intent(sign, float(offset), float(close_gaps or 0), float(thickness or 0), self._max_faces)
         self._keep_colors = flag(keep_colors, "keep_colors")
         self._method, self._progress, self._device = one_of(method, "method", METHODS), progress, device
 

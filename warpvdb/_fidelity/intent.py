@@ -10,7 +10,7 @@ class Intent:
     sign: str = "auto"
     offset: float = 0.0
     close_gaps: float = 0.0
-    thickness: float | None = None
+    thickness: float = 0.0  # for a shell's default, two voxels
     max_faces: int | None = None
 
     def shift(self, voxel_size: float) -> float:
