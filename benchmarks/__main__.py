@@ -6,7 +6,14 @@ import sys
 from benchmarks import harness, page
 
 chosen = harness.options(__doc__)
-scripts = ["pipeline", "queries", "datasets", *(["grids", "fields"] if chosen.device.is_cuda else ["cpu", "promises"])]
+scripts = [
+    "pipeline",
+    "real",
+    "growth",
+    "queries",
+    "datasets",
+    *(["grids", "fields"] if chosen.device.is_cuda else ["cpu", "promises"]),
+]
 for script in scripts:
     saving = [] if chosen.quick else ["--save", str(page.RESULTS)]
     subprocess.run([sys.executable, "-m", f"benchmarks.{script}", *saving, *sys.argv[1:]], check=True, cwd=harness.ROOT)

@@ -49,7 +49,7 @@ def auto_solid(triangles: Triangles, options: SolidOptions) -> MeshSolid:
     leaves = likely_leaves(triangles, topology.patches)
     walls = choose_walls(topology, keep_hollows=not options.fill_cavities, scene=scene, narrowest=gaps)
     capped = cap_holes(topology, walls)
-    pairs = find_pairs(capped.triangles, PAIR_REACH, leaves)
+    pairs = find_pairs(capped.triangles, PAIR_REACH, leaves, twins=topology.patches.view.twins)
     draft = _count(topology, walls, capped, pairs)
 
     dirty = _is_dirty(draft)
@@ -68,7 +68,7 @@ def _count(topology: Topology, walls: Walls, capped: Capped, pairs: Pairs) -> _D
     def masks(weights: np.ndarray, marks: Marks, either_way: list[bool]) -> Occupancy:
         inputs = capped.triangles, capped.view, weights, pairs, marks
         inside = count_inside(*inputs, either_way=either_way, contacts=patches.share_a_mesh)
-        return Occupancy(pairs.sites, meshes, pairs.columns, inside)
+        return Occupancy(pairs.layout, inside)
 
     marks = blank_marks(pairs.sites, meshes)
     if walls.hollows is None:
@@ -128,7 +128,7 @@ def _finish(draft: _Draft, passes: list[Pass], options: SolidOptions) -> tuple[M
         kept_air = without(voids, occupancy.inside)
     # A void that holds no whole cell would be only a bubble.
     filled = fill_voids(
-        occupancy, marks, None if kept_air is None else full_cells(kept_air, occupancy.listed_neighbors)
+        occupancy, marks, None if kept_air is None else full_cells(kept_air, occupancy.layout.neighbors)
     )
 
     tallies = patch_tallies(patches, draft.walls.weights) | {"holes_capped": capped.holes, "voids_kept": filled.kept}

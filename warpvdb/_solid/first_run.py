@@ -8,7 +8,7 @@ from warpvdb._runtime.loading import CompilingAhead
 ALWAYS = """
     _surface.marching _grid.leaves _solid.distance.near _solid.distance.frames _solid.binning.packing
     _solid.binning.surface_cells _solid.sign.voids _grid.pieces _solid.repair.thin _solid.binning.morphology
-    _solid.binning.occupancy
+    _solid.binning.layout
     _solid.sign.crossings _solid.binning.site_table _solid.binning.pairs _grid.triangle_leaves _solid.topology.patches
     _runtime.union_find _mesh.adjacency _solid.topology.welding _solid.triangles
 """

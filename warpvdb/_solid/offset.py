@@ -103,8 +103,8 @@ def offset_solid(boundary: Triangles, base: Occupancy | None, distance: float, t
         level.columns, level.inside = base.columns, base.inside
     near_level = search_leaves({0: (boundary.boxes[0], room)}, device, _keep_boxes_on_level, level)
     found, _ = sort_sites(device, 1, 0, near_level)
-    sites = found.sites
+    sites = found.layout.sites
     require_memory(_BYTES_PER_LEAF * sites.size, device, "the offset surface")
     inside = empty(8 * sites.size, wp.uint64, device)
     launch(_fill_columns, 64 * sites.size, device, level, sites, reinterpreted(inside, wp.uint8), grain=64)
-    return OffsetSolid(Occupancy(sites, 1, found.columns, inside), tallies, level, tree)
+    return OffsetSolid(Occupancy(found.layout, inside), tallies, level, tree)

@@ -2,6 +2,7 @@
 
 import warp as wp
 
+from warpvdb._grid.keys import first_not_below
 from warpvdb._solid.binning.sites import AXIS_BITS, MESH_SHIFT, site_of
 
 _BIAS = wp.constant(1 << (AXIS_BITS - 1))
@@ -40,3 +41,21 @@ def has_leaf_above(columns: Columns, place: int) -> bool:
     if place < 0 or place + 1 >= columns.keys.shape[0]:
         return False
     return same_column(columns.keys[place], columns.keys[place + 1])
+
+
+@wp.func
+def last_up_to(columns: Columns, key: wp.int64) -> int:
+    """The last place whose key is not above this one, or -1."""
+    return first_not_below(columns.keys, 0, columns.keys.shape[0], key + wp.int64(1)) - 1
+
+
+@wp.func
+def leaf_or_gap(columns: Columns, place: int, key: wp.int64) -> int:
+    """For a key and its `last_up_to`: its leaf, or -2 - k if it lies between leaf k and the next above, or else -1."""
+    if place < 0:
+        return -1
+    if columns.keys[place] == key:
+        return columns.leaves[place]
+    if same_column(columns.keys[place], key) and has_leaf_above(columns, place):
+        return -2 - columns.leaves[place]
+    return -1

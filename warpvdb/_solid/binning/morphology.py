@@ -43,6 +43,12 @@ def _across_cells(
 
 
 @wp.kernel
+def _dilate(first: int, masks: wp.array[wp.uint64], neighbors: wp.array2d[int], result: wp.array[wp.uint64]) -> None:
+    i = first + wp.tid()
+    result[i] = grown_by_corners(masks, neighbors, i)
+
+
+@wp.kernel
 def _subtract(first: int, masks: wp.array[wp.uint64], other: wp.array[wp.uint64], result: wp.array[wp.uint64]) -> None:
     i = first + wp.tid()
     result[i] = masks[i] & ~other[i]
@@ -73,6 +79,10 @@ def full_cells(samples: wp.array, neighbors: wp.array) -> wp.array:
 
 def corners_of_cells(cells: wp.array, neighbors: wp.array) -> wp.array:
     return _made_by(_across_cells, cells, neighbors, -1)
+
+
+def dilated(masks: wp.array, neighbors: wp.array) -> wp.array:
+    return _made_by(_dilate, masks, neighbors)
 
 
 def complement(masks: wp.array) -> wp.array:

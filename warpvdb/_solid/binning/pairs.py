@@ -10,11 +10,12 @@ import warp as wp
 from warpvdb._grid.keys import find_key
 from warpvdb._grid.masks import span
 from warpvdb._grid.triangle_leaves import Shares, column_of, leaf_along, share_at, share_out, slab_of
+from warpvdb._mesh.adjacency import REPEATED
 from warpvdb._runtime.lanes import high_corner, low_corner
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, joined
 from warpvdb._runtime.structs import make
-from warpvdb._solid.binning.columns import Columns
+from warpvdb._solid.binning.layout import Layout
 from warpvdb._solid.binning.site_table import SiteTable, add_item, is_full, slot_of, sort_sites
 from warpvdb._solid.binning.sites import site_of
 from warpvdb._solid.triangles import Member, Triangles, mesh_of_face
@@ -43,11 +44,14 @@ class PairView:
 class Pairs:
     """A face is listed for each leaf that has a sample within `reach` of it, along every axis."""
 
-    sites: wp.array  # (L,) ascending
-    columns: Columns
+    layout: Layout
     view: PairView
     count: int
     reach: float
+
+    @property
+    def sites(self) -> wp.array:
+        return self.layout.sites
 
 
 @wp.func
@@ -85,6 +89,7 @@ def _bin_pairs(
     members: wp.array[Member],
     cap_meshes: wp.array[int],
     has_area: wp.array[wp.bool],
+    twins: wp.array[int],
     table: SiteTable,
     entries: wp.array[wp.vec3i],
 ) -> None:
@@ -92,6 +97,9 @@ def _bin_pairs(
     if is_full(table):
         return
     share = share_at(shares, first + wp.tid())
+    if 3 * share.face < twins.shape[0]:
+        if twins[3 * share.face] == REPEATED:
+            return
     mesh, face, measured = mesh_of_face(members, share.face), shares.faces[share.face], has_area[share.face]
     cap = share.face - (shares.faces.shape[0] - cap_meshes.shape[0])
     if cap >= 0:
@@ -119,20 +127,25 @@ def _bin_pairs(
                     entries[at[0]] = wp.vec3i(share.face, wp.where(measured, window, 0) | crosses, at[1])
 
 
-def find_pairs(triangles: Triangles, reach: float, likely: int, also: wp.array | None = None) -> Pairs:
-    """There are probably no more than `likely` leaves. The sites in `also` are listed even if no face is near them."""
+def find_pairs(
+    triangles: Triangles, reach: float, likely: int, also: wp.array | None = None, twins: wp.array | None = None
+) -> Pairs:
+    """There are probably no more than `likely` leaves.
+
+    The sites in `also` are listed even if no face is near them. Faces that `twins` marks as repeated are left out.
+    """
     device, (shares, count) = triangles.device, share_out(triangles.points, triangles.faces, reach)
 
     def walk(table: SiteTable, entries: wp.array | None = None) -> None:
-        inputs = shares, triangles.members, triangles.cap_meshes, triangles.has_area
+        inputs = shares, triangles.members, triangles.cap_meshes, triangles.has_area, twins
         launch(_bin_pairs, count, device, *inputs, table, entries, grain=64)
 
     found, table = sort_sites(device, triangles.meshes, likely, also, walk)
     entries = empty(found.items, wp.vec3i, device)
     if found.items:
         walk(table, entries)
-    view = make(PairView, sites=found.sites, ranges=found.ranges, entries=entries)
-    return Pairs(found.sites, found.columns, view, found.items, reach)
+    view = make(PairView, sites=found.layout.sites, ranges=found.ranges, entries=entries)
+    return Pairs(found.layout, view, found.items, reach)
 
 
 @wp.kernel
@@ -147,10 +160,10 @@ def _move_pairs(first: int, old: PairView, moved: PairView) -> None:
         moved.entries[pair] = wp.vec3i(old.entries[pair][0], old.entries[pair][1], leaf)
 
 
-def with_more_sites(pairs: Pairs, meshes: int, more: wp.array) -> Pairs:
+def with_more_sites(pairs: Pairs, more: wp.array) -> Pairs:
     """The same pairs, with some leaves listed that have none."""
     device = more.device
-    found, _ = sort_sites(device, meshes, 0, joined(pairs.sites, more))
-    view = make(PairView, sites=found.sites, ranges=found.ranges, entries=empty(pairs.count, wp.vec3i, device))
-    launch(_move_pairs, found.sites.shape[0], device, pairs.view, view, grain=256)
-    return Pairs(found.sites, found.columns, view, pairs.count, pairs.reach)
+    found, _ = sort_sites(device, pairs.layout.meshes, 0, joined(pairs.sites, more))
+    view = make(PairView, sites=found.layout.sites, ranges=found.ranges, entries=empty(pairs.count, wp.vec3i, device))
+    launch(_move_pairs, found.layout.sites.shape[0], device, pairs.view, view, grain=256)
+    return Pairs(found.layout, view, pairs.count, pairs.reach)

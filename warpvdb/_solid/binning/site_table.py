@@ -12,6 +12,7 @@ from warpvdb._runtime.memory import empty, full, read, require_memory, zeros
 from warpvdb._runtime.ordering import first_slot, prefix_sums, sort_buffers, sort_pairs, table_size
 from warpvdb._runtime.structs import make
 from warpvdb._solid.binning.columns import Columns, column_key, site_in_column
+from warpvdb._solid.binning.layout import Layout
 from warpvdb._solid.binning.sites import site_bits, site_leaf, site_mesh
 
 wp.set_module_options(FORWARD_ONLY)
@@ -34,8 +35,7 @@ class SiteTable:
 
 @dataclass(frozen=True, eq=False)
 class SortedSites:
-    sites: wp.array  # (L,) ascending
-    columns: Columns
+    layout: Layout
     ranges: wp.array  # (L,) vec2i: where each one's items begin and end
     items: int
 
@@ -122,4 +122,4 @@ def sort_sites(
     sites, ranges = empty(count, wp.int64, device), empty(count, wp.vec2i, device)
     columns = make(Columns, keys=empty(count, wp.int64, device), leaves=empty(count, wp.int32, device))
     launch(_take_sorted, count, device, table, sites, columns, ranges, grain=1024)
-    return SortedSites(sites, columns, ranges, items), table
+    return SortedSites(Layout(sites, columns, meshes), ranges, items), table

@@ -49,15 +49,24 @@ def _face_outward(
     points: wp.array[wp.vec3],
     faces: wp.array[wp.vec3i],
     leaves: LeafView,
+    marks: Marks,
+    site_neighbors: wp.array2d[int],
     values: wp.array[float],
     nearest: wp.array[int],
     rows: wp.array[int],
     normals: wp.array[wp.vec3],
 ) -> None:
-    """The surface's normal as seen from each outer sample, or zero."""
+    """The surface's normal as seen from each outer sample, or zero. Only leaves beside marked ones need it."""
     i = first + wp.tid()
     row = int(first_row(leaves, i >> 3, i & 7))
     rows[i] = row
+    site, slot, reasons = find_site(marks.sites, leaves, i >> 3), int(0), int(0)
+    while slot < 27 and (reasons & BURIED) == 0:
+        if site_neighbors[site, slot] >= 0:
+            reasons = marks.reasons[site_neighbors[site, slot]]
+        slot += 1
+    if (reasons & BURIED) == 0:
+        return
     left = leaves.masks[i]
     while left != NO_BITS:
         normal = wp.vec3()
@@ -91,8 +100,10 @@ def _deepen(
         place = lowest_bit(left)
         if values[row] < 0.0:
             depth = float(1.0e9)
-            for slot in range(27):
+            slot = int(0)
+            while slot < 27 and depth > _CURVATURE_SLACK - values[row]:
                 step = neighbor_step(slot)
+                slot += 1
                 other = locate(neighbors, i >> 3, wp.vec3i(i & 7, place >> 3, place & 7) + step)
                 if other[0] >= 0:
                     if has_bit(leaves.masks[other[0]], other[1]):
@@ -107,12 +118,12 @@ def _deepen(
 
 
 def ignore_buried_faces(
-    triangles: Triangles, marks: Marks, leaves: Leaves, nearest: wp.array, values: wp.array
+    triangles: Triangles, marks: Marks, site_neighbors: wp.array, leaves: Leaves, nearest: wp.array, values: wp.array
 ) -> None:
     """Deepen signed distances in the leaves whose marks say BURIED."""
     device, words = leaves.device, 8 * leaves.count
     rows, normals = empty(words, wp.int32, device), empty(leaves.num_voxels, wp.vec3, device)
-    arguments = triangles.points, triangles.faces, leaves.view, values, nearest, rows, normals
+    arguments = triangles.points, triangles.faces, leaves.view, marks, site_neighbors, values, nearest, rows, normals
     launch(_face_outward, words, device, *arguments, grain=256)
     neighbors = neighbor_table(leaves.keys, leaves.starts)
     launch(_deepen, words, device, leaves.view, neighbors, marks, rows, normals, values, grain=128)

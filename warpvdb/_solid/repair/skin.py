@@ -11,12 +11,12 @@ import warp as wp
 from warpvdb._grid.keys import neighbor_slot
 from warpvdb._grid.leaves import LeafView, Leaves, find_twin, first_row, neighbor_table
 from warpvdb._grid.masks import Z_FIRST, Z_LAST
-from warpvdb._grid.nearby import word_aside
 from warpvdb._runtime.bits import NO_BITS, ONE_BIT, has_bit, lowest_bit
+from warpvdb._runtime.flat import at
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, head, reinterpreted, zeros
 from warpvdb._solid.binning.marks import SKINNED, Marks, mark, mesh_reasons
-from warpvdb._solid.binning.morphology import grown_by_corners
+from warpvdb._solid.binning.morphology import corners_of_cells, dilated, grown_by_corners
 from warpvdb._solid.binning.occupancy import Occupancy
 from warpvdb._solid.binning.packing import pack_tables
 from warpvdb._solid.binning.pairs import Pairs
@@ -38,22 +38,6 @@ class Skin:
     zone: Leaves  # the samples around thin parts
     radii: wp.array  # for all the samples of those leaves
     bare: wp.array  # the solid's masks before it got the skin
-
-
-@wp.kernel
-def _widen(
-    first: int, masks: wp.array[wp.uint64], neighbors: wp.array2d[int], high: int, wider: wp.array[wp.uint64]
-) -> None:
-    """Sets the samples that have a set one from -1 to `high` steps away along each axis."""
-    i = first + wp.tid()
-    word = wp.uint64(0)
-    for dx in range(-1, 2):
-        for dy in range(-1, 2):
-            for dz in range(-1, 2):
-                word |= wp.where(
-                    wp.max(dx, wp.max(dy, dz)) <= high, word_aside(masks, neighbors, i, dx, dy, dz), NO_BITS
-                )
-    wider[i] = word
 
 
 @wp.kernel
@@ -159,6 +143,13 @@ def _larger(one: wp.uint64, other: wp.uint64) -> wp.uint64:
     return other + _excess(one, other)
 
 
+@wp.func
+def _column(radii: wp.array[wp.uint64], leaf: int, column: int) -> wp.uint64:
+    if leaf < 0:
+        return NO_BITS
+    return at(radii, 64 * leaf + column)
+
+
 @wp.kernel
 def _spread_radii(
     first: int,
@@ -168,22 +159,24 @@ def _spread_radii(
     fade: int,
     spread: wp.array[wp.uint64],
 ) -> None:
-    """A thread takes a column of eight bytes. Each becomes the largest from -1 to `high` steps away, less `fade`."""
+    """Each radius rises to the largest from -1 to `high` steps away, less `fade`. A word is a column of eight."""
     i = first + wp.tid()
-    leaf, level, below, above = i >> 6, wp.uint64(0), wp.uint64(0), wp.uint64(0)
-    for x in range(((i >> 3) & 7) - 1, ((i >> 3) & 7) + high + 1):
-        for y in range((i & 7) - 1, (i & 7) + high + 1):
+    leaf, before, here = i >> 3, wp.uint64(0), wp.uint64(0)
+    for y in range(-1, 8 + high):
+        level, below, above = wp.uint64(0), wp.uint64(0), wp.uint64(0)
+        for x in range((i & 7) - 1, (i & 7) + high + 1):
             slot, column = neighbor_slot(x >> 3, y >> 3, 0), 8 * (x & 7) + (y & 7)
-            if neighbors[leaf, slot] >= 0:
-                level = _larger(level, radii[64 * neighbors[leaf, slot] + column])
-            if neighbors[leaf, slot - 1] >= 0:
-                below = wp.max(below, radii[64 * neighbors[leaf, slot - 1] + column] >> wp.uint64(56))
-            if neighbors[leaf, slot + 1] >= 0:
-                above = wp.max(above, radii[64 * neighbors[leaf, slot + 1] + column] << wp.uint64(56))
-    largest = _larger(level, (level << wp.uint64(8)) | below)
-    if high > 0:
-        largest = _larger(largest, (level >> wp.uint64(8)) | above)
-    spread[i] = _larger(radii[i], _excess(largest, Z_FIRST * wp.uint64(fade)))
+            level = _larger(level, _column(radii, neighbors[leaf, slot], column))
+            below = wp.max(below, _column(radii, neighbors[leaf, slot - 1], column) >> wp.uint64(56))
+            above = wp.max(above, _column(radii, neighbors[leaf, slot + 1], column) << wp.uint64(56))
+        after = _larger(level, (level << wp.uint64(8)) | below)
+        if high > 0:
+            after = _larger(after, (level >> wp.uint64(8)) | above)
+        if y >= high:
+            largest = _larger(after, wp.where(high > 0, _larger(before, here), here))
+            spread[8 * i + y - high] = _larger(radii[8 * i + y - high], _excess(largest, Z_FIRST * wp.uint64(fade)))
+        before = here
+        here = after
 
 
 @wp.kernel
@@ -209,11 +202,9 @@ def _add_skin(
 
 
 def _zone_around(thin_cells: wp.array, occupancy: Occupancy) -> Leaves:
-    device, words, neighbors = occupancy.device, thin_cells.size, occupancy.listed_neighbors
-    corners, near, farther = (empty(words, wp.uint64, device) for _ in range(3))
-    for source, high, target in ((thin_cells, 0, corners), (corners, 1, near), (near, 1, farther)):
-        launch(_widen, words, device, source, neighbors, high, target, grain=2048)
-    zone = corners
+    device, words, neighbors = occupancy.device, thin_cells.size, occupancy.layout.neighbors
+    near = dilated(corners_of_cells(thin_cells, neighbors), neighbors)
+    farther, zone = dilated(near, neighbors), empty(words, wp.uint64, device)
     launch(
         _choose_zone, words, device, near, farther, occupancy.inside, neighbors, occupancy.neighbors, zone, grain=2048
     )
@@ -237,7 +228,7 @@ def grow_skin(
     )
     # A cell's radius holds at its corners and the samples beside them, which fix the skin's vertices. Then it fades.
     for high, fade in ((0, 0), (1, 0), (1, _FADE), (1, _FADE)):
-        launch(_spread_radii, 8 * words, device, radii, neighbors, high, fade, spare, grain=2048)
+        launch(_spread_radii, words, device, radii, neighbors, high, fade, spare, grain=512)
         radii, spare = spare, radii
     inside, radii = head(occupancy.inside, occupancy.inside.size), reinterpreted(radii, wp.uint8)
     launch(_add_skin, words, device, zone.view, squares, radii, places, inside, marks, grain=512)

@@ -154,6 +154,6 @@ def count_inside(
     inside, owners = empty(8 * count, wp.uint64, device), full(count, -1, wp.int32, device) if contacts else None
     inputs = patches, triangles.input_faces, upload_int32(weights, device), pairs.view
     launch(_count_crossings, pairs.count, device, *inputs, steps, owners, marks, grain=512)
-    climb = pairs.columns, steps, caps or no_caps(), upload_int32(np.array(either_way), device)
+    climb = pairs.layout.columns, steps, caps or no_caps(), upload_int32(np.array(either_way), device)
     launch(_climb_columns, 64 * count, device, *climb, reinterpreted(inside, wp.uint8), marks)
     return inside

@@ -72,7 +72,7 @@ def flood_inside(triangles: Triangles, gaps: float) -> tuple[Occupancy, Pairs]:
     (samples,) = pack_tables(sites, meshes, full(words, ALL_BITS, wp.uint64, device))
     squares, dam = squares_within(triangles, samples, radius + 1), empty(words, wp.uint64, device)
     launch(_build_dam, words, device, squares, radius, dam, grain=1024)
-    solid = fill_voids(Occupancy(sites, meshes, pairs.columns, dam), blank_marks(sites, meshes)).occupancy
+    solid = fill_voids(Occupancy(pairs.layout, dam), blank_marks(sites, meshes)).occupancy
 
     blocked = crossed_edges(triangles.points, reinterpreted(triangles.faces, wp.int32), pairs).once
     dry, spare = solid.inside, empty(words, wp.uint64, device)

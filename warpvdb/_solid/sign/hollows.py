@@ -17,7 +17,8 @@ from warpvdb._solid.triangles import Triangles
 wp.set_module_options(FORWARD_ONLY)
 
 _PROBES, _FEWEST_ON_A_PATCH, _MOST_ON_A_PATCH = 8192, 12, 512
-_SEED = 17
+_FIRST_LOOK = 6
+_SEED = 32
 _LOOKS, _LOOKS_IN_AIR = wp.constant(8), wp.constant(7)  # a probe in material may see some air, through a hole
 
 
@@ -80,12 +81,16 @@ def find_hollows(
     """Which of the `asked` patches bound voids. A sense is 1 if written facing out of itself, -1 facing in, else 0."""
     device = triangles.device
     each = np.clip(_PROBES // np.maximum(patches.in_own_mesh(asked), 1), _FEWEST_ON_A_PATCH, _MOST_ON_A_PATCH)
-    probes, count = scatter_probes(triangles, patches, each * asked, _SEED)
     siblings, verdicts = singletons(patches.count, device), zeros(2 * patches.count, wp.int32, device)
-    tables = upload_int32(outward, device), upload_int32(senses, device)
-    launch(_look_around, count, device, probes, tracer.target, *tables, siblings, verdicts, grain=64)
+    tables, exposed = (upload_int32(outward, device), upload_int32(senses, device)), np.zeros(patches.count, np.int32)
+    for seed, wanted in enumerate((_FIRST_LOOK, each), _SEED):  # most are mirrored parts, which a few probes show up
+        probes, count = scatter_probes(triangles, patches, wanted * (asked & (exposed == 0)), seed)
+        launch(_look_around, count, device, probes, tracer.target, *tables, siblings, verdicts, grain=64)
+        exposed, seen = read_array(verdicts).reshape(-1, 2).T
+        if exposed[asked].all():
+            return Hollows(np.zeros(patches.count, bool), np.zeros(patches.count, bool))
     flatten(siblings)
-    group, (exposed, seen) = read_array(siblings), read_array(verdicts).reshape(-1, 2).T
+    group = read_array(siblings)
 
     # Deep in a foam, a void sees only other voids. It has their wall, unless one of them lies in the air.
     shared = np.zeros(patches.count, np.int32)

@@ -103,6 +103,6 @@ def share_probes(patches: Patches, chosen: np.ndarray, budget: int, most_each: i
 
     The budget does not grow with the patches. Among very many, some get no probe, and stay undecided.
     """
-    equal = np.minimum(2 * budget / np.maximum(patches.in_own_mesh(chosen), 1), most_each)
+    equal = np.minimum(3 * budget / np.maximum(patches.in_own_mesh(chosen), 1), most_each)
     by_area = budget * patches.area / np.maximum(patches.in_own_mesh(patches.area * chosen), 1e-30)
     return np.maximum(equal, by_area) * chosen

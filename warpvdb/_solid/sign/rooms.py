@@ -14,7 +14,7 @@ from warpvdb._solid.triangles import Triangles
 
 wp.set_module_options(FORWARD_ONLY)
 
-_PROBES, _MOST_ON_A_PATCH = 6144, 96
+_PROBES, _EQUAL_SHARE = 4096, 32
 _SEED = 16
 _WIDE_SHARE = 0.02  # a room is open once this share of the rays from its walls finds a wide way out
 _WIDE_SLOPE = wp.constant(0.268)  # a way out is wide if a cone of 15 degrees around the ray gets out too
@@ -118,7 +118,7 @@ def walls_of_open_rooms(
         narrowest: a way out must also let through a ball that is this many voxels wide. It takes one mesh only.
     """
     device = triangles.device
-    probes, count = scatter_probes(triangles, patches, share_probes(patches, walls, _PROBES, _MOST_ON_A_PATCH), _SEED)
+    probes, count = scatter_probes(triangles, patches, share_probes(patches, walls, _PROBES, _EQUAL_SHARE), _SEED)
     rooms, votes = singletons(patches.count, device), zeros(4 * patches.count, wp.int32, device)
     known = upload_int32(outward if indoors else outward * walls, device)
     launch(_look_inward, count, device, probes, tracer.target, known, indoors, narrowest, rooms, votes, grain=128)

@@ -17,7 +17,7 @@ from warpvdb._solid.triangles import Triangles
 
 wp.set_module_options(FORWARD_ONLY)
 
-_PROBES, _MOST_ON_A_PATCH = 6144, 96
+_PROBES, _EQUAL_SHARE, _MOST_ON_A_PATCH = 4096, 32, 512
 _ROUNDS = 3
 _DOUBT = 3  # rays: with a few probes, some that get out through holes must not make a wall a sheet
 
@@ -40,7 +40,7 @@ def orient_by_sight(
     triangles: Triangles, patches: Patches, tracer: Tracer, outward: np.ndarray, doubtful: np.ndarray
 ) -> np.ndarray:
     """`outward` with the `doubtful` patches filled in: 1 or -1, or 0 if both sides are seen alike, or neither is."""
-    device, wanted = triangles.device, share_probes(patches, doubtful, _PROBES, _MOST_ON_A_PATCH)
+    device, wanted = triangles.device, share_probes(patches, doubtful, _PROBES, _EQUAL_SHARE).clip(max=_MOST_ON_A_PATCH)
     outward, unsettled = np.where(doubtful, 0, outward), doubtful
     votes = zeros(3 * patches.count, wp.int32, device)
     for attempt in range(_ROUNDS):

@@ -11,6 +11,7 @@ from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import read, zeros
 from warpvdb._runtime.union_find import find_root, unite
 from warpvdb._solid.binning.columns import Columns, has_leaf_above
+from warpvdb._solid.binning.layout import Layout
 from warpvdb._solid.binning.marks import FILLED, Marks, mark
 from warpvdb._solid.binning.occupancy import Occupancy
 from warpvdb._solid.binning.sites import site_mesh
@@ -59,10 +60,10 @@ def _bridge_gaps(
         unite(parents, below, above)
 
 
-def regions_of_air(masks: wp.array, occupancy: Occupancy) -> Pieces:
-    """The pieces of what is clear in `masks`, on the occupancy's leaves. The open air has the root FAR_AWAY."""
-    air = connected_pieces(masks, occupancy.neighbors, 6, inverted=True)
-    launch(_bridge_gaps, occupancy.count, occupancy.device, occupancy.columns, air.starts, air.masks, air.parents)
+def regions_of_air(masks: wp.array, layout: Layout, neighbors: wp.array) -> Pieces:
+    """The pieces of what is clear in `masks`. The open air has the root FAR_AWAY."""
+    air = connected_pieces(masks, neighbors, 6, inverted=True)
+    launch(_bridge_gaps, layout.count, masks.device, layout.columns, air.starts, air.masks, air.parents)
     return air
 
 
@@ -123,7 +124,7 @@ def fill_voids(occupancy: Occupancy, marks: Marks, spared: wp.array | None = Non
 
     Changes the solid's masks in place, and marks the leaves that change.
     """
-    device, air = occupancy.device, regions_of_air(occupancy.inside, occupancy)
+    device, air = occupancy.device, regions_of_air(occupancy.inside, occupancy.layout, occupancy.neighbors)
     tallies, flags = zeros(3 * occupancy.meshes, wp.int32, device), regions_meeting(air, spared)
     launch(_fill_pieces, air.count, device, air.masks, air.leaf, air.parents, flags, occupancy.inside, marks, tallies)
     found = read(tallies)

@@ -16,9 +16,8 @@ from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, read, upload_int32, zeros
 from warpvdb._runtime.structs import make
 from warpvdb._runtime.union_find import flatten
-from warpvdb._solid.binning.columns import Columns, column_key, same_column
+from warpvdb._solid.binning.columns import Columns, column_key, last_up_to, same_column
 from warpvdb._solid.binning.morphology import grown_by_corners, grown_by_faces
-from warpvdb._solid.binning.occupancy import last_up_to
 from warpvdb._solid.binning.sites import site_leaf, site_mesh
 from warpvdb._solid.repair.leaks.space import Space
 from warpvdb._solid.sign.voids import FAR_AWAY, regions_of_air
@@ -82,7 +81,16 @@ def _grown(space: Space, masks: wp.array, first_steps: np.ndarray, steps: np.nda
     for step in range(int(steps.max())):
         masks, before = empty(masks.size, wp.uint64, device), masks
         launch(
-            _grow_obstacles, masks.size, device, before, solid.neighbors, solid.sites, step, *tables, masks, grain=4096
+            _grow_obstacles,
+            masks.size,
+            device,
+            before,
+            solid.layout.neighbors,
+            solid.sites,
+            step,
+            *tables,
+            masks,
+            grain=4096,
         )
     return masks
 
@@ -200,7 +208,10 @@ def find_cores(
     """
     solid, device = space.solid, space.solid.device
     dam = _grown(space, obstacles, np.zeros_like(radii), radii)
-    shallows, pieces = _grown(space, dam, radii, margin_of(radii)), regions_of_air(dam, solid)
+    shallows, pieces = (
+        _grown(space, dam, radii, margin_of(radii)),
+        regions_of_air(dam, solid.layout, solid.layout.neighbors),
+    )
     flatten(pieces.parents)
     flags = {name: zeros(pieces.count + 1, wp.int32, device) for name in ("deep", "openness")}
     air = make(_Air, starts=pieces.starts, masks=pieces.masks, leaves=pieces.leaf, roots=pieces.parents, **flags)
@@ -209,7 +220,7 @@ def find_cores(
     if votes is not None:
         launch(_take_votes, votes.shape[0], device, air, solid.columns, votes, level, grain=1024)
     elif spare_cages:
-        walls = solid.sites, solid.neighbors, solid.inside, space.barriers, on_device
+        walls = solid.sites, solid.layout.neighbors, solid.inside, space.barriers, on_device
         launch(_look_out, _RAYS_FROM_A_PIECE * pieces.count, device, air, *walls, grain=512)
     outer, inner = empty(dam.size, wp.uint64, device), empty(dam.size, wp.uint64, device)
     counts = zeros(solid.meshes, wp.int32, device)

@@ -64,7 +64,7 @@ def _advance_both(
 
 
 def _lattice_of(space: Space) -> _Lattice:
-    return make(_Lattice, neighbors=space.solid.listed_neighbors, inside=space.solid.inside, barriers=space.barriers)
+    return make(_Lattice, neighbors=space.solid.layout.neighbors, inside=space.solid.inside, barriers=space.barriers)
 
 
 def share_out_air(space: Space, cores: Cores, claimed: wp.array, radii: np.ndarray) -> tuple[wp.array, wp.array]:

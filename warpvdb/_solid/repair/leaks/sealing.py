@@ -142,7 +142,7 @@ def _claim_chambers(
             outer = cores.outer
             if any(cores.counts) or (coarser is not None and each is own[0]):
                 outer, claimed = share_out_air(space, cores, claimed, each.radii)
-        coarser = Occupancy(sites, solid.meshes, space.solid.columns, claimed) if chambers.any() else None
+        coarser = Occupancy(space.solid.layout, claimed) if chambers.any() else None
     return space, outer, claimed, chambers
 
 
@@ -153,16 +153,16 @@ def seal_leaks(
     device, meshes, chosen = solid.device, solid.meshes, upload_int32(passes[-1].radii > 0, solid.device)
     space, wet, claimed, chambers = _claim_chambers(solid, edges.once, passes, votes)
     flood(space, wet, claimed)
-    wide = Occupancy(space.solid.sites, meshes, space.solid.columns, space.solid.inside)
+    wide = Occupancy(space.solid.layout, space.solid.inside)
     launch(_keep_dry, wet.size, device, wide.sites, chosen, wet, wide.inside, grain=1 << 15)
 
     new_sites, count = empty(wide.count, wp.int64, device), zeros(1, wp.int32, device)
     inputs = wide.sites, wide.inside, wide.neighbors, solid.sites
     launch(_list_new_leaves, wide.count, device, *inputs, new_sites, count, grain=512)
     if found := read(count)[0]:
-        pairs = with_more_sites(pairs, meshes, part(new_sites, 0, found))
+        pairs = with_more_sites(pairs, part(new_sites, 0, found))
     sealed, new_marks = (
-        Occupancy(pairs.sites, meshes, pairs.columns, resampled(wide, pairs.sites)),
+        Occupancy(pairs.layout, resampled(wide, pairs.sites)),
         blank_marks(pairs.sites, meshes),
     )
     old = marks, solid.inside, edges.once, edges.twice, chosen

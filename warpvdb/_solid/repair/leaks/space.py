@@ -10,6 +10,7 @@ from warpvdb._runtime.bits import NO_BITS
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, zeros
 from warpvdb._solid.binning.columns import Columns
+from warpvdb._solid.binning.layout import Layout
 from warpvdb._solid.binning.occupancy import Occupancy, inside_word
 from warpvdb._solid.binning.site_table import SiteTable, is_full, slot_of, sort_sites
 from warpvdb._solid.binning.sites import site_leaf, site_mesh, site_of
@@ -60,8 +61,8 @@ def _add_ends(
 
 def obstacles_of(solid: Occupancy, barriers: wp.array) -> Occupancy:
     masks = empty(8 * solid.count, wp.uint64, solid.device)
-    launch(_add_ends, masks.size, solid.device, solid.inside, barriers, solid.neighbors, masks, grain=4096)
-    return Occupancy(solid.sites, solid.meshes, solid.columns, masks)
+    launch(_add_ends, masks.size, solid.device, solid.inside, barriers, solid.layout.neighbors, masks, grain=4096)
+    return Occupancy(solid.layout, masks)
 
 
 @wp.kernel
@@ -100,7 +101,7 @@ def _enter_surroundings(
                 slot_of(table, site_of(mesh, wp.vec3i(x, y, z)))
 
 
-def _leaves_around(sources: list[tuple[Occupancy, int]], reach: int) -> tuple[wp.array, Columns]:
+def _leaves_around(sources: list[tuple[Occupancy, int]], reach: int) -> Layout:
     device, meshes = sources[0][0].device, sources[0][0].meshes
 
     def enter(table: SiteTable) -> None:
@@ -108,8 +109,7 @@ def _leaves_around(sources: list[tuple[Occupancy, int]], reach: int) -> tuple[wp
             launch(_enter_surroundings, masks.count, device, masks.sites, masks.inside, scale, reach, table, grain=256)
 
     likely = sum(masks.count * (1, 2 + reach // 4, 8)[scale] for masks, scale in sources)
-    found, _ = sort_sites(device, meshes, likely, None, enter)
-    return found.sites, found.columns
+    return sort_sites(device, meshes, likely, None, enter)[0].layout
 
 
 @wp.func
@@ -176,8 +176,8 @@ def refined(coarse: Occupancy, sites: wp.array) -> wp.array:
 
 def coarsened(obstacles: Occupancy) -> Occupancy:
     """On a lattice of twice the voxel size, set wherever one of the eight samples is."""
-    sites, columns = _leaves_around([(obstacles, _COARSER)], 1)
-    return Occupancy(sites, obstacles.meshes, columns, resampled(obstacles, sites, _COARSER))
+    layout = _leaves_around([(obstacles, _COARSER)], 1)
+    return Occupancy(layout, resampled(obstacles, layout.sites, _COARSER))
 
 
 @wp.kernel
@@ -213,9 +213,9 @@ def space_around(
 ) -> Space:
     """With every leaf within `reach` samples of an obstacle, or of what was `claimed` on the next coarser lattice."""
     device = solid.device
-    sites, columns = _leaves_around([(obstacles, _SAME), *([] if claimed is None else [(claimed, _FINER)])], reach)
-    words = 8 * sites.shape[0]
+    layout = _leaves_around([(obstacles, _SAME), *([] if claimed is None else [(claimed, _FINER)])], reach)
+    words = 8 * layout.count
     masks = empty(words, wp.uint64, device), zeros(3 * words, wp.uint64, device), empty(words, wp.uint64, device)
     old = solid.sites, solid.columns, solid.inside, barriers, obstacles.inside
-    launch(_carry_over, sites.shape[0], device, *old, sites, *masks, grain=1024)
-    return Space(Occupancy(sites, solid.meshes, columns, masks[0]), *masks[1:])
+    launch(_carry_over, layout.count, device, *old, layout.sites, *masks, grain=1024)
+    return Space(Occupancy(layout, masks[0]), *masks[1:])

@@ -53,7 +53,7 @@ def winding_inside(triangles: Triangles, patches: Patches, likely_leaves: int) -
             contacts=patches.share_a_mesh,
             caps=caps,
         )
-        occupancy = Occupancy(pairs.sites, meshes, pairs.columns, inside)
+        occupancy = Occupancy(pairs.layout, inside)
         if cap_sites is None or (more := find_leaks(occupancy).sites()) is None:
             return Count(occupancy, pairs, marks, caps, loops)
         cap_sites = sorted_unique(joined(cap_sites, more), site_bits(meshes))
