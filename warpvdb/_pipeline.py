@@ -93,13 +93,14 @@ class Pipeline:
     Args:
         resolution: voxels along the bounding box's longest side; 256 if `voxel_size` is not given either.
         voxel_size: in world units. Distance samples then lie on its whole multiples.
-        sign: what counts as inside: "auto", "winding", "flood" or "shell".
+        sign: what counts as inside: "auto", "scene", "winding", "flood" or "shell".
         offset: grows the solid by this distance in world units, or shrinks it if negative.
         fill_cavities: also fill the voids that were modelled.
         method: "marching", or "sharp" to keep edges and corners.
         progress: called with each stage's name as that stage begins.
         device: by default that of the mesh, else Warp's current device.
-        close_gaps: with `sign="flood"`, seals slits up to this many voxels wide.
+        close_gaps: fills the spaces that are reached only through openings narrower than this many voxels. With
+            `sign="flood"`, it seals slits of that width.
         thickness: with `sign="shell"`, in world units; two voxels by default.
         max_faces: simplifies the surface until it has no more faces than this. It stays closed and manifold.
         keep_colors: gives the surface the input's colours, textures and vertex attributes, as `surface.attributes`.

@@ -7,14 +7,14 @@ the faces around it sweep (after Lindstrom and Turk). Each round takes cheap edg
 import numpy as np
 import warp as wp
 
-from warpvdb._errors import LimitError
+from warpvdb._errors import InputError, LimitError
 from warpvdb._mesh.adjacency import next_edge, twin_edges
 from warpvdb._mesh.mesh import Mesh
 from warpvdb._mesh.reals import Reals, load_row, reals, store_row
 from warpvdb._runtime.atomics import min_int32, min_int64
 from warpvdb._runtime.bits import scramble
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty, full, zeros
+from warpvdb._runtime.memory import empty, full, read, zeros
 from warpvdb._runtime.ordering import to_offsets
 
 wp.set_module_options(FORWARD_ONLY)
@@ -64,9 +64,12 @@ def _plane(state: _Round, edge: int) -> wp.vec4d:
 
 
 @wp.kernel
-def _find_leaving(first: int, state: _Round) -> None:
+def _find_leaving(first: int, state: _Round, unsound: wp.array[int]) -> None:
+    """A walk around a vertex comes back to its start only if every edge has a twin, so that is checked here."""
     edge = first + wp.tid()
     min_int32(state.leaving, state.corners[edge], edge)
+    if state.twins[edge] < 0:
+        unsound[0] = 1
 
 
 @wp.kernel
@@ -235,7 +238,10 @@ def _run_round(state: _Round, vertices: wp.array, corners: wp.array, share: floa
     state.quadrics, state.planes = empty(count, wp.mat44d, device), empty(count, wp.vec4d, device)
     state.costs, state.merged = empty(edges, wp.float32, device), zeros(count, wp.int32, device)
     state.number += 1
-    launch(_find_leaving, edges, device, state)
+    unsound = zeros(1, wp.int32, device)
+    launch(_find_leaving, edges, device, state, unsound)
+    if read(unsound)[0]:
+        raise InputError("max_faces needs a closed, manifold surface, and this one has open or shared edges")
     launch(_sum_planes, edges, device, state, grain=2048)
     launch(_price_edges, edges, device, state, grain=1024)
     some = state.costs[:: 3 * (edges // 12_000) + 1].numpy()

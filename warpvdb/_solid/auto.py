@@ -5,14 +5,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from warpvdb._runtime.memory import read_array
-from warpvdb._solid.binning.marks import PILED_UP, Marks, blank_marks
+from warpvdb._solid.binning.marks import PILED_UP, SKINNED, Marks, blank_marks
 from warpvdb._solid.binning.morphology import complement, full_cells, united, without
 from warpvdb._solid.binning.occupancy import Occupancy
 from warpvdb._solid.binning.pairs import PAIR_REACH, Pairs, find_pairs
 from warpvdb._solid.findings import patch_tallies
 from warpvdb._solid.options import SolidOptions
 from warpvdb._solid.repair.caps import Capped, cap_holes
-from warpvdb._solid.repair.leaks.sealing import Pass, passes_for_gaps, seal_leaks
+from warpvdb._solid.repair.leaks.chambers import Pass
+from warpvdb._solid.repair.leaks.sealing import passes_for_gaps, seal_leaks
 from warpvdb._solid.repair.leaks.space import resampled
 from warpvdb._solid.repair.skin import grow_skin
 from warpvdb._solid.repair.thin import find_thin_parts
@@ -92,21 +93,21 @@ def _is_dirty(draft: _Draft) -> np.ndarray:
 
 
 def _passes(topology: Topology, dirty: np.ndarray, flooded: np.ndarray, asked: float | None, gaps: float) -> list[Pass]:
-    """The widths to seal, largest first. The smallest is about what a skin would close."""
+    """The widths to seal, largest first. A radius of one voxel seals about what a skin would close."""
     if not flooded.any():
         return []
-    passes = passes_for_gaps(gaps) if gaps else [Pass(0, flooded.astype(int), spare_cages=True)]
+    device, radii = topology.triangles.device, flooded.astype(int)
     if asked != 0 and dirty.any():
-        radii = np.minimum(topology.sizes * (_LEAK_SHARE / 2), _WIDEST_LEAK / 2).astype(int) * dirty
-        if radii.max() > max(gaps / 2, 1):
-            passes.insert(0, Pass(0, radii * (radii > 1), spare_cages=True))
-    return passes
+        radii = np.maximum(radii, (np.minimum(_LEAK_SHARE * topology.sizes, _WIDEST_LEAK) * dirty // 2).astype(int))
+    leaks = [Pass(0, radii, spare_cages=True, device=device)]
+    return leaks * bool(2 * radii.max() > gaps) + (passes_for_gaps(gaps, device) if gaps else [])
 
 
 def _finish(draft: _Draft, passes: list[Pass], options: SolidOptions) -> tuple[MeshSolid, np.ndarray]:
     """Flood, thicken and fill. Also tells in which meshes the skin shut in more than a crevice."""
     patches, capped, pairs, marks = draft.topology.patches, draft.capped, draft.pairs, draft.marks
-    occupancy, voids, chambers = draft.solid, None if draft.voids is None else draft.voids.inside, [0] * patches.meshes
+    modelled = None if options.sign == "scene" else draft.voids  # in a scene, votes tell which spaces hold air
+    occupancy, voids, chambers = draft.solid, None if modelled is None else modelled.inside, [0] * patches.meshes
     indoors = options.sign == "scene" and not options.fill_cavities
     if passes:
         if voids is not None:  # they are no chambers, so they sit the flood out as solid
@@ -115,27 +116,28 @@ def _finish(draft: _Draft, passes: list[Pass], options: SolidOptions) -> tuple[M
         votes = votes_for_air(draft.topology, draft.walls) if indoors else None
         sealed = seal_leaks(occupancy, pairs, marks, edges, passes, votes)
         occupancy, pairs, marks, chambers = sealed.occupancy, sealed.pairs, sealed.marks, sealed.chambers
-        if draft.voids is not None:
-            voids = resampled(draft.voids, pairs.sites)
+        if modelled is not None:
+            voids = resampled(modelled, pairs.sites)
             occupancy = replace(occupancy, inside=without(occupancy.inside, voids))
 
-    thin, skin = find_thin_parts(capped.triangles, patches, capped.view, pairs, occupancy), None
+    thin = find_thin_parts(capped.triangles, patches, capped.view, pairs, occupancy, in_doubt=bool(passes))
+    tallies, skin = patch_tallies(patches, draft.walls.weights), None  # a GPU is busy meanwhile
     if (thin_parts := thin.counts(patches)) is not None:
         occupancy, skin = grow_skin(capped.triangles, pairs, occupancy, thin.cells, marks)
 
     kept_air = complement(occupancy.inside) if indoors else None
-    if voids is not None and not indoors and not options.fill_cavities:
+    if voids is not None and not options.fill_cavities:
         kept_air = without(voids, occupancy.inside)
     # A void that holds no whole cell would be only a bubble.
     filled = fill_voids(
         occupancy, marks, None if kept_air is None else full_cells(kept_air, occupancy.layout.neighbors)
     )
 
-    tallies = patch_tallies(patches, draft.walls.weights) | {"holes_capped": capped.holes, "voids_kept": filled.kept}
+    tallies |= {"holes_capped": capped.holes, "voids_kept": filled.kept}
     tallies["voids_filled"] = [sum(each) for each in zip(chambers, filled.pockets, strict=True)]
     solid = MeshSolid(filled.occupancy, tallies, capped.triangles, pairs, marks, skin=skin)
     tallies["overlaps"] = [reasons & PILED_UP for reasons in solid.repairs]
     if thin_parts is None:
         return solid, np.zeros(patches.meshes, bool)
-    tallies["thin_parts"] = thin_parts.tolist()
+    tallies["thin_parts"] = (thin_parts * (np.bitwise_and(solid.repairs, SKINNED) > 0)).tolist()
     return solid, (thin_parts > 0) & (np.array(filled.large) > 0)

@@ -38,7 +38,7 @@ class Findings:
             (self.nonmanifold_edges, "face side", "on non-manifold edges"),
             (self.holes_capped, "hole", "closed over"),
             (self.sheets, "open patch", "not taken as a solid's wall (a sheet, wide open, or buried)"),
-            (self.thin_parts, "patch", "given a skin where thinner than two voxels"),
+            (self.thin_parts, "patch", "thickened where too thin for the voxels"),
             (self.voids_kept, "modelled void", "kept"),
             (self.voids_filled, "enclosed pocket", "filled"),
         ]

@@ -16,27 +16,28 @@ from warpvdb._solid.binning.sites import site_leaf, site_mesh
 wp.set_module_options(FORWARD_ONLY)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Layout:
     sites: wp.array  # (L,) ascending
     columns: Columns
     meshes: int
+    _found: wp.array | None = None  # (L, 27) results of `leaf_or_gap`: the costly part of a neighbour table
 
     @property
     def count(self) -> int:
         return self.sites.shape[0]
 
-    @cached_property
-    def _surroundings(self) -> wp.array:
-        """(L, 27) results of `leaf_or_gap`. The search is the costly part of a neighbour table, and is done once."""
-        table = empty((self.count, 27), wp.int32, self.sites.device)
-        launch(_search_around, 9 * self.count, self.sites.device, self.sites, self.columns, table, grain=2048)
-        return table
-
     def neighbors_for(self, inside: wp.array | None) -> wp.array:
         """(L, 27), with each missing leaf marked as all inside or all outside. Without masks, all are outside."""
-        table = empty((self.count, 27), wp.int32, self.sites.device)
-        launch(_mark_gaps, 3 * self.count, self.sites.device, self._surroundings, inside, table)
+        device = self.sites.device
+        table = empty((self.count, 27), wp.int32, device)
+        if self._found is None:
+            self._found = empty((self.count, 27), wp.int32, device)
+            launch(
+                _search_around, 9 * self.count, device, self.sites, self.columns, inside, self._found, table, grain=2048
+            )
+        else:
+            launch(_mark_gaps, 3 * self.count, device, self._found, inside, table)
         return table
 
     @cached_property
@@ -56,7 +57,14 @@ def gap_mark(found: int, inside: wp.array[wp.uint64]) -> int:
 
 
 @wp.kernel
-def _search_around(first: int, sites: wp.array[wp.int64], columns: Columns, table: wp.array2d[int]) -> None:
+def _search_around(
+    first: int,
+    sites: wp.array[wp.int64],
+    columns: Columns,
+    inside: wp.array[wp.uint64],
+    surroundings: wp.array2d[int],
+    table: wp.array2d[int],
+) -> None:
     i = first + wp.tid()
     leaf = i // 9
     dx, dy = (i // 3) % 3 - 1, i % 3 - 1
@@ -64,7 +72,8 @@ def _search_around(first: int, sites: wp.array[wp.int64], columns: Columns, tabl
     place = last_up_to(columns, key)
     for down in range(3):
         found = leaf_or_gap(columns, place, key - wp.int64(down))
-        table[leaf, neighbor_slot(dx, dy, 1 - down)] = found
+        surroundings[leaf, neighbor_slot(dx, dy, 1 - down)] = found
+        table[leaf, neighbor_slot(dx, dy, 1 - down)] = gap_mark(found, inside)
         place -= int(found >= 0)
 
 

@@ -8,6 +8,7 @@ import warp as wp
 
 from warpvdb._grid.keys import neighbor_step, voxel_at
 from warpvdb._grid.leaves import LeafView, Leaves, first_row, neighbor_table
+from warpvdb._grid.masks import BYTE
 from warpvdb._grid.nearby import locate
 from warpvdb._runtime.bits import NO_BITS, ONE_BIT, bits_below, has_bit, lowest_bit
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
@@ -53,6 +54,7 @@ def _face_outward(
     site_neighbors: wp.array2d[int],
     values: wp.array[float],
     nearest: wp.array[int],
+    buried: wp.array[int],
     rows: wp.array[int],
     normals: wp.array[wp.vec3],
 ) -> None:
@@ -61,6 +63,7 @@ def _face_outward(
     row = int(first_row(leaves, i >> 3, i & 7))
     rows[i] = row
     site, slot, reasons = find_site(marks.sites, leaves, i >> 3), int(0), int(0)
+    buried[i >> 3] = marks.reasons[site] & BURIED
     while slot < 27 and (reasons & BURIED) == 0:
         if site_neighbors[site, slot] >= 0:
             reasons = marks.reasons[site_neighbors[site, slot]]
@@ -86,16 +89,18 @@ def _deepen(
     first: int,
     leaves: LeafView,
     neighbors: wp.array2d[int],
-    marks: Marks,
+    buried: wp.array[int],
     rows: wp.array[int],
     normals: wp.array[wp.vec3],
     values: wp.array[float],
 ) -> None:
-    i = first + wp.tid()
-    left = leaves.masks[i]
-    if (marks.reasons[find_site(marks.sites, leaves, i >> 3)] & BURIED) == 0:
+    """A thread takes one column of a word."""
+    item = first + wp.tid()
+    i, y = item >> 3, item & 7
+    left = leaves.masks[i] & (BYTE << wp.uint64(8 * y))
+    if left == NO_BITS or buried[i >> 3] == 0:
         return
-    row = rows[i]
+    row = rows[i] + bits_below(leaves.masks[i], 8 * y)
     while left != NO_BITS:
         place = lowest_bit(left)
         if values[row] < 0.0:
@@ -122,8 +127,20 @@ def ignore_buried_faces(
 ) -> None:
     """Deepen signed distances in the leaves whose marks say BURIED."""
     device, words = leaves.device, 8 * leaves.count
+    buried = empty(leaves.count, wp.int32, device)
     rows, normals = empty(words, wp.int32, device), empty(leaves.num_voxels, wp.vec3, device)
-    arguments = triangles.points, triangles.faces, leaves.view, marks, site_neighbors, values, nearest, rows, normals
+    arguments = (
+        triangles.points,
+        triangles.faces,
+        leaves.view,
+        marks,
+        site_neighbors,
+        values,
+        nearest,
+        buried,
+        rows,
+        normals,
+    )
     launch(_face_outward, words, device, *arguments, grain=256)
     neighbors = neighbor_table(leaves.keys, leaves.starts)
-    launch(_deepen, words, device, leaves.view, neighbors, marks, rows, normals, values, grain=128)
+    launch(_deepen, 8 * words, device, leaves.view, neighbors, buried, rows, normals, values, grain=1024)

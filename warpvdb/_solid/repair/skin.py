@@ -1,7 +1,7 @@
 """Thickening what the samples would lose, by no more than it lacks.
 
-A part is brought to 1.8 voxels in all: a sheet gets 0.9 on each side, and a plate of 1.5 gets 0.15. The radius is a
-smooth field that fades out beside the thin parts, so there is no ledge where a skin starts.
+A sheet gets 0.9 voxel on each side. A plate gets less the thicker it is, and nothing from 1.5 voxels on. The radius is
+a smooth field that fades out beside the thin parts, so there is no ledge where a skin starts.
 """
 
 from dataclasses import dataclass, replace
@@ -10,7 +10,7 @@ import warp as wp
 
 from warpvdb._grid.keys import neighbor_slot
 from warpvdb._grid.leaves import LeafView, Leaves, find_twin, first_row, neighbor_table
-from warpvdb._grid.masks import Z_FIRST, Z_LAST
+from warpvdb._grid.masks import BYTE, Z_FIRST, Z_LAST
 from warpvdb._runtime.bits import NO_BITS, ONE_BIT, has_bit, lowest_bit
 from warpvdb._runtime.flat import at
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
@@ -29,6 +29,7 @@ wp.set_module_options(FORWARD_ONLY)
 # Depths and radii are bytes, 512 for each leaf, in steps of a voxel. No radius has its top bit set.
 _STEPS = wp.constant(60.0)
 _RADIUS = wp.constant(54)  # 0.9 voxel: above √3 / 2, so that even a wire's samples join face to face
+_DEEP_ENOUGH = wp.constant(45)  # 0.75 voxel: the samples in a wire of this radius join at least edge to edge
 _FAR_OUTSIDE = wp.constant(-120)
 _FADE = 18  # from one sample to the next
 
@@ -76,7 +77,7 @@ def _store_depths(
     row, left, inner = int(first_row(zone, i >> 3, i & 7)), wp.uint64(zone.masks[i]), inside[8 * site + (i & 7)]
     while left != NO_BITS:
         place, size = lowest_bit(left), int(wp.sqrt(squares[row]) * _STEPS + 0.5)
-        depths[64 * i + place] = wp.int8(wp.where(has_bit(inner, place), size, -size))
+        depths[64 * i + place] = wp.int8(wp.where(has_bit(inner, place), wp.max(size, 1), -size))
         row += 1
         left &= left - ONE_BIT
 
@@ -101,18 +102,18 @@ def _summit(before: int, depth: int, after: int) -> int:
 
 
 @wp.kernel
-def _measure_lack(
+def _measure_summits(
     first: int,
     depths: wp.array[wp.int8],
     neighbors: wp.array2d[int],
     places: wp.array[int],
     thin_cells: wp.array[wp.uint64],
-    radii: wp.array[wp.uint8],
+    summits: wp.array[wp.uint8],
 ) -> None:
-    """For each thin cell: the radius that its part lacks, by the greatest depth found along its twelve edges."""
-    i = first + wp.tid()
-    leaf, x = i >> 3, i & 7
-    left = thin_cells[8 * places[leaf] + x]
+    """For each thin cell: the greatest depth found along the lattice lines through its corners."""
+    column = first + wp.tid()
+    i, leaf, x = column >> 3, column >> 6, (column >> 3) & 7
+    left = thin_cells[8 * places[leaf] + x] & (BYTE << wp.uint64(8 * (column & 7)))
     while left != NO_BITS:
         place = lowest_bit(left)
         left &= left - ONE_BIT
@@ -127,7 +128,23 @@ def _measure_lack(
                     after = _depth_at(depths, neighbors, leaf, u + du, v + dv, w + dw)
                     deepest = wp.max(deepest, _summit(before, depth, after))
             corner += 1
-        radii[64 * i + place] = wp.uint8(wp.max(_RADIUS - deepest, 0))
+        summits[64 * i + place] = wp.uint8(wp.min(deepest, _DEEP_ENOUGH))
+
+
+@wp.kernel
+def _choose_radii(
+    first: int,
+    summits: wp.array[wp.uint8],
+    places: wp.array[int],
+    thin_cells: wp.array[wp.uint64],
+    radii: wp.array[wp.uint8],
+) -> None:
+    i = first + wp.tid()
+    left = thin_cells[8 * places[i >> 3] + (i & 7)]
+    while left != NO_BITS:
+        cell = 64 * i + lowest_bit(left)
+        radii[cell] = wp.uint8((_DEEP_ENOUGH - int(summits[cell])) * _RADIUS // _DEEP_ENOUGH)
+        left &= left - ONE_BIT
 
 
 @wp.func
@@ -151,7 +168,7 @@ def _column(radii: wp.array[wp.uint64], leaf: int, column: int) -> wp.uint64:
 
 
 @wp.kernel
-def _spread_radii(
+def _spread_bytes(
     first: int,
     radii: wp.array[wp.uint64],
     neighbors: wp.array2d[int],
@@ -159,7 +176,7 @@ def _spread_radii(
     fade: int,
     spread: wp.array[wp.uint64],
 ) -> None:
-    """Each radius rises to the largest from -1 to `high` steps away, less `fade`. A word is a column of eight."""
+    """Each byte rises to the largest from -1 to `high` steps away, less `fade`. A word is a column of eight."""
     i = first + wp.tid()
     leaf, before, here = i >> 3, wp.uint64(0), wp.uint64(0)
     for y in range(-1, 8 + high):
@@ -191,14 +208,17 @@ def _add_skin(
 ) -> None:
     i = first + wp.tid()
     row, left, word = int(first_row(zone, i >> 3, i & 7)), wp.uint64(zone.masks[i]), wp.uint64(0)
+    largest = float(0.0)
     while left != NO_BITS:
         rest, radius = left & (left - ONE_BIT), float(radii[64 * i + lowest_bit(left)]) / _STEPS
         word |= wp.where(squares[row] < radius * radius, left ^ rest, NO_BITS)
+        largest = wp.max(largest, radius)
         row += 1
         left = rest
     leaf = places[i >> 3]
     inside[8 * leaf + (i & 7)] = inside[8 * leaf + (i & 7)] | word
-    mark(marks, leaf, SKINNED)
+    if largest > 0.0:
+        mark(marks, leaf, SKINNED)
 
 
 def _zone_around(thin_cells: wp.array, occupancy: Occupancy) -> Leaves:
@@ -223,12 +243,14 @@ def grow_skin(
     launch(
         _store_depths, words, device, zone.view, squares, occupancy.sites, occupancy.inside, places, depths, grain=512
     )
-    launch(
-        _measure_lack, words, device, depths, neighbors, places, thin_cells, reinterpreted(radii, wp.uint8), grain=128
-    )
+    summits = reinterpreted(radii, wp.uint8)
+    launch(_measure_summits, 8 * words, device, depths, neighbors, places, thin_cells, summits, grain=1024)
+    # A cell that only grazes its part finds too little depth, so each takes the most that is found beside it.
+    launch(_spread_bytes, words, device, radii, neighbors, 1, 0, spare, grain=512)
+    launch(_choose_radii, words, device, reinterpreted(spare, wp.uint8), places, thin_cells, summits, grain=1024)
     # A cell's radius holds at its corners and the samples beside them, which fix the skin's vertices. Then it fades.
     for high, fade in ((0, 0), (1, 0), (1, _FADE), (1, _FADE)):
-        launch(_spread_radii, words, device, radii, neighbors, high, fade, spare, grain=512)
+        launch(_spread_bytes, words, device, radii, neighbors, high, fade, spare, grain=512)
         radii, spare = spare, radii
     inside, radii = head(occupancy.inside, occupancy.inside.size), reinterpreted(radii, wp.uint8)
     launch(_add_skin, words, device, zone.view, squares, radii, places, inside, marks, grain=512)

@@ -19,7 +19,6 @@ from warpvdb._solid.repair.pinches import part_holes
 from warpvdb._solid.sign.walls import Walls
 from warpvdb._solid.topology.boundary import (
     Loops,
-    edges_in_loop,
     head_of,
     measure_loops,
     mesh_of_edge,
@@ -35,10 +34,11 @@ wp.set_module_options(FORWARD_ONLY)
 UNMATCHED = wp.constant(-1)
 NO_WALL = wp.constant(-2)  # the edge needs no cap
 
-_ROUNDS = 3
+_ROUNDS = 2
 # A slit is narrower than both of these. By the second, no edge of a round hole finds a partner.
-_SHARE_OF_MODEL = 0.05
-_SHARE_OF_PERIMETER = wp.constant(1 / 32)
+_SHARE_OF_MODEL = 0.08
+_SHARE_OF_PERIMETER = wp.constant(1 / 8)
+_BETWEEN_LOOPS = wp.constant(1 / 4)  # of that width: two loops farther apart are two holes
 _OPPOSED = wp.constant(-0.7)  # the cosine between two edges that run opposite ways
 
 
@@ -73,7 +73,7 @@ def _face_outward(first: int, loops: Loops, weights: wp.array[int], turned: Loop
 @wp.kernel
 def _open_seams(first: int, seams: _Seams, weights: wp.array[int], following: wp.array[int]) -> None:
     edge, loops = first + wp.tid(), seams.loops
-    needless = weights[patch_of_edge(loops, edge)] == 0 or edges_in_loop(loops, edge) <= 2
+    needless = weights[patch_of_edge(loops, edge)] == 0 or loops.following[loops.following[edge]] == edge
     seams.partners[edge] = wp.where(needless, NO_WALL, UNMATCHED)
     following[edge] = loops.following[edge]
 
@@ -102,7 +102,7 @@ def _propose(first: int, seams: _Seams, choices: wp.array[int], bids: wp.array[w
     tail, head, side = tail_of(loops, edge), head_of(loops, edge), free_side(loops, edge)
     middle, length, first_vertex = (tail + head) * 0.5, wp.length(head - tail), loops.patches.members[mesh].first_vertex
     widest = wp.min(seams.widths[mesh], _SHARE_OF_PERIMETER * perimeter_of(loops, edge))
-    root, reach = root_for(seams.tree, loops, edge), wp.min(length / 16.0, widest / 16.0)
+    root, reach = root_for(seams.tree, loops, edge), wp.min(length / 16.0, widest / 64.0)
     best, best_bid, searching = int(UNMATCHED), wp.int64(0), bool(True)
     while searching:
         query = wp.bvh_query_aabb(seams.tree, middle - wp.vec3(reach), middle + wp.vec3(reach), root)
@@ -125,6 +125,8 @@ def _propose(first: int, seams: _Seams, choices: wp.array[int], bids: wp.array[w
             # An edge that lies behind either face is across a strip of surface, not across a slit.
             behind = wp.max(-wp.dot(across, side), wp.dot(across, free_side(loops, other)))
             if gap > reach or behind > 0.5 * gap + 0.02 * wp.min(length, wp.length(step)):
+                continue
+            if gap > _BETWEEN_LOOPS * widest and loops.roots[other] != loops.roots[edge]:
                 continue
             searching = False
             if seams.partners[other] == UNMATCHED:
@@ -169,13 +171,13 @@ def stitch_slits(topology: Topology, loops: Loops, walls: Walls) -> Stitches:
     apart = upload_int32(walls.hollows.hollow if walls.hollows else np.zeros(patches.count), device)
     tails, following, traded_following, partners, choices = (empty(count, wp.int32, device) for _ in range(5))
     edges = {"patches": loops.patches, "half_edges": loops.half_edges, "tails": tails}
-    turned, traded = make(Loops, **edges, following=following), make(Loops, **edges, following=traded_following)
+    turned = make(Loops, **edges, following=following, roots=loops.roots, sums=loops.sums)  # for their perimeters
+    traded = make(Loops, **edges, following=traded_following)
     launch(_face_outward, count, device, loops, weights, turned)
     part_holes(turned, weights, apart, joined)
 
     widths = upload((_SHARE_OF_MODEL * topology.sizes).astype(np.float32), wp.float32, device)
-    holes, tree = measure_loops(patches, turned)[0], topology.edge_tree.id
-    seams = make(_Seams, loops=holes, tree=tree, apart=apart, widths=widths, partners=partners)
+    seams = make(_Seams, loops=turned, tree=topology.edge_tree.id, apart=apart, widths=widths, partners=partners)
     launch(_open_seams, count, device, seams, weights, traded_following)
     for _ in range(_ROUNDS):
         bids = zeros(count, wp.int64, device)

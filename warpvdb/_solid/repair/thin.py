@@ -17,6 +17,7 @@ from warpvdb._runtime.lanes import greater, high_corner, lesser, low_corner
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, read_array, zeros
 from warpvdb._runtime.records import record
+from warpvdb._runtime.structs import make
 from warpvdb._solid.binning.morphology import corners_of_cells, full_cells
 from warpvdb._solid.binning.occupancy import Occupancy
 from warpvdb._solid.binning.pairs import IN_CELLS, Pairs, PairView
@@ -29,6 +30,7 @@ wp.set_module_options(FORWARD_ONLY)
 
 _ANCHOR_STEPS = 3  # enough for the tip of a right-angled corner
 _KEPT_WITHIN_SQUARED = wp.constant(3.98)  # the promise is two voxels
+_MANY_PAIRS = 2**23  # they fill a GPU by themselves
 _SLACK = wp.constant(2.0e-3)
 
 
@@ -181,6 +183,32 @@ def _on_plane(triangle: Facet, x: int, begin: wp.vec3i, last: wp.vec3i) -> wp.ui
     return word
 
 
+@wp.struct
+class _Anchors:
+    neighbors: wp.array2d[int]
+    samples: wp.array[wp.uint64]
+    held: wp.array[wp.uint64]  # cells with an anchored corner
+    hopeless: wp.array[wp.uint64]  # cells in which any triangle is in danger
+
+
+@wp.func
+def _is_lost(anchors: _Anchors, triangle: Facet, bounds: _Box, leaf: int, x: int, place: int) -> bool:
+    """Part 0 is the whole cell. If that is not clearly kept, its eighths give tighter boxes."""
+    cell, part = wp.vec3(wp.vec3i(x, place >> 3, place & 7)), int(0)
+    while part <= 8:
+        offset = wp.vec3(wp.vec3i((part >> 2) & 1, (part >> 1) & 1, part & 1)) * 0.5
+        box = _around_part(triangle, bounds, cell + offset, wp.where(part == 0, 1.0, 0.5))
+        kept = wp.min(box.high - box.low) < 0.0
+        if not kept:
+            if has_bit(anchors.hopeless[8 * leaf + x], place):
+                return True
+            kept = _is_kept(box, triangle.normal, anchors.samples, anchors.neighbors, leaf)
+        if kept == (part == 0):
+            return not kept
+        part += 1
+    return False
+
+
 @wp.kernel
 def _find_endangered(
     first: int,
@@ -188,61 +216,59 @@ def _find_endangered(
     faces: wp.array[wp.vec3i],
     input_faces: int,
     pairs: PairView,
-    neighbors: wp.array2d[int],
-    anchored: wp.array[wp.uint64],
-    held: wp.array[wp.uint64],
-    hopeless: wp.array[wp.uint64],
+    anchors: _Anchors,
+    words_each: int,
     endangered: wp.array[wp.uint64],
     flags: wp.array[int],
 ) -> None:
-    pair = first + wp.tid()
-    f, leaf = pairs.entries[pair][0], pairs.entries[pair][2]
-    if (pairs.entries[pair][1] & IN_CELLS) == 0 or f >= input_faces:
+    """A thread takes a pair's cells in `words_each` of the leaf's words."""
+    item = first + wp.tid()
+    entry, first_word = pairs.entries[item // (8 // words_each)], (item * words_each) & 7
+    f, leaf = entry[0], entry[2]
+    if (entry[1] & IN_CELLS) == 0 or f >= input_faces:
         return
     doubtful = NO_BITS
-    for word in range(8):
-        doubtful |= ~held[8 * leaf + word] | hopeless[8 * leaf + word]
+    for word in range(first_word, first_word + words_each):
+        doubtful |= ~anchors.held[8 * leaf + word] | anchors.hopeless[8 * leaf + word]
     if doubtful == NO_BITS:
         return
     corner, face = wp.vec3(site_leaf(pairs.sites[leaf]) * 8), faces[f]
     a, b, c = patches.points[face[0]] - corner, patches.points[face[1]] - corner, patches.points[face[2]] - corner
     bounds = _Box(low_corner(a, b, c), high_corner(a, b, c))
-    begin, last = wp.max(wp.vec3i(bounds.low), wp.vec3i()), wp.min(wp.vec3i(bounds.high), wp.vec3i(7))
-    triangle = facet(a, b, c)
+    begin = wp.max(wp.vec3i(bounds.low), wp.vec3i(first_word, 0, 0))
+    last = wp.min(wp.vec3i(bounds.high), wp.vec3i(first_word + words_each - 1, 7, 7))
+    if begin[0] > last[0]:
+        return
+    triangle, flag = facet(a, b, c), flag_of(patches, flags, f)
     # List the doubtful cells on the triangle's plane first: GPU threads then test their cells in step.
-    cells = Mask()
+    cells, flagged = Mask(), flags[flag] != 0
     for word in range(begin[0], last[0] + 1):
-        cells[word] = (~held[8 * leaf + word] | hopeless[8 * leaf + word]) & _on_plane(triangle, word, begin, last)
-    x = int(begin[0])
+        doubtful = ~anchors.held[8 * leaf + word] | anchors.hopeless[8 * leaf + word]
+        if flagged:  # then a cell that another face has shown to be in danger has nothing more to tell
+            doubtful &= ~endangered[8 * leaf + word]
+        if doubtful != NO_BITS:
+            cells[word] = doubtful & _on_plane(triangle, word, begin, last)
+    x, found = int(begin[0]), wp.uint64(0)
     left = cells[x]
-    while True:
-        while left == NO_BITS and x < last[0]:
+    while x <= last[0]:
+        if left != NO_BITS:
+            place = lowest_bit(left)
+            left &= left - ONE_BIT
+            found |= wp.where(_is_lost(anchors, triangle, bounds, leaf, x, place), bit(place), NO_BITS)
+        while left == NO_BITS and x <= last[0]:
+            if found != NO_BITS:
+                or_uint64(endangered, 8 * leaf + x, found)
+                if not flagged:
+                    flags[flag] = 1
+            found = wp.uint64(0)
             x += 1
-            left = cells[x]
-        if left == NO_BITS:
-            break
-        place = lowest_bit(left)
-        left &= left - ONE_BIT
-        cell = wp.vec3(wp.vec3i(x, place >> 3, place & 7))
-        # Part 0 is the whole cell. If that is not clearly kept, its eighths give tighter boxes.
-        part = int(0)
-        while part <= 8:
-            offset = wp.vec3(wp.vec3i((part >> 2) & 1, (part >> 1) & 1, part & 1)) * 0.5
-            box = _around_part(triangle, bounds, cell + offset, wp.where(part == 0, 1.0, 0.5))
-            kept = wp.min(box.high - box.low) < 0.0
-            lost = not kept and has_bit(hopeless[8 * leaf + x], place)
-            if not kept and not lost:
-                kept = _is_kept(box, triangle.normal, anchored, neighbors, leaf)
-            if lost or (part > 0 and not kept):
-                or_uint64(endangered, 8 * leaf + x, bit(place))
-                flags[flag_of(patches, flags, f)] = 1
-                break
-            part = wp.where(kept and part == 0, 9, part + 1)
+            left = wp.where(x <= last[0], cells[x & 7], NO_BITS)
 
 
 def find_thin_parts(
-    triangles: Triangles, patches: Patches, view: PatchView, pairs: Pairs, occupancy: Occupancy
+    triangles: Triangles, patches: Patches, view: PatchView, pairs: Pairs, occupancy: Occupancy, *, in_doubt: bool
 ) -> ThinParts:
+    """`in_doubt` says that many parts may be thin, which changes only how the work is shared out."""
     device, words, inside, neighbors = occupancy.device, 8 * occupancy.count, occupancy.inside, occupancy.neighbors
     spare, hopeless = full_cells(inside, neighbors), empty(words, wp.uint64, device)
     anchored = corners_of_cells(spare, neighbors)
@@ -253,6 +279,9 @@ def find_thin_parts(
     launch(_sort_cells, words, device, anchored, inside, neighbors, held, hopeless, grain=4096)
     launch(_add_remote_cells, words, device, held, neighbors, hopeless, grain=4096)
     endangered, flags = zeros(words, wp.uint64, device), zeros(patches.count + patches.meshes, wp.int32, device)
-    inputs = view, triangles.faces, triangles.input_faces, pairs.view, neighbors, anchored, held, hopeless
-    launch(_find_endangered, pairs.count, device, *inputs, endangered, flags, grain=512)
+    anchors = make(_Anchors, neighbors=neighbors, samples=anchored, held=held, hopeless=hopeless)
+    # A large face has many cells in each leaf. A GPU would wait for the one thread that took them all.
+    words_each = 1 if device.is_cuda and in_doubt and pairs.count < _MANY_PAIRS else 8
+    inputs = view, triangles.faces, triangles.input_faces, pairs.view, anchors, words_each
+    launch(_find_endangered, pairs.count * 8 // words_each, device, *inputs, endangered, flags, grain=512)
     return ThinParts(endangered, flags)

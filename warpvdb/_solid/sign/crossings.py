@@ -126,7 +126,7 @@ def _climb_columns(
             bits |= int(wp.where(either_way, wp.abs(winding), winding) > 0) << z
             odd |= winding >> 1
         inside[64 * leaf + (i & 63)] = wp.uint8(bits)
-        if odd != 0:
+        if odd != 0 and (cap >= 0 or (marks.reasons[leaf] & CAPPED) == 0):  # a cap that folds over is no overlap
             mark(marks, leaf, PILED_UP)
         climbing = has_leaf_above(columns, place)
         place += 1

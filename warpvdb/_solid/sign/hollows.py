@@ -5,21 +5,21 @@ from dataclasses import dataclass
 import numpy as np
 import warp as wp
 
-from warpvdb._runtime.atomics import fresh_int32, max_int32
+from warpvdb._runtime.atomics import add_int32, fresh_int32, max_int32
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import read_array, upload_int32, zeros
+from warpvdb._runtime.memory import empty, read_array, upload_int32, zeros
+from warpvdb._runtime.structs import make
 from warpvdb._runtime.union_find import flatten, singletons, unite
-from warpvdb._solid.sign.probes import Probes, direction_of, draw_probe, origin_of, scatter_probes
+from warpvdb._solid.sign.probes import Probe, Probes, direction_of, draw_probe, origin_of, scatter_probes
 from warpvdb._solid.sign.rays import ESCAPED, RayTarget, Tracer, cast, outerness
 from warpvdb._solid.topology.patches import Patches
 from warpvdb._solid.triangles import Triangles
 
 wp.set_module_options(FORWARD_ONLY)
 
-_PROBES, _FEWEST_ON_A_PATCH, _MOST_ON_A_PATCH = 8192, 12, 512
-_FIRST_LOOK = 6
+_PROBES, _FEWEST_ON_A_PATCH, _MOST_ON_A_PATCH = 4096, 12, 512
 _SEED = 32
-_LOOKS, _LOOKS_IN_AIR = wp.constant(8), wp.constant(7)  # a probe in material may see some air, through a hole
+_MORE_LOOKS, _LOOKS_IN_AIR = wp.constant(7), wp.constant(7)  # a probe in material may see some air, through a hole
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,49 +30,68 @@ class Hollows:
     outermost: np.ndarray  # it is the wall around a void, and lies in none itself
 
 
-@wp.kernel
-def _look_around(
-    first: int,
-    probes: Probes,
-    target: RayTarget,
-    outward: wp.array[int],
-    senses: wp.array[int],
-    siblings: wp.array[int],
-    verdicts: wp.array[int],
-) -> None:
-    """For each patch: whether some of it lies in the air, and one more than the number of a wall around it.
+@wp.struct
+class _Survey:
+    probes: Probes
+    target: RayTarget
+    outward: wp.array[int]
+    senses: wp.array[int]
+    in_air: wp.array[int]  # for each probe, how many of its looks saw no material
+    verdicts: wp.array[int]  # for each patch: whether some of it lies in the air, and one more than a wall around it
+
+
+@wp.func
+def _material_seen(survey: _Survey, probe: Probe, look: int) -> int:
+    """The patch that a ray meets from within the material, or -1.
 
     From the material around a void one sees only the inner side of its wall, and the outer sides of other voids.
     """
-    probe = draw_probe(probes, first + wp.tid())
-    way, sense = outward[probe.patch], senses[probe.patch]
-    look, in_air = int(0), int(0)
-    while look < _LOOKS and look - in_air <= _LOOKS - _LOOKS_IN_AIR:
-        side = cast(target, probe.mesh, origin_of(probe, way), direction_of(probe, way, look)).side
-        look += 1
-        in_material = bool(False)
-        if side != ESCAPED:
-            in_material = outerness(outward, side) * senses[side >> 1] == sense
-        if not in_material:
-            in_air += 1
-        elif senses[side >> 1] == sense:
-            unite(siblings, probe.patch, side >> 1)
-        elif fresh_int32(verdicts, 2 * probe.patch + 1) <= side >> 1:
-            max_int32(verdicts, 2 * probe.patch + 1, (side >> 1) + 1)
-        if in_air == 0:
-            return
-    if in_air >= _LOOKS_IN_AIR:
-        verdicts[2 * probe.patch] = 1
+    way = survey.outward[probe.patch]
+    side = cast(survey.target, probe.mesh, origin_of(probe, way), direction_of(probe, way, look)).side
+    if side == ESCAPED:
+        return -1
+    return wp.where(
+        outerness(survey.outward, side) * survey.senses[side >> 1] == survey.senses[probe.patch], side >> 1, -1
+    )
+
+
+@wp.kernel
+def _look_around(first: int, survey: _Survey, siblings: wp.array[int]) -> None:
+    number = first + wp.tid()
+    probe = draw_probe(survey.probes, number)
+    seen = _material_seen(survey, probe, 0)
+    survey.in_air[number] = int(seen < 0)
+    if seen >= 0:
+        if survey.senses[seen] == survey.senses[probe.patch]:
+            unite(siblings, probe.patch, seen)
+        elif fresh_int32(survey.verdicts, 2 * probe.patch + 1) <= seen:
+            max_int32(survey.verdicts, 2 * probe.patch + 1, seen + 1)
+
+
+@wp.kernel
+def _look_again(first: int, survey: _Survey) -> None:
+    """More looks from the probes that saw air, until one of each patch has seen little else."""
+    i = first + wp.tid()
+    number = i // _MORE_LOOKS
+    if survey.in_air[number] == 0:
+        return
+    probe = draw_probe(survey.probes, number)
+    if fresh_int32(survey.verdicts, 2 * probe.patch) == 0:
+        if _material_seen(survey, probe, 1 + i % _MORE_LOOKS) < 0:
+            if add_int32(survey.in_air, number, 1) + 1 >= _LOOKS_IN_AIR:
+                survey.verdicts[2 * probe.patch] = 1
 
 
 def possible_hollows(triangles: Triangles, patches: Patches, senses: np.ndarray, closed: np.ndarray) -> np.ndarray:
     """The closed patches that hold a voxel, and that would fit in those of the opposite sense."""
     bulk, possible = np.abs(patches.volume), np.zeros(patches.count, bool)
+    if not (closed.any() and senses.min() < 0 < senses.max()):
+        return possible
     for sense in (1, -1):
         others = senses == -sense
         room = np.where(patches.in_own_mesh(others & ~closed), np.inf, patches.in_own_mesh(bulk * others))
         possible |= closed & (senses == sense) & (bulk < room)
-    return possible & (bulk * np.power(triangles.spans, 3)[patches.mesh] >= 1)
+    return possible & (bulk * np.power(triangles.spans, 3).take(patches.mesh) >= 1)
 
 
 def find_hollows(
@@ -81,14 +100,15 @@ def find_hollows(
     """Which of the `asked` patches bound voids. A sense is 1 if written facing out of itself, -1 facing in, else 0."""
     device = triangles.device
     each = np.clip(_PROBES // np.maximum(patches.in_own_mesh(asked), 1), _FEWEST_ON_A_PATCH, _MOST_ON_A_PATCH)
+    probes, count = scatter_probes(triangles, patches, each * asked, _SEED)
     siblings, verdicts = singletons(patches.count, device), zeros(2 * patches.count, wp.int32, device)
-    tables, exposed = (upload_int32(outward, device), upload_int32(senses, device)), np.zeros(patches.count, np.int32)
-    for seed, wanted in enumerate((_FIRST_LOOK, each), _SEED):  # most are mirrored parts, which a few probes show up
-        probes, count = scatter_probes(triangles, patches, wanted * (asked & (exposed == 0)), seed)
-        launch(_look_around, count, device, probes, tracer.target, *tables, siblings, verdicts, grain=64)
-        exposed, seen = read_array(verdicts).reshape(-1, 2).T
-        if exposed[asked].all():
-            return Hollows(np.zeros(patches.count, bool), np.zeros(patches.count, bool))
+    tables = {"outward": upload_int32(outward, device), "senses": upload_int32(senses, device), "verdicts": verdicts}
+    survey = make(_Survey, probes=probes, target=tracer.target, in_air=empty(count, wp.int32, device), **tables)
+    launch(_look_around, count, device, survey, siblings, grain=128)
+    launch(_look_again, _MORE_LOOKS * count, device, survey, grain=512)
+    exposed, seen = read_array(verdicts).reshape(-1, 2).T
+    if exposed[asked].all():  # they are mirrored parts
+        return Hollows(np.zeros(patches.count, bool), np.zeros(patches.count, bool))
     flatten(siblings)
     group = read_array(siblings)
 

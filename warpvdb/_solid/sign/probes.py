@@ -13,7 +13,7 @@ from warpvdb._runtime.memory import empty, upload
 from warpvdb._runtime.ordering import run_of, to_offsets
 from warpvdb._runtime.records import record
 from warpvdb._runtime.structs import make
-from warpvdb._solid.topology.patches import FIXED_ONE, Patches, PatchView, patch_normal
+from warpvdb._solid.topology.patches import Patches, PatchView, patch_normal
 from warpvdb._solid.triangles import Member, Triangles, mesh_of_face
 
 wp.set_module_options(FORWARD_ONLY)
@@ -82,8 +82,10 @@ def _count_probes(first: int, probes: Probes, density: wp.array[float]) -> None:
     count = int(0)
     if probes.patches.sides[f] >= 0:
         members = probes.patches.members
-        state = wp.rand_init(~probes.seed, f - members[mesh_of_face(members, f)].first_face)
-        wanted = density[probes.patches.sides[f] >> 1] * 0.5 * wp.length(patch_normal(probes.patches, f))
+        member = members[mesh_of_face(members, f)]
+        state = wp.rand_init(~probes.seed, f - member.first_face)
+        area = 0.5 * wp.length(patch_normal(probes.patches, f) * member.inverse_span * member.inverse_span)
+        wanted = density[probes.patches.sides[f] >> 1] * area
         count = int(wanted + 0.999 * wp.randf(state))
     probes.starts[f] = wp.int64(count)
 
@@ -91,8 +93,7 @@ def _count_probes(first: int, probes: Probes, density: wp.array[float]) -> None:
 def scatter_probes(triangles: Triangles, patches: Patches, wanted: np.ndarray, seed: int) -> tuple[Probes, int]:
     """About `wanted[p]` probes on each patch p, spread by area, and their total."""
     device = triangles.device
-    # Two fixed-point steps for each face bound what rounding took off the area.
-    density = wanted / ((patches.area + patches.faces * (2 / FIXED_ONE)) * np.square(triangles.spans)[patches.mesh])
+    density = wanted / patches.area_bound
     probes = make(Probes, patches=patches.view, starts=empty(triangles.count + 1, wp.int64, device), seed=seed)
     launch(_count_probes, triangles.count, device, probes, upload(density.astype(np.float32), wp.float32, device))
     return probes, to_offsets(probes.starts)
@@ -104,5 +105,5 @@ def share_probes(patches: Patches, chosen: np.ndarray, budget: int, most_each: i
     The budget does not grow with the patches. Among very many, some get no probe, and stay undecided.
     """
     equal = np.minimum(3 * budget / np.maximum(patches.in_own_mesh(chosen), 1), most_each)
-    by_area = budget * patches.area / np.maximum(patches.in_own_mesh(patches.area * chosen), 1e-30)
+    by_area = patches.area * (budget / np.maximum(patches.in_own_mesh(patches.area * chosen), 1e-30))
     return np.maximum(equal, by_area) * chosen

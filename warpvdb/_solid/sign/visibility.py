@@ -18,7 +18,8 @@ from warpvdb._solid.triangles import Triangles
 wp.set_module_options(FORWARD_ONLY)
 
 _PROBES, _EQUAL_SHARE, _MOST_ON_A_PATCH = 4096, 32, 512
-_ROUNDS = 3
+_FEWEST_ON_A_PATCH = 1.5  # fewer could not settle it: the shreds of a soup stay sheets, and the flood decides
+_ROUNDS = 2
 _DOUBT = 3  # rays: with a few probes, some that get out through holes must not make a wall a sheet
 
 
@@ -41,11 +42,13 @@ def orient_by_sight(
 ) -> np.ndarray:
     """`outward` with the `doubtful` patches filled in: 1 or -1, or 0 if both sides are seen alike, or neither is."""
     device, wanted = triangles.device, share_probes(patches, doubtful, _PROBES, _EQUAL_SHARE).clip(max=_MOST_ON_A_PATCH)
-    outward, unsettled = np.where(doubtful, 0, outward), doubtful
+    outward, unsettled = outward * ~doubtful, wanted >= _FEWEST_ON_A_PATCH
     votes = zeros(3 * patches.count, wp.int32, device)
     for attempt in range(_ROUNDS):
-        # Deep in a hollow few rays get out, so later rounds also count a view of a settled patch's outer side.
-        probes, count = scatter_probes(triangles, patches, wanted * unsettled, attempt)
+        if not unsettled.any():
+            break
+        # Deep in a hollow few rays get out, so the second round also counts a view of a settled patch's outer side.
+        probes, count = scatter_probes(triangles, patches, wanted * unsettled * (1 + attempt), attempt)
         known = upload_int32(outward, device)
         launch(_look_both_ways, 2 * count, device, probes, tracer.target, known, attempt > 0, votes, grain=128)
         front, back, tried = read_array(votes).reshape(-1, 3).T
@@ -53,6 +56,4 @@ def orient_by_sight(
         clear = unsettled & (more - fewer > 1.5 * np.sqrt(more + fewer)) & (more > 1.5 * fewer)
         outward[clear] = np.sign(front - back)[clear]
         unsettled = unsettled & ~clear & (fewer < 0.3 * tried + _DOUBT)
-        if not unsettled.any():
-            break
     return outward

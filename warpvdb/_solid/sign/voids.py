@@ -81,15 +81,6 @@ def _flag_regions(
         flags[find_root(parents, (i >> 3) + 1)] = 1
 
 
-def regions_meeting(air: Pieces, wanted: wp.array | None) -> wp.array:
-    """Flags, set at the root of each region that has one of the `wanted` samples."""
-    device = air.masks.device
-    flags = zeros(air.count + 1, wp.int32, device)
-    if wanted is not None:
-        launch(_flag_regions, 8 * air.count, device, air.masks, air.leaf, air.parents, wanted, flags)
-    return flags
-
-
 @wp.kernel
 def _fill_pieces(
     first: int,
@@ -125,7 +116,9 @@ def fill_voids(occupancy: Occupancy, marks: Marks, spared: wp.array | None = Non
     Changes the solid's masks in place, and marks the leaves that change.
     """
     device, air = occupancy.device, regions_of_air(occupancy.inside, occupancy.layout, occupancy.neighbors)
-    tallies, flags = zeros(3 * occupancy.meshes, wp.int32, device), regions_meeting(air, spared)
+    tallies, flags = zeros(3 * occupancy.meshes, wp.int32, device), zeros(air.count + 1, wp.int32, device)
+    if spared is not None:
+        launch(_flag_regions, 8 * air.count, device, air.masks, air.leaf, air.parents, spared, flags)
     launch(_fill_pieces, air.count, device, air.masks, air.leaf, air.parents, flags, occupancy.inside, marks, tallies)
     found = read(tallies)
     # A copy has no stale neighbour table.

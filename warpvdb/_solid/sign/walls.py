@@ -26,12 +26,12 @@ class Walls:
 def choose_walls(topology: Topology, *, keep_hollows: bool, scene: bool, narrowest: float) -> Walls:
     """In a `scene`, faces are trusted to face the air. Openings under `narrowest` voxels wide count as holes."""
     triangles, patches, closed = topology.triangles, topology.patches, topology.closed
-    tracer, outward = Tracer(patches.view), np.where(patches.volume < 0, -1, 1)
+    tracer, outward = Tracer(patches.view), 1 - 2 * (patches.volume < 0).astype(np.int8)
     if not scene and not patches.share_a_mesh and closed.all():
         return Walls(outward, outward, None, tracer)
 
     turned = patches.turned_area / np.maximum(patches.area, 1e-30)
-    written = (turned <= 1 - _AGREEMENT).astype(int) - (turned >= _AGREEMENT)
+    written = (turned <= 1 - _AGREEMENT).astype(np.int8) - (turned >= _AGREEMENT)
     trusted = ~closed & (written != 0) & scene
     outward = np.where(trusted, written, outward)
     if (doubtful := ~closed & ~trusted).any():
@@ -40,14 +40,14 @@ def choose_walls(topology: Topology, *, keep_hollows: bool, scene: bool, narrowe
     sides = np.where(enclosures, written, outward)
     if (walls := ~closed & (outward != 0)).any():
         sheets = walls_of_open_rooms(triangles, patches, tracer, sides, walls, indoors=scene, narrowest=narrowest)
-        outward = np.where(sheets, 0, outward)
+        outward = outward * ~sheets
 
     senses, hollows = written * outward, None
     if patches.share_a_mesh and (keep_hollows or scene):
         asked = possible_hollows(triangles, patches, senses, closed) & (enclosures if scene else True)
         if asked.any():
             hollows = find_hollows(triangles, patches, tracer, outward, senses, asked)
-    weights = np.where(enclosures, 0, outward)
+    weights = outward * ~enclosures
     if hollows is None or not hollows.hollow.any():
         return Walls(weights, sides, None, tracer)
     weights = np.where(hollows.hollow, -outward, weights)

@@ -10,12 +10,14 @@ import numpy as np
 import warp as wp
 
 from warpvdb._mesh.adjacency import OPEN
+from warpvdb._runtime.atomics import add_int32
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty, read, upload, upload_int32, zeros
+from warpvdb._runtime.memory import empty, read_array, upload, upload_int32, zeros
 from warpvdb._runtime.union_find import find_root, singletons, unite
 from warpvdb._solid.topology.boundary import Loops, head_of, mesh_of_edge, patch_of_edge, tail_of
 from warpvdb._solid.topology.edge_tree import MOST_VISITS, free_side, root_for
-from warpvdb._solid.triangles import Triangles
+from warpvdb._solid.topology.patches import Patches, PatchView
+from warpvdb._solid.triangles import Triangles, mesh_of_face
 
 wp.set_module_options(FORWARD_ONLY)
 
@@ -61,33 +63,42 @@ def _weld_ends(
         ends = wp.vec2i(loops.tails[best >> 1], loops.tails[loops.following[best >> 1]])
         unite(parents, loops.tails[edge], ends[best & 1])
         unite(parents, loops.tails[loops.following[edge]], ends[1 - (best & 1)])
-        if least > 0.0:
-            welded[0] = 1
+        add_int32(welded, patch_of_edge(loops, edge), int(least > 0.0))
 
 
 @wp.kernel
 def _move_corners(
-    first: int, faces: wp.array[wp.vec3i], corners: wp.array[int], parents: wp.array[int], moved: wp.array[wp.vec3i]
+    first: int,
+    faces: wp.array[wp.vec3i],
+    patches: PatchView,
+    chosen: wp.array[int],
+    parents: wp.array[int],
+    moved: wp.array[wp.vec3i],
 ) -> None:
     f = first + wp.tid()
     face = faces[f]
-    for k in range(3):
-        root = find_root(parents, corners[3 * f + k])
-        face[k] = wp.where(root == corners[3 * f + k], face[k], root)
+    if chosen[mesh_of_face(patches.members, f)] != 0:
+        for k in range(3):
+            root = find_root(parents, patches.corners[3 * f + k])
+            face[k] = wp.where(root == patches.corners[3 * f + k], face[k], root)
     moved[f] = face
 
 
-def weld_cracks(
-    triangles: Triangles, loops: Loops, tree: wp.Bvh, chosen: np.ndarray, sizes: np.ndarray
-) -> Triangles | None:
-    """The triangles with the cracks beside the `chosen` patches closed, or None if there are none."""
-    device = triangles.device
+def match_cracks(
+    loops: Loops, patches: Patches, tree: wp.Bvh, chosen: np.ndarray, sizes: np.ndarray
+) -> tuple[wp.array, np.ndarray]:
+    """For the cracks beside the `chosen` patches: a union-find of the vertices, and each patch's matched edges."""
+    device = loops.tails.device
     widths = upload(np.minimum(sizes * _SHARE_OF_MODEL, _VOXELS).astype(np.float32), wp.float32, device)
-    parents, welded = singletons(triangles.points.shape[0], device), zeros(1, wp.int32, device)
+    parents, welded = singletons(patches.view.points.shape[0], device), zeros(patches.count, wp.int32, device)
     inputs = loops, tree.id, upload_int32(chosen, device), widths
     launch(_weld_ends, loops.tails.shape[0], device, *inputs, parents, welded, grain=256)
-    if not read(welded)[0]:
-        return None
-    moved = empty(triangles.count, wp.vec3i, device)
-    launch(_move_corners, triangles.count, device, triangles.faces, loops.patches.corners, parents, moved)
+    return parents, read_array(welded)
+
+
+def weld_cracks(triangles: Triangles, patches: Patches, vertices: wp.array, meshes: np.ndarray) -> Triangles:
+    """The triangles with the matched `vertices` of the chosen `meshes` made one."""
+    device = triangles.device
+    moved, chosen = empty(triangles.count, wp.vec3i, device), upload_int32(meshes, device)
+    launch(_move_corners, triangles.count, device, triangles.faces, patches.view, chosen, vertices, moved)
     return replace(triangles, faces=moved)

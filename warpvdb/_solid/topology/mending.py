@@ -7,13 +7,16 @@ import numpy as np
 import warp as wp
 
 from warpvdb._solid.topology.boundary import Boundary, find_boundary
-from warpvdb._solid.topology.cracks import weld_cracks
+from warpvdb._solid.topology.cracks import match_cracks, weld_cracks
 from warpvdb._solid.topology.edge_tree import edge_tree
 from warpvdb._solid.topology.patches import Patches, find_patches
 from warpvdb._solid.topology.size import model_sizes
 from warpvdb._solid.triangles import Triangles
 
 _NEARLY_CLOSED = 0.04  # a patch whose openings are a smaller share of its area needs no rays to be a wall
+# The patches must be found again after welding. That pays if it joins this share of the open ones, by area; a few
+# cracks are stitched later, like any slit.
+_WORTH_WELDING = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +49,13 @@ def _topology_of(triangles: Triangles) -> Topology:
 
 def mended_topology(triangles: Triangles) -> Topology:
     found = _topology_of(triangles)
-    if found.boundary is None or not (cracked := ~found.closed & (found.patches.open_edges > 0)).any():
+    if found.boundary is None or found.closed.all():
         return found
-    welded = weld_cracks(triangles, found.boundary.loops, found.edge_tree, cracked, found.sizes)
-    return found if welded is None else _topology_of(welded)
+    patches = found.patches
+    enough = _WORTH_WELDING * patches.by_mesh(patches.area * ~found.closed)
+    chosen = ~found.closed & (patches.open_edges > patches.crowded_edges)
+    if not (patches.by_mesh(patches.area * chosen) > enough).any():
+        return found
+    vertices, welded_edges = match_cracks(found.boundary.loops, patches, found.edge_tree, chosen, found.sizes)
+    cracked = patches.by_mesh(patches.area * (2 * welded_edges > patches.boundary_edges)) > enough
+    return _topology_of(weld_cracks(triangles, patches, vertices, cracked)) if cracked.any() else found

@@ -76,12 +76,17 @@ class Patches:
     def by_mesh(self, values: np.ndarray) -> np.ndarray:
         """Each mesh's sum over its patches, as floats. Measures are fixed-point, so their order cannot matter."""
         if self.meshes == 1:  # many times quicker for a soup of patches
-            return values.sum(dtype=float, keepdims=True)
+            return np.array([np.count_nonzero(values) if values.dtype == bool else values.sum()], float)
         return np.bincount(self.mesh, values, self.meshes)
 
+    @cached_property
+    def area_bound(self) -> np.ndarray:
+        """Two fixed-point steps for each face bound what rounding took off the area."""
+        return self.area + self.faces * (2 / FIXED_ONE)
+
     def in_own_mesh(self, values: np.ndarray) -> np.ndarray:
-        """For each patch, that sum for its mesh."""
-        return self.by_mesh(values)[self.mesh]
+        """For each patch, that sum for its mesh. For one mesh it is a single entry, which broadcasts."""
+        return self.by_mesh(values) if self.meshes == 1 else self.by_mesh(values)[self.mesh]
 
 
 @wp.func
@@ -142,7 +147,7 @@ def _cut_seams(first: int, corners: wp.array[int], parents: wp.array[int], twins
 def _flush(sums: wp.array[wp.int64], patch: int, held: _Sums) -> None:
     for column in range(_COLUMNS):
         if held[column] != wp.int64(0):
-            add_int64(sums, _COLUMNS * patch + column, held[column])
+            add_int64(sums, column * (sums.shape[0] // _COLUMNS) + patch, held[column])
 
 
 @wp.kernel
@@ -197,7 +202,7 @@ def find_patches(triangles: Triangles, *, as_written: bool = False) -> Patches:
 
     sums, run = zeros(_COLUMNS * counts[0], wp.int64, device), max(8, count // _MOST_RUNS)
     launch(_measure, -(-count // run), device, view, numbers, run, sums, grain=1024)
-    table = read_array(sums).reshape(-1, _COLUMNS).T
+    table = read_array(sums).reshape(_COLUMNS, -1)
     area, turned_area, volume = table[:_FIXED_COLUMNS] / FIXED_ONE
     faces, turned_faces, open_edges, crowded_edges, mesh = table[_FIXED_COLUMNS:]
     measures = area, turned_area, volume, faces, turned_faces, open_edges, crowded_edges

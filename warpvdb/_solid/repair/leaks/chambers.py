@@ -5,6 +5,7 @@ leaves in a slot of even width.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import warp as wp
@@ -26,6 +27,7 @@ wp.set_module_options(FORWARD_ONLY)
 
 # A chamber is a cage, and stays empty, if more than one in this many of the rays from its core get out.
 _POROUS = wp.constant(8)
+_SMALL_RADIUS = wp.constant(2)
 _RAYS_FROM_A_PIECE = wp.constant(4)
 
 
@@ -48,9 +50,32 @@ class _Air:
     openness: wp.array[int]  # a chamber stays empty if this is positive
 
 
-def margin_of(radii: np.ndarray) -> np.ndarray:
+@dataclass(frozen=True, eq=False)
+class Pass:
+    """Seals the leaks that are up to twice `radii` samples wide, on a lattice that is 2**level times as coarse."""
+
+    level: int
+    radii: np.ndarray  # for each mesh; 0 seals none
+    spare_cages: bool
+    device: wp.Device
+
+    @cached_property
+    def on_device(self) -> wp.array:
+        return upload_int32(self.radii, self.device)
+
+    @cached_property
+    def largest(self) -> int:
+        return int(self.radii.max())
+
+    @property
+    def margin(self) -> int:
+        return 1 + (self.largest > _SMALL_RADIUS)
+
+
+@wp.func
+def _margin(radius: int) -> int:
     """How many samples larger than its openings a chamber must be, in radius."""
-    return np.where(radii > 2, 2, 1)
+    return 1 + int(radius > _SMALL_RADIUS)
 
 
 @wp.kernel
@@ -59,39 +84,30 @@ def _grow_obstacles(
     masks: wp.array[wp.uint64],
     neighbors: wp.array2d[int],
     sites: wp.array[wp.int64],
+    radii: wp.array[int],
     step: int,
-    steps: wp.array[int],
-    first_steps: wp.array[int],
+    past_radius: bool,
     grown: wp.array[wp.uint64],
 ) -> None:
     """One step in three goes to all 26 neighbours, so that the sum of the steps is within a tenth of a ball."""
     i = first + wp.tid()
-    mesh = site_mesh(sites[i >> 3])
-    if step >= steps[mesh]:
+    radius = radii[site_mesh(sites[i >> 3])]
+    if step >= wp.where(past_radius, _margin(radius), radius):
         grown[i] = masks[i]
-    elif (first_steps[mesh] + step) % 3 == 1:
+    elif (wp.where(past_radius, radius, 0) + step) % 3 == 1:
         grown[i] = grown_by_corners(masks, neighbors, i)
     else:
         grown[i] = grown_by_faces(masks, neighbors, i)
 
 
-def _grown(space: Space, masks: wp.array, first_steps: np.ndarray, steps: np.ndarray) -> wp.array:
-    solid, device = space.solid, space.solid.device
-    tables = upload_int32(steps, device), upload_int32(first_steps, device)
-    for step in range(int(steps.max())):
-        masks, before = empty(masks.size, wp.uint64, device), masks
-        launch(
-            _grow_obstacles,
-            masks.size,
-            device,
-            before,
-            solid.layout.neighbors,
-            solid.sites,
-            step,
-            *tables,
-            masks,
-            grain=4096,
-        )
+def _grown(space: Space, masks: wp.array, chosen: Pass, *, past_radius: bool) -> wp.array:
+    """By the pass's radius, or from there by its margin."""
+    layout, device, steps = space.solid.layout, masks.device, chosen.margin if past_radius else chosen.largest
+    buffers = [empty(masks.size, wp.uint64, device) for _ in range(min(steps, 2))]
+    fixed = layout.neighbors, layout.sites, chosen.on_device
+    for step in range(steps):
+        launch(_grow_obstacles, masks.size, device, masks, *fixed, step, past_radius, buffers[step & 1], grain=4096)
+        masks = buffers[step & 1]
     return masks
 
 
@@ -198,31 +214,25 @@ def _sort_cores(
     inner[i] = inner_word
 
 
-def find_cores(
-    space: Space, obstacles: wp.array, radii: np.ndarray, *, spare_cages: bool, votes: wp.array | None, level: int
-) -> Cores:
-    """The air that is more than `radii` samples, one for each mesh, from the `obstacles`.
+def find_cores(space: Space, obstacles: wp.array, chosen: Pass, votes: wp.array | None) -> Cores:
+    """The air that is farther than the pass's radius from the `obstacles`.
 
-    A chamber is spared if it is a cage, or if the `votes` in it are for air. Those are given on the finest lattice,
-    `level` halvings below this one.
+    A chamber is spared if it is a cage, or if the `votes` in it, which lie on the finest lattice, are for air.
     """
-    solid, device = space.solid, space.solid.device
-    dam = _grown(space, obstacles, np.zeros_like(radii), radii)
-    shallows, pieces = (
-        _grown(space, dam, radii, margin_of(radii)),
-        regions_of_air(dam, solid.layout, solid.layout.neighbors),
-    )
+    solid, device, on_device = space.solid, space.solid.device, chosen.on_device
+    dam = _grown(space, obstacles, chosen, past_radius=False)
+    shallows = _grown(space, dam, chosen, past_radius=True)
+    pieces = regions_of_air(dam, solid.layout, solid.layout.neighbors)
     flatten(pieces.parents)
     flags = {name: zeros(pieces.count + 1, wp.int32, device) for name in ("deep", "openness")}
     air = make(_Air, starts=pieces.starts, masks=pieces.masks, leaves=pieces.leaf, roots=pieces.parents, **flags)
     launch(_flag_deep, pieces.count, device, air, shallows)
-    on_device = upload_int32(radii, device)
     if votes is not None:
-        launch(_take_votes, votes.shape[0], device, air, solid.columns, votes, level, grain=1024)
-    elif spare_cages:
+        launch(_take_votes, votes.shape[0], device, air, solid.columns, votes, chosen.level, grain=1024)
+    elif chosen.spare_cages:
         walls = solid.sites, solid.layout.neighbors, solid.inside, space.barriers, on_device
         launch(_look_out, _RAYS_FROM_A_PIECE * pieces.count, device, air, *walls, grain=512)
-    outer, inner = empty(dam.size, wp.uint64, device), empty(dam.size, wp.uint64, device)
+    outer, inner = dam, shallows  # those have served
     counts = zeros(solid.meshes, wp.int32, device)
     launch(_sort_cores, dam.size, device, air, solid.sites, on_device, outer, inner, counts)
     return Cores(outer, inner, read(counts))

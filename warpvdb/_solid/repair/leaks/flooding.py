@@ -1,6 +1,5 @@
 """Floods along the lattice edges that no triangle crosses."""
 
-import numpy as np
 import warp as wp
 
 from warpvdb._grid.keys import neighbor_slot
@@ -8,10 +7,10 @@ from warpvdb._grid.masks import Mask, load_mask, look_along_y, look_along_z
 from warpvdb._grid.nearby import word_aside
 from warpvdb._runtime.bits import NO_BITS
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty, read, upload_int32, zeros
+from warpvdb._runtime.memory import empty, read, zeros
 from warpvdb._runtime.structs import make
 from warpvdb._solid.binning.sites import site_mesh
-from warpvdb._solid.repair.leaks.chambers import Cores
+from warpvdb._solid.repair.leaks.chambers import Cores, Pass
 from warpvdb._solid.repair.leaks.space import Space, barriers_ahead
 
 wp.set_module_options(FORWARD_ONLY)
@@ -56,7 +55,7 @@ def _advance_both(
     i = first + wp.tid()
     radius, outer_word, inner_word = radii[site_mesh(sites[i >> 3])], wp.uint64(outer[i]), wp.uint64(inner[i])
     free = ~(lattice.inside[i] | claimed[i] | outer_word | inner_word)
-    if free != NO_BITS and step < 3 * radius + 2:
+    if free != NO_BITS and step < 2 * radius + 3:
         inner_word |= _one_step(lattice, inner, i) & free
         outer_word |= _one_step(lattice, outer, i) & free & ~inner_word
     next_outer[i] = outer_word
@@ -67,12 +66,12 @@ def _lattice_of(space: Space) -> _Lattice:
     return make(_Lattice, neighbors=space.solid.layout.neighbors, inside=space.solid.inside, barriers=space.barriers)
 
 
-def share_out_air(space: Space, cores: Cores, claimed: wp.array, radii: np.ndarray) -> tuple[wp.array, wp.array]:
+def share_out_air(space: Space, cores: Cores, claimed: wp.array, chosen: Pass) -> tuple[wp.array, wp.array]:
     """The open air's share and the chambers', after each core has had the steps to reach the corners of its room."""
     device, words = space.solid.device, claimed.size
-    fixed = _lattice_of(space), space.solid.sites, upload_int32(radii, device)
+    fixed = _lattice_of(space), space.solid.sites, chosen.on_device
     now, spare = (cores.outer, cores.inner), (empty(words, wp.uint64, device), empty(words, wp.uint64, device))
-    for step in range(3 * int(radii.max()) + 2):
+    for step in range(2 * chosen.largest + 3):
         launch(_advance_both, words, device, *fixed, step, claimed, *now, *spare, grain=4096)
         now, spare = spare, now
     return now

@@ -11,13 +11,13 @@ from warpvdb._grid.nearby import word_aside
 from warpvdb._runtime.atomics import add_int32
 from warpvdb._runtime.bits import NO_BITS
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty, part, read, upload_int32, zeros
+from warpvdb._runtime.memory import empty, part, read, zeros
 from warpvdb._solid.binning.marks import FILLED, IN_CONTACT, Marks, blank_marks, mark
 from warpvdb._solid.binning.morphology import united
 from warpvdb._solid.binning.occupancy import Occupancy
 from warpvdb._solid.binning.pairs import Pairs, with_more_sites
 from warpvdb._solid.binning.sites import site_mesh
-from warpvdb._solid.repair.leaks.chambers import find_cores, margin_of
+from warpvdb._solid.repair.leaks.chambers import Pass, find_cores
 from warpvdb._solid.repair.leaks.flooding import flood, share_out_air
 from warpvdb._solid.repair.leaks.space import Space, coarsened, obstacles_of, refined, resampled, space_around
 from warpvdb._solid.sign.barriers import CrossedEdges
@@ -29,15 +29,6 @@ _COARSE_RADII, _FINEST_RADII = (12, 10, 8, 7), (12, 10, 8, 6, 4, 3, 2, 1)
 
 
 @dataclass(frozen=True, eq=False)
-class Pass:
-    """Seals the leaks that are up to twice `radii` samples wide, on a lattice that is 2**level times as coarse."""
-
-    level: int
-    radii: np.ndarray  # for each mesh; 0 seals none
-    spare_cages: bool
-
-
-@dataclass(frozen=True, eq=False)
 class Sealed:
     occupancy: Occupancy
     pairs: Pairs
@@ -45,7 +36,7 @@ class Sealed:
     chambers: list[int]  # for each mesh
 
 
-def passes_for_gaps(width: float) -> list[Pass]:
+def passes_for_gaps(width: float, device: wp.Device) -> list[Pass]:
     """For one mesh, and a width in voxels."""
     top = max(math.ceil(math.log2(width / 2 / _COARSE_RADII[0])), 0)
     first = math.ceil(width / 2 / 2**top)
@@ -53,7 +44,7 @@ def passes_for_gaps(width: float) -> list[Pass]:
         (level, radius) for level in range(top, -1, -1) for radius in (_COARSE_RADII if level else _FINEST_RADII)
     ]
     chosen = [(top, first), *(each for each in smaller if each < (top, first))]
-    return [Pass(level, np.array([radius]), spare_cages=False) for level, radius in chosen]
+    return [Pass(level, np.array([radius]), spare_cages=False, device=device) for level, radius in chosen]
 
 
 @wp.kernel
@@ -130,18 +121,18 @@ def _claim_chambers(
     coarser = None
     for level in reversed(range(len(pyramid))):
         own, obstacles = [each for each in passes if each.level == level], pyramid[level]
-        reach = 1 + max(int((each.radii + margin_of(each.radii)).max()) for each in own)
+        reach = 1 + max(each.largest + each.margin for each in own)
         walls = (obstacles, zeros(24 * obstacles.count, wp.uint64, device)) if level else (solid, barriers)
         space = space_around(*walls, obstacles, coarser, reach)
         sites = space.solid.sites
         claimed = zeros(space.obstacles.size, wp.uint64, device) if coarser is None else refined(coarser, sites)
         for each in own:
             blocked = united(space.obstacles, claimed) if chambers.any() else space.obstacles
-            cores = find_cores(space, blocked, each.radii, spare_cages=each.spare_cages, votes=votes, level=level)
+            cores = find_cores(space, blocked, each, votes)
             chambers += cores.counts
             outer = cores.outer
             if any(cores.counts) or (coarser is not None and each is own[0]):
-                outer, claimed = share_out_air(space, cores, claimed, each.radii)
+                outer, claimed = share_out_air(space, cores, claimed, each)
         coarser = Occupancy(space.solid.layout, claimed) if chambers.any() else None
     return space, outer, claimed, chambers
 
@@ -150,7 +141,7 @@ def seal_leaks(
     solid: Occupancy, pairs: Pairs, marks: Marks, edges: CrossedEdges, passes: list[Pass], votes: wp.array | None
 ) -> Sealed:
     """The last pass is on the solid's own lattice. A mesh for which it has no radius stays as it is."""
-    device, meshes, chosen = solid.device, solid.meshes, upload_int32(passes[-1].radii > 0, solid.device)
+    device, meshes, chosen = solid.device, solid.meshes, passes[-1].on_device
     space, wet, claimed, chambers = _claim_chambers(solid, edges.once, passes, votes)
     flood(space, wet, claimed)
     wide = Occupancy(space.solid.layout, space.solid.inside)
