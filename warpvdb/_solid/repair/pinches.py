@@ -19,6 +19,7 @@ wp.set_module_options(FORWARD_ONLY)
 
 _MOST_EDGES = wp.constant(8)  # that end at one vertex; with more, it stays as it is
 _Edges: TypeAlias = wp.types.vector(8, wp.int32)  # type: ignore[valid-type]
+_Angles: TypeAlias = wp.types.vector(64, wp.float32)  # type: ignore[valid-type]
 _OVERLAP = wp.constant(0.1)  # radians by which the two sides of a seam may overlap
 _BACK_TO_BACK = wp.constant(-0.3)  # faces whose normals agree less only touch, as the rims of two cups may
 
@@ -65,13 +66,18 @@ def _turn_through_holes(
         leaving[place] = loops.following[edge]
         count += 1
         edge = links[edge]
+    angles = _Angles()
+    for i in range(count):
+        for j in range(count):
+            angle = wp.rint(64.0 * _angle_between(loops, arriving[i], leaving[j]))
+            same_patch = patch_of_edge(loops, arriving[i]) == patch_of_edge(loops, leaving[j])
+            angles[_MOST_EDGES * i + j] = angle + wp.where(same_patch, 0.0, 1.5)  # near ties stay in their patch
     for _turn in range(count):
         least, best_in, best_out = float(1.0e9), int(0), int(0)
         for i in range(count):
             for j in range(count):
                 if arriving[i] >= 0 and leaving[j] >= 0:
-                    angle = wp.rint(64.0 * _angle_between(loops, arriving[i], leaving[j]))
-                    angle += wp.where(patch_of_edge(loops, arriving[i]) == patch_of_edge(loops, leaving[j]), 0.0, 1.5)
+                    angle = angles[_MOST_EDGES * i + j]
                     if angle < least or least == 1.0e9:
                         least = angle
                         best_in = i

@@ -20,7 +20,7 @@ from warpvdb._solid.sign.walls import Walls
 from warpvdb._solid.topology.boundary import (
     Loops,
     head_of,
-    measure_loops,
+    measured_loops,
     mesh_of_edge,
     patch_of_edge,
     perimeter_of,
@@ -36,9 +36,8 @@ NO_WALL = wp.constant(-2)  # the edge needs no cap
 
 _ROUNDS = 2
 # A slit is narrower than both of these. By the second, no edge of a round hole finds a partner.
-_SHARE_OF_MODEL = 0.08
-_SHARE_OF_PERIMETER = wp.constant(1 / 8)
-_BETWEEN_LOOPS = wp.constant(1 / 4)  # of that width: two loops farther apart are two holes
+_SHARE_OF_MODEL = 0.05
+_SHARE_OF_PERIMETER = wp.constant(1 / 32)
 _OPPOSED = wp.constant(-0.7)  # the cosine between two edges that run opposite ways
 
 
@@ -47,6 +46,7 @@ class Stitches:
     loops: Loops  # what is left open; they run as the walls face
     partners: wp.array  # for each edge, the one that it traded with, or one of the marks above
     joined: wp.array  # for each patch, whether it was stitched to another
+    weights: wp.array  # those of the walls
 
 
 @wp.struct
@@ -102,7 +102,7 @@ def _propose(first: int, seams: _Seams, choices: wp.array[int], bids: wp.array[w
     tail, head, side = tail_of(loops, edge), head_of(loops, edge), free_side(loops, edge)
     middle, length, first_vertex = (tail + head) * 0.5, wp.length(head - tail), loops.patches.members[mesh].first_vertex
     widest = wp.min(seams.widths[mesh], _SHARE_OF_PERIMETER * perimeter_of(loops, edge))
-    root, reach = root_for(seams.tree, loops, edge), wp.min(length / 16.0, widest / 64.0)
+    root, reach = root_for(seams.tree, loops, edge), wp.min(length / 16.0, widest / 16.0)
     best, best_bid, searching = int(UNMATCHED), wp.int64(0), bool(True)
     while searching:
         query = wp.bvh_query_aabb(seams.tree, middle - wp.vec3(reach), middle + wp.vec3(reach), root)
@@ -125,8 +125,6 @@ def _propose(first: int, seams: _Seams, choices: wp.array[int], bids: wp.array[w
             # An edge that lies behind either face is across a strip of surface, not across a slit.
             behind = wp.max(-wp.dot(across, side), wp.dot(across, free_side(loops, other)))
             if gap > reach or behind > 0.5 * gap + 0.02 * wp.min(length, wp.length(step)):
-                continue
-            if gap > _BETWEEN_LOOPS * widest and loops.roots[other] != loops.roots[edge]:
                 continue
             searching = False
             if seams.partners[other] == UNMATCHED:
@@ -183,4 +181,4 @@ def stitch_slits(topology: Topology, loops: Loops, walls: Walls) -> Stitches:
         bids = zeros(count, wp.int64, device)
         launch(_propose, count, device, seams, choices, bids, grain=128)
         launch(_accept, count, device, seams, choices, bids, traded, joined)
-    return Stitches(measure_loops(patches, traded)[0], partners, joined)
+    return Stitches(measured_loops(traded), partners, joined, weights)

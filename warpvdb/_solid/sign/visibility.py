@@ -19,6 +19,7 @@ wp.set_module_options(FORWARD_ONLY)
 
 _PROBES, _EQUAL_SHARE, _MOST_ON_A_PATCH = 4096, 32, 512
 _FEWEST_ON_A_PATCH = 1.5  # fewer could not settle it: the shreds of a soup stay sheets, and the flood decides
+_SPECK = 1e-5  # of its mesh's area: a smaller patch has no hole worth capping, and rays among specks are slow
 _ROUNDS = 2
 _DOUBT = 3  # rays: with a few probes, some that get out through holes must not make a wall a sheet
 
@@ -42,7 +43,10 @@ def orient_by_sight(
 ) -> np.ndarray:
     """`outward` with the `doubtful` patches filled in: 1 or -1, or 0 if both sides are seen alike, or neither is."""
     device, wanted = triangles.device, share_probes(patches, doubtful, _PROBES, _EQUAL_SHARE).clip(max=_MOST_ON_A_PATCH)
-    outward, unsettled = outward * ~doubtful, wanted >= _FEWEST_ON_A_PATCH
+    outward, unsettled = (
+        outward * ~doubtful,
+        (wanted >= _FEWEST_ON_A_PATCH) & (patches.area > _SPECK * patches.in_own_mesh(patches.area)),
+    )
     votes = zeros(3 * patches.count, wp.int32, device)
     for attempt in range(_ROUNDS):
         if not unsettled.any():

@@ -1,4 +1,4 @@
-"""Boundary loops: the closed loops of edges at which patches end, and the fans of triangles that would span them."""
+"""Boundary loops: the closed loops of edges at which patches end, and how large their openings are."""
 
 from dataclasses import dataclass
 
@@ -17,9 +17,9 @@ from warpvdb._solid.triangles import mesh_of_face
 
 wp.set_module_options(FORWARD_ONLY)
 
-# A loop's sums are fixed-point, in units of its mesh's longest side. They are its number of edges, its length, the
-# area of its fan, and two vectors: the fan's area, and the midpoints from its first corner, weighted by length.
-_EDGES, _LENGTH, _AREA, _VECTOR_AREA, _MOMENT, _SUMS = map(wp.constant, (0, 1, 2, 3, 6, 9))
+# A loop's sums are fixed-point, in units of its mesh's longest side. They are its number of edges, its length, and its
+# midpoints weighted by length, measured from its first corner.
+_EDGES, _LENGTH, _MOMENT, _SUMS = map(wp.constant, (0, 1, 2, 5))
 _ONE = wp.constant(2.0**36)
 
 
@@ -38,7 +38,7 @@ class Loops:
 @dataclass(frozen=True, eq=False)
 class Boundary:
     loops: Loops  # they run as their patches do
-    opening: np.ndarray  # for each patch, the area of its loops' fans, in the units of `Patches.area`
+    opening: np.ndarray  # for each patch, the area of fans from its loops' centroids, in the units of `Patches.area`
 
 
 @wp.func
@@ -72,12 +72,6 @@ def _sum(loops: Loops, edge: int, column: int) -> wp.int64:
 
 
 @wp.func
-def _vector_sum(loops: Loops, edge: int, column: int) -> wp.vec3:
-    x, y, z = _sum(loops, edge, column), _sum(loops, edge, column + 1), _sum(loops, edge, column + 2)
-    return wp.vec3(float(x), float(y), float(z))
-
-
-@wp.func
 def edges_in_loop(loops: Loops, edge: int) -> int:
     return int(_sum(loops, edge, _EDGES))
 
@@ -89,23 +83,10 @@ def perimeter_of(loops: Loops, edge: int) -> float:
 
 
 @wp.func
-def fan_area(loops: Loops, edge: int) -> float:
-    """In square voxels."""
-    scale = _scale(loops, edge)
-    return float(_sum(loops, edge, _AREA)) / (_ONE * scale * scale)
-
-
-@wp.func
-def flatness_of(loops: Loops, edge: int) -> float:
-    """1 for a fan that lies in a plane and does not fold over, and near 0 for a tangle."""
-    return wp.length(_vector_sum(loops, edge, _VECTOR_AREA)) / wp.max(float(_sum(loops, edge, _AREA)), 1.0)
-
-
-@wp.func
-def hub_of(loops: Loops, edge: int) -> wp.vec3:
-    """The centre of the loop's fan: the centroid of its outline, which lies in its convex hull."""
+def _centroid(loops: Loops, edge: int) -> wp.vec3:
+    x, y, z = _sum(loops, edge, _MOMENT), _sum(loops, edge, _MOMENT + 1), _sum(loops, edge, _MOMENT + 2)
     weight = wp.max(float(_sum(loops, edge, _LENGTH)), 1.0) * _scale(loops, edge)
-    return tail_of(loops, loops.roots[edge]) + _vector_sum(loops, edge, _MOMENT) / weight
+    return tail_of(loops, loops.roots[edge]) + wp.vec3(float(x), float(y), float(z)) / weight
 
 
 @wp.func
@@ -161,25 +142,20 @@ def _sum_outlines(first: int, parents: wp.array[int], loops: Loops) -> None:
 def _sum_fans(first: int, loops: Loops, openings: wp.array[wp.int64]) -> None:
     edge = first + wp.tid()
     if edges_in_loop(loops, edge) > 2:  # there and back again encloses nothing
-        hub, scale = hub_of(loops, edge), _scale(loops, edge)
-        vector = wp.cross((tail_of(loops, edge) - hub) * scale, (head_of(loops, edge) - hub) * scale) * (0.5 * _ONE)
-        area = wp.int64(wp.length(vector))
-        for k in range(3):
-            add_int64(loops.sums, _SUMS * loops.roots[edge] + _VECTOR_AREA + k, wp.int64(vector[k]))
-        add_int64(loops.sums, _SUMS * loops.roots[edge] + _AREA, area)
-        add_int64(openings, patch_of_edge(loops, edge), area)
+        hub, scale = _centroid(loops, edge), _scale(loops, edge)
+        doubled = wp.length(wp.cross((tail_of(loops, edge) - hub) * scale, (head_of(loops, edge) - hub) * scale))
+        add_int64(openings, patch_of_edge(loops, edge), wp.int64(doubled * (0.5 * _ONE)))
 
 
-def measure_loops(patches: Patches, edges: Loops) -> tuple[Loops, wp.array]:
-    """`edges` with their roots and sums filled in, and each patch's fixed-point opening."""
+def measured_loops(edges: Loops) -> Loops:
+    """`edges` with their roots and sums filled in."""
     device, count = edges.tails.device, edges.tails.shape[0]
     outline = {name: getattr(edges, name) for name in ("patches", "half_edges", "tails", "following")}
     loops = make(Loops, **outline, roots=empty(count, wp.int32, device), sums=zeros(_SUMS * count, wp.int64, device))
-    parents, openings = singletons(count, device), zeros(patches.count, wp.int64, device)
+    parents = singletons(count, device)
     launch(_join_edges, count, device, loops.following, parents)
     launch(_sum_outlines, count, device, parents, loops, grain=2048)
-    launch(_sum_fans, count, device, loops, openings, grain=2048)
-    return loops, openings
+    return loops
 
 
 def find_boundary(patches: Patches) -> Boundary | None:
@@ -194,5 +170,6 @@ def find_boundary(patches: Patches) -> Boundary | None:
     arrays = {name: empty(count, wp.int32, device) for name in ("half_edges", "tails", "following")}
     edges = make(Loops, patches=view, **arrays)
     launch(_link_edges, total, device, places, edges, grain=1 << 15)
-    loops, openings = measure_loops(patches, edges)
+    loops, openings = measured_loops(edges), zeros(patches.count, wp.int64, device)
+    launch(_sum_fans, count, device, loops, openings, grain=2048)
     return Boundary(loops, read_array(openings) / _ONE)

@@ -26,9 +26,9 @@ from warpvdb._solid.sign.voids import FAR_AWAY, regions_of_air
 wp.set_module_options(FORWARD_ONLY)
 
 # A chamber is a cage, and stays empty, if more than one in this many of the rays from its core get out.
-_POROUS = wp.constant(8)
+_POROUS = wp.constant(16)
 _SMALL_RADIUS = wp.constant(2)
-_RAYS_FROM_A_PIECE = wp.constant(4)
+_RAYS_FROM_A_PIECE = wp.constant(2)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,133 @@
+"""Spanning a loop with the triangles of least area.
+
+A fan over a bent or tangled loop would fold, and cut through the air around the model. This is the dynamic programme
+of Barequet and Sharir, "Filling Gaps in the Boundary of a Polyhedron" (1995). It is cubic, so a long loop is first cut
+down to evenly spaced corners, and each stretch between two of those gets a small fan.
+"""
+
+import warp as wp
+
+from warpvdb._runtime.atomics import add_int64
+from warpvdb._runtime.crews import hands, hands_on, meet
+from warpvdb._runtime.lanes import quick_sqrt
+from warpvdb._runtime.launch import FORWARD_ONLY, launch
+from warpvdb._runtime.memory import empty, read, zeros
+from warpvdb._runtime.structs import make
+from warpvdb._solid.topology.boundary import Loops, edges_in_loop, patch_of_edge
+
+wp.set_module_options(FORWARD_ONLY)
+
+_MOST_CORNERS = wp.constant(96)
+_WIDTH = wp.constant(32)  # GPU threads that share a loop
+_CHORD_COST = wp.constant(1.0e-3)  # of its square: among spans of equal area, it favours short edges
+
+
+@wp.struct
+class Spans:
+    """A loop's triangles. Each belongs to its middle corner, so all of the loop's edges but two have one."""
+
+    ends: wp.array[wp.vec2i]  # for each edge: the vertices before and after its tail in the triangle, or -1
+    areas: wp.array[float]  # at each root: about the area of the loop's triangles
+
+
+@wp.struct
+class _Tables:
+    roots: wp.array[int]  # of the loops to span, in no fixed order
+    starts: wp.array[wp.vec2i]  # of each one's corners, and of its square of cells
+    corners: wp.array[int]  # edges
+    points: wp.array[wp.vec3]
+    costs: wp.array[float]  # cell (i, j) is for the part of the loop from corner i to corner j
+    middles: wp.array[wp.uint8]  # the third corner of its triangle on that chord
+
+
+@wp.func
+def span_of(loops: Loops, spans: Spans, edge: int) -> wp.vec3i:
+    """An edge's triangle, which runs against the loop and so faces as the walls do; or -1."""
+    ends = spans.ends[edge]
+    return wp.where(ends[0] < 0, wp.vec3i(-1), wp.vec3i(ends[1], loops.tails[edge], ends[0]))
+
+
+@wp.func
+def _stride(edges: int) -> int:
+    return (edges + _MOST_CORNERS - 1) // _MOST_CORNERS
+
+
+@wp.func
+def _corner_count(edges: int) -> int:
+    return (edges + _stride(edges) - 1) // _stride(edges)
+
+
+@wp.kernel
+def _make_room(
+    first: int, loops: Loops, weights: wp.array[int], spans: Spans, tables: _Tables, totals: wp.array[wp.int64]
+) -> None:
+    """The totals are of loops, corners and cells."""
+    edge = first + wp.tid()
+    spans.ends[edge] = wp.vec2i(-1)
+    if loops.roots[edge] == edge and edges_in_loop(loops, edge) > 2 and weights[patch_of_edge(loops, edge)] != 0:
+        count, place = wp.int64(_corner_count(edges_in_loop(loops, edge))), int(add_int64(totals, 0, wp.int64(1)))
+        tables.roots[place] = edge
+        tables.starts[place] = wp.vec2i(int(add_int64(totals, 1, count)), int(add_int64(totals, 2, count * count)))
+
+
+@wp.kernel
+def _span_loops(first: int, loops: Loops, tables: _Tables, spans: Spans) -> None:
+    item, width = first + wp.tid(), hands(_WIDTH)
+    hand, root, start = item % width, tables.roots[item // width], tables.starts[item // width]
+    edges, base, cells = edges_in_loop(loops, root), start[0], start[1]
+    stride, count = _stride(edges), _corner_count(edges)
+    if hand == 0:
+        edge, corner = int(root), int(root)
+        for step in range(edges):
+            after = loops.following[edge]
+            if step % stride == 0:
+                corner = edge
+                tables.corners[base + step // stride] = edge
+                tables.points[base + step // stride] = loops.patches.points[loops.tails[edge]]
+            spans.ends[edge] = wp.where(corner == edge, wp.vec2i(-1), wp.vec2i(loops.tails[corner], loops.tails[after]))
+            edge = after
+    meet(_WIDTH)
+
+    for apart in range(1, count):
+        for i in range(hand, count - apart, width):
+            j, least, best = i + apart, wp.where(apart == 1, 0.0, 1.0e30), i + 1
+            a = tables.points[base + i]
+            chord = tables.points[base + j] - a
+            for k in range(i + 1, j):
+                cost = 0.5 * quick_sqrt(wp.length_sq(wp.cross(chord, tables.points[base + k] - a)))
+                cost += tables.costs[cells + i * count + k] + tables.costs[cells + j * count + k]
+                best = wp.where(cost < least, k, best)
+                least = wp.min(cost, least)
+            least += _CHORD_COST * wp.length_sq(chord)
+            tables.costs[cells + i * count + j] = least
+            tables.costs[cells + j * count + i] = least  # so that both reads above run along a row
+            tables.middles[cells + i * count + j] = wp.uint8(best)
+        meet(_WIDTH)
+
+    for k in range(1 + hand, count - 1, width):
+        low, high = int(0), count - 1
+        middle = int(tables.middles[cells + high])
+        while middle != k:
+            low = wp.where(middle < k, middle, low)
+            high = wp.where(middle < k, high, middle)
+            middle = int(tables.middles[cells + low * count + high])
+        earlier, later = tables.corners[base + low], tables.corners[base + high]
+        spans.ends[tables.corners[base + k]] = wp.vec2i(loops.tails[earlier], loops.tails[later])
+    if hand == 0:
+        spans.areas[root] = tables.costs[cells + count - 1]
+
+
+def span_loops(loops: Loops, weights: wp.array) -> Spans:
+    """For the loops of the patches that have a weight."""
+    device, edges = weights.device, loops.tails.shape[0]
+    spans = make(Spans, ends=empty(edges, wp.vec2i, device), areas=empty(edges, wp.float32, device))
+    listed = {"roots": empty(edges // 3, wp.int32, device), "starts": empty(edges // 3, wp.vec2i, device)}
+    totals = zeros(3, wp.int64, device)
+    launch(_make_room, edges, device, loops, weights, spans, make(_Tables, **listed), totals)
+    count, corners, cells = read(totals)
+    if count:
+        by_corner = {"corners": empty(corners, wp.int32, device), "points": empty(corners, wp.vec3, device)}
+        by_cell = {"costs": empty(cells, wp.float32, device), "middles": empty(cells, wp.uint8, device)}
+        tables = make(_Tables, **listed, **by_corner, **by_cell)
+        launch(_span_loops, count * hands_on(device, _WIDTH), device, loops, tables, spans, grain=16)
+    return spans
