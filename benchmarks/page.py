@@ -8,6 +8,7 @@ from benchmarks import harness
 RESULTS = harness.ROOT / "benchmarks" / "results"
 SECTIONS = {
     "The pipeline": ("pipeline-cuda", "pipeline-cpu", "pipeline-"),
+    "Real and hostile input": ("real", "growth"),
     "The CPU": ("peers", "cores", "first-run"),
     "Surfaces": ("promises",),
     "Grids": ("grid",),

@@ -96,11 +96,13 @@ def _passes(topology: Topology, dirty: np.ndarray, flooded: np.ndarray, asked: f
     """The widths to seal, largest first. A radius of one voxel seals about what a skin would close."""
     if not flooded.any():
         return []
-    device, radii = topology.triangles.device, flooded.astype(int)
+    device = topology.triangles.device
+    passes = passes_for_gaps(gaps, device) if gaps else [Pass(0, flooded.astype(int), spare_cages=True, device=device)]
     if asked != 0 and dirty.any():
-        radii = np.maximum(radii, (np.minimum(_LEAK_SHARE * topology.sizes, _WIDEST_LEAK) * dirty // 2).astype(int))
-    leaks = [Pass(0, radii, spare_cages=True, device=device)]
-    return leaks * bool(2 * radii.max() > gaps) + (passes_for_gaps(gaps, device) if gaps else [])
+        radii = (np.minimum(_LEAK_SHARE * topology.sizes, _WIDEST_LEAK) * dirty // 2).astype(int)
+        if radii.max() > max(gaps / 2, 1):
+            passes.insert(0, Pass(0, radii * (radii > 1), spare_cages=True, device=device))
+    return passes
 
 
 def _finish(draft: _Draft, passes: list[Pass], options: SolidOptions) -> tuple[MeshSolid, np.ndarray]:

@@ -12,8 +12,11 @@ ALWAYS = """
     _solid.sign.crossings _solid.binning.site_table _solid.binning.pairs _grid.triangle_leaves _solid.topology.patches
     _runtime.union_find _mesh.adjacency _solid.topology.welding _solid.triangles
 """
-# For thin parts, buried faces and bands, which come late in a job.
-_OFTEN = "_grid.windows _grid.builder _solid.repair.skin _solid.distance.signs _solid.distance.buried"
+# For buried faces, thin parts and leaks, which come late in the job of most real files.
+_OFTEN = """
+    _solid.distance.buried _solid.distance.signs _solid.repair.skin _solid.repair.leaks.sealing
+    _solid.repair.leaks.flooding _solid.repair.leaks.chambers _solid.repair.leaks.space _solid.sign.barriers
+"""
 
 _NAMES = tuple(f"warpvdb.{name}" for name in (ALWAYS + _OFTEN).split())
 
