@@ -39,7 +39,7 @@ def call(capsys, tmp_path, monkeypatch):
 
 def test_remesh_says_what_it_found(call):
     status, out, err = call("remesh holed.ply out.STL -r 32")
-    assert (status, err) == (0, []) and "3 open edges" in out and "1 open rim closed over" in out
+    assert (status, err) == (0, []) and "3 open edges" in out and "1 hole closed over" in out
     assert assert_sound(wv.load_mesh("out.STL")).sum() == pytest.approx(dirt.volume(dirt.ball()), rel=0.02)
     assert "nothing to repair" in call("remesh ball.obj out.ply -r 16")[1]
     assert call("remesh ball.obj out.ply -r 16 --quiet") == (0, "", [])
