@@ -17,7 +17,7 @@ import psutil
 import warpvdb as wv
 from benchmarks import harness
 from tests import dirt, surfaces
-from warpvdb._datasets.commands import MESH_EXTENSIONS
+from warpvdb._jobs.commands import MESH_EXTENSIONS
 
 Row = dict[str, Any]
 

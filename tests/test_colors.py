@@ -10,7 +10,7 @@ import trimesh
 from PIL import Image
 
 import warpvdb as wv
-from warpvdb._queries.painting import carried_attributes
+from warpvdb._bvh.painting import carried_attributes
 
 BALL = dirt.ball()
 

@@ -13,9 +13,9 @@ from surfaces import assert_sound
 
 import warpvdb as wv
 from warpvdb._cli import main
-from warpvdb._datasets.commands import COMMANDS, EXTENSIONS
-from warpvdb._formats.mesh_files import MESH_FORMATS
-from warpvdb._formats.volume_files import FIELD_SUFFIXES, VOLUME_SUFFIXES
+from warpvdb._io.meshes.files import MESH_FORMATS
+from warpvdb._io.volumes.files import FIELD_SUFFIXES, VOLUME_SUFFIXES
+from warpvdb._jobs.commands import COMMANDS, EXTENSIONS
 
 
 @pytest.fixture

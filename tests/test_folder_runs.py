@@ -12,8 +12,8 @@ from command_line import finish, records, save, start, visible_files, wait_for
 from surfaces import assert_sound
 
 import warpvdb as wv
-from warpvdb._datasets.inputs import output_name
-from warpvdb._datasets.manifest import Manifest
+from warpvdb._jobs.inputs import output_name
+from warpvdb._jobs.manifest import Manifest
 
 
 @pytest.fixture
@@ -141,7 +141,7 @@ def test_a_worker_killed_for_memory_gets_a_second_try_alone(folders):
 def workers_of(process):
     def is_worker(child):
         try:
-            return "warpvdb._datasets.serve" in " ".join(child.cmdline())
+            return "warpvdb._jobs.serve" in " ".join(child.cmdline())
         except psutil.Error:
             return False
 

@@ -9,7 +9,9 @@ import pytest
 import warp as wp
 
 import warpvdb as wv
-from warpvdb import _conversions, _lists, _pipeline
+from warpvdb._api import conversions as _conversions
+from warpvdb._api import lists as _lists
+from warpvdb._api import pipeline as _pipeline
 from warpvdb._solid.build import build_solid
 
 

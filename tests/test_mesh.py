@@ -6,7 +6,7 @@ import trimesh
 import warp as wp
 
 import warpvdb as wv
-from warpvdb._mesh.mesh import as_mesh, is_mesh_list
+from warpvdb._api.mesh import as_mesh, is_mesh_list
 from warpvdb._runtime.devices import device_of
 
 BOX = trimesh.creation.box((1, 2, 3))

@@ -7,8 +7,8 @@ import pytest
 import trimesh
 
 import warpvdb as wv
-from warpvdb._formats.atomic import whole_file
-from warpvdb._formats.polygons import triangulate
+from warpvdb._io.atomic import whole_file
+from warpvdb._io.meshes.polygons import triangulate
 
 EXTENSIONS = ["ply", "obj", "stl", "off", "glb", "gltf"]
 

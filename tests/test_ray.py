@@ -9,7 +9,7 @@ from command_line import finish, records, save, start
 from surfaces import assert_sound
 
 import warpvdb as wv
-from warpvdb._datasets.cluster import private_ray
+from warpvdb._jobs.cluster import private_ray
 
 pytestmark = pytest.mark.skipif(find_spec("ray") is None, reason="Ray is not installed")
 

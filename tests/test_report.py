@@ -8,7 +8,7 @@ import pytest
 from command_line import save
 
 import warpvdb as wv
-from warpvdb._datasets.report import write_report
+from warpvdb._jobs.report import write_report
 
 MARKUP = "<img src=x onerror=\"document.title='run'\"><!--<script>@DATA@&amp;.obj"
 

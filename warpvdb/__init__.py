@@ -9,30 +9,30 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that `warpvdb --help` does not wait for Warp.
 _HOMES = {
-    "BVH": "_queries.bvh",
+    "BVH": "_api.bvh",
     "Comparison": "_fidelity.comparison",
     "Fidelity": "_fidelity.fidelity",
-    "Field": "_field.field",
-    "FolderRun": "_datasets.folder",
-    "Grid": "_grid.grid",
-    "HashTable": "_queries.hash_table",
-    "Mesh": "_mesh.mesh",
-    "Pipeline": "_pipeline",
-    "PointGrid": "_grid.point_grid",
-    "Result": "_pipeline",
+    "Field": "_api.field",
+    "FolderRun": "_jobs.folder",
+    "Grid": "_api.grid",
+    "HashTable": "_api.hash_table",
+    "Mesh": "_api.mesh",
+    "Pipeline": "_api.pipeline",
+    "PointGrid": "_api.point_grid",
+    "Result": "_api.pipeline",
     "compare": "_fidelity.comparison",
-    "flood_fill": "_queries.flood_fill",
-    "load": "_field.files",
-    "load_all": "_field.files",
-    "save": "_field.files",
+    "flood_fill": "_api.flood_fill",
+    "load": "_api.volume_files",
+    "load_all": "_api.volume_files",
+    "save": "_api.volume_files",
     "to_torch": "_runtime.gradients",
-    "load_mesh": "_mesh.mesh",
+    "load_mesh": "_api.mesh",
     "marching_cubes": "_surface.cell_list",
-    "mesh_to_sdf": "_conversions",
-    "process_folder": "_datasets.folder",
-    "remesh": "_conversions",
-    "sample_sdf": "_conversions",
-    "voxelize": "_conversions",
+    "mesh_to_sdf": "_api.conversions",
+    "process_folder": "_jobs.folder",
+    "remesh": "_api.conversions",
+    "sample_sdf": "_api.conversions",
+    "voxelize": "_api.conversions",
 }
 
 __all__ = [
@@ -66,19 +66,19 @@ __all__ = [
 ]
 
 if _TYPE_CHECKING:
-    from warpvdb._conversions import mesh_to_sdf, remesh, sample_sdf, voxelize
-    from warpvdb._datasets.folder import FolderRun, process_folder
+    from warpvdb._api.bvh import BVH
+    from warpvdb._api.conversions import mesh_to_sdf, remesh, sample_sdf, voxelize
+    from warpvdb._api.field import Field
+    from warpvdb._api.flood_fill import flood_fill
+    from warpvdb._api.grid import Grid
+    from warpvdb._api.hash_table import HashTable
+    from warpvdb._api.mesh import Mesh, load_mesh
+    from warpvdb._api.pipeline import Pipeline, Result
+    from warpvdb._api.point_grid import PointGrid
+    from warpvdb._api.volume_files import load, load_all, save
     from warpvdb._fidelity.comparison import Comparison, compare
     from warpvdb._fidelity.fidelity import Fidelity
-    from warpvdb._field.field import Field
-    from warpvdb._field.files import load, load_all, save
-    from warpvdb._grid.grid import Grid
-    from warpvdb._grid.point_grid import PointGrid
-    from warpvdb._mesh.mesh import Mesh, load_mesh
-    from warpvdb._pipeline import Pipeline, Result
-    from warpvdb._queries.bvh import BVH
-    from warpvdb._queries.flood_fill import flood_fill
-    from warpvdb._queries.hash_table import HashTable
+    from warpvdb._jobs.folder import FolderRun, process_folder
     from warpvdb._runtime.gradients import to_torch
     from warpvdb._surface.cell_list import marching_cubes
 else:

@@ -8,15 +8,15 @@ from typing import Any
 
 import warp as wp
 
+from warpvdb._api.field import Field
+from warpvdb._api.grid import Grid
 from warpvdb._errors import InputError
 from warpvdb._field import off_band as _off_band
 from warpvdb._field import trilinear as _trilinear
-from warpvdb._field.field import Field
 from warpvdb._field.off_band import FieldView
 from warpvdb._grid import directory as _directory
 from warpvdb._grid import lattice as _lattice
 from warpvdb._grid.directory import GridView
-from warpvdb._grid.grid import Grid
 
 __all__ = ["FieldView", "GridView", "center_of", "gradient", "index_of", "sample", "value_at", "view", "voxel_of"]
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 import warpvdb as wv
-from warpvdb._formats.numpy_files import NPZ_VERSION
+from warpvdb._io.volumes.numpy_files import NPZ_VERSION
 
 
 def items():

@@ -15,10 +15,10 @@ import warp as wp
 from warpvdb._cli import summaries
 from warpvdb._cli.parser import FOLDER_FLAGS
 from warpvdb._cli.terminal import Terminal
-from warpvdb._datasets.commands import COMMANDS, EXTENSIONS
-from warpvdb._datasets.task import Task, cause_of, read_file
 from warpvdb._errors import Error, InputError
-from warpvdb._formats.paths import as_path, quoted
+from warpvdb._io.paths import as_path, quoted
+from warpvdb._jobs.commands import COMMANDS, EXTENSIONS
+from warpvdb._jobs.task import Task, cause_of, read_file
 from warpvdb._runtime.devices import choose_device, cpu_threads
 from warpvdb._runtime.intake import finite_number
 
@@ -57,7 +57,7 @@ def _prepare(call: argparse.Namespace, terminal: Terminal) -> Action:
     task = Task.checked(call.command, {name: given[name] for name in COMMANDS[call.command].defaults if name in given})
     target, settings = as_path(call.target), {name: given[name] for name in FOLDER_FLAGS if name in given}
     if os.path.isdir(source):
-        from warpvdb._datasets.folder import FolderPlan
+        from warpvdb._jobs.folder import FolderPlan
 
         plan = FolderPlan(source, target, task, call.device, **settings)
         return lambda: _convert_folder(plan, terminal)
@@ -121,8 +121,8 @@ def _convert_file(
 
 def _run_in_worker(task: Task, source: Path, target: Path, device: wp.Device, timeout: float) -> dict[str, Any]:
     """Only a process can be stopped in the middle of a kernel."""
-    from warpvdb._datasets.jobs import Job
-    from warpvdb._datasets.worker import Worker
+    from warpvdb._jobs.jobs import Job
+    from warpvdb._jobs.worker import Worker
 
     worker = Worker(device.alias, cpu_threads(), 1, logging.getLogger("warpvdb").warning)
     try:
@@ -154,7 +154,7 @@ def _convert_folder(plan: Any, terminal: Terminal) -> int:
 
 def _info(source: Path, name: str | None, device: wp.Device, terminal: Terminal) -> int:
     from warpvdb._cli.info import describe
-    from warpvdb._datasets.inputs import find_inputs
+    from warpvdb._jobs.inputs import find_inputs
 
     def look(path: Path) -> tuple[dict[str, Any], list[str]]:
         with wp.ScopedDevice(device):

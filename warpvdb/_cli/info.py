@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from warpvdb._field.field import Field
-from warpvdb._formats.mesh_data import counted
-from warpvdb._grid.grid import Grid
-from warpvdb._mesh.mesh import Mesh
+from warpvdb._api.field import Field
+from warpvdb._api.grid import Grid
+from warpvdb._api.mesh import Mesh
+from warpvdb._io.meshes.data import counted
 
 _PROBLEMS = {
     "boundary_edges": ("open edge", "holes, slits or sheets"),

@@ -5,7 +5,7 @@ import re
 from typing import Any, NoReturn
 
 from warpvdb import __version__
-from warpvdb._datasets.commands import COMMANDS, DEFAULT_TIMEOUT, EXTENSIONS
+from warpvdb._jobs.commands import COMMANDS, DEFAULT_TIMEOUT, EXTENSIONS
 
 _ABOUT = {
     "remesh": (

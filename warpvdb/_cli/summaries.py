@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from warpvdb._formats.mesh_data import counted
+from warpvdb._io.meshes.data import counted
 
 _NOUNS = {"faces": "face", "voxels": "voxel", "samples": "sample"}
 

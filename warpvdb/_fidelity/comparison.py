@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, TypeAlias, overload
 import numpy as np
 import warp as wp
 
+from warpvdb._api.mesh import Mesh, as_mesh, is_mesh_list
+from warpvdb._bvh.fit import Fit
 from warpvdb._errors import Error, InputError, LimitError
 from warpvdb._fidelity import sampling
 from warpvdb._mesh.measures import SurfaceSamples, mass_properties
-from warpvdb._mesh.mesh import Mesh, as_mesh, is_mesh_list
-from warpvdb._queries.fit import Fit
 from warpvdb._runtime.devices import choose_device
 from warpvdb._runtime.intake import finite_number
 from warpvdb._runtime.loading import CompilingAhead
@@ -30,7 +30,7 @@ MeshLike: TypeAlias = (
 _DEFAULT_WITHIN = 0.01  # of the source's longest side
 _SIZES = 1e-36, 1e36  # distances to a float32 mesh are float32
 # Backward: the job's own thread comes from the other end.
-_MODULES = "_queries.crossings _fidelity.sampling _queries.nearest _queries.frames _queries.probes _queries.tree"
+_MODULES = "_bvh.crossings _fidelity.sampling _bvh.nearest _bvh.frames _bvh.probes _bvh.tree"
 
 
 @dataclass(frozen=True)

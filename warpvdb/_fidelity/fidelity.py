@@ -2,11 +2,11 @@
 
 from dataclasses import asdict, dataclass
 
+from warpvdb._api.mesh import Mesh
 from warpvdb._fidelity.advice import warnings_for
 from warpvdb._fidelity.comparison import Comparison, Pair, compiling_for_comparisons
 from warpvdb._fidelity.intent import Intent
 from warpvdb._fidelity.thin_parts import find_thin_parts
-from warpvdb._mesh.mesh import Mesh
 
 _WITHIN = 3  # voxels
 

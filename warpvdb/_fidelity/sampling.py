@@ -5,14 +5,14 @@ from typing import NamedTuple
 import numpy as np
 import warp as wp
 
+from warpvdb._api.mesh import Mesh
+from warpvdb._bvh.fit import Fit
+from warpvdb._bvh.layout import xyz
+from warpvdb._bvh.nearest import describe_nearest
+from warpvdb._bvh.probes import place_probes
+from warpvdb._bvh.traversal import any_within, escapes, hit_distance, random_direction
 from warpvdb._mesh.measures import SurfaceSamples, sample_surface
-from warpvdb._mesh.mesh import Mesh
 from warpvdb._mesh.reals import Reals, load_row, reals, store_row
-from warpvdb._queries.fit import Fit
-from warpvdb._queries.layout import xyz
-from warpvdb._queries.nearest import describe_nearest
-from warpvdb._queries.probes import place_probes
-from warpvdb._queries.traversal import any_within, escapes, hit_distance, random_direction
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, read_array, upload_int32
 

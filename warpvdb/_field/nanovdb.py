@@ -7,15 +7,15 @@ no voxel or child gets the field's value there, which for a distance field is th
 import numpy as np
 import warp as wp
 
+from warpvdb._api.grid import Grid
 from warpvdb._errors import InputError, LimitError
 from warpvdb._field.off_band import INSIDE, FieldView, row_or_side, rows_or_sides, side_of, value_in_row
-from warpvdb._formats import nanovdb_layout as nano
-from warpvdb._formats.volume_data import ROOT_SIDE
 from warpvdb._grid.directory import into_box, row_in_word
-from warpvdb._grid.grid import Grid
 from warpvdb._grid.keys import bit_of, leaf_at
 from warpvdb._grid.leaves import LeafView
 from warpvdb._grid.rows import leaf_box
+from warpvdb._io.volumes.data import ROOT_SIDE
+from warpvdb._io.volumes.nanovdb import layout as nano
 from warpvdb._limits import MAX_ROWS
 from warpvdb._runtime.atomics import max_int32, min_int32, or_int32
 from warpvdb._runtime.launch import FORWARD_ONLY, launch

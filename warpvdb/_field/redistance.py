@@ -11,16 +11,16 @@ from collections.abc import Callable
 import numpy as np
 import warp as wp
 
+from warpvdb._api.field import Field
+from warpvdb._api.grid import Grid
+from warpvdb._api.mesh import Mesh
 from warpvdb._errors import InputError
-from warpvdb._field.field import Field
 from warpvdb._field.off_band import INSIDE, FieldView, row_or_side
 from warpvdb._field.solids import require_distance
 from warpvdb._field.trimming import near_surface, surface_corners
-from warpvdb._grid.grid import Grid
 from warpvdb._grid.leaves import no_leaves
 from warpvdb._grid.rows import voxel_in
 from warpvdb._grid.sets import masks_within, subset
-from warpvdb._mesh.mesh import Mesh
 from warpvdb._runtime.atomics import add_int64
 from warpvdb._runtime.gradients import alias
 from warpvdb._runtime.intake import finite_number

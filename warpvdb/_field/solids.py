@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import warp as wp
 
+from warpvdb._api.field import Field
 from warpvdb._errors import InputError
-from warpvdb._field.field import Field
 from warpvdb._field.off_band import INSIDE, FieldView, row_or_side
 from warpvdb._field.trimming import near_surface, surface_corners
 from warpvdb._grid.arguments import described

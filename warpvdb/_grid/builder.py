@@ -18,6 +18,7 @@ from warpvdb._runtime.bits import NO_BITS
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, full, read, require_memory, zeros
 from warpvdb._runtime.ordering import first_slot, sort_pairs, table_size
+from warpvdb._runtime.search import entry, first_above
 from warpvdb._runtime.structs import make
 
 wp.set_module_options(FORWARD_ONLY)
@@ -149,13 +150,7 @@ def _keep_sorted(
     if i < starts.shape[0]:
         low = wp.where(i == starts.shape[0] - 1, count, 0)
         high = wp.where(i == 0, 0, count)
-        while low < high:
-            middle = (low + high) >> 1
-            if grids[middle] < i:
-                low = middle + 1
-            else:
-                high = middle
-        starts[i] = low
+        starts[i] = first_above(grids, entry, low, high, i - 1)
 
 
 def _name_leaves(

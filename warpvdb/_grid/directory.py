@@ -9,12 +9,13 @@ import numpy as np
 import warp as wp
 
 from warpvdb._grid.columns import column_key, column_leaf, same_column, sorted_columns
-from warpvdb._grid.keys import bit_of, first_not_below, leaf_at, leaf_of
+from warpvdb._grid.keys import bit_of, leaf_at, leaf_of
 from warpvdb._grid.leaves import LeafView, Leaves, find_leaf, first_row, grid_of_leaf
 from warpvdb._limits import MAX_ROWS
 from warpvdb._runtime.bits import bits_below, has_bit
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, upload
+from warpvdb._runtime.search import first_not_below
 
 wp.set_module_options(FORWARD_ONLY)
 

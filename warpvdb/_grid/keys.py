@@ -2,6 +2,8 @@
 
 import warp as wp
 
+from warpvdb._runtime.search import first_not_below
+
 KEY_BITS = 54
 LEAF_REACH = wp.constant(1 << 17)  # leaf coordinates run from -LEAF_REACH to LEAF_REACH - 1
 _ROOT_BITS = wp.constant(9)
@@ -60,19 +62,6 @@ def bit_of(ijk: wp.vec3i) -> int:
 @wp.func
 def voxel_at(key: wp.int64, word: int, place: int) -> wp.vec3i:
     return leaf_at(key) * 8 + wp.vec3i(word, place >> 3, place & 7)
-
-
-@wp.func
-def first_not_below(keys: wp.array[wp.int64], begin: int, end: int, key: wp.int64) -> int:
-    """Where `key` belongs in the ascending `keys[begin:end]`; `end` if all are below it."""
-    low = begin
-    high = end
-    while low < high:
-        middle = (low + high) >> 1
-        below = keys[middle] < key
-        low = wp.where(below, middle + 1, low)
-        high = wp.where(below, high, middle)
-    return low
 
 
 @wp.func

@@ -11,6 +11,7 @@ from warpvdb._runtime.bits import NO_BITS, bits_below, has_bit
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, upload, zeros
 from warpvdb._runtime.ordering import to_offsets
+from warpvdb._runtime.search import run_of
 from warpvdb._runtime.structs import make
 
 wp.set_module_options(FORWARD_ONLY)
@@ -59,15 +60,7 @@ class Leaves:
 
 @wp.func
 def grid_of_leaf(starts: wp.array[wp.int32], leaf: int) -> int:
-    low = int(0)
-    high = starts.shape[0] - 1
-    while high - low > 1:
-        middle = (low + high) >> 1
-        if starts[middle] <= leaf:
-            low = middle
-        else:
-            high = middle
-    return low
+    return run_of(starts, leaf)
 
 
 @wp.func

@@ -4,14 +4,15 @@ import warp as wp
 
 from warpvdb._grid.builder import Sink, add_bits, build_leaves, open_key, open_leaf, require_leaves
 from warpvdb._grid.columns import column_key, column_leaf, same_column, sorted_columns
-from warpvdb._grid.keys import first_not_below, leaf_at, leaf_key, neighbor_slot
+from warpvdb._grid.keys import leaf_at, leaf_key, neighbor_slot
 from warpvdb._grid.leaves import LeafView, Leaves, first_row, grid_of_leaf, neighbor_table
 from warpvdb._grid.masks import box_word
 from warpvdb._grid.pieces import connected_pieces
 from warpvdb._runtime.bits import ALL_BITS, NO_BITS, ONE_BIT, bits_below, lowest_bit
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty
-from warpvdb._runtime.ordering import prefix_sums, run_of, to_offsets
+from warpvdb._runtime.ordering import prefix_sums, to_offsets
+from warpvdb._runtime.search import first_not_below, run_of
 from warpvdb._runtime.union_find import flatten, singletons, unite
 
 wp.set_module_options(FORWARD_ONLY)

@@ -17,7 +17,7 @@ from warpvdb._runtime.atomics import max_int32
 from warpvdb._runtime.bits import NO_BITS, ONE_BIT, highest_bit, lowest_bit
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, full, upload_int32
-from warpvdb._runtime.ordering import run_of
+from warpvdb._runtime.search import run_of
 
 wp.set_module_options(FORWARD_ONLY)
 

@@ -4,10 +4,10 @@ import numpy as np
 import warp as wp
 
 from warpvdb._errors import InputError
-from warpvdb._formats.volume_data import Batch, count_bits, require_leaf_corners
 from warpvdb._grid.builder import Sink, add_bits, build_leaves, open_leaf
 from warpvdb._grid.keys import leaf_at, leaf_of
 from warpvdb._grid.leaves import LeafView, Leaves, find_leaf, grid_of_leaf
+from warpvdb._io.volumes.data import Batch, count_bits, require_leaf_corners
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, upload, upload_int32
 

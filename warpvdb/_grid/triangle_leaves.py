@@ -7,6 +7,7 @@ from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, require_memory
 from warpvdb._runtime.ordering import to_offsets
 from warpvdb._runtime.records import record
+from warpvdb._runtime.search import entry, first_above
 from warpvdb._runtime.structs import make
 
 wp.set_module_options(FORWARD_ONLY)
@@ -90,13 +91,8 @@ def _whole_triangle(shares: Shares, f: int) -> Share:
 def share_at(shares: Shares, item: int) -> Share:
     # Every face has a share, so where few triangles are cut there is little to search.
     count = shares.faces.shape[0]
-    f = wp.max(item - (int(shares.starts[count]) - count), 0)
-    after = wp.min(item + 1, count)
-    while after - f > 1:
-        middle = f + ((after - f) >> 1)
-        reached = shares.starts[middle] <= wp.int64(item)
-        f = wp.where(reached, middle, f)
-        after = wp.where(reached, after, middle)
+    earliest = wp.max(item - (int(shares.starts[count]) - count), 0)
+    f = first_above(shares.starts, entry, earliest + 1, wp.min(item + 1, count), wp.int64(item)) - 1
     share = _whole_triangle(shares, f)
     if share.high[0] - share.low[0] >= _UNCUT:
         share.slabs = wp.vec2i(share.slabs[0] + item - int(shares.starts[f]))

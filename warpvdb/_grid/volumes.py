@@ -6,13 +6,13 @@ import numpy as np
 import warp as wp
 
 from warpvdb._errors import InputError
-from warpvdb._formats.nanovdb_grid import is_index, read_grid, read_tree, stored_channel, with_indexed_values
-from warpvdb._formats.nanovdb_layout import HEAD
-from warpvdb._formats.volume_data import Batch, active_voxels
-from warpvdb._formats.volume_files import batch_of_one
 from warpvdb._grid.arguments import described, on_host
 from warpvdb._grid.leaves import Leaves
 from warpvdb._grid.rows import list_voxels
+from warpvdb._io.volumes.data import Batch, active_voxels
+from warpvdb._io.volumes.files import batch_of_one
+from warpvdb._io.volumes.nanovdb.grid import is_index, read_grid, read_tree, stored_channel, with_indexed_values
+from warpvdb._io.volumes.nanovdb.layout import HEAD
 from warpvdb._runtime.memory import upload
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import warp as wp
 
 from warpvdb._errors import InputError
-from warpvdb._formats.colors import from_floats, with_alpha
+from warpvdb._io.meshes.colors import from_floats, with_alpha
 from warpvdb._runtime.intake import as_array, view
 
 

@@ -10,7 +10,8 @@ from warpvdb._mesh.reals import Reals, load_face, load_row, reals, store_row, un
 from warpvdb._runtime.bits import scramble
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, zeros
-from warpvdb._runtime.ordering import run_of, to_offsets
+from warpvdb._runtime.ordering import to_offsets
+from warpvdb._runtime.search import run_of
 
 wp.set_module_options(FORWARD_ONLY)
 

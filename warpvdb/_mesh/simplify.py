@@ -7,9 +7,9 @@ the faces around it sweep (after Lindstrom and Turk). Each round takes cheap edg
 import numpy as np
 import warp as wp
 
+from warpvdb._api.mesh import Mesh
 from warpvdb._errors import InputError, LimitError
 from warpvdb._mesh.adjacency import next_edge, twin_edges
-from warpvdb._mesh.mesh import Mesh
 from warpvdb._mesh.reals import Reals, load_row, reals, store_row
 from warpvdb._runtime.atomics import min_int32, min_int64
 from warpvdb._runtime.bits import scramble

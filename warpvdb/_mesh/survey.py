@@ -11,7 +11,7 @@ from warpvdb._mesh.addresses import face_at, vertex_at
 from warpvdb._runtime.atomics import min_int64
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import full, read_array, upload
-from warpvdb._runtime.ordering import run_of
+from warpvdb._runtime.search import run_of
 
 wp.set_module_options(FORWARD_ONLY)
 

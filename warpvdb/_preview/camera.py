@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from warpvdb._api.mesh import Mesh
 from warpvdb._errors import InputError
-from warpvdb._mesh.mesh import Mesh
 from warpvdb._preview.pictures import finite_array
 from warpvdb._runtime.intake import one_of
 

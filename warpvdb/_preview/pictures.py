@@ -10,8 +10,8 @@ import numpy as np
 from PIL import Image, ImageColor
 
 from warpvdb._errors import InputError, LimitError
-from warpvdb._formats.atomic import whole_file
-from warpvdb._formats.paths import as_path, quoted
+from warpvdb._io.atomic import whole_file
+from warpvdb._io.paths import as_path, quoted
 from warpvdb._limits import MAX_PICTURE_SIZE
 from warpvdb._runtime.intake import whole_number
 

@@ -4,9 +4,9 @@ import numpy as np
 import warp as wp
 from PIL import Image
 
-from warpvdb._mesh.mesh import Mesh
+from warpvdb._api.bvh import BVH
+from warpvdb._api.mesh import Mesh
 from warpvdb._preview.camera import Camera
-from warpvdb._queries.bvh import BVH
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty
 

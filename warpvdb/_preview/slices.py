@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from warpvdb._field.field import Field
-from warpvdb._grid.grid import Grid
+from warpvdb._api.field import Field
+from warpvdb._api.grid import Grid
 from warpvdb._limits import MAX_COORDINATE, MIN_COORDINATE
 from warpvdb._preview.pictures import Canvas, finite_array
 from warpvdb._runtime.intake import finite_number, one_of

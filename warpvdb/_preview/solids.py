@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from warpvdb._grid.grid import Grid
-from warpvdb._mesh.mesh import Mesh
+from warpvdb._api.grid import Grid
+from warpvdb._api.mesh import Mesh
 from warpvdb._preview.camera import Camera
 from warpvdb._preview.pictures import Canvas, rgb
 from warpvdb._preview.shading import draw_mesh

@@ -1,4 +1,4 @@
-"""Prefix sums, sorts, and the searches that read them."""
+"""Prefix sums, sorts and hash tables."""
 
 import warp as wp
 
@@ -22,20 +22,6 @@ def to_offsets(counts: wp.array) -> int:
     """Turn N counts, held in an array of N + 1 entries, into where each run starts, in place. Returns the total."""
     prefix_sums(counts, counts.size)
     return read_last(counts)
-
-
-@wp.func
-def run_of(offsets: wp.array[wp.int64], item: wp.int64) -> int:
-    """Which run an item belongs to, for offsets from `to_offsets`."""
-    low = int(0)
-    high = offsets.shape[0] - 1
-    while high - low > 1:
-        middle = low + ((high - low) >> 1)
-        if offsets[middle] <= item:
-            low = middle
-        else:
-            high = middle
-    return low
 
 
 def sort_buffers(count: int, device: wp.Device) -> tuple[wp.array, wp.array]:

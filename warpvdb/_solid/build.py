@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from warpvdb._api.mesh import Mesh
 from warpvdb._errors import InputError
-from warpvdb._mesh.mesh import Mesh
 from warpvdb._runtime.shortcuts import scratch
 from warpvdb._solid.auto import auto_solid
 from warpvdb._solid.binning.marks import IN_CONTACT, Marks, blank_marks

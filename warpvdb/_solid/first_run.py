@@ -6,7 +6,7 @@ from warpvdb._runtime.loading import CompilingAhead
 
 # What every surface needs, backward: the job's own thread comes from the other end.
 ALWAYS = """
-    _surface.marching _grid.leaves _solid.distance.near _solid.distance.frames _solid.binning.packing
+    _surface.marching _grid.leaves _solid.distance.near _solid.distance.triangle_frames _solid.binning.packing
     _solid.binning.surface_cells _solid.sign.voids _grid.pieces _solid.repair.thin _solid.binning.morphology
     _solid.binning.layout
     _solid.sign.crossings _solid.binning.site_table _solid.binning.pairs _grid.triangle_leaves _solid.topology.patches

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from warpvdb._api.mesh import Mesh
 from warpvdb._errors import InputError, LimitError
 from warpvdb._limits import MAX_RESOLUTION
-from warpvdb._mesh.mesh import Mesh
 from warpvdb._runtime.intake import finite_number, whole_number
 from warpvdb._runtime.memory import require_memory
 

@@ -9,10 +9,10 @@ from itertools import pairwise
 import numpy as np
 import warp as wp
 
+from warpvdb._api.mesh import Mesh
 from warpvdb._grid.leaves import Leaves
 from warpvdb._grid.morphology import dilate
 from warpvdb._grid.sets import masks_within, subset, union
-from warpvdb._mesh.mesh import Mesh
 from warpvdb._runtime.memory import part, read
 from warpvdb._runtime.structs import make
 from warpvdb._solid.binning.marks import BURIED, Marks

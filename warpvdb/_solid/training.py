@@ -3,7 +3,7 @@
 import numpy as np
 import warp as wp
 
-from warpvdb._mesh.mesh import Mesh
+from warpvdb._api.mesh import Mesh
 from warpvdb._mesh.reals import Reals, load_row, reals, store_row
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 import warp as wp
 
+from warpvdb._api.mesh import Mesh
 from warpvdb._mesh.addresses import face_at, vertex_at
-from warpvdb._mesh.mesh import Mesh
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, reinterpreted, upload
+from warpvdb._runtime.search import first_above
 from warpvdb._solid.lattice import Box, Lattice, extent_of, require_near, require_span
 
 wp.set_module_options(FORWARD_ONLY)
@@ -64,25 +65,23 @@ class Triangles:
 
 
 @wp.func
-def _mesh_of(members: wp.array[Member], item: int, is_face: bool) -> int:
-    low = int(0)
-    high = members.shape[0]
-    while high - low > 1:
-        middle = (low + high) >> 1
-        reached = wp.where(is_face, members[middle].first_face, members[middle].first_vertex) <= item
-        low = wp.where(reached, middle, low)
-        high = wp.where(reached, high, middle)
-    return low
+def _first_face(members: wp.array[Member], mesh: int) -> int:
+    return members[mesh].first_face
+
+
+@wp.func
+def _first_vertex(members: wp.array[Member], mesh: int) -> int:
+    return members[mesh].first_vertex
 
 
 @wp.func
 def mesh_of_face(members: wp.array[Member], face: int) -> int:
-    return _mesh_of(members, face, True)
+    return first_above(members, _first_face, 1, members.shape[0], face) - 1
 
 
 @wp.func
 def mesh_of_vertex(members: wp.array[Member], vertex: int) -> int:
-    return _mesh_of(members, vertex, False)
+    return first_above(members, _first_vertex, 1, members.shape[0], vertex) - 1
 
 
 @wp.func

@@ -3,9 +3,9 @@
 import numpy as np
 import warp as wp
 
+from warpvdb._api.grid import Grid
+from warpvdb._api.mesh import Mesh
 from warpvdb._grid.builder import LEAF_BYTES
-from warpvdb._grid.grid import Grid
-from warpvdb._mesh.mesh import Mesh
 from warpvdb._mesh.reals import Reals, load_row, reals, store_row
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty

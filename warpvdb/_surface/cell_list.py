@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import warp as wp
 
+from warpvdb._api.mesh import Mesh
 from warpvdb._errors import InputError
 from warpvdb._grid.arguments import as_coordinates
 from warpvdb._grid.cells import dual
@@ -15,7 +16,6 @@ from warpvdb._grid.nearby import locate
 from warpvdb._grid.points import leaves_from_ijk
 from warpvdb._grid.rows import voxel_in
 from warpvdb._limits import MAX_ROWS
-from warpvdb._mesh.mesh import Mesh
 from warpvdb._runtime.atomics import min_int32, or_uint64
 from warpvdb._runtime.bits import ONE_BIT, bit, bits_below, has_bit, lowest_bit
 from warpvdb._runtime.devices import choose_device

@@ -4,8 +4,8 @@ from typing import Any
 
 import warp as wp
 
-from warpvdb._grid.grid import Grid
-from warpvdb._mesh.mesh import Mesh
+from warpvdb._api.grid import Grid
+from warpvdb._api.mesh import Mesh
 from warpvdb._runtime.gradients import wants_gradient
 from warpvdb._runtime.intake import one_of
 from warpvdb._runtime.memory import part, read

@@ -24,13 +24,20 @@ from warpvdb._limits import MAX_ROWS
 from warpvdb._mesh.reals import Reals
 from warpvdb._runtime.atomics import max_int64
 from warpvdb._runtime.bits import NO_BITS, ONE_BIT, bits_below, lowest_bit
-from warpvdb._runtime.crews import NOTES_PER_HAND, Paper, hands, hands_on, meet, notepad
 from warpvdb._runtime.flat import at, in_table, set_at, set_in_table
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, part, read, require_memory, upload, zeros
 from warpvdb._runtime.ordering import prefix_sums
 from warpvdb._runtime.shortcuts import scratch
 from warpvdb._runtime.structs import make
+from warpvdb._runtime.subgroups import (
+    INTS_PER_LANE,
+    LocalInts,
+    shared_ints,
+    subgroup_size,
+    subgroup_threads,
+    sync_subgroup,
+)
 from warpvdb._surface.tables import MAX_TRIANGLES, triangle_table
 
 wp.set_module_options(FORWARD_ONLY)
@@ -40,7 +47,7 @@ _LEAST_MARGIN = wp.constant(2.0**-11)
 _FOUR_ROUNDINGS = wp.constant(4 * 2.0**-23)
 _SMALL_JOB = 2**19  # words
 _COUNT_COLUMN = wp.constant(7)
-_VERTEX_PAGE, _FACE_PAGE = wp.constant(8 * NOTES_PER_HAND), wp.constant(32 * NOTES_PER_HAND)
+_VERTEX_PAGE, _FACE_PAGE = wp.constant(8 * INTS_PER_LANE), wp.constant(32 * INTS_PER_LANE)
 LOW_HALF = wp.constant(wp.int64(0xFFFFFFFF))
 
 _Corners: TypeAlias = wp.types.vector(8, wp.uint64)  # type: ignore[valid-type]
@@ -262,7 +269,7 @@ def _place_vertices(
     edges: wp.array[wp.vec4i],
 ) -> None:
     """A crew takes a leaf. `firsts` takes the first vertex of each mask of `crossed`, counted within its grid."""
-    step = hands(8)
+    step = subgroup_size(8)
     leaf, hand = (first + wp.tid()) // step, (first + wp.tid()) % step
     page, end = _vertices_before(tallies, 8 * leaf), _vertices_before(tallies, 8 * leaf + 8)
     if page == end:
@@ -273,8 +280,8 @@ def _place_vertices(
     corner = leaf_at(leaves.keys[leaf]) * 8
     reach = wp.max(wp.abs(wp.cw_div(wp.vec3(origin), wp.vec3(size)) + wp.vec3(corner))) + 8.0
     margin = edge_margin(reach, vertices.wide.shape[0] == 0)
-    paper = Paper()
-    notes = notepad(paper, 8)
+    paper = LocalInts()
+    notes = shared_ints(paper, 8)
     while page < end:
         length = wp.min(end - page, _VERTEX_PAGE)
         x = int(hand)
@@ -289,7 +296,7 @@ def _place_vertices(
                     left &= left - ONE_BIT
                     line += 1
             x += step
-        meet(8)
+        sync_subgroup(8)
         row = int(hand)
         while row < length:
             note = at(notes, row)
@@ -307,7 +314,7 @@ def _place_vertices(
             if edges.shape[0] > 0:
                 edges[page + row] = wp.vec4i(ijk[0], ijk[1], ijk[2], axis)
             row += step
-        meet(8)
+        sync_subgroup(8)
         page += length
 
 
@@ -324,12 +331,12 @@ def _write_faces(
     faces: wp.array2d[int],
 ) -> None:
     """A crew takes four leaves. A note holds the leaf among those, the cell's spot, and the triangle's table entry."""
-    step = hands(32)
+    step = subgroup_size(32)
     group, hand = (first + wp.tid()) // step, (first + wp.tid()) % step
     last_word = wp.min(32 * group + 32, cells.shape[0])
     page, end = _faces_before(tallies, 32 * group), _faces_before(tallies, last_word)
-    paper = Paper()
-    notes = notepad(paper, 32)
+    paper = LocalInts()
+    notes = shared_ints(paper, 32)
     while page < end:
         length = wp.min(end - page, _FACE_PAGE)
         i = 32 * group + hand
@@ -348,7 +355,7 @@ def _write_faces(
                         set_at(notes, line + k, cell + k)
                     line += count
             i += step
-        meet(32)
+        sync_subgroup(32)
         row = int(hand)
         while row < length:
             note = at(notes, row)
@@ -361,7 +368,7 @@ def _write_faces(
             for corner in range(3):
                 set_in_table(faces, 3, page + row, corner, found[corner])
             row += step
-        meet(32)
+        sync_subgroup(32)
         page += length
 
 
@@ -429,9 +436,11 @@ def march(
     edges = empty(vertex_count, wp.vec4i, device) if keep_edges else None
     outputs = make(Reals, wide=vertices) if far_off else make(Reals, narrow=vertices)
     inputs = leaves.view, values, iso, transforms, neighbors, rows, crossed, tallies
-    launch(_place_vertices, leaves.count * hands_on(device, 8), device, *inputs, firsts, outputs, edges, grain=64)
+    launch(
+        _place_vertices, leaves.count * subgroup_threads(device, 8), device, *inputs, firsts, outputs, edges, grain=64
+    )
     del inputs, rows
-    faces, threads = empty((face_count, 3), wp.int32, device), -(-words // 32) * hands_on(device, 32)
+    faces, threads = empty((face_count, 3), wp.int32, device), -(-words // 32) * subgroup_threads(device, 32)
     launch(_write_faces, threads, device, inside, cells, neighbors, table, crossed, firsts, tallies, faces, grain=16)
     starts.append(total)
     return Contour(vertices, faces, edges, [each % 2**32 for each in starts], [each >> 32 for each in starts])

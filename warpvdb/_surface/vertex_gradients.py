@@ -2,7 +2,7 @@
 
 import warp as wp
 
-from warpvdb._grid.grid import Grid
+from warpvdb._api.grid import Grid
 from warpvdb._grid.leaves import LeafView, find_row
 from warpvdb._mesh.reals import Reals, load_row, reals
 from warpvdb._runtime.atomics import add_to_table

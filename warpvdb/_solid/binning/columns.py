@@ -2,7 +2,7 @@
 
 import warp as wp
 
-from warpvdb._grid.keys import first_not_below
+from warpvdb._runtime.search import first_not_below
 from warpvdb._solid.binning.sites import AXIS_BITS, MESH_SHIFT, site_of
 
 _BIAS = wp.constant(1 << (AXIS_BITS - 1))

@@ -7,7 +7,8 @@ from warpvdb._grid.leaves import Leaves
 from warpvdb._runtime.bits import has_bit
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty
-from warpvdb._runtime.ordering import run_of, sorted_unique, to_offsets
+from warpvdb._runtime.ordering import sorted_unique, to_offsets
+from warpvdb._runtime.search import run_of
 from warpvdb._solid.binning.columns import Columns, has_leaf_above
 from warpvdb._solid.binning.occupancy import Occupancy, inside_word
 from warpvdb._solid.binning.packing import pack_tables

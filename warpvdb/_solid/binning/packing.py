@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import warp as wp
 
-from warpvdb._grid.keys import first_not_below, leaf_key
+from warpvdb._grid.keys import leaf_key
 from warpvdb._grid.leaves import Leaves
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, read
 from warpvdb._runtime.ordering import prefix_sums
+from warpvdb._runtime.search import first_not_below
 from warpvdb._solid.binning.sites import MESH_SHIFT, site_leaf
 
 wp.set_module_options(FORWARD_ONLY)

@@ -10,12 +10,13 @@ from warpvdb._runtime.launch import launch
 from warpvdb._runtime.loading import BLOCK
 from warpvdb._runtime.memory import empty, full
 from warpvdb._runtime.records import record
+from warpvdb._runtime.search import first_above
 from warpvdb._runtime.structs import make
 from warpvdb._solid.binning.pairs import Pairs, PairView, has_planes, planes_through
 from warpvdb._solid.binning.sites import find_site, site_mesh
 from warpvdb._solid.binning.winding_samples import GAP_STEPS, Caps, cap_of, no_caps
-from warpvdb._solid.distance.frames import fetch_flat, lay_flat, square_to
 from warpvdb._solid.distance.signs import signed
+from warpvdb._solid.distance.triangle_frames import fetch_flat, lay_flat, square_to
 from warpvdb._solid.triangles import Triangles
 
 wp.set_module_options(WITH_LANES)
@@ -50,13 +51,7 @@ def _first_group(leaves: LeafView, leaf: int) -> int:
 
 @wp.func
 def _group_at(leaves: LeafView, number: int) -> _Group:
-    leaf = int(0)
-    after = leaves.keys.shape[0]
-    while after - leaf > 1:
-        middle = (leaf + after) >> 1
-        reached = _first_group(leaves, middle) <= number
-        leaf = wp.where(reached, middle, leaf)
-        after = wp.where(reached, after, middle)
+    leaf = first_above(leaves, _first_group, 1, leaves.keys.shape[0], number) - 1
     skipped = 8 * (number - _first_group(leaves, leaf))
     row = int(leaves.offsets[leaf])
     for x in range(8):

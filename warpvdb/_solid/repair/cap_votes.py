@@ -4,9 +4,9 @@ import numpy as np
 import warp as wp
 
 from warpvdb._runtime.atomics import add_int32
-from warpvdb._runtime.crews import hands, hands_on
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import upload
+from warpvdb._runtime.subgroups import subgroup_size, subgroup_threads
 from warpvdb._solid.repair.least_area import Spans, span_of
 from warpvdb._solid.sign.probes import direction_of, origin_of, probe_on
 from warpvdb._solid.sign.rays import RayTarget, Tracer, cast, outerness
@@ -32,7 +32,7 @@ def _look_behind(
     sizes: wp.array[float],
     votes: wp.array[int],
 ) -> None:
-    i, width = first + wp.tid(), hands(_WIDTH)
+    i, width = first + wp.tid(), subgroup_size(_WIDTH)
     edge = i // width
     face, mesh, patch = span_of(loops, spans, edge), mesh_of_edge(loops, edge), patch_of_edge(loops, edge)
     if face[0] < 0 or counted[patch] != 0:
@@ -63,4 +63,4 @@ def vote_on_spans(
     """Add to `votes`, at each loop's root, its probes that lie beside a room less those that do not."""
     device = votes.device
     inputs = loops, spans, tracer.target, weights, counted, upload(sizes.astype(np.float32), wp.float32, device)
-    launch(_look_behind, votes.size * hands_on(device, _WIDTH), device, *inputs, votes, grain=256)
+    launch(_look_behind, votes.size * subgroup_threads(device, _WIDTH), device, *inputs, votes, grain=256)

@@ -8,11 +8,11 @@ down to evenly spaced corners, and each stretch between two of those gets a smal
 import warp as wp
 
 from warpvdb._runtime.atomics import add_int64
-from warpvdb._runtime.crews import hands, hands_on, meet
 from warpvdb._runtime.lanes import quick_sqrt
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, read, zeros
 from warpvdb._runtime.structs import make
+from warpvdb._runtime.subgroups import subgroup_size, subgroup_threads, sync_subgroup
 from warpvdb._solid.topology.boundary import Loops, edges_in_loop, patch_of_edge
 
 wp.set_module_options(FORWARD_ONLY)
@@ -72,7 +72,7 @@ def _make_room(
 
 @wp.kernel
 def _span_loops(first: int, loops: Loops, tables: _Tables, spans: Spans) -> None:
-    item, width = first + wp.tid(), hands(_WIDTH)
+    item, width = first + wp.tid(), subgroup_size(_WIDTH)
     hand, root, start = item % width, tables.roots[item // width], tables.starts[item // width]
     edges, base, cells = edges_in_loop(loops, root), start[0], start[1]
     stride, count = _stride(edges), _corner_count(edges)
@@ -86,7 +86,7 @@ def _span_loops(first: int, loops: Loops, tables: _Tables, spans: Spans) -> None
                 tables.points[base + step // stride] = loops.patches.points[loops.tails[edge]]
             spans.ends[edge] = wp.where(corner == edge, wp.vec2i(-1), wp.vec2i(loops.tails[corner], loops.tails[after]))
             edge = after
-    meet(_WIDTH)
+    sync_subgroup(_WIDTH)
 
     for apart in range(1, count):
         for i in range(hand, count - apart, width):
@@ -102,7 +102,7 @@ def _span_loops(first: int, loops: Loops, tables: _Tables, spans: Spans) -> None
             tables.costs[cells + i * count + j] = least
             tables.costs[cells + j * count + i] = least  # so that both reads above run along a row
             tables.middles[cells + i * count + j] = wp.uint8(best)
-        meet(_WIDTH)
+        sync_subgroup(_WIDTH)
 
     for k in range(1 + hand, count - 1, width):
         low, high = int(0), count - 1
@@ -129,5 +129,5 @@ def span_loops(loops: Loops, weights: wp.array) -> Spans:
         by_corner = {"corners": empty(corners, wp.int32, device), "points": empty(corners, wp.vec3, device)}
         by_cell = {"costs": empty(cells, wp.float32, device), "middles": empty(cells, wp.uint8, device)}
         tables = make(_Tables, **listed, **by_corner, **by_cell)
-        launch(_span_loops, count * hands_on(device, _WIDTH), device, loops, tables, spans, grain=16)
+        launch(_span_loops, count * subgroup_threads(device, _WIDTH), device, loops, tables, spans, grain=16)
     return spans

@@ -10,8 +10,9 @@ import warp as wp
 from warpvdb._mesh.adjacency import sorted_corners
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, upload
-from warpvdb._runtime.ordering import run_of, to_offsets
+from warpvdb._runtime.ordering import to_offsets
 from warpvdb._runtime.records import record
+from warpvdb._runtime.search import run_of
 from warpvdb._runtime.structs import make
 from warpvdb._solid.topology.patches import Patches, PatchView, patch_normal
 from warpvdb._solid.triangles import Member, Triangles, mesh_of_face

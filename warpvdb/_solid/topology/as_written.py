@@ -2,10 +2,10 @@
 
 import warp as wp
 
-from warpvdb._grid.keys import first_not_below
 from warpvdb._mesh.adjacency import COLLAPSED, OPEN, next_edge
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.ordering import sort_buffers, sort_pairs
+from warpvdb._runtime.search import first_not_below
 
 wp.set_module_options(FORWARD_ONLY)
 

@@ -1,0 +1,160 @@
+"""Closest points, signed distances, inside tests and rays against one mesh."""
+
+import math
+import numbers
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import warp as wp
+
+from warpvdb._api.mesh import Mesh, as_mesh
+from warpvdb._bvh import nearest, rays, winding
+from warpvdb._bvh.fit import Fit
+from warpvdb._bvh.nearest import ClosestPoints
+from warpvdb._bvh.probes import place_probes
+from warpvdb._bvh.rays import RayHits
+from warpvdb._errors import InputError
+from warpvdb._runtime.intake import as_positions, one_of, view
+
+_SIGNS = ("winding", "normal", "ray")
+_STATE_VERSION = 1
+
+
+class BVH:
+    """Queries against a mesh of one triangle or more. It keeps its own copy of the mesh.
+
+    Queries have shape (..., 3), with up to three leading dimensions, which the results keep; one query of shape (3,)
+    counts as (1, 3). Real results have the type of the mesh's vertices. A query that is not finite is a miss.
+    For signs and winding numbers, faces on the same three positions count once, whichever way round they are.
+    """
+
+    def __init__(self, mesh: Any, device: Any = None) -> None:
+        mesh = as_mesh(mesh, device)
+        if not mesh.num_faces:
+            raise InputError("the mesh is empty: it has no faces, and a BVH needs at least one")
+        self._fit = Fit(_snapshot(mesh, wp.clone(mesh.faces)))
+
+    @property
+    def mesh(self) -> Mesh:
+        return self._fit.mesh
+
+    @property
+    def device(self) -> wp.Device:
+        return self.mesh.device
+
+    def closest(self, points: Any, max_distance: float = math.inf) -> ClosestPoints:
+        """`distance` (...,), `point` (..., 3), `face` (...,) and `barycentric` (..., 3) of the closest points."""
+        return self._closest(points, None, max_distance)
+
+    def signed_distance(self, points: Any, sign: str = "winding", *, max_distance: float = math.inf) -> ClosestPoints:
+        """The result of `closest`, with the distance negative inside.
+
+        Args:
+            sign: inside is where the winding number is at least ½ in size ("winding"), behind the angle-weighted
+                normal at the closest point ("normal"), or where most of six rays cross the mesh an odd number of
+                times ("ray", which does not mind flipped faces).
+        """
+        return self._closest(points, one_of(sign, "sign", _SIGNS), max_distance)
+
+    def contains(self, points: Any) -> wp.array:
+        """(...,) bool: whether the winding number is at least ½ in size."""
+        points, leading = self._queries(points, "points")
+        return _shaped(self._fit.inside(place_probes(points, self._fit.space)), leading)
+
+    def winding_number(self, points: Any) -> wp.array:
+        """(...,) float32: how often the mesh winds around each point. Exact on a closed mesh."""
+        points, leading = self._queries(points, "points")
+        return _shaped(self._fit.turns(place_probes(points, self._fit.space), winding.CAREFUL), leading)
+
+    def raycast(self, origins: Any, directions: Any, max_distance: float = math.inf) -> RayHits:
+        """`distance`, `point`, `face`, `barycentric` and `normal` of each ray's first hit, on either side of a face.
+
+        `origins` and `directions` have one shape, or one of them is a single row. Directions may have any length,
+        and a zero direction is a miss.
+        """
+        max_distance = _reach(max_distance)
+        origins, of_origins = self._queries(origins, "origins")
+        directions, of_directions = self._queries(directions, "directions")
+        if of_origins != of_directions and (1,) not in (of_origins, of_directions):
+            raise InputError(
+                f"origins {(*of_origins, 3)} and directions {(*of_directions, 3)} must have the same shape, "
+                "or one of them a single row"
+            )
+        fit, leading = self._fit, of_directions if of_origins == (1,) else of_origins
+        hits = rays.cast_rays(fit.mesh, fit.space, fit.tree, fit.corners, fit.boxes, origins, directions, max_distance)
+        return RayHits(*(_shaped(array, leading) for array in hits))
+
+    def refit(self, vertices: Any) -> None:
+        """Move the mesh's vertices to (V, 3) new positions. Queries stay right however far they move, but slow down."""
+        old = self.mesh
+        moved = Mesh(as_positions(vertices, "vertices", self.device, (old.num_vertices, 3)), old.faces)
+        self._fit = Fit(_snapshot(moved, old.faces), self._fit.tree)
+
+    def state(self) -> dict[str, np.ndarray]:
+        """NumPy arrays from which `from_state` makes this BVH again, on any device. They suit `np.savez`."""
+        vertices, faces = self.mesh.vertices.numpy().copy(), self.mesh.faces.numpy().copy()
+        return {"version": np.array(_STATE_VERSION), "vertices": vertices, "faces": faces}
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any], device: Any = None) -> "BVH":
+        """The BVH of a `state()`. The tree is built anew, which is quicker than checking a stored one."""
+        if not isinstance(state, Mapping) or any(key not in state for key in ("version", "vertices", "faces")):
+            found = list(state) if isinstance(state, Mapping) else type(state).__name__
+            raise InputError(f"state must come from BVH.state(), with version, vertices and faces, not {found}")
+        if (version := np.asarray(state["version"]).tolist()) != _STATE_VERSION:
+            raise InputError(f"state has version {version!r} and this release reads {_STATE_VERSION}; update warpvdb")
+        return cls(Mesh(state["vertices"], state["faces"], device))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self).from_state, (self.state(),)
+
+    def __repr__(self) -> str:
+        return f"BVH({self.mesh.num_faces:,} faces, on {self.device})"
+
+    def _queries(self, value: Any, name: str) -> tuple[wp.array, tuple[int, ...]]:
+        """The queries as (N, 3), and their leading dimensions."""
+        array = view(value, name)
+        shape = (0, 3) if tuple(array.shape) == (0,) else tuple(array.shape)
+        if not 1 <= len(shape) <= 4 or shape[-1] != 3:
+            raise InputError(f"{name} must have shape (..., 3), with up to three leading dimensions, not {shape}")
+        if 0 in shape:
+            return wp.empty((0, 3), dtype=wp.float32, device=self.device), shape[:-1]
+        array = as_positions(array, name, self.device, None)
+        return array if len(shape) == 2 else array.reshape((-1, 3)), shape[:-1] or (1,)
+
+    def _closest(self, points: Any, sign: str | None, max_distance: float) -> ClosestPoints:
+        fit, max_distance = self._fit, _reach(max_distance)
+        points, leading = self._queries(points, "points")
+        probes = place_probes(points, fit.space)
+        found = fit.nearest(probes, max_distance)
+        inside = None
+        if sign == "winding":
+            inside = fit.inside(probes)
+        elif sign == "ray":
+            inside = fit.odd(probes)
+        elif sign == "normal":
+            inside = fit.behind(probes, found)
+        result = nearest.describe_nearest(fit.mesh, fit.tree, points, found, inside, max_distance)
+        return ClosestPoints(*(_shaped(array, leading) for array in result))
+
+
+def _snapshot(mesh: Mesh, faces: wp.array) -> Mesh:
+    """A mesh may share the caller's arrays, which a simulation goes on to change."""
+    copy = Mesh._wrap(wp.clone(mesh.vertices), faces)
+    copy._bounds = mesh.bounds
+    return copy
+
+
+def _reach(max_distance: Any) -> float:
+    if not isinstance(max_distance, numbers.Real) or isinstance(max_distance, bool) or not float(max_distance) >= 0:
+        raise InputError(f"max_distance must be a number that is not negative, not {max_distance!r}")
+    return float(max_distance)
+
+
+def _shaped(array: wp.array, leading: tuple[int, ...]) -> wp.array:
+    """(N,) and (N, 1) results get the queries' leading dimensions; (N, 3) results get those and their last."""
+    shape = (*leading, 3) if array.shape[1:] == (3,) else leading
+    if shape == array.shape:
+        return array
+    return array.reshape(shape) if array.size else wp.empty(shape, dtype=array.dtype, device=array.device)

@@ -1,0 +1,72 @@
+"""A BVH's arrays for one placing of the vertices, and the queries of the side that need several of them."""
+
+import math
+from functools import cached_property
+
+import warp as wp
+
+from warpvdb._api.mesh import Mesh
+from warpvdb._bvh import crossings, frames, nearest, normals, repeats, tree, winding
+from warpvdb._bvh.probes import Probes
+
+
+class Fit:
+    """What depends on where the vertices are. Each part is made when a query first needs it."""
+
+    def __init__(self, mesh: Mesh, shape: tree.Tree | None = None) -> None:
+        self.mesh, self.space = mesh, tree.space_of(mesh)
+        self.tree = shape or tree.build_tree(mesh, self.space)
+        self.corners = tree.store_corners(self.tree, mesh, self.space)
+
+    @cached_property
+    def boxes(self) -> wp.array:
+        return tree.fit_boxes(self.tree, self.corners)
+
+    @cached_property
+    def turned_boxes(self) -> wp.array:
+        return frames.fit_turned_boxes(self.tree, self.corners)
+
+    @cached_property
+    def frames(self) -> wp.array:
+        return frames.frame_triangles(self.corners)
+
+    @cached_property
+    def as_written(self) -> crossings.Closure:
+        return crossings.find_closure(self.corners)
+
+    @cached_property
+    def walls(self) -> repeats.Walls:
+        if self.as_written.has_repeats:
+            return repeats.count_once(self.corners, self.tree.order, self.boxes)
+        return repeats.Walls(self.corners, False)
+
+    @cached_property
+    def closure(self) -> crossings.Closure:
+        """Of the walls."""
+        return crossings.find_closure(self.walls.corners) if self.as_written.has_repeats else self.as_written
+
+    @cached_property
+    def series(self) -> wp.array:
+        return winding.fit_series(self.tree, self.walls.corners, self.boxes)
+
+    def nearest(self, probes: Probes, max_distance: float) -> wp.array:
+        return nearest.find_nearest(self.tree, self.turned_boxes, self.frames, probes, max_distance * self.space.scale)
+
+    def turns(self, probes: Probes, radii: float) -> wp.array:
+        if self.closure.closed:
+            return crossings.count_turns(self.boxes, self.walls.corners, probes)
+        return winding.sum_turns(self.tree, self.series, self.walls.corners, probes, radii)
+
+    def inside(self, probes: Probes) -> wp.array:
+        return crossings.beyond(self.turns(probes, winding.QUICK), probes, -0.5, 0.5)
+
+    def odd(self, probes: Probes) -> wp.array:
+        return crossings.vote_by_parity(self.boxes, self.walls.corners, probes)
+
+    def behind(self, probes: Probes, found: wp.array) -> wp.array:
+        if not self.closure.closed:
+            walls, inside = self.walls.corners, self.inside(probes) if self.walls.has_partitions else None
+            return normals.behind_normal(self.boxes, self.corners, walls, self.frames, probes, found, inside)
+        # Counting gives the side that the normals give, at less cost, and slivers cannot mislead it.
+        turns = crossings.count_turns(self.boxes, self.walls.corners, probes)
+        return crossings.beyond(turns, probes, -math.inf, -0.5 if self.closure.inside_out else 0.5)

@@ -1,0 +1,215 @@
+"""Triangles and nodes in their own orthonormal frames, for distance queries.
+
+In its own frame a sliver is as easy as any triangle. A box that is turned to lie flat on the surface also bounds
+distance far more tightly than an upright one, so a query far from the mesh opens few nodes.
+
+Each takes three rows: (u, u·origin), (v, v·origin) and (n·origin, three lengths), where n = u × v.
+"""
+
+from typing import Any
+
+import warp as wp
+
+from warpvdb._bvh.layout import corners_of, fetch, in_round, larger, part_at, smaller, with_w, xyz
+from warpvdb._bvh.tree import Tree
+from warpvdb._runtime.launch import FORWARD_ONLY, launch
+from warpvdb._runtime.memory import empty
+
+wp.set_module_options(FORWARD_ONLY)
+
+_MARGIN = wp.constant(1.5e-7)  # the rounding of one fit
+_TINY = wp.constant(1e-30)
+
+
+@wp.func
+def _across(axis: Any) -> Any:
+    """Some unit vector at right angles to a unit vector."""
+    zero = axis[0] - axis[0]
+    if wp.abs(axis[0]) > wp.abs(axis[2]):
+        return wp.normalize(type(axis)(-axis[1], axis[0], zero))
+    return wp.normalize(type(axis)(zero, -axis[2], axis[1]))
+
+
+@wp.func
+def longest_side_first(a: wp.vec3d, b: wp.vec3d, c: wp.vec3d) -> tuple[wp.vec3d, wp.vec3d, wp.vec3d, int]:
+    """The corners turned so that the first two are farthest apart, and the old place of the first."""
+    ab, bc, ca = wp.length_sq(b - a), wp.length_sq(c - b), wp.length_sq(a - c)
+    if ab >= bc and ab >= ca:
+        return a, b, c, 0
+    if bc >= ca:
+        return b, c, a, 1
+    return c, a, b, 2
+
+
+@wp.func
+def triangle_axes(base: wp.vec3d, side: wp.vec3d) -> tuple[wp.vec3d, wp.vec3d]:
+    """Unit vectors along the longest side, and across it towards the apex. Any will do where there is no area."""
+    u = wp.vec3d(wp.vec3(1.0, 0.0, 0.0))
+    if wp.length_sq(base) > wp.float64(0.0):
+        u = wp.normalize(base)
+    rise = side - wp.dot(side, u) * u
+    if wp.length_sq(rise) <= wp.float64(1e-26) * wp.length_sq(base):
+        return u, _across(u)
+    return u, wp.normalize(rise - wp.dot(rise, u) * u)
+
+
+@wp.kernel
+def _frame_triangles(first: int, corners: wp.array[wp.vec4], frames: wp.array[wp.vec4]) -> None:
+    """The origin is a corner. The lengths are the base along u, and the apex along u and v."""
+    triangle = first + wp.tid()
+    p, q, r = corners_of(corners, triangle)
+    a, b, c, _turn = longest_side_first(wp.vec3d(p), wp.vec3d(q), wp.vec3d(r))
+    along, across = triangle_axes(b - a, c - a)
+    u, v = wp.vec3(along), wp.vec3(across)
+    # Offsets are measured along the rounded axes that the queries will use.
+    origin = wp.vec3(wp.mat33d(wp.matrix_from_rows(u, v, wp.cross(u, v))) * a)
+    apex_x, apex_y = float(wp.dot(c - a, along)), wp.max(float(wp.dot(c - a, across)), 0.0)
+    frames[3 * triangle] = with_w(u, origin[0])
+    frames[3 * triangle + 1] = with_w(v, origin[1])
+    frames[3 * triangle + 2] = wp.vec4(origin[2], float(wp.length(b - a)), apex_x, apex_y)
+
+
+@wp.func
+def _in_frame(frames: wp.array[wp.vec4], item: int, point: wp.vec3) -> tuple[wp.vec3, wp.vec3]:
+    u, v, rest = fetch(frames, 3 * item), fetch(frames, 3 * item + 1), fetch(frames, 3 * item + 2)
+    x, y, z = wp.dot(xyz(u), point), wp.dot(xyz(v), point), wp.dot(wp.cross(xyz(u), xyz(v)), point)
+    return wp.vec3(x - u[3], y - v[3], z - rest[0]), wp.vec3(rest[1], rest[2], rest[3])
+
+
+@wp.func
+def triangle_distance_sq(frames: wp.array[wp.vec4], triangle: int, point: wp.vec3) -> float:
+    """The base is the longest side, so the apex stands over it, and x and y alone tell which side is nearest."""
+    at, lengths = _in_frame(frames, triangle, point)
+    above = at[1] > 0.0
+    mirrored = above and at[0] > lengths[1]
+    x, y = wp.where(mirrored, lengths[0] - at[0], at[0]), at[1]
+    side_x = wp.where(above, wp.where(mirrored, lengths[0] - lengths[1], lengths[1]), lengths[0])
+    side_y = wp.where(above, lengths[2], 0.0)
+    share = smaller(larger((x * side_x + y * side_y) / (side_x * side_x + side_y * side_y + _TINY), 0.0), 1.0)
+    dx, dy = x - share * side_x, y - share * side_y
+    inside = above and y <= side_y and y * side_x < x * side_y
+    return at[2] * at[2] + wp.where(inside, 0.0, dx * dx + dy * dy)
+
+
+@wp.func
+def box_distance_sq(boxes: wp.array[wp.vec4], node: int, point: wp.vec3) -> tuple[float, float]:
+    """To a node's turned box, and to its middle."""
+    at, half = _in_frame(boxes, node, point)
+    x, y, z = wp.abs(at[0]) - half[0], wp.abs(at[1]) - half[1], wp.abs(at[2]) - half[2]
+    return wp.length_sq(wp.vec3(larger(x, 0.0), larger(y, 0.0), larger(z, 0.0))), wp.length_sq(at)
+
+
+@wp.func
+def _read_box(boxes: wp.array[wp.vec4], node: int) -> tuple[wp.mat33, wp.vec3, wp.vec3]:
+    """Its axes as rows, its middle, and half its sides."""
+    u, v, rest = boxes[3 * node], boxes[3 * node + 1], boxes[3 * node + 2]
+    axes = wp.matrix_from_rows(xyz(u), xyz(v), wp.cross(xyz(u), xyz(v)))
+    # Float32 axes are not quite orthonormal, and one step of refinement makes up for it.
+    offsets = wp.vec3(u[3], v[3], rest[0])
+    middle = offsets * axes
+    return axes, middle + (offsets - axes * middle) * axes, wp.vec3(rest[1], rest[2], rest[3])
+
+
+@wp.func
+def _add_unsigned(total: wp.vec3, normal: wp.vec3) -> wp.vec3:
+    return total + wp.where(wp.dot(total, normal) < 0.0, -normal, normal)
+
+
+@wp.func
+def _choose_axes(normal: wp.vec3, spread: wp.mat33) -> wp.mat33:
+    """Rows u, v and n: u is the direction of the widest spread at right angles to the normal."""
+    n = wp.vec3(0.0, 0.0, 1.0)
+    largest = wp.max(wp.abs(normal))
+    if largest > _TINY:
+        n = wp.normalize(normal / largest)
+    s = _across(n)
+    t = wp.cross(n, s)
+    angle = 0.5 * wp.atan2(2.0 * wp.dot(s, spread * t), wp.dot(s, spread * s) - wp.dot(t, spread * t))
+    u = wp.normalize(wp.cos(angle) * s + wp.sin(angle) * t)
+    v = wp.normalize(wp.cross(n, u))
+    return wp.matrix_from_rows(u, v, wp.cross(u, v))
+
+
+@wp.func
+def _around_triangles(corners: wp.array[wp.vec4], span: wp.vec2i) -> tuple[wp.mat33, wp.vec3, wp.vec3]:
+    anchor = xyz(corners[3 * span[0]])
+    normal, total, spread = wp.vec3(), wp.vec3(), wp.mat33()
+    for triangle in range(span[0], span[1]):
+        a, b, c = corners_of(corners, triangle)
+        normal = _add_unsigned(normal, wp.cross(b - a, c - a))
+        p, q, r = a - anchor, b - anchor, c - anchor
+        total += p + q + r
+        spread += wp.outer(p, p) + wp.outer(q, q) + wp.outer(r, r)
+    axes = _choose_axes(normal, spread - wp.outer(total, total) / float(3 * (span[1] - span[0])))
+    low, high = wp.vec3(wp.inf), wp.vec3(-wp.inf)
+    for corner in range(3 * span[0], 3 * span[1]):
+        at = axes * xyz(fetch(corners, corner))
+        low = wp.min(low, at)
+        high = wp.max(high, at)
+    return axes, low, high
+
+
+@wp.func
+def _around_parts(
+    links: wp.array[int], ranges: wp.array[wp.vec2i], boxes: wp.array[wp.vec4], node: int, done: int
+) -> tuple[wp.mat33, wp.vec3, wp.vec3]:
+    span = ranges[node]
+    normal, mean, spread, count = wp.vec3(), wp.vec3(), wp.mat33(), float(0.0)
+    triangle = span[0]
+    while triangle < span[1]:
+        part = part_at(links, ranges, node, triangle, done)
+        own, middle, half = _read_box(boxes, part)
+        normal = _add_unsigned(normal, own[2] * (half[0] * half[1]))
+        count += 1.0
+        step = middle - mean
+        mean += step / count
+        spread += wp.outer(step, middle - mean) + wp.outer(own[0], own[0]) * (half[0] * half[0] / 3.0)
+        triangle = ranges[part][1]
+    axes = _choose_axes(normal, spread)
+    low, high = wp.vec3(wp.inf), wp.vec3(-wp.inf)
+    triangle = span[0]
+    while triangle < span[1]:
+        part = part_at(links, ranges, node, triangle, done)
+        own, middle, half = _read_box(boxes, part)
+        reach = wp.abs(axes * own[0]) * half[0] + wp.abs(axes * own[1]) * half[1] + wp.abs(axes * own[2]) * half[2]
+        low = wp.min(low, axes * middle - reach)
+        high = wp.max(high, axes * middle + reach)
+        triangle = ranges[part][1]
+    return axes, low, high
+
+
+@wp.kernel
+def _fit_turned_boxes(
+    first: int,
+    links: wp.array[int],
+    ranges: wp.array[wp.vec2i],
+    done: int,
+    most: int,
+    corners: wp.array[wp.vec4],
+    boxes: wp.array[wp.vec4],
+) -> None:
+    """The origin is the box's middle, and the lengths are half its sides."""
+    node = first + wp.tid()
+    if not in_round(ranges[node], done, most):
+        return
+    axes, low, high = wp.mat33(), wp.vec3(), wp.vec3()
+    if done == 0:
+        axes, low, high = _around_triangles(corners, ranges[node])
+    else:
+        axes, low, high = _around_parts(links, ranges, boxes, node, done)
+    middle, half = 0.5 * (low + high), 0.5 * (high - low) + wp.vec3(_MARGIN)
+    boxes[3 * node] = with_w(axes[0], middle[0])
+    boxes[3 * node + 1] = with_w(axes[1], middle[1])
+    boxes[3 * node + 2] = wp.vec4(middle[2], half[0], half[1], half[2])
+
+
+def frame_triangles(corners: wp.array) -> wp.array:
+    frames = empty(corners.shape[0], wp.vec4, corners.device)
+    launch(_frame_triangles, corners.shape[0] // 3, corners.device, corners, frames, grain=2048)
+    return frames
+
+
+def fit_turned_boxes(tree: Tree, corners: wp.array) -> wp.array:
+    boxes = empty(3 * tree.links.shape[0], wp.vec4, corners.device)
+    tree.fit(_fit_turned_boxes, corners, boxes)
+    return boxes

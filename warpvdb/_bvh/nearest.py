@@ -1,0 +1,187 @@
+"""Closest points: a float32 search finds the triangle, and float64 places the point on it."""
+
+from typing import NamedTuple
+
+import warp as wp
+
+from warpvdb._api.mesh import Mesh
+from warpvdb._bvh.frames import box_distance_sq, longest_side_first, triangle_axes, triangle_distance_sq
+from warpvdb._bvh.layout import DONE, Links, Reaches, fetch, leaf_begin, leaf_end, link_of, xyz
+from warpvdb._bvh.probes import Probes
+from warpvdb._bvh.tree import Tree
+from warpvdb._mesh.reals import Reals, load_face, load_row, reals, store_row, store_value
+from warpvdb._runtime.launch import FORWARD_ONLY, launch
+from warpvdb._runtime.memory import empty
+
+wp.set_module_options(FORWARD_ONLY)
+
+_SEARCH_SLACK = 1e-5  # the search reaches a little past `max_distance`, and float64 has the last word
+_MIDDLE_WEIGHT = wp.constant(0.1)  # of two boxes that are about as near, the one centred nearer is opened first
+
+
+class ClosestPoints(NamedTuple):
+    """For each query, the closest point of a mesh. A miss has face -1, infinite distance and NaN for the rest."""
+
+    distance: wp.array
+    """(...,)"""
+    point: wp.array
+    """(..., 3)"""
+    face: wp.array
+    """(...,) int32 rows of the mesh's faces."""
+    barycentric: wp.array
+    """(..., 3) weights of that face's three vertices."""
+
+
+@wp.kernel
+def _search(
+    first: int,
+    links: wp.array[int],
+    boxes: wp.array[wp.vec4],
+    frames: wp.array[wp.vec4],
+    points: wp.array[wp.vec4],
+    order: wp.array[int],
+    reach: float,
+    found: wp.array[int],
+) -> None:
+    query = order[first + wp.tid()]
+    probe = fetch(points, query)
+    point, best, nearest = xyz(probe), reach * reach, int(-1)
+    waiting, bounds, depth = Links(), Reaches(), int(0)
+    link = wp.where(probe[3] == 0.0, DONE, links[0])
+    while link != DONE:
+        if link > 0:
+            near, near_middle = box_distance_sq(boxes, link, point)
+            far, far_middle = box_distance_sq(boxes, link + 1, point)
+            near_link, far_link = link_of(links, link), link_of(links, link + 1)
+            if near >= best or (far < best and far - near < _MIDDLE_WEIGHT * (near_middle - far_middle)):
+                near, far = far, near
+                near_link, far_link = far_link, near_link
+            if far < best:
+                waiting[depth] = far_link
+                bounds[depth] = far
+                depth += 1
+            link = wp.where(near < best, near_link, DONE)
+        if link < 0:
+            for triangle in range(leaf_begin(link), leaf_end(link)):
+                distance = triangle_distance_sq(frames, triangle, point)
+                if distance < best:
+                    best = distance
+                    nearest = triangle
+            link = DONE
+        while link == DONE and depth > 0:
+            depth -= 1
+            if bounds[depth] < best:
+                link = waiting[depth]
+    found[query] = nearest
+
+
+def find_nearest(tree: Tree, boxes: wp.array, frames: wp.array, probes: Probes, reach: float) -> wp.array:
+    """For each probe the nearest stored triangle within about `reach` in local units, or -1."""
+    found = empty(probes.size, wp.int32, boxes.device)
+    reach = min(reach + _SEARCH_SLACK * (1 + reach), 1e18)
+    launch(_search, probes.size, boxes.device, tree.links, boxes, frames, *probes[:2], reach, found, grain=256)
+    return found
+
+
+@wp.func
+def closest_weights(p: wp.vec3d, q: wp.vec3d, r: wp.vec3d, point: wp.vec3d) -> wp.vec3d:
+    """The barycentric weights of a triangle's closest point, found in its own frame."""
+    zero, one = wp.float64(0.0), wp.float64(1.0)
+    a, b, c, turn = longest_side_first(p, q, r)
+    u, v = triangle_axes(b - a, c - a)
+    base = wp.length(b - a)
+    at, apex = wp.vec2d(wp.dot(point - a, u), wp.dot(point - a, v)), wp.vec2d(wp.dot(c - a, u), wp.dot(c - a, v))
+    mirrored = at[0] > apex[0]
+    if mirrored:
+        at[0] = base - at[0]
+        apex[0] = base - apex[0]
+    to_far, to_apex = zero + zero, zero + zero
+    if base > zero:
+        if at[1] <= zero:
+            to_far = wp.clamp(at[0] / base, zero, one)
+        elif at[1] <= apex[1] and at[1] * apex[0] < at[0] * apex[1]:
+            to_apex = at[1] / apex[1]
+            to_far = wp.clamp((at[0] - to_apex * apex[0]) / base, zero, one - to_apex)
+        elif wp.length_sq(apex) > zero:
+            to_apex = wp.clamp(wp.dot(at, apex) / wp.length_sq(apex), zero, one)
+    to_near = one - to_apex - to_far
+    to_a, to_b = wp.where(mirrored, to_far, to_near), wp.where(mirrored, to_near, to_far)
+    if turn == 0:
+        return wp.vec3d(to_a, to_b, to_apex)
+    if turn == 1:
+        return wp.vec3d(to_apex, to_a, to_b)
+    return wp.vec3d(to_b, to_apex, to_a)
+
+
+@wp.struct
+class Answers:
+    """Where closest points and ray hits are written."""
+
+    distance: Reals
+    point: Reals
+    barycentric: Reals
+    face: wp.array[int]
+
+
+@wp.func
+def mix(a: wp.vec3d, b: wp.vec3d, c: wp.vec3d, weights: wp.vec3d) -> wp.vec3d:
+    return a + weights[1] * (b - a) + weights[2] * (c - a)
+
+
+@wp.func
+def answer(answers: Answers, query: int, face: int, distance: wp.float64, point: wp.vec3d, weights: wp.vec3d) -> None:
+    """Face -1 is a miss, whatever the point and the weights."""
+    nowhere = wp.vec3d(wp.float64(wp.nan))
+    answers.face[query] = face
+    store_value(answers.distance, query, 0, distance)
+    store_row(answers.point, query, wp.where(face < 0, nowhere, point))
+    store_row(answers.barycentric, query, wp.where(face < 0, nowhere, weights))
+
+
+def blank_answers(count: int, mesh: Mesh) -> tuple[Answers, ClosestPoints]:
+    """The same arrays as a kernel takes them and as the caller gets them, but for distance's shape (N, 1)."""
+    distance, point, barycentric = (empty((count, width), mesh.vertices.dtype, mesh.device) for width in (1, 3, 3))
+    answers = Answers()
+    answers.distance, answers.point, answers.barycentric = reals(distance), reals(point), reals(barycentric)
+    answers.face = empty(count, wp.int32, mesh.device)
+    return answers, ClosestPoints(distance, point, answers.face, barycentric)
+
+
+@wp.kernel
+def _describe(
+    first: int,
+    vertices: Reals,
+    faces: wp.array2d[int],
+    order: wp.array[int],
+    points: Reals,
+    found: wp.array[int],
+    inside: wp.array[wp.bool],
+    max_distance: wp.float64,
+    answers: Answers,
+) -> None:
+    query = first + wp.tid()
+    face, distance, closest, weights = int(-1), wp.float64(wp.inf), wp.vec3d(), wp.vec3d()
+    if found[query] >= 0:
+        face = order[found[query]]
+        a, b, c = load_face(vertices, faces, face)
+        point = load_row(points, query)
+        weights = closest_weights(a, b, c, point)
+        closest = mix(a, b, c, weights)
+        distance = wp.length(point - closest)
+        if distance > max_distance:
+            face = -1
+            distance = wp.float64(wp.inf)
+    if inside.shape[0] > 0:
+        if inside[query] and distance > wp.float64(0.0):
+            distance = -distance
+    answer(answers, query, face, distance, closest, weights)
+
+
+def describe_nearest(
+    mesh: Mesh, tree: Tree, points: wp.array, found: wp.array, inside: wp.array | None, max_distance: float
+) -> ClosestPoints:
+    """Runs in the caller's order, so that the wide results are written side by side."""
+    answers, result = blank_answers(points.shape[0], mesh)
+    inputs = reals(mesh.vertices), mesh.faces, tree.order, reals(points), found, inside, max_distance
+    launch(_describe, points.shape[0], mesh.device, *inputs, answers, grain=2048)
+    return result

@@ -1,0 +1,80 @@
+"""STL, binary and text. It stores each triangle's corners apart, so equal ones are merged on reading."""
+
+import re
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from warpvdb._errors import InputError
+from warpvdb._io.meshes.data import MeshData, counted, cut_short, require_face_count
+from warpvdb._io.meshes.polygons import triangulate
+from warpvdb._io.meshes.positions import as_float32, distinct_positions
+from warpvdb._io.text import plain_text, read_numbers
+
+_HEADER_BYTES = 84
+_RECORD = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("attribute", "<u2")])
+_FACES_AT_ONCE = 65536
+
+
+def read(content: bytes, path: Path) -> MeshData:
+    # A binary header may start with "solid" too, so the size and the bytes after it decide.
+    declared = int.from_bytes(content[80:_HEADER_BYTES], "little")
+    if len(content) != _HEADER_BYTES + declared * _RECORD.itemsize:
+        # Blanks keep `plain_text` from dropping the zeros at the end of this piece as it would at a file's end.
+        start = plain_text(content[:4096] + b"    " * (len(content) > 4096))
+        if b"\0" not in start and re.search(rb"(?:^|\n)\s*(?:solid|facet)", start, re.IGNORECASE):
+            return _read_text(plain_text(content))
+    return _read_binary(content, declared)
+
+
+def _read_binary(content: bytes, count: int) -> MeshData:
+    if len(content) < _HEADER_BYTES:
+        raise cut_short(f"it has {len(content)} bytes, fewer than a binary STL's header")
+    notes = []
+    present, spare = divmod(len(content) - _HEADER_BYTES, _RECORD.itemsize)
+    if present < count:
+        raise cut_short(f"its header declares {count:,} triangles and it holds {present:,}")
+    if count == 0 and present and not spare:
+        notes.append(f"The header declares no triangles; the {present:,} that follow it were read.")
+        count = present
+    if extra := len(content) - _HEADER_BYTES - count * _RECORD.itemsize:
+        notes.append(f"The file goes on for {counted(extra, 'byte')} after its last triangle, which was left out.")
+    require_face_count(count)
+    vertices, corners = distinct_positions(
+        np.frombuffer(content, _RECORD, count, _HEADER_BYTES)["corners"].reshape(-1, 3)
+    )
+    return MeshData(vertices, corners.reshape(-1, 3), notes)
+
+
+def _read_text(source: bytes) -> MeshData:
+    text = source.lower()
+    if text.rfind(b"endsolid") < text.rfind(b"endfacet") or text.rfind(b"endfacet") < text.rfind(b"outer loop"):
+        raise cut_short("it does not end with endfacet and endsolid")
+    # A solid's name may hold any keyword, so names go first.
+    text = re.sub(rb"solid(?:(?!facet +normal)[^\n])*", b"", text)
+    loops = re.findall(rb"outer\s+loop([^l]*)loop", text)
+    if len(loops) != text.count(b"endfacet") or sum(loop.count(b"vertex") for loop in loops) != text.count(b"vertex"):
+        raise InputError("a facet is broken: each needs outer loop, its vertices, endloop and endfacet")
+    notes: list[str] = []
+    rows = b"".join(loops).replace(b"end", b" ").replace(b"\n", b" ").replace(b"vertex", b"\n")
+    numbers, counts = read_numbers(rows, source.lower(), notes)
+    if counts[0] or (counts[1:] != 3).any():
+        wrong = int(np.argmax(counts[1:] != 3))
+        raise InputError(f"vertex {wrong} has {counts[wrong + 1]} coordinates, and needs three")
+    vertices, corners = distinct_positions(numbers.reshape(-1, 3))
+    sizes = np.array([loop.count(b"vertex") for loop in loops], np.int64)
+    return MeshData(vertices, triangulate(vertices, sizes, corners, notes), notes)
+
+
+def write(file: BinaryIO, mesh: MeshData) -> None:
+    vertices = as_float32(mesh.vertices, "STL")
+    file.write(b"Binary STL from warpvdb".ljust(80) + len(mesh.faces).to_bytes(4, "little"))
+    for start in range(0, len(mesh.faces), _FACES_AT_ONCE):
+        corners = vertices[mesh.faces[start : start + _FACES_AT_ONCE]]
+        sides = np.subtract(corners[:, 1:], corners[:, :1], dtype=np.float64)
+        normals = np.cross(sides[:, 0], sides[:, 1])
+        lengths = np.linalg.norm(normals, axis=1, keepdims=True)
+        records = np.zeros(len(corners), _RECORD)
+        records["normal"], records["corners"] = normals / np.where(lengths > 0, lengths, 1), corners
+        file.write(records.data)

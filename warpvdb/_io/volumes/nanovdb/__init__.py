@@ -1,0 +1,1 @@
+"""NanoVDB files, and the grids in them or in a `wp.Volume`."""

@@ -1,0 +1,140 @@
+"""Jobs on a Ray cluster. Ray places them, and places them again if their node dies."""
+
+import logging
+import os
+import socket
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+from unittest import mock
+
+from warpvdb._errors import Error, InputError
+from warpvdb._jobs.jobs import Answer, Finish, Job
+from warpvdb._jobs.worker import Worker
+
+_TASKS_PER_GPU = 4
+_RETRIES = 5
+_QUIET = {"logging_level": logging.ERROR, "log_to_driver": False}
+_ON_LOOPBACK = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+
+
+@contextmanager
+def private_ray() -> Iterator[None]:
+    """Ray nodes that start inside this block listen on loopback only and call nobody.
+
+    Even with the dashboard and usage reports off, Ray starts a server that asks cloud metadata addresses where it
+    is running. No option turns that off, and tasks do not need the server, so it is left out.
+    """
+    with mock.patch.dict(os.environ, _ON_LOOPBACK):
+        from ray._private import node, ray_constants
+
+        with (
+            mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
+            mock.patch.object(node.Node, "start_api_server"),
+        ):
+            yield
+
+
+class RayRunner:
+    def __init__(self, address: str, device: Any, workers: int | None) -> None:
+        device = None if device is None else str(device)
+        if device not in (None, "cpu", "cuda"):
+            raise InputError(f"Ray chooses the GPUs, so device must be 'cpu' or 'cuda', not {device!r}")
+        try:
+            import ray
+        except ImportError:
+            raise InputError("running on Ray needs the extra 'ray' of warpvdb; run `pip install ray`") from None
+        self._ray, self._address, self._device, self._tasks_per_gpu = ray, address, device, workers or _TASKS_PER_GPU
+        self._connected = False
+
+    def _connect(self) -> None:
+        if self._ray.is_initialized():
+            return
+        try:
+            if self._address == "local":
+                with private_ray():
+                    self._ray.init("local", include_dashboard=False, object_store_memory=2**27, **_QUIET)
+            else:
+                _knock(self._address)
+                self._ray.init(self._address, **_QUIET)
+        except (OSError, ValueError, RuntimeError) as error:
+            cause = str(error).strip().partition("\n")[0]
+            raise Error(f"cannot reach Ray at {self._address!r}: {cause}") from None
+        self._connected = True
+
+    def run(self, jobs: Iterable[Job], finish: Finish, alone: bool = False) -> None:
+        """With `alone`, each job has its GPU to itself, or on CPUs the whole cluster."""
+        self._connect()
+        ray, has_gpus = self._ray, self._ray.cluster_resources().get("GPU", 0) > 0
+        device = self._device or ("cuda" if has_gpus else "cpu")
+        if device == "cuda" and not has_gpus:
+            raise Error(f"the Ray cluster at {self._address!r} has no GPU; use device 'cpu'")
+        sharers = 1 if alone else self._tasks_per_gpu
+        gpus = (10_000 // sharers) / 10_000 if device == "cuda" else 0  # Ray counts in ten-thousandths
+        task = ray.remote(num_cpus=1, num_gpus=gpus, max_retries=_RETRIES, max_calls=0)(_run_on_node)
+        running: dict[Any, Job] = {}
+
+        @cache
+        def window(_second: int) -> int:
+            return 0 if alone and not gpus else 2 * int(ray.cluster_resources().get("CPU", 0)) + 8
+
+        def collect(most_running: int) -> None:
+            while len(running) > most_running:
+                ray.wait(list(running), timeout=1)
+                # Take all that are ready. Asked for one, Ray picks any, and an early one may wait to the end.
+                for ready in ray.wait(list(running), num_returns=len(running), timeout=0)[0]:
+                    finish(running.pop(ready), self._answer(ready))
+
+        try:
+            for job in jobs:
+                running[task.remote(job, device, sharers)] = job
+                collect(window(int(time.monotonic() / 5)))
+            collect(0)
+        finally:
+            for unfinished in running:
+                ray.cancel(unfinished, force=True)
+
+    def _answer(self, ready: Any) -> Answer:
+        try:
+            return self._ray.get(ready)
+        except self._ray.exceptions.RayTaskError as error:
+            cause = str(error.cause).strip().rpartition("\n")[2]
+            raise Error(f"a Ray node cannot do this work: {cause}") from None
+        except self._ray.exceptions.RayError as error:
+            return {"cause": f"Ray lost the task {_RETRIES + 1} times ({type(error).__name__})", "retry": True}
+
+    def close(self) -> None:
+        if self._connected:
+            self._ray.shutdown()
+
+
+def _knock(address: str) -> None:
+    """Ray takes minutes to give up on an address where nothing listens."""
+    host, _, port = address.rpartition("://")[2].rpartition(":")
+    if host and port.isdecimal():
+        if int(port) > 65535:
+            raise ValueError(f"there is no port {port}")
+        socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+
+
+def _run_on_node(job: Job, device: str, sharers: int) -> Answer:
+    import ray
+
+    if not os.path.isdir(job.drafts):
+        raise Error(f"{socket.gethostname()} does not see {job.drafts!r}; every node needs the folders at one path")
+    worker = _worker_for(device, sharers, os.environ.get("CUDA_VISIBLE_DEVICES"))
+    return {**worker.run(job), "host": socket.gethostname(), "node": ray.get_runtime_context().get_node_id()[:12]}
+
+
+_workers: dict[tuple[Any, ...], Worker] = {}
+
+
+def _worker_for(device: str, sharers: int, visible_gpus: str | None) -> Worker:
+    """Each of Ray's processes keeps one of ours, which it can end at a timeout without Ray retrying the job."""
+    if (key := (device, sharers, visible_gpus)) not in _workers:
+        while _workers:
+            _workers.popitem()[1].stop()
+        _workers[key] = Worker(device, 1, sharers, logging.getLogger("warpvdb").warning)
+    return _workers[key]

@@ -1,0 +1,44 @@
+"""Threads that share a job and a notepad: `width` neighbours on a GPU, and one thread on the CPU.
+
+Launch `subgroup_threads(device, width)` threads for each job. With `size = subgroup_size(width)`, thread `i` is lane
+`i % size` of job `i // size`.
+A width is a power of two up to 32.
+"""
+
+from typing import Any
+
+import warp as wp
+
+from warpvdb._runtime.loading import BLOCK
+
+INTS_PER_LANE = wp.constant(24)
+
+LocalInts: Any = wp.types.vector(32 * INTS_PER_LANE, wp.int32)
+
+
+def subgroup_threads(device: wp.Device, width: int) -> int:
+    return width if device.is_cuda else 1
+
+
+@wp.func_native("#ifdef __CUDA_ARCH__\nreturn width;\n#else\nreturn 1;\n#endif\n")
+def subgroup_size(width: int) -> int: ...
+
+
+@wp.func_native("#ifdef __CUDA_ARCH__\n__syncwarp(~0u >> (32 - width) << (threadIdx.x & (32 - width)));\n#endif\n")
+def sync_subgroup(width: int) -> None:
+    """Wait for the crew's other hands, and see what they wrote. All of them must call it."""
+    ...
+
+
+@wp.func_native(f"""
+#ifdef __CUDA_ARCH__
+__shared__ int notes[{BLOCK * INTS_PER_LANE}];
+int* start = notes + (threadIdx.x & -width) * {INTS_PER_LANE};
+#else
+int* start = paper.c;
+#endif
+return wp::array_t<int>(start, width * {INTS_PER_LANE});
+""")
+def shared_ints(paper: wp.ref[LocalInts], width: int) -> wp.array[int]:
+    """The crew's `width * INTS_PER_LANE` integers: shared memory on a GPU, and the kernel's own `paper` on the CPU."""
+    ...
