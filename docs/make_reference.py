@@ -11,6 +11,10 @@ from typing import Any
 import warpvdb
 
 OPERATORS = {"__call__", "__len__", "__getitem__", "__contains__", "__or__", "__and__", "__sub__"}
+MESH_LIKE = (
+    "The type of an argument that takes a mesh: a `Mesh`, a path, a `trimesh.Trimesh` or `Scene`, a `wp.Mesh`, "
+    "or a `(vertices, faces)` tuple."
+)
 
 
 def signature(function: Any) -> str:
@@ -28,10 +32,16 @@ def prose(thing: Any) -> str:
     return text + re.sub(r"^    (\w[\w, ]*):", r"- `\1`:", arguments, flags=re.MULTILINE).replace("\n      ", "\n")
 
 
+def source(kind: type) -> str:
+    """A public class gives `warpvdb` as its module, where `inspect` would look for it in vain."""
+    text = inspect.getsource(import_module(f"warpvdb.{warpvdb._HOMES[kind.__name__]}"))
+    return text[re.search(rf"^class {kind.__name__}\b", text, re.MULTILINE).start() :]
+
+
 def members(kind: type) -> Iterator[str]:
     for name in getattr(kind, "__annotations__", ()):
         if not name.startswith("_"):
-            told = re.search(rf'\n    {name}: .*\n    """(.*)"""', inspect.getsource(kind))
+            told = re.search(rf'\n    {name}: .*\n    """(.*)"""', source(kind))
             yield f"**`.{name}`** {told[1] if told else ''}"
     for name, member in vars(kind).items():
         if name.startswith("_") and name not in OPERATORS:
@@ -45,6 +55,9 @@ def members(kind: type) -> Iterator[str]:
 
 def describe(name: str, thing: Any) -> Iterator[str]:
     yield f"## {name}"
+    if name == "wv.MeshLike":
+        yield MESH_LIKE
+        return
     if not inspect.isclass(thing):
         function = getattr(thing, "func", thing)  # a wp.func wraps one
         if inspect.isfunction(function):
@@ -52,8 +65,8 @@ def describe(name: str, thing: Any) -> Iterator[str]:
         else:
             yield prose(getattr(thing, "cls", thing))
         return
-    # Users call neither Grid's constructor, which takes `*_`, nor Result's.
-    if "__init__" in vars(thing) and not re.search(r"\*_|^\(voxels", arguments := signature(thing.__init__)):
+    # Users do not call the constructors of Grid, which takes `*_`, of Result or of Inspection.
+    if "__init__" in vars(thing) and not re.search(r"\*_|^\((voxels|closed)", arguments := signature(thing.__init__)):
         yield f"**`{name}{arguments}`**"
     yield prose(thing)
     yield from members(thing)

@@ -10,7 +10,6 @@ import trimesh
 from PIL import Image
 
 import warpvdb as wv
-from warpvdb._bvh.painting import carried_attributes
 
 BALL = dirt.ball()
 
@@ -226,7 +225,7 @@ def test_damaged_colours_load_or_get_one_line(tmp_path):
             (tmp_path / name).write_bytes(damaged)
             try:
                 mesh = wv.load_mesh(model)
-                painted += "color" in carried_attributes(mesh, mesh)
+                painted += "color" in mesh._attributes_at(mesh._arrays)
             except wv.Error as error:
                 assert "\n" not in str(error) and model.name in str(error)
     assert painted > 60

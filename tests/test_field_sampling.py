@@ -72,7 +72,7 @@ def test_parts_far_apart_need_no_table():
         np.array([900_001, -500_003, 77_777]),
     )
     both = ball | moved(ball, shift)
-    assert both.grid._view.table.size == 0
+    assert both.grid._arrays.view.table.size == 0
     for start in (0 * shift, shift):
         np.testing.assert_allclose(both.sample(points + start / 32).numpy(), ball.sample(points).numpy(), atol=1e-6)
     assert both.sample([shift / 64]).numpy()[0] == np.float32(ball.background)

@@ -4,22 +4,30 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from warpvdb._errors import Error, InputError, LimitError
+from warpvdb._names import serve_moved_modules as _serve_moved_modules
+from warpvdb._version import __version__ as __version__
 
-__version__ = "0.1.0"
+_serve_moved_modules()
 
 # Names load on first use, so that `warpvdb --help` does not wait for Warp.
 _HOMES = {
     "BVH": "_api.bvh",
+    "ClosestPoints": "_bvh.nearest",
     "Comparison": "_fidelity.comparison",
+    "DistanceSamples": "_api.conversions",
     "Fidelity": "_fidelity.fidelity",
     "Field": "_api.field",
     "FolderRun": "_jobs.folder",
     "Grid": "_api.grid",
     "HashTable": "_api.hash_table",
+    "Inspection": "_mesh.inspection",
     "Mesh": "_api.mesh",
+    "MeshLike": "_api.types",
     "Pipeline": "_api.pipeline",
     "PointGrid": "_api.point_grid",
+    "RayHits": "_bvh.rays",
     "Result": "_api.pipeline",
+    "SurfaceSamples": "_mesh.measures",
     "compare": "_fidelity.comparison",
     "flood_fill": "_api.flood_fill",
     "load": "_api.volume_files",
@@ -27,7 +35,7 @@ _HOMES = {
     "save": "_api.volume_files",
     "to_torch": "_runtime.gradients",
     "load_mesh": "_api.mesh",
-    "marching_cubes": "_surface.cell_list",
+    "marching_cubes": "_api.marching_cubes",
     "mesh_to_sdf": "_api.conversions",
     "process_folder": "_jobs.folder",
     "remesh": "_api.conversions",
@@ -37,7 +45,9 @@ _HOMES = {
 
 __all__ = [
     "BVH",
+    "ClosestPoints",
     "Comparison",
+    "DistanceSamples",
     "Error",
     "Fidelity",
     "Field",
@@ -45,11 +55,15 @@ __all__ = [
     "Grid",
     "HashTable",
     "InputError",
+    "Inspection",
     "LimitError",
     "Mesh",
+    "MeshLike",
     "Pipeline",
     "PointGrid",
+    "RayHits",
     "Result",
+    "SurfaceSamples",
     "compare",
     "flood_fill",
     "load",
@@ -67,20 +81,25 @@ __all__ = [
 
 if _TYPE_CHECKING:
     from warpvdb._api.bvh import BVH
-    from warpvdb._api.conversions import mesh_to_sdf, remesh, sample_sdf, voxelize
+    from warpvdb._api.conversions import DistanceSamples, mesh_to_sdf, remesh, sample_sdf, voxelize
     from warpvdb._api.field import Field
     from warpvdb._api.flood_fill import flood_fill
     from warpvdb._api.grid import Grid
     from warpvdb._api.hash_table import HashTable
+    from warpvdb._api.marching_cubes import marching_cubes
     from warpvdb._api.mesh import Mesh, load_mesh
     from warpvdb._api.pipeline import Pipeline, Result
     from warpvdb._api.point_grid import PointGrid
+    from warpvdb._api.types import MeshLike
     from warpvdb._api.volume_files import load, load_all, save
+    from warpvdb._bvh.nearest import ClosestPoints
+    from warpvdb._bvh.rays import RayHits
     from warpvdb._fidelity.comparison import Comparison, compare
     from warpvdb._fidelity.fidelity import Fidelity
     from warpvdb._jobs.folder import FolderRun, process_folder
+    from warpvdb._mesh.inspection import Inspection
+    from warpvdb._mesh.measures import SurfaceSamples
     from warpvdb._runtime.gradients import to_torch
-    from warpvdb._surface.cell_list import marching_cubes
 else:
 
     def __getattr__(name: str) -> object:

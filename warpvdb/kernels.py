@@ -24,11 +24,12 @@ __all__ = ["FieldView", "GridView", "center_of", "gradient", "index_of", "sample
 def view(item: Grid | Field) -> Any:
     """A `GridView` or a `FieldView`, which shares the item's memory and keeps it alive."""
     if isinstance(item, Grid):
-        return item._view
+        return item._arrays.view
     if not isinstance(item, Field):
         raise InputError(f"a view needs a Grid or a Field, not {type(item).__name__}")
-    item._view.values = _off_band.as_table(item.values)  # they may have come to require a gradient
-    return item._view
+    field = item._arrays.view
+    field.values = _off_band.as_table(item.values)  # they may have come to require a gradient
+    return field
 
 
 @wp.func

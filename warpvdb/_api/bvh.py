@@ -3,24 +3,33 @@
 import math
 import numbers
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import warp as wp
 
 from warpvdb._api.mesh import Mesh, as_mesh
-from warpvdb._bvh import nearest, rays, winding
+from warpvdb._api.types import (
+    ArrayLike,
+    DeviceLike,
+    MeshLike,
+    QuerySign,
+)
+from warpvdb._bvh import winding
 from warpvdb._bvh.fit import Fit
 from warpvdb._bvh.nearest import ClosestPoints
 from warpvdb._bvh.probes import place_probes
 from warpvdb._bvh.rays import RayHits
 from warpvdb._errors import InputError
+from warpvdb._mesh.triangle_mesh import TriangleMesh
+from warpvdb._names import public
 from warpvdb._runtime.intake import as_positions, one_of, view
 
-_SIGNS = ("winding", "normal", "ray")
+_SIGNS = get_args(QuerySign)
 _STATE_VERSION = 1
 
 
+@public
 class BVH:
     """Queries against a mesh of one triangle or more. It keeps its own copy of the mesh.
 
@@ -29,25 +38,28 @@ class BVH:
     For signs and winding numbers, faces on the same three positions count once, whichever way round they are.
     """
 
-    def __init__(self, mesh: Any, device: Any = None) -> None:
+    def __init__(self, mesh: MeshLike, device: DeviceLike = None) -> None:
         mesh = as_mesh(mesh, device)
         if not mesh.num_faces:
             raise InputError("the mesh is empty: it has no faces, and a BVH needs at least one")
-        self._fit = Fit(_snapshot(mesh, wp.clone(mesh.faces)))
+        self._mesh = _snapshot(mesh, wp.clone(mesh.faces))
+        self._fit = Fit(self._mesh._arrays)
 
     @property
     def mesh(self) -> Mesh:
-        return self._fit.mesh
+        return self._mesh
 
     @property
     def device(self) -> wp.Device:
-        return self.mesh.device
+        return self._fit.mesh.device
 
-    def closest(self, points: Any, max_distance: float = math.inf) -> ClosestPoints:
+    def closest(self, points: ArrayLike, max_distance: float = math.inf) -> ClosestPoints:
         """`distance` (...,), `point` (..., 3), `face` (...,) and `barycentric` (..., 3) of the closest points."""
         return self._closest(points, None, max_distance)
 
-    def signed_distance(self, points: Any, sign: str = "winding", *, max_distance: float = math.inf) -> ClosestPoints:
+    def signed_distance(
+        self, points: ArrayLike, sign: QuerySign = "winding", *, max_distance: float = math.inf
+    ) -> ClosestPoints:
         """The result of `closest`, with the distance negative inside.
 
         Args:
@@ -57,17 +69,17 @@ class BVH:
         """
         return self._closest(points, one_of(sign, "sign", _SIGNS), max_distance)
 
-    def contains(self, points: Any) -> wp.array:
+    def contains(self, points: ArrayLike) -> wp.array:
         """(...,) bool: whether the winding number is at least ½ in size."""
         points, leading = self._queries(points, "points")
         return _shaped(self._fit.inside(place_probes(points, self._fit.space)), leading)
 
-    def winding_number(self, points: Any) -> wp.array:
+    def winding_number(self, points: ArrayLike) -> wp.array:
         """(...,) float32: how often the mesh winds around each point. Exact on a closed mesh."""
         points, leading = self._queries(points, "points")
         return _shaped(self._fit.turns(place_probes(points, self._fit.space), winding.CAREFUL), leading)
 
-    def raycast(self, origins: Any, directions: Any, max_distance: float = math.inf) -> RayHits:
+    def raycast(self, origins: ArrayLike, directions: ArrayLike, max_distance: float = math.inf) -> RayHits:
         """`distance`, `point`, `face`, `barycentric` and `normal` of each ray's first hit, on either side of a face.
 
         `origins` and `directions` have one shape, or one of them is a single row. Directions may have any length,
@@ -81,15 +93,16 @@ class BVH:
                 f"origins {(*of_origins, 3)} and directions {(*of_directions, 3)} must have the same shape, "
                 "or one of them a single row"
             )
-        fit, leading = self._fit, of_directions if of_origins == (1,) else of_origins
-        hits = rays.cast_rays(fit.mesh, fit.space, fit.tree, fit.corners, fit.boxes, origins, directions, max_distance)
+        leading = of_directions if of_origins == (1,) else of_origins
+        hits = self._fit.raycast(origins, directions, max_distance)
         return RayHits(*(_shaped(array, leading) for array in hits))
 
-    def refit(self, vertices: Any) -> None:
+    def refit(self, vertices: ArrayLike) -> None:
         """Move the mesh's vertices to (V, 3) new positions. Queries stay right however far they move, but slow down."""
         old = self.mesh
         moved = Mesh(as_positions(vertices, "vertices", self.device, (old.num_vertices, 3)), old.faces)
-        self._fit = Fit(_snapshot(moved, old.faces), self._fit.tree)
+        moved = _snapshot(moved, old.faces)
+        self._mesh, self._fit = moved, Fit(moved._arrays, self._fit.tree)
 
     def state(self) -> dict[str, np.ndarray]:
         """NumPy arrays from which `from_state` makes this BVH again, on any device. They suit `np.savez`."""
@@ -97,7 +110,7 @@ class BVH:
         return {"version": np.array(_STATE_VERSION), "vertices": vertices, "faces": faces}
 
     @classmethod
-    def from_state(cls, state: Mapping[str, Any], device: Any = None) -> "BVH":
+    def from_state(cls, state: Mapping[str, ArrayLike], device: DeviceLike = None) -> "BVH":
         """The BVH of a `state()`. The tree is built anew, which is quicker than checking a stored one."""
         if not isinstance(state, Mapping) or any(key not in state for key in ("version", "vertices", "faces")):
             found = list(state) if isinstance(state, Mapping) else type(state).__name__
@@ -124,26 +137,15 @@ class BVH:
         return array if len(shape) == 2 else array.reshape((-1, 3)), shape[:-1] or (1,)
 
     def _closest(self, points: Any, sign: str | None, max_distance: float) -> ClosestPoints:
-        fit, max_distance = self._fit, _reach(max_distance)
+        max_distance = _reach(max_distance)
         points, leading = self._queries(points, "points")
-        probes = place_probes(points, fit.space)
-        found = fit.nearest(probes, max_distance)
-        inside = None
-        if sign == "winding":
-            inside = fit.inside(probes)
-        elif sign == "ray":
-            inside = fit.odd(probes)
-        elif sign == "normal":
-            inside = fit.behind(probes, found)
-        result = nearest.describe_nearest(fit.mesh, fit.tree, points, found, inside, max_distance)
+        result = self._fit.closest(points, sign, max_distance)
         return ClosestPoints(*(_shaped(array, leading) for array in result))
 
 
 def _snapshot(mesh: Mesh, faces: wp.array) -> Mesh:
     """A mesh may share the caller's arrays, which a simulation goes on to change."""
-    copy = Mesh._wrap(wp.clone(mesh.vertices), faces)
-    copy._bounds = mesh.bounds
-    return copy
+    return Mesh._of(TriangleMesh(wp.clone(mesh.vertices), faces, mesh.bounds))
 
 
 def _reach(max_distance: Any) -> float:

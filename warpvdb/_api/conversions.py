@@ -13,7 +13,9 @@ from warpvdb._api.grid import Grid
 from warpvdb._api.lists import ListJob, batched_grid, distance_fields
 from warpvdb._api.mesh import Mesh, as_mesh, is_mesh_list
 from warpvdb._api.pipeline import Pipeline
+from warpvdb._array_pickling import array_tuple
 from warpvdb._errors import InputError
+from warpvdb._names import public
 from warpvdb._runtime.intake import finite_number, whole_number
 from warpvdb._runtime.memory import read
 from warpvdb._solid.band import WIDEST_BATCHED_BAND, band_distances
@@ -24,6 +26,8 @@ from warpvdb._solid.training import training_points
 from warpvdb._solid.voxels import voxels_of
 
 
+@public
+@array_tuple
 class DistanceSamples(NamedTuple):
     points: wp.array
     """(N, 3) in world units."""

@@ -2,39 +2,49 @@
 
 from __future__ import annotations
 
-import math
 import numbers
-from collections.abc import Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast, get_args
 
 import numpy as np
 import warp as wp
 
+from warpvdb._api import defaults
 from warpvdb._api.grid import Grid
-from warpvdb._errors import InputError, LimitError
-from warpvdb._field.off_band import FieldView, field_view, rows_or_sides
+from warpvdb._api.mesh import Mesh
+from warpvdb._api.types import (
+    ArrayLike,
+    Axis,
+    Compression,
+    DeviceLike,
+    FieldKind,
+    Method,
+    PathLike,
+    Reduction,
+)
+from warpvdb._errors import InputError
 from warpvdb._field.sampling import sample
-from warpvdb._field.transfer import REDUCTIONS, gather, gather_into, reduce_groups
+from warpvdb._field.sparse_field import SparseField
+from warpvdb._field.transfer import REDUCTIONS, gather, reduce_groups
 from warpvdb._grid import stored, volumes
 from warpvdb._grid.arguments import brief, described, per_axis
-from warpvdb._grid.dense import box_voxels
 from warpvdb._grid.groups import group_by_row
 from warpvdb._grid.rows import look_up, voxels_and_grids
+from warpvdb._io.paths import as_path
 from warpvdb._io.volumes.data import Batch
-from warpvdb._limits import MAX_ROWS
+from warpvdb._names import public
 from warpvdb._runtime.devices import choose_device, device_if_here
 from warpvdb._runtime.gradients import tracked
 from warpvdb._runtime.intake import as_array, as_positions, finite_number, one_of, view
-from warpvdb._runtime.memory import empty, part, read, upload_int32
 from warpvdb._runtime.shown import Shown
 
 if TYPE_CHECKING:
-    from warpvdb._api.mesh import Mesh
+    from PIL.Image import Image
 
-_DENSE_RUN = 1 << 22  # entries of a dense array that are looked up at once
+_KINDS = get_args(FieldKind)
 
 
+@public
 class Field(Shown):
     """float32 values, (N,) or (N, C), one row for each voxel of a grid or a batch.
 
@@ -48,9 +58,17 @@ class Field(Shown):
     _grid: Grid
     _values: wp.array
     _background: float
-    _kind: str
+    _kind: FieldKind
 
-    def __init__(self, grid: Grid, values: Any, background: float = 0.0, kind: str = "values", *, device: Any = None):
+    def __init__(
+        self,
+        grid: Grid,
+        values: ArrayLike,
+        background: float = 0.0,
+        kind: FieldKind = "values",
+        *,
+        device: DeviceLike = None,
+    ) -> None:
         if not isinstance(grid, Grid):
             raise InputError(f"grid must be a Grid, not {described(grid)}")
         if isinstance(background, bool) or not isinstance(background, numbers.Real):
@@ -58,7 +76,7 @@ class Field(Shown):
         array, count = view(values, "values"), grid.num_voxels
         if array.ndim not in (1, 2) or array.shape[0] != count or 0 in array.shape[1:]:
             raise InputError(f"values must have shape ({count},) or ({count}, C), not {tuple(array.shape)}")
-        if one_of(kind, "kind", ("values", "distance")) == "distance":
+        if one_of(kind, "kind", _KINDS) == "distance":
             if array.ndim != 1:
                 raise InputError(f"distances must have shape ({count},), not {tuple(array.shape)}")
             if not float(background) >= 0:
@@ -68,11 +86,22 @@ class Field(Shown):
         self._background, self._kind = float(background), kind
 
     @classmethod
-    def _wrap(cls, grid: Grid, values: wp.array, background: float, kind: str) -> Field:
+    def _wrap(cls, grid: Grid, values: wp.array, background: float, kind: FieldKind) -> Field:
         """A field of contiguous float32 values that we made ourselves, on the grid's device: no checks."""
         field = object.__new__(cls)
         field._grid, field._values, field._background, field._kind = grid, values, float(background), kind
         return field
+
+    @cached_property
+    def _arrays(self) -> SparseField:
+        """What the packages below take."""
+        return SparseField(self._grid._arrays, self._values, self._background, self._kind == "distance")
+
+    def _distances(self, made: SparseField) -> Field:
+        """What an operation on solids made from this field."""
+        if made is self._arrays:
+            return self
+        return Field._wrap(self._grid._of(made.grid), made.values, made.background, "distance")
 
     @property
     def grid(self) -> Grid:
@@ -88,7 +117,7 @@ class Field(Shown):
         return self._background
 
     @property
-    def kind(self) -> str:
+    def kind(self) -> FieldKind:
         """Either "values" or "distance"."""
         return self._kind
 
@@ -96,7 +125,7 @@ class Field(Shown):
     def device(self) -> wp.Device:
         return self._grid.device
 
-    def to(self, device: Any) -> Field:
+    def to(self, device: DeviceLike) -> Field:
         """This field on a device; itself if it is there already."""
         device = choose_device(device, self)
         return self if device == self.device else self._with(self._grid.to(device), self._values)
@@ -106,51 +135,38 @@ class Field(Shown):
 
     def preview(
         self,
-        path: Any = None,
-        size: int = 512,
+        path: PathLike | None = None,
+        size: int = defaults.PREVIEW_SIZE,
         *,
-        axis: str = "z",
+        axis: Axis = "z",
         at: float | None = None,
-        box: Any = None,
-        background: str | None = "white",
-    ) -> Any:
+        box: ArrayLike | None = None,
+        background: str | None = defaults.PREVIEW_BACKGROUND,
+    ) -> Image:
         """The slice across `axis` at world position `at` (by default the middle), as a PIL image; see `Mesh.preview`.
 
         Distances are orange inside and blue outside. Other values, or the lengths of their rows, run from dark blue
         to yellow. `box` is the (2, 3) low and high corners to frame. A batch shows its first 16.
         """
-        from warpvdb._preview.slices import Canvas, preview_field
+        from warpvdb._preview.pictures import Canvas
+        from warpvdb._preview.slices import preview_field
 
-        return preview_field(self, Canvas.checked(path, size, background), axis, at, box)
+        return preview_field(self._arrays, Canvas.checked(path, size, background), axis, at, box)
 
     def __repr__(self) -> str:
         return f"Field({self._kind}, shape={tuple(self._values.shape)}, background={self._background:g}, {self._grid})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle, (tuple(self._stored()), self.device.alias)
+        return Field._unpickle, (tuple(self._arrays.to_host()), self.device.alias)
 
-    def _stored(self) -> Batch:
-        values, distance = self._values.numpy(), self._kind == "distance"
-        return self._grid._stored()._replace(values=values, background=self._background, distance=distance)
-
-    def _members(self) -> Iterator[Field]:
-        """Each grid of a batch as a field of its own."""
-        if not self._grid.batched:
-            yield self
-            return
-        starts = read(self._grid.voxel_offsets)
-        for grid, begin, end in zip(self._grid, starts, starts[1:], strict=False):
-            yield self._with(grid, part(self._values, begin, end))
+    @classmethod
+    def _unpickle(cls, arrays: tuple[Any, ...], device: str) -> Field:
+        """Pickles name this method, so its name and its arguments must stay."""
+        return cast(Field, from_stored(Batch(*arrays), device_if_here(device)))
 
     # Sampling
 
-    @cached_property
-    def _view(self) -> FieldView:
-        return field_view(
-            self._grid._view, self._grid._leaves, self._values, self._background, self._kind == "distance"
-        )
-
-    def sample(self, points: Any, batch: Any = None) -> wp.array:
+    def sample(self, points: ArrayLike, batch: ArrayLike | None = None) -> wp.array:
         """(M,) or (M, C) float32: the trilinear value at world positions (M, 3).
 
         Missing voxels count as the background, with its sign in a distance field. `batch` is each point's grid, (M,),
@@ -158,33 +174,32 @@ class Field(Shown):
         """
         return self._sample(points, batch, slopes=False)
 
-    def gradient(self, points: Any, batch: Any = None) -> wp.array:
+    def gradient(self, points: ArrayLike, batch: ArrayLike | None = None) -> wp.array:
         """(M, 3) or (M, C, 3) float32: the derivative of `sample` along each axis, in world units."""
         return self._sample(points, batch, slopes=True)
 
     def _sample(self, points: Any, batch: Any, slopes: bool) -> wp.array:
         positions = tracked(points, as_positions(points, "points", self.device))
-        return sample(self._view, self._values, positions, self._grid._query_grids(batch, positions.shape[0]), slopes)
+        return sample(
+            self._arrays.view, self._values, positions, self._grid._query_grids(batch, positions.shape[0]), slopes
+        )
 
     # Values follow their voxels
 
     def onto(self, grid: Grid) -> Field:
         """The field on another grid, whose lattice may differ by whole voxels; new voxels get the background."""
         shifts = self._grid._shift_from(grid, "grid")
-        if grid._leaves is self._grid._leaves and not shifts.any():
-            return self._with(grid, self._values)
-        rows = self._rows_at(*voxels_and_grids(grid._leaves), shifts)
-        return self._with(grid, gather(self._values, rows, self._background))
+        return self._with(grid, self._arrays.values_on(grid._leaves, shifts))
 
-    def clip(self, ijk_min: Any, ijk_max: Any) -> Field:
+    def clip(self, ijk_min: ArrayLike, ijk_max: ArrayLike) -> Field:
         """The part in an inclusive box; see `Grid.clip`."""
         return self._copied_to(self._grid.clip(ijk_min, ijk_max), [1, 1, 1])
 
-    def refine(self, factor: Any) -> Field:
+    def refine(self, factor: ArrayLike) -> Field:
         """The field on `grid.refine(factor)`, where each voxel has the value of the one that it came from."""
         return self._copied_to(self._grid.refine(factor), per_axis(factor, "factor", 1))
 
-    def coarsen(self, factor: Any, reduce: str = "mean") -> Field:
+    def coarsen(self, factor: ArrayLike, reduce: Reduction = "mean") -> Field:
         """The field on `grid.coarsen(factor)`: the "mean", "max", "min" or "sum" of the voxels that are there."""
         one_of(reduce, "reduce", REDUCTIONS)
         coarse = self._grid.coarsen(factor)
@@ -194,31 +209,12 @@ class Field(Shown):
         values = reduce_groups(self._values, *group_by_row(parents, coarse.num_voxels), reduce)
         return Field(coarse, values, self._background, "values" if reduce == "sum" else self._kind)
 
-    def to_dense(self, *, ijk_min: Any = None, shape: Any = None) -> wp.array:
+    def to_dense(self, *, ijk_min: ArrayLike | None = None, shape: ArrayLike | None = None) -> wp.array:
         """(X, Y, Z) or (X, Y, Z, C) float32 over the box of `Grid.to_dense`, with a leading axis for a batch.
 
         A Warp array has at most four axes, so a batch with channels is (B, X, Y, Z) of C-vectors; NumPy sees five.
         """
-        grid, channels = self._grid, tuple(self._values.shape[1:])
-        low, sides = grid._dense_box(ijk_min, shape)
-        full_shape = (len(grid), *sides) if grid.batched else tuple(sides)
-        count = math.prod(full_shape)
-        if count > MAX_ROWS:
-            raise LimitError(f"a dense array of shape {full_shape} has over {MAX_ROWS:,} voxels; clip or coarsen first")
-        flat = empty((count, *channels), wp.float32, self.device)
-        for skip in range(0, count, _DENSE_RUN):
-            run = min(_DENSE_RUN, count - skip)
-            rows = self._rows_at(*box_voxels(low, sides, skip, run, self.device), np.zeros((len(grid), 3)))
-            gather_into(flat[skip : skip + run], self._values, rows, self._background)
-        if grid.batched and channels:
-            return flat.view(wp.types.vector(channels[0], wp.float32)).reshape(full_shape)
-        return flat.reshape((*full_shape, *channels))
-
-    def _rows_at(self, ijk: wp.array, batch: wp.array | None, shifts: np.ndarray) -> wp.array:
-        """A row map for `gather`."""
-        if self._kind != "distance":
-            return look_up(self._grid._leaves, ijk, batch, shifts=shifts)
-        return rows_or_sides(self._view, ijk, batch, upload_int32(shifts, self.device))
+        return self._arrays.to_dense(*self._grid._dense_box(ijk_min, shape))
 
     def _copied_to(self, grid: Grid, factors: list[int]) -> Field:
         """Onto a grid in which each voxel, divided by `factors`, is one of this field's."""
@@ -227,25 +223,27 @@ class Field(Shown):
         rows = look_up(self._grid._leaves, *voxels_and_grids(grid._leaves), divisor=factors)
         return self._with(grid, gather(self._values, rows, self._background))
 
-    # Solids. Their modules build on this one, and compile only when they are used.
+    # Solids. Their modules are slow to import, so only those who use them wait for that.
 
     def __or__(self, other: Field) -> Field:
         """The union of two distance fields, on this one's lattice. The other's may differ by whole voxels."""
-        from warpvdb._field.solids import combine
-
-        return combine(self, other, "|")
+        return self._combined(other, "|")
 
     def __and__(self, other: Field) -> Field:
         """The intersection."""
-        from warpvdb._field.solids import combine
-
-        return combine(self, other, "&")
+        return self._combined(other, "&")
 
     def __sub__(self, other: Field) -> Field:
         """This solid with the other cut away."""
-        from warpvdb._field.solids import combine
+        return self._combined(other, "-")
 
-        return combine(self, other, "-")
+    def _combined(self, other: Field, operation: str) -> Field:
+        from warpvdb._field.csg import combine
+
+        for field in (self, other):
+            _require_distance(field, f"`{operation}`")
+        self._grid._check_partner(other._grid)
+        return self._distances(combine(self._arrays, other._arrays, operation))
 
     def offset(self, distance: float, *, band: float | None = None) -> Field:
         """The solid grown by `distance` in world units, or shrunk if that is negative.
@@ -254,59 +252,78 @@ class Field(Shown):
         """
         from warpvdb._field.redistance import offset
 
-        return offset(self, finite_number(distance, "distance"), band)
+        distance = finite_number(distance, "distance")
+        _require_distance(self, "offset")
+        if band is not None:
+            band = finite_number(band, "band", positive=True)
+        elif distance == 0:
+            return self
+        else:
+            own = self._background / self._grid._voxel_size.max(initial=1e-300)
+            band = own if 1 <= own <= 32 else defaults.BAND  # a background far off those does not tell the band
+        return self._distances(offset(self._arrays, distance, band))
 
-    def redistance(self, band: float = 3) -> Field:
+    def redistance(self, band: float = defaults.BAND) -> Field:
         """Distances to this field's surface, `band` voxels to each side. The surface does not move."""
         from warpvdb._field.redistance import redistance
 
-        return redistance(self, finite_number(band, "band", positive=True))
+        band = finite_number(band, "band", positive=True)
+        _require_distance(self, "redistance")
+        return self._distances(redistance(self._arrays, band))
 
     # Ways in and out
 
     def to_volume(self) -> wp.Volume | list[wp.Volume]:
         """A float volume, or one of vectors for 3 or 4 channels; a list for a batch. Distances make a level set."""
-        from warpvdb._field.nanovdb import as_volume
+        from warpvdb._field.nanovdb import as_volume, nanovdb_words
 
-        made = [as_volume(member._nanovdb_words()) for member in self._members()]
+        made = [as_volume(nanovdb_words(self._arrays.member(index))) for index in range(len(self._grid))]
         return made if self._grid.batched else made[0]
-
-    def _nanovdb_words(self) -> wp.array:
-        from warpvdb._field.nanovdb import nanovdb_words
-
-        return nanovdb_words(self._grid, self._view, self._kind == "distance")
 
     @classmethod
     def from_volume(
-        cls, volume: wp.Volume, values: Any = None, *, kind: str | None = None, device: Any = None
+        cls,
+        volume: wp.Volume,
+        values: ArrayLike | None = None,
+        *,
+        kind: FieldKind | None = None,
+        device: DeviceLike = None,
     ) -> Field:
         """A volume's active voxels and tiles with their values. A level set gives `kind="distance"`.
 
         For an index volume, `values` has a row for each index of `wp.volume_lookup_index`. Without it the values are
         those that the volume carries, or else those indices.
         """
-        return from_stored(volumes.read_values(volume, values), choose_device(device, volume), kind)
+        return cast(Field, from_stored(volumes.read_values(volume, values), choose_device(device, volume), kind))
 
-    def save(self, path: Any, *, name: str | None = None, compression: str | None = None) -> None:
+    def save(self, path: PathLike, *, name: str | None = None, compression: Compression | None = None) -> None:
         """Write a .nvdb, .vdb, .npz or dense .npy file, whole or not at all. `name` is the grid's in a VDB file."""
-        from warpvdb._api.volume_files import save
+        from warpvdb._field.writing import write_volume
 
-        save(path, self if name is None else {name: self}, compression=compression)
+        write_volume(as_path(path), self._arrays, name, compression)
 
-    def surface(self, iso: float = 0.0, method: str = "marching") -> Mesh | list[Mesh]:
+    def surface(self, iso: float = 0.0, method: Method = defaults.METHOD) -> Mesh | list[Mesh]:
         """The surface on which scalar values equal `iso`, facing the higher ones: a Mesh, or a list for a batch."""
         from warpvdb._surface.extract import extract_surface
 
         if self._values.ndim != 1:
             raise InputError(f"a surface needs one value for each voxel, not shape {tuple(self._values.shape)}")
-        return extract_surface(self._grid, self._values, finite_number(iso, "iso"), method)
+        surfaces = extract_surface(self._grid._arrays, self._values, finite_number(iso, "iso"), method)
+        return list(map(Mesh._of, surfaces)) if self._grid.batched else Mesh._of(surfaces[0])
 
 
-def from_stored(batch: Batch, device: wp.Device, kind: str | None = None) -> Any:
+def _require_distance(field: object, what: str) -> None:
+    if not isinstance(field, Field):
+        raise InputError(f"{what} needs a Field, not {described(field)}")
+    if field.kind != "distance":
+        raise InputError(f"{what} needs a field of kind='distance', not kind={field.kind!r}")
+
+
+def from_stored(batch: Batch, device: wp.Device, kind: FieldKind | None = None) -> Grid | Field:
     """The Grid or the Field that the arrays stand for."""
     leaves, values = stored.from_host(batch, device)
     grid = Grid._from_stored(leaves, batch)
-    if batch.values is None:
+    if batch.values is None or values is None:
         if kind is not None:
             raise InputError(f"it holds voxels without values, so kind={kind!r} does not apply")
         return grid
@@ -317,7 +334,3 @@ def from_stored(batch: Batch, device: wp.Device, kind: str | None = None) -> Any
         if not batch.distance and not background > 0:  # such as a dense array, which has none
             background = float(np.abs(batch.values).max(initial=0))
     return Field(grid, values, background, kind)
-
-
-def _unpickle(arrays: tuple[Any, ...], device: str) -> Field:
-    return from_stored(Batch(*arrays), device_if_here(device))

@@ -2,30 +2,48 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast, get_args
 
 import numpy as np
 import warp as wp
 
-from warpvdb._api.mesh import as_mesh, is_mesh_list
+from warpvdb._api import defaults
+from warpvdb._api.mesh import Mesh, as_mesh, framed_by, is_mesh_list
+from warpvdb._api.types import (
+    ArrayLike,
+    Axis,
+    Compression,
+    Connectivity,
+    DeviceLike,
+    MeshLike,
+    PathLike,
+)
 from warpvdb._errors import InputError
 from warpvdb._grid import batches, cells, dense, morphology, regions, rows, sets, stored, volumes
 from warpvdb._grid.arguments import as_batch, as_coordinates, brief, described, per_axis, voxels_per_grid, whole_numbers
 from warpvdb._grid.builder import LEAF_BYTES
-from warpvdb._grid.directory import GridView, make_view
 from warpvdb._grid.lattice import as_lattice, for_each_grid, grids_implied, whole_voxel_shift
 from warpvdb._grid.leaves import Leaves
 from warpvdb._grid.points import leaves_from_ijk, leaves_from_points
+from warpvdb._grid.sparse_grid import SparseGrid
 from warpvdb._grid.triangles import leaves_from_meshes
 from warpvdb._grid.windows import Window, apply_windows, translate
+from warpvdb._io.paths import as_path
 from warpvdb._io.volumes.data import Batch
+from warpvdb._names import public
 from warpvdb._runtime.devices import choose_device, device_if_here
 from warpvdb._runtime.intake import as_array, as_positions, one_of, view
 from warpvdb._runtime.shown import Shown
 
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
+_CONNECTIVITIES = get_args(Connectivity)
+
+
+@public
 class Grid(Shown):
     """An immutable set of voxels, or a batch of such sets, each with its own voxel size and origin.
 
@@ -49,6 +67,17 @@ class Grid(Shown):
         grid._voxel_size, grid._origin = for_each_grid(voxel_size, count), for_each_grid(origin, count)
         return grid
 
+    @classmethod
+    def _of(cls, arrays: SparseGrid) -> Grid:
+        grid = cls._wrap(arrays.leaves, arrays.voxel_size, arrays.origin, arrays.batched)
+        grid._arrays = arrays
+        return grid
+
+    @cached_property
+    def _arrays(self) -> SparseGrid:
+        """What the packages below take."""
+        return SparseGrid(self._leaves, self._voxel_size, self._origin, self._batched)
+
     def _with(self, leaves: Leaves, voxel_size: Any = None, origin: Any = None) -> Grid:
         size = self._voxel_size if voxel_size is None else voxel_size
         return self._wrap(leaves, size, self._origin if origin is None else origin, self._batched)
@@ -58,13 +87,13 @@ class Grid(Shown):
     @classmethod
     def from_ijk(
         cls,
-        ijk: Any,
-        voxel_size: Any = 1.0,
-        origin: Any = 0.0,
+        ijk: ArrayLike,
+        voxel_size: ArrayLike = 1.0,
+        origin: ArrayLike = 0.0,
         *,
-        batch: Any = None,
+        batch: ArrayLike | None = None,
         num_grids: int | None = None,
-        device: Any = None,
+        device: DeviceLike = None,
     ) -> Grid:
         """The voxels at integer coordinates (M, 3); duplicates are fine.
 
@@ -78,13 +107,13 @@ class Grid(Shown):
     @classmethod
     def from_points(
         cls,
-        points: Any,
-        voxel_size: Any,
-        origin: Any = 0.0,
+        points: ArrayLike,
+        voxel_size: ArrayLike,
+        origin: ArrayLike = 0.0,
         *,
-        batch: Any = None,
+        batch: ArrayLike | None = None,
         num_grids: int | None = None,
-        device: Any = None,
+        device: DeviceLike = None,
     ) -> Grid:
         """The voxel that holds each world position of (M, 3). The other arguments are those of `from_ijk`."""
         points = as_positions(points, "points", choose_device(device, points, batch))
@@ -94,13 +123,13 @@ class Grid(Shown):
     @classmethod
     def from_nearest_voxels(
         cls,
-        points: Any,
-        voxel_size: Any,
-        origin: Any = 0.0,
+        points: ArrayLike,
+        voxel_size: ArrayLike,
+        origin: ArrayLike = 0.0,
         *,
-        batch: Any = None,
+        batch: ArrayLike | None = None,
         num_grids: int | None = None,
-        device: Any = None,
+        device: DeviceLike = None,
     ) -> Grid:
         """The eight voxels whose centres surround each point of (M, 3): all that trilinear sampling reads."""
         points = as_positions(points, "points", choose_device(device, points, batch))
@@ -108,18 +137,32 @@ class Grid(Shown):
         return cls._wrap(cells.dual(leaves_from_points(points, ids, size, start, 0.0)), size, start, batch is not None)
 
     @classmethod
-    def from_mesh(cls, mesh: Any, voxel_size: Any, origin: Any = 0.0, *, device: Any = None) -> Grid:
+    def from_mesh(
+        cls,
+        mesh: MeshLike | Sequence[MeshLike],
+        voxel_size: ArrayLike,
+        origin: ArrayLike = 0.0,
+        *,
+        device: DeviceLike = None,
+    ) -> Grid:
         """Every voxel whose closed box a triangle touches. A list of meshes gives a batch."""
         batched = is_mesh_list(mesh)
-        size, start = as_lattice(voxel_size, origin, len(mesh) if batched else 1)
-        meshes = [as_mesh(each, device) for each in (mesh if batched else [mesh])]
+        given = cast("Sequence[MeshLike]", mesh if batched else [mesh])
+        size, start = as_lattice(voxel_size, origin, len(given))
+        meshes = [as_mesh(each, device) for each in given]
         device = choose_device(device, *meshes)
-        leaves = leaves_from_meshes([each.to(device) for each in meshes], size, start, device)
+        leaves = leaves_from_meshes([each.to(device)._arrays for each in meshes], size, start, device)
         return cls._wrap(leaves, size, start, batched)
 
     @classmethod
     def from_box(
-        cls, shape: Any, ijk_min: Any = 0, voxel_size: Any = 1.0, origin: Any = 0.0, *, device: Any = None
+        cls,
+        shape: ArrayLike,
+        ijk_min: ArrayLike = 0,
+        voxel_size: ArrayLike = 1.0,
+        origin: ArrayLike = 0.0,
+        *,
+        device: DeviceLike = None,
     ) -> Grid:
         """A full box of `shape` voxels whose lowest corner is `ijk_min`; each is one number or three."""
         lattice = as_lattice(voxel_size, origin, 1)
@@ -128,7 +171,13 @@ class Grid(Shown):
 
     @classmethod
     def from_dense(
-        cls, mask: Any, ijk_min: Any = 0, voxel_size: Any = 1.0, origin: Any = 0.0, *, device: Any = None
+        cls,
+        mask: ArrayLike,
+        ijk_min: ArrayLike = 0,
+        voxel_size: ArrayLike = 1.0,
+        origin: ArrayLike = 0.0,
+        *,
+        device: DeviceLike = None,
     ) -> Grid:
         """The true entries of (X, Y, Z), or of (B, X, Y, Z) as a batch. Entry (0, 0, 0) is voxel `ijk_min`."""
         array = view(mask, "mask")
@@ -140,7 +189,7 @@ class Grid(Shown):
         return cls._wrap(dense.leaves_from_dense(flags, per_axis(ijk_min, "ijk_min")), *lattice, array.ndim == 4)
 
     @classmethod
-    def from_volume(cls, volume: wp.Volume, *, device: Any = None) -> Grid:
+    def from_volume(cls, volume: wp.Volume, *, device: DeviceLike = None) -> Grid:
         """A volume's active voxels, those of active tiles included."""
         batch = volumes.read_voxels(volume)
         return cls._from_stored(stored.from_host(batch, choose_device(device, volume))[0], batch)
@@ -149,11 +198,14 @@ class Grid(Shown):
     def _from_stored(cls, leaves: Leaves, batch: Batch) -> Grid:
         return cls._wrap(leaves, *as_lattice(batch.voxel_size, batch.origin, leaves.num_grids), batch.batched)
 
-    def _stored(self) -> Batch:
-        return Batch(*stored.to_host(self._leaves), self._voxel_size, self._origin, self._batched)
-
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle, (tuple(self._stored()), self.device.alias)
+        return Grid._unpickle, (tuple(self._arrays.to_host()), self.device.alias)
+
+    @classmethod
+    def _unpickle(cls, arrays: tuple[Any, ...], device: str) -> Grid:
+        """Pickles name this method, so its name and its arguments must stay."""
+        batch = Batch(*arrays)
+        return cls._from_stored(stored.from_host(batch, device_if_here(device))[0], batch)
 
     # Batches
 
@@ -173,7 +225,7 @@ class Grid(Shown):
         """The number of grids: 1 unless batched."""
         return self._leaves.num_grids
 
-    def __getitem__(self, index: Any) -> Grid:
+    def __getitem__(self, index: int | slice | ArrayLike) -> Grid:
         """One grid for a number; a batch for a slice, a list of numbers, or a boolean for each grid."""
         chosen, batched = batches.chosen_grids(index, len(self))
         return self._wrap(batches.select(self._leaves, chosen), self._voxel_size[chosen], self._origin[chosen], batched)
@@ -218,15 +270,7 @@ class Grid(Shown):
     @property
     def bounds(self) -> np.ndarray:
         """The lowest and highest coordinates, (2, 3) or (B, 2, 3) int64. An empty grid has 0 and -1."""
-        return self._for_user(self._bounds)
-
-    @cached_property
-    def _bounds(self) -> np.ndarray:
-        return rows.find_bounds(self._leaves)
-
-    @cached_property
-    def _view(self) -> GridView:
-        return make_view(self._leaves, self._bounds, self._voxel_size, self._origin)
+        return self._for_user(self._arrays.bounds)
 
     def _for_user(self, per_grid: np.ndarray) -> np.ndarray:
         return (per_grid if self._batched else per_grid[0]).copy()
@@ -236,7 +280,7 @@ class Grid(Shown):
         """(B + 1,) int64: the row at which each grid starts, then N."""
         return rows.voxel_offsets(self._leaves)
 
-    def to(self, device: Any) -> Grid:
+    def to(self, device: DeviceLike) -> Grid:
         """This grid on a device; itself if it is there already."""
         device, old = choose_device(device, self), self._leaves
         if device == self.device:
@@ -246,19 +290,22 @@ class Grid(Shown):
 
     def preview(
         self,
-        path: Any = None,
-        size: int = 512,
+        path: PathLike | None = None,
+        size: int = defaults.PREVIEW_SIZE,
         *,
-        view: Any = None,
-        up: str = "y",
-        box: Any = None,
+        view: ArrayLike | None = None,
+        up: Axis = defaults.PREVIEW_UP,
+        box: ArrayLike | Mesh | None = None,
         color: str | None = None,
-        background: str | None = "white",
-    ) -> Any:
+        background: str | None = defaults.PREVIEW_BACKGROUND,
+    ) -> Image:
         """The voxels as cubes, merged where finer than a pixel; see `Mesh.preview`. A batch shows its first 16."""
-        from warpvdb._preview.solids import Camera, Canvas, preview_grid
+        from warpvdb._preview.camera import Camera
+        from warpvdb._preview.pictures import Canvas
+        from warpvdb._preview.solids import preview_grid
 
-        return preview_grid(self, Canvas.checked(path, size, background), Camera.checked(view, up, box), color)
+        canvas, camera = Canvas.checked(path, size, background), Camera.checked(view, up, framed_by(box))
+        return preview_grid(self._arrays, canvas, camera, color)
 
     def __repr__(self) -> str:
         what = f"batch of {len(self)}" if self._batched else f"voxel_size={self.voxel_size.tolist()}"
@@ -269,20 +316,20 @@ class Grid(Shown):
         made = [volumes.to_volume(grid._leaves, grid.voxel_size, grid.origin) for grid in self]
         return made if self._batched else made[0]
 
-    def save(self, path: Any, *, name: str | None = None, compression: str | None = None) -> None:
+    def save(self, path: PathLike, *, name: str | None = None, compression: Compression | None = None) -> None:
         """Write a .nvdb, .vdb, .npz, .binvox or dense .npy file, whole or not at all. `name` is for VDB files."""
-        from warpvdb._api.volume_files import save
+        from warpvdb._field.writing import write_volume
 
-        save(path, self if name is None else {name: self}, compression=compression)
+        write_volume(as_path(path), self._arrays, name, compression)
 
-    def to_dense(self, *, ijk_min: Any = None, shape: Any = None) -> wp.array:
+    def to_dense(self, *, ijk_min: ArrayLike | None = None, shape: ArrayLike | None = None) -> wp.array:
         """(X, Y, Z) bool, or (B, X, Y, Z) when batched. The box defaults to the smallest that holds every grid."""
         low, sides = self._dense_box(ijk_min, shape)
         mask = dense.dense_mask(self._leaves, low, sides)
         return mask if self._batched else mask.reshape(tuple(sides))
 
     def _dense_box(self, ijk_min: Any, shape: Any) -> tuple[list[int], list[int]]:
-        lowest, highest = dense.enclosing_box(self._bounds)
+        lowest, highest = dense.enclosing_box(self._arrays.bounds)
         low = lowest.tolist() if ijk_min is None else per_axis(ijk_min, "ijk_min")
         return low, np.maximum(highest + 1 - low, 0).tolist() if shape is None else per_axis(shape, "shape", 0)
 
@@ -300,16 +347,16 @@ class Grid(Shown):
         """(N,) int32: each row's grid."""
         return rows.batch_ids(self._leaves)
 
-    def index_of(self, ijk: Any, batch: Any = None) -> wp.array:
+    def index_of(self, ijk: ArrayLike, batch: ArrayLike | None = None) -> wp.array:
         """(M,) int64: the row of each voxel of (M, 3), or -1. `batch` is each query's grid, (M,), or one for all."""
-        ijk = as_coordinates(ijk, "ijk", self.device)
-        return rows.look_up(self._leaves, ijk, self._query_grids(batch, ijk.shape[0]))
+        voxels = as_coordinates(ijk, "ijk", self.device)
+        return rows.look_up(self._leaves, voxels, self._query_grids(batch, voxels.shape[0]))
 
-    def contains(self, ijk: Any, batch: Any = None) -> wp.array:
+    def contains(self, ijk: ArrayLike, batch: ArrayLike | None = None) -> wp.array:
         """(M,) bool: whether each voxel of (M, 3) is in the grid."""
         return rows.were_found(self.index_of(ijk, batch))
 
-    def __contains__(self, ijk: Any) -> bool:
+    def __contains__(self, ijk: ArrayLike) -> bool:
         """Whether one voxel, (3,), is in a single grid."""
         voxel = whole_numbers(ijk, "a voxel")
         if voxel.shape != (3,):
@@ -322,7 +369,7 @@ class Grid(Shown):
             raise InputError(f"this is a batch of {len(self)} grids, so say which each query is for with batch=")
         return None if batch is None else as_batch(batch, count, self.device, len(self))[0]
 
-    def neighbors(self, offsets: Any) -> wp.array:
+    def neighbors(self, offsets: ArrayLike) -> wp.array:
         """(N, K) int64: the row of the voxel at each offset of (K, 3) from each voxel, or -1."""
         taps = as_coordinates(offsets, "offsets", self.device)
         return rows.look_up(self._leaves, *rows.voxels_and_grids(self._leaves), taps)
@@ -342,7 +389,7 @@ class Grid(Shown):
         inner = morphology.erode_by_box(self._leaves, [-1] * 3, [0] * 3) if exclude_border else None
         return self._with(inner or cells.dual(self._leaves), origin=self._origin - 0.5 * self._voxel_size)
 
-    def pad(self, bmin: Any, bmax: Any, exclude_border: bool = False) -> Grid:
+    def pad(self, bmin: ArrayLike, bmax: ArrayLike, exclude_border: bool = False) -> Grid:
         """Each voxel grown to the box from `bmin` ≤ 0 to `bmax` ≥ 0; with `exclude_border`, those whose box is full."""
         low, high = per_axis(bmin, "bmin"), per_axis(bmax, "bmax", 0)
         if max(low) > 0:
@@ -351,19 +398,19 @@ class Grid(Shown):
             return self._with(morphology.erode_by_box(self._leaves, low, high))
         return self._with(apply_windows(self._leaves, list(map(Window, low, high))))
 
-    def dilate(self, steps: Any = 1, connectivity: int = 26) -> Grid:
+    def dilate(self, steps: ArrayLike = 1, connectivity: Connectivity = defaults.CONNECTIVITY) -> Grid:
         """Add the 6, 18 or 26 neighbours of every voxel, `steps` times: one number, or one for each grid."""
         return self._with(morphology.dilate(self._leaves, self._steps(steps), _connectivity(connectivity)))
 
-    def erode(self, steps: Any = 1, connectivity: int = 26) -> Grid:
+    def erode(self, steps: ArrayLike = 1, connectivity: Connectivity = defaults.CONNECTIVITY) -> Grid:
         """Remove every voxel that lacks a neighbour, `steps` times."""
         return self._with(morphology.erode(self._leaves, self._steps(steps), _connectivity(connectivity)))
 
-    def open(self, steps: Any = 1, connectivity: int = 26) -> Grid:
+    def open(self, steps: ArrayLike = 1, connectivity: Connectivity = defaults.CONNECTIVITY) -> Grid:
         """Erode, then dilate: removes thin parts."""
         return self.erode(steps, connectivity).dilate(steps, connectivity)
 
-    def close(self, steps: Any = 1, connectivity: int = 26) -> Grid:
+    def close(self, steps: ArrayLike = 1, connectivity: Connectivity = defaults.CONNECTIVITY) -> Grid:
         """Dilate, then erode: fills narrow gaps."""
         return self.dilate(steps, connectivity).erode(steps, connectivity)
 
@@ -373,7 +420,7 @@ class Grid(Shown):
             raise InputError(f"steps must be one number, or one for each of {len(self)} grids, not {brief(steps)}")
         return np.full(len(self), counts)
 
-    def components(self, connectivity: int = 6) -> wp.array:
+    def components(self, connectivity: Connectivity = 6) -> wp.array:
         """(N,) int32 labels of the connected parts, counted from 0 through the whole batch in order of first row."""
         return regions.components(self._leaves, _connectivity(connectivity))
 
@@ -417,7 +464,7 @@ class Grid(Shown):
     def _combined(self, other: Grid, leaves: Leaves) -> Grid:
         return self._wrap(leaves, self._voxel_size, self._origin, self._batched or other._batched)
 
-    def prune(self, keep: Any) -> Grid:
+    def prune(self, keep: ArrayLike) -> Grid:
         """The voxels for which `keep`, (N,) bool, is true."""
         return self._pruned(keep, "keep")
 
@@ -427,25 +474,22 @@ class Grid(Shown):
             raise InputError(f"{name} must have one entry for each of {self.num_voxels} voxels, not {flags.shape[0]}")
         return self._with(sets.prune(self._leaves, flags))
 
-    def clip(self, ijk_min: Any, ijk_max: Any) -> Grid:
+    def clip(self, ijk_min: ArrayLike, ijk_max: ArrayLike) -> Grid:
         """The voxels in an inclusive box. Each corner is one number, three, or (B, 3)."""
         low, high = voxels_per_grid(ijk_min, "ijk_min", len(self)), voxels_per_grid(ijk_max, "ijk_max", len(self))
         return self._with(sets.clip(self._leaves, low, high))
 
-    def translate(self, offset: Any) -> Grid:
+    def translate(self, offset: ArrayLike) -> Grid:
         """The voxels moved by a whole offset (one number, three, or (B, 3)) on the same lattice."""
         return self._with(translate(self._leaves, voxels_per_grid(offset, "offset", len(self))))
 
     # Scale and convolution
 
-    def coarsen(self, factor: Any) -> Grid:
+    def coarsen(self, factor: ArrayLike) -> Grid:
         """The voxels ⌊ijk / factor⌋, on a lattice whose voxels cover those they replace."""
-        factors = per_axis(factor, "factor", 1)
-        leaves = apply_windows(self._leaves, [Window(divisor=each) for each in factors])
-        size = self._voxel_size * factors
-        return self._with(leaves, size, self._origin + self._voxel_size * np.subtract(factors, 1) / 2)
+        return self._of(self._arrays.coarsened(per_axis(factor, "factor", 1)))
 
-    def refine(self, factor: Any, mask: Any = None) -> Grid:
+    def refine(self, factor: ArrayLike, mask: ArrayLike | None = None) -> Grid:
         """Each voxel split into factor³; with `mask`, (N,) bool, only those for which it is true."""
         factors = per_axis(factor, "factor", 1)
         kept = self if mask is None else self._pruned(mask, "mask")
@@ -453,20 +497,28 @@ class Grid(Shown):
         size = self._voxel_size / factors
         return self._with(leaves, size, self._origin - size * np.subtract(factors, 1) / 2)
 
-    def conv_grid(self, kernel_size: Any, stride: Any = 1, padding: Any = None) -> Grid:
+    def conv_grid(self, kernel_size: ArrayLike, stride: ArrayLike = 1, padding: ArrayLike | None = None) -> Grid:
         """The outputs of a PyTorch convolution that read at least one voxel. `padding` defaults to (K - 1) // 2."""
         size, strides, pads = _convolution(kernel_size, stride, padding)
         windows = [Window.strided(s, -p, k - 1 - p) for k, s, p in zip(size, strides, pads, strict=True)]
         return self._with(apply_windows(self._leaves, windows), self._voxel_size * strides)
 
-    def conv_transpose_grid(self, kernel_size: Any, stride: Any = 1, padding: Any = None) -> Grid:
+    def conv_transpose_grid(
+        self, kernel_size: ArrayLike, stride: ArrayLike = 1, padding: ArrayLike | None = None
+    ) -> Grid:
         """The outputs of a transposed convolution that at least one voxel writes to."""
         size, strides, pads = _convolution(kernel_size, stride, padding)
         windows = [Window(-p, k - 1 - p, s) for k, s, p in zip(size, strides, pads, strict=True)]
         return self._with(apply_windows(self._leaves, windows), self._voxel_size / strides)
 
     def kernel_map(
-        self, target: Grid, kernel_size: Any, stride: Any = 1, padding: Any = None, *, transposed: bool = False
+        self,
+        target: Grid,
+        kernel_size: ArrayLike,
+        stride: ArrayLike = 1,
+        padding: ArrayLike | None = None,
+        *,
+        transposed: bool = False,
     ) -> wp.array:
         """(target.num_voxels, taps) int64: this grid's row that each output reads through each tap, or -1.
 
@@ -480,11 +532,6 @@ class Grid(Shown):
         if transposed:
             return rows.look_up(self._leaves, ijk, batch, -taps, divisor=strides, exact=True)
         return rows.look_up(self._leaves, ijk, batch, taps, scale=strides)
-
-
-def _unpickle(arrays: tuple[Any, ...], device: str) -> Grid:
-    batch = Batch(*arrays)
-    return Grid._from_stored(stored.from_host(batch, device_if_here(device))[0], batch)
 
 
 def _rows_to_grids(
@@ -501,7 +548,7 @@ def _rows_to_grids(
 
 
 def _connectivity(value: Any) -> int:
-    return int(one_of(value, "connectivity", (6, 18, 26)))
+    return int(one_of(value, "connectivity", _CONNECTIVITIES))
 
 
 def _convolution(kernel_size: Any, stride: Any, padding: Any) -> tuple[list[int], list[int], list[int]]:

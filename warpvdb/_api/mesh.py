@@ -1,5 +1,7 @@
 """The Mesh class, and everything that can stand for one."""
 
+from __future__ import annotations
+
 import os
 import sys
 from collections.abc import Mapping, Sequence
@@ -10,23 +12,31 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import warp as wp
 
-from warpvdb._errors import InputError, LimitError
+from warpvdb._api import defaults
+from warpvdb._api.types import (
+    ArrayLike,
+    Axis,
+    DeviceLike,
+    PathLike,
+)
+from warpvdb._errors import InputError
+from warpvdb._io.meshes.data import AppearanceNote, MeshData, Painted
 from warpvdb._io.paths import as_path, reading
-from warpvdb._limits import MAX_FACES
 from warpvdb._mesh import inspection, measures, parts
 from warpvdb._mesh.attributes import checked_attributes
-from warpvdb._mesh.survey import survey
+from warpvdb._mesh.intake import as_float32, checked_mesh, upload_mesh, validate
 from warpvdb._mesh.triangle_mesh import TriangleMesh
+from warpvdb._names import public
 from warpvdb._runtime.devices import choose_device
-from warpvdb._runtime.intake import as_array, as_positions, whole_number
+from warpvdb._runtime.intake import whole_number
 from warpvdb._runtime.shown import Shown
 
 if TYPE_CHECKING:
     import trimesh
+    from PIL.Image import Image
 
-    from warpvdb._io.meshes.data import MeshData
 
-
+@public
 class Mesh(Shown):
     """Triangles on a device.
 
@@ -39,76 +49,75 @@ class Mesh(Shown):
     Arrays that are on the device already, in the right type, are shared and not copied: do not change them afterwards.
     """
 
-    _vertices: wp.array
-    _faces: wp.array
-    _bounds: np.ndarray | None = None
+    _arrays: TriangleMesh  # what the packages below take
     _notes: tuple[str, ...] = ()
+    _appearance_notes: tuple[str, ...] = ()  # those of the notes that say colours or attributes were left out
     _attributes: Mapping[str, wp.array] = MappingProxyType({})
     # The file or trimesh object whose colours `keep_colors` reads, and the (4, 4) matrix from it to this mesh.
     _appearance: tuple[Any, np.ndarray] | None = None
 
     def __init__(
-        self, vertices: Any, faces: Any, device: Any = None, *, attributes: Mapping[str, Any] | None = None
+        self,
+        vertices: ArrayLike,
+        faces: ArrayLike,
+        device: DeviceLike = None,
+        *,
+        attributes: Mapping[str, ArrayLike] | None = None,
     ) -> None:
-        self._vertices, self._faces = _taken_in(vertices, faces, device)
-        check_meshes([self])
+        self._arrays = checked_mesh(vertices, faces, device)
         if attributes is not None:
             self._attributes = checked_attributes(attributes, self.num_vertices, self.device)
 
     @classmethod
-    def _wrap(cls, vertices: wp.array, faces: wp.array, attributes: Mapping[str, wp.array] | None = None) -> "Mesh":
+    def _wrap(cls, vertices: wp.array, faces: wp.array, attributes: Mapping[str, wp.array] | None = None) -> Mesh:
         """A mesh of arrays that we made ourselves: no checks and no work on the device."""
+        return cls._of(TriangleMesh(vertices, faces), attributes)
+
+    @classmethod
+    def _of(cls, arrays: TriangleMesh, attributes: Mapping[str, wp.array] | None = None) -> Mesh:
+        """The same for a record, which the mesh keeps."""
         mesh = cls.__new__(cls)
-        mesh._vertices, mesh._faces = vertices, faces
+        mesh._arrays = arrays
         if attributes:
             mesh._attributes = attributes
         return mesh
 
-    @classmethod
-    def _of(cls, arrays: TriangleMesh, attributes: Mapping[str, wp.array] | None = None) -> "Mesh":
-        """The same for a record."""
-        mesh = cls._wrap(arrays.vertices, arrays.faces, attributes)
-        mesh._bounds = arrays.known_bounds
-        return mesh
-
-    @property
-    def _arrays(self) -> TriangleMesh:
-        """What the packages below take."""
-        return TriangleMesh(self._vertices, self._faces, self._bounds)
-
     @property
     def vertices(self) -> wp.array:
         """(V, 3) in world units: float32, or float64 where float32 would lose the shape."""
-        return self._vertices
+        return self._arrays.vertices
 
     @property
     def faces(self) -> wp.array:
         """(F, 3) int32."""
-        return self._faces
+        return self._arrays.faces
 
     @property
     def num_vertices(self) -> int:
-        return self._vertices.shape[0]
+        return self._arrays.vertices.shape[0]
 
     @property
     def num_faces(self) -> int:
-        return self._faces.shape[0]
+        return self._arrays.faces.shape[0]
 
     @property
     def device(self) -> wp.Device:
-        return self._vertices.device
+        return self._arrays.vertices.device
 
     @property
     def bounds(self) -> np.ndarray:
         """(2, 3) float64: the low and high corner around the vertices that faces use. Zeros where there is no face."""
-        if self._bounds is None:
-            self._bounds = survey([(self._vertices, self._faces)])[0].bounds
-        return self._bounds
+        return self._arrays.bounds
 
     @property
     def notes(self) -> tuple[str, ...]:
         """What the reader of a file or scene left out or assumed, one sentence each."""
         return self._notes
+
+    @property
+    def _shape_notes(self) -> tuple[str, ...]:
+        """The notes that still hold once the colours and attributes have been read."""
+        return tuple(note for note in self._notes if note not in self._appearance_notes)
 
     @property
     def attributes(self) -> dict[str, wp.array]:
@@ -118,29 +127,47 @@ class Mesh(Shown):
     def _host_attributes(self) -> dict[str, np.ndarray]:
         return {name: values.numpy() for name, values in self._attributes.items()}
 
-    def to(self, device: Any) -> "Mesh":
+    def _attributes_at(self, target: TriangleMesh) -> dict[str, wp.array]:
+        """This mesh's colours, textures and attributes at the vertices of another."""
+        from warpvdb._bvh.attribute_transfer import transfer_attributes
+        from warpvdb._io.meshes.appearance import read_appearance
+
+        if self._appearance is None:
+            return transfer_attributes([Painted(*self.numpy(), self._host_attributes())], target)
+        source, to_mesh = self._appearance
+        painted = read_appearance(source)
+        for part in painted:
+            part.vertices = part.vertices @ to_mesh[:3, :3].T + to_mesh[:3, 3]
+        return transfer_attributes(painted, target)
+
+    def to(self, device: DeviceLike) -> Mesh:
         """This mesh on `device`; the same object if it is there already."""
         device = choose_device(device, self)
         if device == self.device:
             return self
         attributes = {name: values.to(device) for name, values in self._attributes.items()}
-        moved = Mesh._wrap(self._vertices.to(device), self._faces.to(device), attributes)
-        moved._bounds, moved._notes, moved._appearance = self._bounds, self._notes, self._appearance
+        arrays = TriangleMesh(
+            self._arrays.vertices.to(device), self._arrays.faces.to(device), self._arrays.known_bounds
+        )
+        moved = Mesh._of(arrays, attributes)
+        moved._notes, moved._appearance_notes, moved._appearance = self._notes, self._appearance_notes, self._appearance
         return moved
 
     def numpy(self) -> tuple[np.ndarray, np.ndarray]:
         """Copies of `(vertices, faces)`: (V, 3) float64 in world units, and (F, 3) int32."""
-        faces = self._faces.numpy()
-        return self._vertices.numpy().astype(np.float64), faces if self.device.is_cuda else faces.copy()
+        faces = self._arrays.faces.numpy()
+        return self._arrays.vertices.numpy().astype(np.float64), faces if self.device.is_cuda else faces.copy()
 
-    def save(self, path: Any) -> None:
+    def save(self, path: PathLike) -> None:
         """Write a .ply, .obj, .off, .stl, .glb or .gltf file, whole or not at all."""
-        from warpvdb._io.meshes.data import MeshData
         from warpvdb._io.meshes.files import write_mesh
 
-        write_mesh(as_path(path), MeshData(self._vertices.numpy(), self._faces.numpy(), [], self._host_attributes()))
+        write_mesh(
+            as_path(path),
+            MeshData(self._arrays.vertices.numpy(), self._arrays.faces.numpy(), [], self._host_attributes()),
+        )
 
-    def to_trimesh(self) -> "trimesh.Trimesh":
+    def to_trimesh(self) -> trimesh.Trimesh:
         """A copy with the same vertices and faces in the same order."""
         import trimesh
 
@@ -152,24 +179,30 @@ class Mesh(Shown):
         """A `wp.Mesh` of copies of the arrays, which Warp holds in float32. `options` go to its constructor."""
         if not self.num_faces:
             raise InputError("the mesh has no faces, and a wp.Mesh needs at least one")
-        points = _rounded(self._vertices) if self._vertices.dtype == wp.float64 else wp.clone(self._vertices)
-        return wp.Mesh(points.view(wp.vec3), wp.clone(self._faces).flatten(), **options)
+        points = (
+            as_float32(self._arrays.vertices)
+            if self._arrays.vertices.dtype == wp.float64
+            else wp.clone(self._arrays.vertices)
+        )
+        return wp.Mesh(points.view(wp.vec3), wp.clone(self._arrays.faces).flatten(), **options)
 
     def inspect(self) -> inspection.Inspection:
         """Topology, faults, area and mass properties, as Python numbers and NumPy arrays."""
-        return inspection.inspect(self._vertices, self._faces, self.bounds)
+        return inspection.inspect(self._arrays.vertices, self._arrays.faces, self.bounds)
 
-    def split(self) -> list["Mesh"]:
+    def split(self) -> list[Mesh]:
         """The parts that are connected through shared positions, in the order of their lowest vertex numbers."""
-        meshes = [Mesh._wrap(*arrays) for arrays in parts.split(self._vertices, self._faces, self._attributes)]
+        meshes = [
+            Mesh._wrap(*arrays) for arrays in parts.split(self._arrays.vertices, self._arrays.faces, self._attributes)
+        ]
         for mesh in meshes:
             mesh._appearance = self._appearance
         return meshes
 
-    def normalized(self) -> tuple["Mesh", np.ndarray]:
+    def normalized(self) -> tuple[Mesh, np.ndarray]:
         """A copy centred in [-½, ½]³ with longest side 1, and the (4, 4) matrix that takes it back."""
-        vertices, back = measures.in_unit_cube(self._vertices, self.bounds)
-        unit = Mesh._wrap(vertices, self._faces, self._attributes)
+        vertices, back = measures.in_unit_cube(self._arrays.vertices, self.bounds)
+        unit = Mesh._wrap(vertices, self._arrays.faces, self._attributes)
         if self._appearance is not None:
             unit._appearance = self._appearance[0], np.linalg.inv(back) @ self._appearance[1]
         return unit, back
@@ -177,20 +210,22 @@ class Mesh(Shown):
     def sample_surface(self, count: int, seed: int = 0) -> measures.SurfaceSamples:
         """`points` (N, 3), `normals` (N, 3) and `face` (N,) of `count` points that are uniform by area."""
         count, seed = whole_number(count, "count", 0), whole_number(seed, "seed")
-        area = measures.mass_properties(self._vertices, self._faces, self.bounds).area if count else 0.0
-        return measures.sample_surface(self._vertices, self._faces, area, count, seed, self._vertices.dtype)
+        area = measures.mass_properties(self._arrays.vertices, self._arrays.faces, self.bounds).area if count else 0.0
+        return measures.sample_surface(
+            self._arrays.vertices, self._arrays.faces, area, count, seed, self._arrays.vertices.dtype
+        )
 
     def preview(
         self,
-        path: Any = None,
-        size: int = 512,
+        path: PathLike | None = None,
+        size: int = defaults.PREVIEW_SIZE,
         *,
-        view: Any = None,
-        up: str = "y",
-        box: Any = None,
+        view: ArrayLike | None = None,
+        up: Axis = defaults.PREVIEW_UP,
+        box: ArrayLike | Mesh | None = None,
         color: str | None = None,
-        background: str | None = "white",
-    ) -> Any:
+        background: str | None = defaults.PREVIEW_BACKGROUND,
+    ) -> Image:
         """A shaded picture, as a square PIL image and, given a path, a PNG file. Back faces are red, so holes show.
 
         Args:
@@ -199,50 +234,40 @@ class Mesh(Shown):
             box: what to frame: (2, 3) low and high corners, or another Mesh. Pictures with one box line up.
             color, background: names or like "#8fb4dc". `background=None` is transparent.
         """
-        from warpvdb._preview.solids import Camera, Canvas, preview_mesh
+        from warpvdb._preview.camera import Camera
+        from warpvdb._preview.pictures import Canvas
+        from warpvdb._preview.solids import preview_mesh
 
-        return preview_mesh(self, Canvas.checked(path, size, background), Camera.checked(view, up, box), color)
+        canvas, camera = Canvas.checked(path, size, background), Camera.checked(view, up, framed_by(box))
+        return preview_mesh(self._arrays, canvas, camera, color)
 
     def __repr__(self) -> str:
         return f"Mesh({self.num_vertices:,} vertices, {self.num_faces:,} faces, on {self.device})"
 
     def __reduce__(self) -> tuple[Any, ...]:
         build = partial(Mesh, attributes=self._host_attributes())
-        state: dict[str, Any] = {"_notes": self._notes}
+        state: dict[str, Any] = {"_notes": self._notes, "_appearance_notes": self._appearance_notes}
         if self._appearance is not None and isinstance(self._appearance[0], os.PathLike):
             state["_appearance"] = self._appearance
-        return build, (self._vertices.numpy(), self._faces.numpy()), state
+        return build, (self._arrays.vertices.numpy(), self._arrays.faces.numpy()), state
 
 
-def _taken_in(vertices: Any, faces: Any, device: Any) -> tuple[wp.array, wp.array]:
-    device = choose_device(device, vertices, faces)
-    vertices, faces = as_positions(vertices, "vertices", device), as_array(faces, "faces", wp.int32, device, (None, 3))
-    if faces.shape[0] > MAX_FACES:
-        raise LimitError(f"the mesh has {faces.shape[0]:,} faces and the limit is {MAX_FACES:,}; split it")
-    return vertices, faces
+def framed_by(box: ArrayLike | Mesh | None) -> ArrayLike | TriangleMesh | None:
+    """A preview's `box` as the camera takes it."""
+    return box._arrays if isinstance(box, Mesh) else box
 
 
-def unchecked_mesh(value: Any, device: Any) -> Mesh | None:
+def unchecked_mesh(value: Any, device: DeviceLike) -> Mesh | None:
     """A `(vertices, faces)` pair as a mesh that must still go through `check_meshes`; None for anything else."""
-    return Mesh._wrap(*_taken_in(value[0], value[1], device)) if _is_pair(value) else None
+    return Mesh._of(upload_mesh(value[0], value[1], device)) if _is_pair(value) else None
 
 
 def check_meshes(meshes: Sequence[Mesh]) -> None:
-    """Finish new meshes on one device: refuse bad rows, find the bounds, and go to float32 where that loses nothing."""
-    for mesh, (bounds, fits_float32) in zip(
-        meshes, survey([(each.vertices, each.faces) for each in meshes]), strict=True
-    ):
-        if fits_float32 and mesh.vertices.dtype == wp.float64:
-            mesh._vertices, bounds = _rounded(mesh.vertices), bounds.astype(np.float32).astype(np.float64)
-            bounds.setflags(write=False)
-        mesh._bounds = bounds
+    """Finish what `unchecked_mesh` gave, all on one device, in one round trip."""
+    validate([mesh._arrays for mesh in meshes])
 
 
-def _rounded(vertices: wp.array) -> wp.array:
-    return as_array(vertices, "vertices", wp.float32, vertices.device)
-
-
-def load_mesh(path: Any, device: Any = None) -> Mesh:
+def load_mesh(path: PathLike, device: DeviceLike = None) -> Mesh:
     """Read an OBJ, STL, PLY, OFF, GLB or glTF file as one mesh, with a scene's transforms applied.
 
     `mesh.notes` says what was left out. A file with no faces is an `InputError`.
@@ -255,13 +280,14 @@ def load_mesh(path: Any, device: Any = None) -> Mesh:
         return _from_data(data, path.absolute(), device)
 
 
-def _from_data(data: "MeshData", source: Any, device: Any) -> Mesh:
+def _from_data(data: MeshData, source: Any, device: Any) -> Mesh:
     mesh = Mesh(data.vertices, data.faces, device)
-    mesh._notes, mesh._appearance = tuple(data.notes), (source, np.eye(4))
+    mesh._notes, mesh._appearance = tuple(map(str, data.notes)), (source, np.eye(4))
+    mesh._appearance_notes = tuple(str(note) for note in data.notes if isinstance(note, AppearanceNote))
     return mesh
 
 
-def as_mesh(value: Any, device: Any = None) -> Mesh:
+def as_mesh(value: Any, device: DeviceLike = None) -> Mesh:
     """A Mesh, a path, a Trimesh or Scene, a wp.Mesh or a `(vertices, faces)` pair, as a Mesh."""
     if isinstance(value, Mesh):
         return value.to(device)

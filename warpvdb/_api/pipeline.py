@@ -1,7 +1,6 @@
 """The main job: mesh → voxels → dual grid → distances → closed surface."""
 
 import math
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -186,14 +185,14 @@ class Pipeline:
     def surface(self, sdf: Field) -> Mesh:
         """The zero level of the distances, within the face budget if there is one."""
         if self._method == "sharp" and _require(sdf, Field, "sdf") in _guides:
-            surface = extract_surface(sdf.grid, sdf.values, 0.0, "sharp", _guides[sdf])
+            surface = Mesh._of(extract_surface(sdf.grid._arrays, sdf.values, 0.0, "sharp", _guides[sdf])[0])
         else:
             surface = _require(sdf, Field, "sdf").surface(method=self._method)
         if self._max_faces is None:
             return surface
         from warpvdb._mesh.simplify import simplify
 
-        return simplify(surface, self._max_faces)
+        return Mesh._of(simplify(surface._arrays, self._max_faces))
 
     def _solid(self, mesh: Mesh, lattice: Lattice) -> Solid:
         if not isinstance(mesh, _Job):
@@ -211,7 +210,7 @@ class Pipeline:
 
     def _surfaces_together(self, meshes: Sequence[Mesh], lattices: Sequence[Lattice]) -> list[Mesh]:
         field = _corner_field(build_solid(meshes, lattices, self._options), lattices)
-        return extract_surface(field.grid, field.values, 0.0, "marching")
+        return list(map(Mesh._of, extract_surface(field.grid._arrays, field.values, 0.0, "marching")))
 
     def _results_together(self, meshes: Sequence[Mesh], lattices: Sequence[Lattice]) -> list[Result]:
         clock = Stopwatch(meshes[0].device)
@@ -226,7 +225,7 @@ class Pipeline:
         voxels = grids_of(batched_grid(cells, [each.moved(0.5) for each in lattices]), cells.voxel_starts)
         fields = distance_fields(field.grid, corners.voxel_starts, field.values, 2.0)
         del solid
-        surfaces = extract_surface(field.grid, field.values, 0.0, "marching")
+        surfaces = list(map(Mesh._of, extract_surface(field.grid._arrays, field.values, 0.0, "marching")))
         clock.lap("surface")
         shares = {stage: seconds / len(meshes) for stage, seconds in clock.seconds().items()}
         made = zip(voxels, fields, surfaces, findings, meshes, strict=True)
@@ -238,9 +237,7 @@ class Pipeline:
 
 def _bare(mesh: Mesh) -> Mesh:
     """The same arrays, without the colours and the scene that a mesh may keep alive."""
-    bare = Mesh._wrap(mesh.vertices, mesh.faces)
-    bare._bounds = mesh.bounds
-    return bare
+    return Mesh._of(mesh._arrays)
 
 
 def _corner_field(solid: Solid, lattices: Sequence[Lattice]) -> Field:
@@ -269,12 +266,10 @@ class _Job(Mesh):
 
 
 def _painted(surface: Mesh, source: Mesh, findings: Findings) -> tuple[Mesh, Findings]:
-    from warpvdb._bvh.painting import carried_attributes
-
-    attributes = carried_attributes(source, surface)
+    attributes = source._attributes_at(surface._arrays)
     if attributes:
         # The shape's reader notes the colours that it passed over, but they have been read now.
-        notes = [note for note in findings.notes if not re.search("(colours|coordinates|properties) were left", note)]
+        notes = list(source._shape_notes)
         notes.append(f"Carried over: {', '.join(attributes)}.")
     else:
         notes = [*findings.notes, "The input has no colours or vertex attributes to keep."]

@@ -1,19 +1,22 @@
 """The types that public signatures use. Nothing here imports Warp or trimesh."""
 
 import os
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
+from typing import Any, Literal, Protocol, TypeAlias
 
 import numpy.typing as npt
-
-if TYPE_CHECKING:
-    import warp as wp
 
 
 class DLPackArray(Protocol):
     """An array of Warp, PyTorch, JAX or CuPy, on any device."""
 
     def __dlpack_device__(self) -> Any: ...
+
+
+class WarpDevice(Protocol):
+    """A `wp.Device`."""
+
+    @property
+    def is_cuda(self) -> bool: ...
 
 
 class TorchDevice(Protocol):
@@ -26,11 +29,18 @@ class TorchDevice(Protocol):
     def index(self) -> int | None: ...
 
 
-ArrayLike: TypeAlias = "npt.ArrayLike | DLPackArray"
+ArrayLike: TypeAlias = npt.ArrayLike | DLPackArray
 PathLike: TypeAlias = str | os.PathLike[str]
-DeviceLike: TypeAlias = "str | wp.Device | TorchDevice | None"
+DeviceLike: TypeAlias = str | WarpDevice | TorchDevice | None
 Sign: TypeAlias = Literal["auto", "scene", "winding", "flood", "shell"]
 Method: TypeAlias = Literal["marching", "sharp"]
+Axis: TypeAlias = Literal["x", "y", "z"]
+Compression: TypeAlias = Literal["none", "zip", "blosc"]
+Connectivity: TypeAlias = Literal[6, 18, 26]
+Encoding: TypeAlias = Literal["id", "default", "world64", "world32", "grid64", "grid32", "voxel32", "voxel16", "voxel8"]
+FieldKind: TypeAlias = Literal["values", "distance"]
+QuerySign: TypeAlias = Literal["winding", "normal", "ray"]
+Reduction: TypeAlias = Literal["mean", "max", "min", "sum"]
 
 
 class HasTriangles(Protocol):
@@ -63,5 +73,4 @@ class WarpMesh(Protocol):
     def indices(self) -> Any: ...
 
 
-MeshLike: TypeAlias = "HasTriangles | PathLike | TrimeshScene | WarpMesh | tuple[ArrayLike, ArrayLike]"
-PerAxis: TypeAlias = int | Sequence[int]
+MeshLike: TypeAlias = HasTriangles | PathLike | TrimeshScene | WarpMesh | tuple[ArrayLike, ArrayLike]

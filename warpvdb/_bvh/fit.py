@@ -5,15 +5,16 @@ from functools import cached_property
 
 import warp as wp
 
-from warpvdb._api.mesh import Mesh
-from warpvdb._bvh import crossings, frames, nearest, normals, repeats, tree, winding
-from warpvdb._bvh.probes import Probes
+from warpvdb._bvh import crossings, frames, nearest, normals, rays, repeats, tree, winding
+from warpvdb._bvh.nearest import ClosestPoints
+from warpvdb._bvh.probes import Probes, place_probes
+from warpvdb._mesh.triangle_mesh import TriangleMesh
 
 
 class Fit:
     """What depends on where the vertices are. Each part is made when a query first needs it."""
 
-    def __init__(self, mesh: Mesh, shape: tree.Tree | None = None) -> None:
+    def __init__(self, mesh: TriangleMesh, shape: tree.Tree | None = None) -> None:
         self.mesh, self.space = mesh, tree.space_of(mesh)
         self.tree = shape or tree.build_tree(mesh, self.space)
         self.corners = tree.store_corners(self.tree, mesh, self.space)
@@ -70,3 +71,20 @@ class Fit:
         # Counting gives the side that the normals give, at less cost, and slivers cannot mislead it.
         turns = crossings.count_turns(self.boxes, self.walls.corners, probes)
         return crossings.beyond(turns, probes, -math.inf, -0.5 if self.closure.inside_out else 0.5)
+
+    def closest(self, points: wp.array, sign: str | None, max_distance: float) -> ClosestPoints:
+        """For (N, 3) points. `sign` names the inside test, or is None for unsigned distances."""
+        probes = place_probes(points, self.space)
+        found = self.nearest(probes, max_distance)
+        inside = None
+        if sign == "winding":
+            inside = self.inside(probes)
+        elif sign == "ray":
+            inside = self.odd(probes)
+        elif sign == "normal":
+            inside = self.behind(probes, found)
+        return nearest.describe_nearest(self.mesh, self.tree, points, found, inside, max_distance)
+
+    def raycast(self, origins: wp.array, directions: wp.array, max_distance: float) -> rays.RayHits:
+        hierarchy = self.space, self.tree, self.corners, self.boxes
+        return rays.cast_rays(self.mesh, *hierarchy, origins, directions, max_distance)

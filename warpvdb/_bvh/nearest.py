@@ -4,12 +4,14 @@ from typing import NamedTuple
 
 import warp as wp
 
-from warpvdb._api.mesh import Mesh
+from warpvdb._array_pickling import array_tuple
 from warpvdb._bvh.frames import box_distance_sq, longest_side_first, triangle_axes, triangle_distance_sq
 from warpvdb._bvh.layout import DONE, Links, Reaches, fetch, leaf_begin, leaf_end, link_of, xyz
 from warpvdb._bvh.probes import Probes
 from warpvdb._bvh.tree import Tree
 from warpvdb._mesh.reals import Reals, load_face, load_row, reals, store_row, store_value
+from warpvdb._mesh.triangle_mesh import TriangleMesh
+from warpvdb._names import public
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty
 
@@ -19,6 +21,8 @@ _SEARCH_SLACK = 1e-5  # the search reaches a little past `max_distance`, and flo
 _MIDDLE_WEIGHT = wp.constant(0.1)  # of two boxes that are about as near, the one centred nearer is opened first
 
 
+@public
+@array_tuple
 class ClosestPoints(NamedTuple):
     """For each query, the closest point of a mesh. A miss has face -1, infinite distance and NaN for the rest."""
 
@@ -138,7 +142,7 @@ def answer(answers: Answers, query: int, face: int, distance: wp.float64, point:
     store_row(answers.barycentric, query, wp.where(face < 0, nowhere, weights))
 
 
-def blank_answers(count: int, mesh: Mesh) -> tuple[Answers, ClosestPoints]:
+def blank_answers(count: int, mesh: TriangleMesh) -> tuple[Answers, ClosestPoints]:
     """The same arrays as a kernel takes them and as the caller gets them, but for distance's shape (N, 1)."""
     distance, point, barycentric = (empty((count, width), mesh.vertices.dtype, mesh.device) for width in (1, 3, 3))
     answers = Answers()
@@ -178,7 +182,7 @@ def _describe(
 
 
 def describe_nearest(
-    mesh: Mesh, tree: Tree, points: wp.array, found: wp.array, inside: wp.array | None, max_distance: float
+    mesh: TriangleMesh, tree: Tree, points: wp.array, found: wp.array, inside: wp.array | None, max_distance: float
 ) -> ClosestPoints:
     """Runs in the caller's order, so that the wide results are written side by side."""
     answers, result = blank_answers(points.shape[0], mesh)

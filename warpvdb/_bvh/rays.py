@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import warp as wp
 
-from warpvdb._api.mesh import Mesh
+from warpvdb._array_pickling import array_tuple
 from warpvdb._bvh.layout import (
     DONE,
     Links,
@@ -23,6 +23,8 @@ from warpvdb._bvh.piercing import pierce, turned
 from warpvdb._bvh.probes import sort_queries
 from warpvdb._bvh.tree import Space, Tree
 from warpvdb._mesh.reals import Reals, load_face, load_row, reals, store_row, unit_normal
+from warpvdb._mesh.triangle_mesh import TriangleMesh
+from warpvdb._names import public
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty
 
@@ -32,6 +34,8 @@ _SLACK = wp.constant(1e-5)  # the search reaches a little past `max_distance`, a
 _ORIGIN_BITS, _DIRECTION_BITS = wp.constant(5), wp.constant(3)  # an axis, in the code that rays are sorted by
 
 
+@public
+@array_tuple
 class RayHits(NamedTuple):
     """For each ray, its first hit. A miss has face -1, infinite distance and NaN for the rest."""
 
@@ -225,7 +229,7 @@ def _describe(
 
 
 def cast_rays(
-    mesh: Mesh,
+    mesh: TriangleMesh,
     space: Space,
     tree: Tree,
     corners: wp.array,

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import warp as wp
 
-from warpvdb._api.mesh import Mesh
 from warpvdb._bvh.layout import (
     LEAF_SIZE,
     MOST_DEPTH,
@@ -19,6 +18,7 @@ from warpvdb._bvh.layout import (
 )
 from warpvdb._mesh.measures import center_and_size
 from warpvdb._mesh.reals import Reals, load_face, load_row, reals
+from warpvdb._mesh.triangle_mesh import TriangleMesh
 from warpvdb._runtime.bits import highest_bit
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, head, zeros
@@ -38,7 +38,7 @@ class Space(NamedTuple):
     scale: float
 
 
-def space_of(mesh: Mesh) -> Space:
+def space_of(mesh: TriangleMesh) -> Space:
     center, size = center_and_size(mesh.bounds)
     return Space(wp.vec3d(center), 2.0 / size)
 
@@ -150,7 +150,7 @@ def _link_nodes(
             links[node] = wp.where(end - begin > LEAF_SIZE, 2 + 2 * ranks[cuts[1] - 1 + side], leaf_link(begin, end))
 
 
-def build_tree(mesh: Mesh, space: Space) -> Tree:
+def build_tree(mesh: TriangleMesh, space: Space) -> Tree:
     device, count = mesh.device, mesh.num_faces
     # A level of the tree uses up a bit of the code or of the triangle's number, which bounds the traversals' stacks.
     bits_per_axis = min(16, (MOST_DEPTH - 2 - count.bit_length()) // 3)
@@ -181,7 +181,7 @@ def _store_corners(
     corners[corner] = with_w(position, 0.0)
 
 
-def store_corners(tree: Tree, mesh: Mesh, space: Space) -> wp.array:
+def store_corners(tree: Tree, mesh: TriangleMesh, space: Space) -> wp.array:
     """Three rows for each triangle."""
     corners = empty(3 * mesh.num_faces, wp.vec4, mesh.device)
     launch(_store_corners, corners.size, mesh.device, reals(mesh.vertices), mesh.faces, tree.order, *space, corners)

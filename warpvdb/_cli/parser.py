@@ -4,8 +4,8 @@ import argparse
 import re
 from typing import Any, NoReturn
 
-from warpvdb import __version__
 from warpvdb._jobs.commands import COMMANDS, DEFAULT_TIMEOUT, EXTENSIONS
+from warpvdb._version import __version__
 
 _ABOUT = {
     "remesh": (

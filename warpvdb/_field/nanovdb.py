@@ -7,13 +7,14 @@ no voxel or child gets the field's value there, which for a distance field is th
 import numpy as np
 import warp as wp
 
-from warpvdb._api.grid import Grid
 from warpvdb._errors import InputError, LimitError
 from warpvdb._field.off_band import INSIDE, FieldView, row_or_side, rows_or_sides, side_of, value_in_row
+from warpvdb._field.sparse_field import SparseField
 from warpvdb._grid.directory import into_box, row_in_word
 from warpvdb._grid.keys import bit_of, leaf_at
 from warpvdb._grid.leaves import LeafView
 from warpvdb._grid.rows import leaf_box
+from warpvdb._grid.sparse_grid import SparseGrid
 from warpvdb._io.volumes.data import ROOT_SIDE
 from warpvdb._io.volumes.nanovdb import layout as nano
 from warpvdb._limits import MAX_ROWS
@@ -190,12 +191,15 @@ def _inside_root_tiles(field: FieldView, uppers: np.ndarray, device: wp.Device) 
     return corners[sides.numpy() == INSIDE]
 
 
-def nanovdb_words(grid: Grid, field: "FieldView | None" = None, distance: bool = False) -> wp.array:
-    """int32 words of one grid: an index grid without a field, else one of float32 values or vectors."""
-    leaves, device, channels = grid._leaves, grid.device, 0 if field is None else field.values.shape[1]
+def nanovdb_words(item: SparseGrid | SparseField) -> wp.array:
+    """int32 words of one grid: an index grid for voxels alone, else one of float32 values or vectors."""
+    if isinstance(item, SparseField):
+        grid, field, distance, channels = item.grid, item.view, item.signed, item.view.values.shape[1]
+    else:
+        grid, field, distance, channels = item, FieldView(), False, 0
+    leaves, device = grid.leaves, grid.device
     if channels not in _TYPES:
         raise InputError(f"a volume holds 1, 3 or 4 channels, not {channels}; use grid.to_volume() and field.values")
-    field = FieldView() if field is None else field
     layout, numbers = nano.LAYOUTS[_TYPES[channels]], empty(leaves.count + 1, wp.int64, device)
     launch(_count_nodes, leaves.count, device, leaves.keys, numbers, grain=1 << 16)
     counts = *divmod(to_offsets(numbers), 2**32), leaves.count
@@ -225,23 +229,25 @@ def nanovdb_words(grid: Grid, field: "FieldView | None" = None, distance: bool =
     return out
 
 
-def _head(grid: Grid, channels: int, distance: bool, starts: list[int], counts: tuple[int, ...], size: int) -> bytes:
+def _head(
+    grid: SparseGrid, channels: int, distance: bool, starts: list[int], counts: tuple[int, ...], size: int
+) -> bytes:
     heads = np.zeros(1, nano.HEAD)
-    head, scale, origin = heads[0], grid._voxel_size[0], grid._origin[0]
+    head, scale, origin = heads[0], grid.voxel_size[0], grid.origin[0]
     head["magic"], head["checksum"], head["version"] = nano.GRID_MAGICS[0], -1, nano.VERSION  # -1 is "no checksum"
     head["flags"], head["count"], head["size"] = _HAS_BOXES_BREADTH_FIRST, 1, size
     with np.errstate(over="ignore"):
         head["map"] = head["narrow_map"] = np.diag(scale), np.diag(1 / scale), origin, 1.0
-    head["world_box"], head["voxel_size"] = origin + scale * (grid._bounds[0] + [[0], [1]]), scale
+    head["world_box"], head["voxel_size"] = origin + scale * (grid.bounds[0] + [[0], [1]]), scale
     head["class"], head["type"] = nano.LEVEL_SET * distance if channels else nano.INDEX_GRID, _TYPES[channels]
-    head["blind_offset"], head["index_count"] = size, 0 if channels else grid.num_voxels + 1
+    head["blind_offset"], head["index_count"] = size, 0 if channels else grid.leaves.num_voxels + 1
     head["node_offsets"] = np.array([*starts[::-1], nano.HEAD.itemsize]) - nano.TREE_START
-    head["node_counts"], head["voxel_count"] = counts[::-1], grid.num_voxels
+    head["node_counts"], head["voxel_count"] = counts[::-1], grid.leaves.num_voxels
     return heads.tobytes()
 
 
-def _root(grid: Grid, layout: nano.Layout, background: float, entries: np.ndarray) -> bytes:
-    start = np.append(grid._bounds[0], len(entries)).astype("<i4").tobytes().ljust(layout.background, b"\0")
+def _root(grid: SparseGrid, layout: nano.Layout, background: float, entries: np.ndarray) -> bytes:
+    start = np.append(grid.bounds[0], len(entries)).astype("<i4").tobytes().ljust(layout.background, b"\0")
     with np.errstate(over="ignore"):
         start += np.full(layout.channels, background, layout.dtype).tobytes()
     return start.ljust(layout.root_size, b"\0") + entries.tobytes()

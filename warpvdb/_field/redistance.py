@@ -11,21 +11,22 @@ from collections.abc import Callable
 import numpy as np
 import warp as wp
 
-from warpvdb._api.field import Field
-from warpvdb._api.grid import Grid
-from warpvdb._api.mesh import Mesh
 from warpvdb._errors import InputError
 from warpvdb._field.off_band import INSIDE, FieldView, row_or_side
-from warpvdb._field.solids import require_distance
+from warpvdb._field.sampling import sample
+from warpvdb._field.sparse_field import SparseField
 from warpvdb._field.trimming import near_surface, surface_corners
-from warpvdb._grid.leaves import no_leaves
-from warpvdb._grid.rows import voxel_in
-from warpvdb._grid.sets import masks_within, subset
+from warpvdb._grid.batches import concat
+from warpvdb._grid.leaves import Leaves, no_leaves
+from warpvdb._grid.morphology import dilate
+from warpvdb._grid.rows import list_voxels, voxel_in
+from warpvdb._grid.sets import clip, masks_within, subset
+from warpvdb._grid.windows import translate
+from warpvdb._mesh.triangle_mesh import TriangleMesh
 from warpvdb._runtime.atomics import add_int64
 from warpvdb._runtime.gradients import alias
-from warpvdb._runtime.intake import finite_number
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty, require_memory, zeros
+from warpvdb._runtime.memory import empty, require_memory, upload, zeros
 from warpvdb._runtime.union_find import flatten, singletons, unite
 from warpvdb._solid.band import band_distances
 from warpvdb._solid.build import build_solid
@@ -106,105 +107,107 @@ def _negate(first: int, values: wp.array[float], out: wp.array[float]) -> None:
     out[row] = wp.where(values[row] == 0.0, -1.2e-38, -values[row])  # zero is outside, so it must turn inside
 
 
-def _inverted(field: Field) -> Field:
-    values = empty(field.values.size, wp.float32, field.device)
-    launch(_negate, values.size, field.device, field.values, values, grain=1 << 17)
-    return field._with(field.grid, values)
+def _inverted(field: SparseField) -> SparseField:
+    values = empty(field.values.size, wp.float32, field.grid.device)
+    launch(_negate, values.size, field.grid.device, field.values, values, grain=1 << 17)
+    return field.with_values(field.grid, values)
 
 
-def _surface_cells(field: Field) -> Field:
+def _dilated(leaves: Leaves, steps: int) -> Leaves:
+    return dilate(leaves, np.array([steps]), 26)
+
+
+def _surface_cells(field: SparseField) -> SparseField:
     """The field on the corners of its surface cells. Those that a thin band lacks get the background."""
-    grid, size = field.grid, field.grid.voxel_size[0]
+    grid, size = field.grid, float(field.grid.voxel_size[0, 0])
     filler = field.background if size <= field.background < math.inf else size
-    whole = Field(grid, field.values, filler, "distance").onto(grid.dilate().clip(*grid.bounds))
-    leaves = whole.grid._leaves
-    return whole.onto(grid._with(subset(leaves, surface_corners(leaves, whole.values))))
+    leaves = clip(_dilated(grid.leaves, 1), grid.bounds[:, 0], grid.bounds[:, 1])
+    whole = SparseField(grid, field.values, filler, signed=True).onto(leaves)
+    return whole.onto(subset(leaves, surface_corners(leaves, whole.values)))
 
 
-def _mesh_of(cells: Field) -> Mesh:
-    contour = march(cells.grid._leaves, cells.values, 0.0, np.ones((1, 3)), np.zeros((1, 3)))
-    return Mesh._wrap(contour.vertices, contour.faces)
+def _mesh_of(cells: SparseField) -> TriangleMesh:
+    contour = march(cells.grid.leaves, cells.values, 0.0, np.ones((1, 3)), np.zeros((1, 3)))
+    return TriangleMesh(contour.vertices, contour.faces)
 
 
-def _nothing(field: Field) -> Field:
-    return field._with(field.grid._with(no_leaves(1, field.device)), np.zeros(0))
+def _nothing(field: SparseField) -> SparseField:
+    device = field.grid.device
+    return field.with_values(field.grid.with_leaves(no_leaves(1, device)), empty(0, wp.float32, device))
 
 
-def _redistance_one(field: Field, band: float) -> Field:
-    cells, device, size = _surface_cells(field), field.device, float(field.grid.voxel_size[0])
-    mesh, count = _mesh_of(cells), cells.grid.num_voxels
+def _redistance_one(field: SparseField, band: float) -> SparseField:
+    cells, device, size = _surface_cells(field), field.grid.device, float(field.grid.voxel_size[0, 0])
+    mesh, corners = _mesh_of(cells), cells.grid.leaves
     if not mesh.num_faces:
         return _nothing(field)
+    count = corners.num_voxels
     require_span(2 * band)
     require_memory(int(24 * band * count), device, f"a band of {band:g} voxels")
-    around = cells.grid.dilate(math.ceil(band))
-    leaves = around._leaves
+    leaves = _dilated(corners, math.ceil(band))
     values = squares_within(in_voxel_units([mesh], [UNIT_LATTICE]), leaves, max(band + 0.01, CELL_DIAGONAL))
+    measured = SparseField(field.grid.with_leaves(leaves), values)
 
     parents, crossed = singletons(count, device), zeros(count, wp.bool, device)
-    launch(_link_crossings, count, device, cells._view, cells.grid.ijk(), parents, crossed, grain=2048)
+    launch(_link_crossings, count, device, cells.view, list_voxels(corners), parents, crossed, grain=2048)
     flatten(parents)
     groups = parents, crossed, zeros(2 * count, wp.int64, device)
-    launch(_compare, count, device, cells.values, size, Field(around, values).onto(cells.grid).values, *groups)
-    launch(_settle, values.size, device, cells._view, size, *groups, around.ijk(), values, grain=4096)
+    launch(_compare, count, device, cells.values, size, measured.onto(corners).values, *groups)
+    launch(_settle, values.size, device, cells.view, size, *groups, list_voxels(leaves), values, grain=4096)
 
     # Past the edge of a clipped field, voxels of both signs would make the surface longer: those are barred.
-    old, new = masks_within(leaves, cells.grid._leaves), surface_corners(leaves, values)
-    kept = around._with(subset(leaves, near_surface(leaves, values, band * size, old, new)))
-    return Field(around, values).onto(kept)
+    old, new = masks_within(leaves, corners), surface_corners(leaves, values)
+    return measured.onto(subset(leaves, near_surface(leaves, values, band * size, old, new)))
 
 
-def _offset_one(field: Field, distance: float, band: float) -> Field:
+def _is_unbounded(field: SparseField) -> bool:
+    """Whether the solid is all of space but a hole, which no winding number can describe."""
     grid = field.grid
-    ends = grid.origin + grid.voxel_size * (grid.bounds + [[-2], [2]])
-    beyond = Field(grid, field.values, 1.0, "distance").sample(ends[np.indices((2, 2, 2)).reshape(3, 8).T, range(3)])
-    if (beyond.numpy() < 0).all():  # all of space but a hole, which no winding number can describe
+    ends = grid.origin[0] + grid.voxel_size[0] * (grid.bounds[0] + [[-2], [2]])
+    beyond = upload(ends[np.indices((2, 2, 2)).reshape(3, 8).T, range(3)], wp.float64, grid.device)
+    signs = sample(SparseField(grid, field.values, 1.0, signed=True).view, field.values, beyond, None, slopes=False)
+    return bool((signs.numpy() < 0).all())
+
+
+def _offset_one(field: SparseField, distance: float, band: float) -> SparseField:
+    if _is_unbounded(field):
         return _inverted(_offset_one(_inverted(field), -distance, band))
-    mesh, size = _mesh_of(_surface_cells(field)), float(grid.voxel_size[0])
+    mesh, size = _mesh_of(_surface_cells(field)), float(field.grid.voxel_size[0, 0])
     if not mesh.num_faces:
         return _nothing(field)
     solid = build_solid([mesh], [UNIT_LATTICE], SolidOptions(sign="winding", offset=distance / size))
     leaves, values = band_distances(solid, band, [size])
-    return field._with(grid._with(leaves), values)
+    return field.with_values(field.grid.with_leaves(leaves), values)
 
 
-def _for_each(field: Field, band: float, work: Callable[[Field], Field]) -> Field:
+def _for_each(field: SparseField, band: float, work: Callable[[SparseField], SparseField]) -> SparseField:
     """Work on each grid of a batch near the lattice's origin, where the distance kernels need it."""
-    sizes, results = field.grid._voxel_size, []
+    sizes, tables, parts = field.grid.voxel_size, [], []
     if (uneven := np.ptp(sizes, axis=1) > 1e-9 * sizes[:, 0]).any():
         raise InputError(f"distances can only be measured on cubic voxels, not on {sizes[uneven.argmax()].tolist()}")
     if not len(sizes):
         return field
-    for member in field._members():
-        bounds = member.grid.bounds
-        shift = bounds[0] // _ORDER_KEPT * _ORDER_KEPT * (np.abs(bounds).max() > _ORDER_KEPT)
-        result = work(member._with(member.grid.translate(-shift), alias(member.values)))
-        results.append((result.grid.translate(shift), result.values))
-    grid, values = results[0]
-    if field.grid.batched:
-        grid, start = Grid.concat([each for each, _ in results]), 0
-        values = empty(grid.num_voxels, wp.float32, field.device)
-        for _, part in results:
+    for member in map(field.member, range(len(sizes))):
+        grid, bounds = member.grid, member.grid.bounds
+        shift = bounds[:, 0] // _ORDER_KEPT * _ORDER_KEPT * (np.abs(bounds).max() > _ORDER_KEPT)
+        result = work(member.with_values(grid.with_leaves(translate(grid.leaves, -shift)), alias(member.values)))
+        tables.append(translate(result.grid.leaves, shift))
+        parts.append(result.values)
+    leaves, values = concat(tables), parts[0]
+    if len(parts) > 1:
+        values, start = empty(leaves.num_voxels, wp.float32, leaves.device), 0
+        for part in parts:
             if part.size:
                 wp.copy(values, part, dest_offset=start)
             start += part.size
-    return Field(grid, values, band * float(sizes[:, 0].max()), "distance")
+    return SparseField(field.grid.with_leaves(leaves), values, band * float(sizes[:, 0].max()), signed=True)
 
 
-def redistance(field: Field, band: float) -> Field:
-    require_distance(field, "redistance")
+def redistance(field: SparseField, band: float) -> SparseField:
     return _for_each(field, band, lambda member: _redistance_one(member, band))
 
 
-def offset(field: Field, distance: float, band: float | None) -> Field:
-    require_distance(field, "offset")
-    if band is None:
-        if distance == 0:
-            return field
-        own = field.background / field.grid._voxel_size.max(initial=1e-300)
-        width = own if 1 <= own <= 32 else 3.0  # a background far off those does not tell the band
-    else:
-        width = finite_number(band, "band", positive=True)
+def offset(field: SparseField, distance: float, band: float) -> SparseField:
     if distance == 0:
-        return redistance(field, width)
-    return _for_each(field, width, lambda member: _offset_one(member, distance, width))
+        return redistance(field, band)
+    return _for_each(field, band, lambda member: _offset_one(member, distance, band))

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import warp as wp
 
-from warpvdb._api.mesh import Mesh
 from warpvdb._grid.builder import Sink, add_bits, build_leaves, open_key, require_in_range
 from warpvdb._grid.keys import leaf_at
 from warpvdb._grid.lattice import to_index, upload_lattice
 from warpvdb._grid.leaves import Leaves, grid_of_leaf, no_leaves
 from warpvdb._grid.points import point_at
 from warpvdb._grid.triangle_pairs import triangle_pairs
+from warpvdb._mesh.triangle_mesh import TriangleMesh
 from warpvdb._runtime.bits import bit
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, upload
@@ -124,7 +124,9 @@ def _touch_voxels(
         add_bits(sink, leaf, x, word)
 
 
-def leaves_from_meshes(meshes: Sequence[Mesh], voxel_size: np.ndarray, origin: np.ndarray, device: wp.Device) -> Leaves:
+def leaves_from_meshes(
+    meshes: Sequence[TriangleMesh], voxel_size: np.ndarray, origin: np.ndarray, device: wp.Device
+) -> Leaves:
     """One grid for each mesh."""
     filled = [grid for grid, mesh in enumerate(meshes) if mesh.num_faces]
     if not filled:

@@ -12,7 +12,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from warpvdb import __version__
 from warpvdb._errors import Error, InputError
 from warpvdb._io.paths import as_path, quoted, stamp
 from warpvdb._jobs.commands import COMMANDS, DEFAULT_TIMEOUT, EXTENSIONS
@@ -23,6 +22,7 @@ from warpvdb._jobs.manifest import Manifest, Record, read_records
 from warpvdb._jobs.report import write_report
 from warpvdb._jobs.task import Task
 from warpvdb._runtime.intake import finite_number, whole_number
+from warpvdb._version import __version__
 
 Progress = Callable[[Record, int, int], Any]
 

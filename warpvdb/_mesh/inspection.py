@@ -9,6 +9,7 @@ from warpvdb._mesh.adjacency import first_equal_row, next_edge
 from warpvdb._mesh.measures import mass_properties
 from warpvdb._mesh.parts import connect, first_at_position
 from warpvdb._mesh.reals import Reals, load_face, reals
+from warpvdb._names import public
 from warpvdb._runtime.atomics import add_int32
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, read, zeros
@@ -31,6 +32,7 @@ _BOUNDARY, _CROWDED, _FLIPPED, _REPEATED, _FLAT, _PINCHED, _COPIED, _UNUSED, _PA
 _ROWS, _COLUMNS = 64, len(_TALLIES)  # tallies are spread over rows, so that no address is hot
 
 
+@public
 @dataclass(frozen=True, eq=False)
 class Inspection:
     """The result of `Mesh.inspect`. Vertices at exactly one position count as one, so seams are not boundaries."""

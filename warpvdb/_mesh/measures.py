@@ -5,8 +5,10 @@ from typing import NamedTuple
 import numpy as np
 import warp as wp
 
+from warpvdb._array_pickling import array_tuple
 from warpvdb._errors import InputError
 from warpvdb._mesh.reals import Reals, load_face, load_row, reals, store_row, unit_normal
+from warpvdb._names import public
 from warpvdb._runtime.bits import scramble
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, zeros
@@ -27,6 +29,8 @@ class Mass(NamedTuple):
     inertia: np.ndarray
 
 
+@public
+@array_tuple
 class SurfaceSamples(NamedTuple):
     """Points on a mesh."""
 

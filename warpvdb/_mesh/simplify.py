@@ -7,10 +7,10 @@ the faces around it sweep (after Lindstrom and Turk). Each round takes cheap edg
 import numpy as np
 import warp as wp
 
-from warpvdb._api.mesh import Mesh
 from warpvdb._errors import InputError, LimitError
 from warpvdb._mesh.adjacency import next_edge, twin_edges
 from warpvdb._mesh.reals import Reals, load_row, reals, store_row
+from warpvdb._mesh.triangle_mesh import TriangleMesh
 from warpvdb._runtime.atomics import min_int32, min_int64
 from warpvdb._runtime.bits import scramble
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
@@ -260,7 +260,7 @@ def _run_round(state: _Round, vertices: wp.array, corners: wp.array, share: floa
     return packed, corners
 
 
-def simplify(mesh: Mesh, max_faces: int) -> Mesh:
+def simplify(mesh: TriangleMesh, max_faces: int) -> TriangleMesh:
     """A closed manifold mesh with at most `max_faces`, and with the same parts and handles."""
     if mesh.num_faces <= max_faces:
         return mesh
@@ -278,4 +278,4 @@ def simplify(mesh: Mesh, max_faces: int) -> Mesh:
                 "raise it, or lower the resolution so that small details merge"
             )
         urge = 2 * urge if taken < 0.02 * share * before else max(urge / 2, 1.0)
-    return Mesh._wrap(vertices, corners.reshape((-1, 3)))
+    return TriangleMesh(vertices, corners.reshape((-1, 3)))

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from warpvdb._api.mesh import Mesh
 from warpvdb._errors import InputError
+from warpvdb._mesh.triangle_mesh import TriangleMesh
 from warpvdb._preview.pictures import finite_array
 from warpvdb._runtime.intake import one_of
 
@@ -19,7 +19,7 @@ _DEFAULT_VIEWS = {"x": (0.55, 1.0, 0.6), "y": (0.6, 0.55, 1.0), "z": (0.6, -1.0,
 class Camera:
     axes: np.ndarray
     """(3, 3): right, up, and towards the viewer."""
-    framed: Mesh | np.ndarray | None
+    framed: TriangleMesh | np.ndarray | None
 
     @classmethod
     def checked(cls, view: Any, up: Any, box: Any) -> "Camera":
@@ -31,14 +31,14 @@ class Camera:
         axis = "xyz".index(up)
         right = np.cross(np.eye(3)[axis], toward)
         right = _unit(right if np.abs(right).max() > 1e-6 else np.eye(3)[int(axis == 0)])
-        framed = box if box is None or isinstance(box, Mesh) else finite_array(box, "box", (2, 3))
+        framed = box if box is None or isinstance(box, TriangleMesh) else finite_array(box, "box", (2, 3))
         return cls(np.array([right, np.cross(toward, right), toward]), framed)
 
-    def window(self, mesh: Mesh) -> tuple[np.ndarray, float]:
+    def window(self, mesh: TriangleMesh) -> tuple[np.ndarray, float]:
         """The world position at the picture's centre, and the picture's width in world units."""
         framed = mesh if self.framed is None else self.framed
-        bounds = framed.bounds if isinstance(framed, Mesh) else framed
-        if isinstance(framed, Mesh) and framed.num_faces:
+        bounds = framed.bounds if isinstance(framed, TriangleMesh) else framed
+        if isinstance(framed, TriangleMesh) and framed.num_faces:
             points = framed.vertices.numpy()
             points = points[((points >= bounds[0]) & (points <= bounds[1])).all(axis=1)]  # strays are in no face
         else:

@@ -1,14 +1,17 @@
 """A shaded picture of triangles: one ray for each sample, three lights, and shade in hollows from the depths."""
 
+import math
+
 import numpy as np
 import warp as wp
 from PIL import Image
 
-from warpvdb._api.bvh import BVH
-from warpvdb._api.mesh import Mesh
+from warpvdb._bvh.fit import Fit
+from warpvdb._mesh.measures import in_unit_cube
+from warpvdb._mesh.triangle_mesh import TriangleMesh
 from warpvdb._preview.camera import Camera
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty
+from warpvdb._runtime.memory import empty, upload
 
 wp.set_module_options(FORWARD_ONLY)
 
@@ -87,23 +90,26 @@ def _paint(first: int, scene: _Scene, samples: int, pixels: wp.array2d[wp.uint8]
     pixels[pixel, 3] = wp.uint8(255.0 * hits / float(samples * samples))
 
 
-def draw_mesh(mesh: Mesh, size: int, camera: Camera, color: tuple[int, ...], square: float = 0.0) -> Image.Image:
+def draw_mesh(
+    mesh: TriangleMesh, size: int, camera: Camera, color: tuple[int, ...], square: float = 0.0
+) -> Image.Image:
     """An RGBA picture. `square` is the side of the squares that pairs of faces form, if those are to be outlined."""
     if not mesh.num_faces or not np.ptp(mesh.bounds, axis=0).any():
         return Image.new("RGBA", (size, size))
     device, side = mesh.device, size * _SAMPLES
     center, width = camera.window(mesh)
-    unit, back = mesh.normalized()
+    vertices, back = in_unit_cube(mesh.vertices, mesh.bounds)
     right, up, toward = camera.axes
     center, step = (center - back[:3, 3]) / back[0, 0], width / back[0, 0] / side
     corner = center + (1 - center @ toward) * toward + side / 2 * step * (up - right)
     origins = empty((side * side, 3), wp.float32, device)
     aim = map(wp.vec3, (corner, step * right, -step * up))
     launch(_aim, side * side, device, side, *aim, origins.view(wp.vec3))
-    hits = BVH(unit).raycast(origins, -toward)
+    direction = upload(-toward[None], wp.float64, device)
+    hits = Fit(TriangleMesh(vertices, mesh.faces)).raycast(origins, direction, math.inf)
 
     scene, square_pixels = _Scene(), square / width * size
-    scene.depth, scene.normal, scene.barycentric = hits.distance, hits.normal, hits.barycentric
+    scene.depth, scene.normal, scene.barycentric = hits.distance.flatten(), hits.normal, hits.barycentric
     scene.axes, scene.color = wp.mat33(camera.axes), wp.vec3((np.array(color) / 255) ** _GAMMA)
     scene.side, scene.step, scene.taps = side, step, 12
     scene.outline = 0.5 / square_pixels if square_pixels >= 6 else -1.0

@@ -1,25 +1,19 @@
 """Marching cubes on a list of cells that each bring their own eight corner values."""
 
-from typing import Any
-
 import numpy as np
 import warp as wp
 
-from warpvdb._api.mesh import Mesh
 from warpvdb._errors import InputError
-from warpvdb._grid.arguments import as_coordinates
 from warpvdb._grid.cells import dual
 from warpvdb._grid.keys import bit_of, leaf_of
-from warpvdb._grid.lattice import as_lattice
 from warpvdb._grid.leaves import LeafView, find_leaf, first_row, neighbor_table, row_in_leaf
 from warpvdb._grid.nearby import locate
 from warpvdb._grid.points import leaves_from_ijk
 from warpvdb._grid.rows import voxel_in
 from warpvdb._limits import MAX_ROWS
+from warpvdb._mesh.triangle_mesh import TriangleMesh
 from warpvdb._runtime.atomics import min_int32, or_uint64
 from warpvdb._runtime.bits import ONE_BIT, bit, bits_below, has_bit, lowest_bit
-from warpvdb._runtime.devices import choose_device
-from warpvdb._runtime.intake import as_array, finite_number
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, full, zeros
 from warpvdb._surface.marching import march
@@ -77,47 +71,22 @@ def _gather_values(
         values[row] = wp.float32(total / wp.float64(count))
 
 
-def marching_cubes(
-    cells: Any,
-    corner_values: Any,
-    iso: float = 0.0,
-    *,
-    voxel_size: Any = 1.0,
-    corner_origin: Any = 0.0,
-    ensure_consistency: bool = False,
-    device: Any = None,
-) -> Mesh:
-    """The surface through a list of cells, with shared vertices, facing the values above `iso`.
-
-    Args:
-        cells: (N, 3) integer lowest corners, in any order. Of a repeated cell, the first row counts.
-        corner_values: (N, 8), at offsets (0,0,0), (1,0,0), (1,1,0), (0,1,0), (0,0,1), (1,0,1), (1,1,1), (0,1,1).
-        iso: a value equal to it counts as outside.
-        voxel_size: one number or three.
-        corner_origin: where corner (0, 0, 0) lies.
-        ensure_consistency: average the values that different cells give for one corner. Without it, one of
-            them serves all those cells, so the surface has no cracks either way.
-    """
-    device, iso = choose_device(device, cells, corner_values), finite_number(iso, "iso")
-    lattice = as_lattice(voxel_size, corner_origin, 1)
-    cells = as_coordinates(cells, "cells", device)
-    corner_values = as_array(corner_values, "corner_values", wp.float32, device, (None, 8))
-    if len(corner_values) != len(cells):
-        raise InputError(
-            f"corner_values must have shape ({len(cells)}, 8), a row for each cell, not {corner_values.shape}"
-        )
-
+def march_cells(
+    cells: wp.array, corner_values: wp.array, iso: float, lattice: tuple[np.ndarray, np.ndarray], *, average: bool
+) -> TriangleMesh:
+    """(N, 3) cells with (N, 8) values. A shared corner takes the mean of its cells' values, or else one of them."""
+    device = cells.device
     corners = dual(leaves_from_ijk(cells, None, 1))
     words, neighbors = 8 * corners.count, neighbor_table(corners.keys, corners.starts)
     listed, sources = zeros(words, wp.uint64, device), full(corners.num_voxels, MAX_ROWS, wp.int32, device)
     rows, values = empty(words, wp.int32, device), empty(corners.num_voxels, wp.float32, device)
     launch(_enter_cells, len(cells), device, cells, corners.view, listed, sources, grain=2048)
     launch(_number_words, words, device, corners.view, rows)
-    inputs = corners.masks, rows, neighbors, listed, sources, corner_values, 8 if ensure_consistency else 1
+    inputs = corners.masks, rows, neighbors, listed, sources, corner_values, 8 if average else 1
     launch(_gather_values, words, device, *inputs, values, grain=256)
     try:
         contour = march(corners, values, iso, *lattice, listed=listed, neighbors=neighbors)
     except InputError:
         row = int(np.flatnonzero(~np.isfinite(corner_values.numpy()).all(axis=1))[0])
         raise InputError(f"corner_values has NaN, or opposite infinities to average, from row {row} on") from None
-    return Mesh._wrap(contour.vertices, contour.faces)
+    return TriangleMesh(contour.vertices, contour.faces)

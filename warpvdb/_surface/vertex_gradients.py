@@ -2,8 +2,8 @@
 
 import warp as wp
 
-from warpvdb._api.grid import Grid
 from warpvdb._grid.leaves import LeafView, find_row
+from warpvdb._grid.sparse_grid import SparseGrid
 from warpvdb._mesh.reals import Reals, load_row, reals
 from warpvdb._runtime.atomics import add_to_table
 from warpvdb._runtime.gradients import differentiable
@@ -38,13 +38,13 @@ def _slide(
 
 
 def tie_to_values(
-    vertices: wp.array, edges: wp.array, grid: Grid, member: int, values: wp.array, iso: float
+    vertices: wp.array, edges: wp.array, grid: SparseGrid, member: int, values: wp.array, iso: float
 ) -> wp.array:
     """The vertices of one grid of a batch, such that their gradients reach the batch's values."""
 
     def backward(seed: wp.array, sums: wp.array | None) -> None:
         if sums is not None:
-            inputs = grid._leaves.view, member, wp.vec3(*grid._voxel_size[member]), values, iso, edges
+            inputs = grid.leaves.view, member, wp.vec3(*grid.voxel_size[member]), values, iso, edges
             launch(_slide, edges.size, grid.device, *inputs, reals(seed), sums.reshape((sums.size, 1)), grain=1024)
 
     return differentiable(vertices, (values,), backward)

@@ -8,6 +8,10 @@ from warpvdb._errors import InputError, LimitError
 from warpvdb._limits import MAX_FACES
 
 
+class AppearanceNote(str):
+    """A note on colours, textures or attributes that a reader skipped. It is void once `read_appearance` has run."""
+
+
 @dataclass
 class MeshData:
     vertices: np.ndarray

@@ -8,7 +8,7 @@ import numpy as np
 
 from warpvdb._errors import InputError
 from warpvdb._io.meshes.colors import from_floats
-from warpvdb._io.meshes.data import MeshData, Painted, cut_short
+from warpvdb._io.meshes.data import AppearanceNote, MeshData, Painted, cut_short
 from warpvdb._io.meshes.polygons import cut_corners, triangulate
 from warpvdb._io.text import plain_text, read_numbers, run_items, run_starts, shown, without_comments, write_rows
 
@@ -82,7 +82,7 @@ def _read_rows(content: bytes, notes: list[str]) -> _Rows:
         raise cut_short(detail) if vertex_count + wrong[0] == len(counts) - 1 else InputError(detail)
     sizes, firsts = sizes.astype(np.int64), starts[vertex_count:end] + 1
     if header["colors"] or (sizes < room).any():
-        notes.append("Its colours were left out.")
+        notes.append(AppearanceNote("Its colours were left out."))
     if len(counts) > end:
         notes.append(f"What follows the {face_count:,} declared faces was left out.")
     before, after = 6 if header["normals"] else 3, 2 if header["uv"] else 0

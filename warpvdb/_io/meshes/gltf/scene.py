@@ -12,7 +12,7 @@ import numpy as np
 
 from warpvdb._errors import Error, InputError, LimitError
 from warpvdb._io.meshes.colors import plain_names, to_linear
-from warpvdb._io.meshes.data import MeshData, left_out
+from warpvdb._io.meshes.data import AppearanceNote, MeshData, left_out
 from warpvdb._io.meshes.gltf.buffers import Document
 from warpvdb._io.meshes.polygons import strip_triangles
 from warpvdb._io.meshes.positions import as_float32
@@ -50,7 +50,7 @@ def _read_scene(document: Document) -> MeshData:
         notes.append("Skins and animations were left out; the mesh is in its stored pose.")
     attributes = (each.get("attributes", ()) for mesh in tree.get("meshes", ()) for each in mesh["primitives"])
     if tree.get("materials") or any("COLOR_0" in names for names in attributes):
-        notes.append("Materials and colours were left out.")
+        notes.append(AppearanceNote("Materials and colours were left out."))
     return place_parts(parts, notes)
 
 

@@ -9,7 +9,7 @@ from typing import BinaryIO
 import numpy as np
 
 from warpvdb._errors import InputError
-from warpvdb._io.meshes.data import MeshData, cut_short, left_out
+from warpvdb._io.meshes.data import AppearanceNote, MeshData, cut_short, left_out
 from warpvdb._io.meshes.polygons import triangulate
 from warpvdb._io.text import plain_text, read_numbers, run_starts, shown, without_comments, write_rows
 
@@ -28,7 +28,7 @@ def read(content: bytes, path: Path) -> MeshData:
     text = statements(source)
     numbers, starts, counts = vertex_rows(text, source, notes)
     if (counts >= 6).any():
-        notes.append("Vertex colours were left out.")
+        notes.append(AppearanceNote("Vertex colours were left out."))
     vertices = numbers[starts[:, None] + np.arange(3)]
     faces = triangulate(vertices, *polygons(text, source, len(vertices)), notes)
     return MeshData(vertices, faces, notes + _notes_on_the_rest(text, path))
@@ -86,7 +86,7 @@ def _notes_on_the_rest(text: bytes, path: Path) -> list[str]:
     if unknown := [keyword for keyword in tally if keyword not in _WITHOUT_SHAPE and keyword not in _NOT_TRIANGLES]:
         notes.append(f"Lines that OBJ does not define were left out, such as one that starts {shown(unknown[0])}.")
     if b"\nvt " in text or tally[b"usemtl"]:
-        notes.append("Materials and texture coordinates were left out.")
+        notes.append(AppearanceNote("Materials and texture coordinates were left out."))
     for names in dict.fromkeys(rest for keyword, rest in others if keyword == b"mtllib"):
         if not _is_beside(path, names) and not all(_is_beside(path, name) for name in names.split()):
             notes.append(f"The material file {shown(names)} is missing; the shape does not need it.")

@@ -10,7 +10,7 @@ import numpy as np
 
 from warpvdb._errors import InputError
 from warpvdb._io.meshes.colors import plain_names
-from warpvdb._io.meshes.data import MeshData, cut_short, left_out
+from warpvdb._io.meshes.data import AppearanceNote, MeshData, cut_short, left_out
 from warpvdb._io.meshes.polygons import strip_triangles, triangulate
 from warpvdb._io.text import plain_text, read_numbers, run_items, shown, without_mark
 
@@ -226,12 +226,14 @@ def corner_lists(table: Table) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _notes_on_the_rest(elements: list[_Element]) -> list[str]:
-    notes = []
+    notes: list[str] = []
     for element in elements:
         if element.name not in (b"vertex", b"face", b"tristrips"):
             notes += left_out(element.count, f"{shown(element.name)} element")
         elif others := [each.name for each in element.properties if each.name not in _SHAPE_NAMES]:
-            notes.append(f"These {element.name.decode()} properties were left out: {shown(b', '.join(others))}.")
+            notes.append(
+                AppearanceNote(f"These {element.name.decode()} properties were left out: {shown(b', '.join(others))}.")
+            )
     return notes
 
 

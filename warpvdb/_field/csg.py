@@ -1,19 +1,18 @@
 """Union, intersection and difference of distance fields."""
 
 import math
-from typing import Any
 
 import numpy as np
 import warp as wp
 
-from warpvdb._api.field import Field
-from warpvdb._errors import InputError
 from warpvdb._field.off_band import INSIDE, FieldView, row_or_side
+from warpvdb._field.sparse_field import SparseField
 from warpvdb._field.trimming import near_surface, surface_corners
-from warpvdb._grid.arguments import described
 from warpvdb._grid.points import grid_of_row
 from warpvdb._grid.rows import voxel_in, voxels_and_grids
-from warpvdb._grid.sets import subset
+from warpvdb._grid.sets import subset, union
+from warpvdb._grid.sparse_grid import SparseGrid
+from warpvdb._grid.windows import translate
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, upload_int32
 
@@ -21,13 +20,6 @@ wp.set_module_options(FORWARD_ONLY)
 
 # Each operation is a minimum, with these signs on the first operand (and the result) and on the second.
 _SIGNS = {"|": (1.0, 1.0), "&": (-1.0, -1.0), "-": (-1.0, 1.0)}
-
-
-def require_distance(field: Any, what: str) -> None:
-    if not isinstance(field, Field):
-        raise InputError(f"{what} needs a Field, not {described(field)}")
-    if field.kind != "distance":
-        raise InputError(f"{what} needs a field of kind='distance', not kind={field.kind!r}")
 
 
 @wp.func
@@ -59,18 +51,18 @@ def _choose(
     values[row] = wp.where(wp.isinf(value), wp.sign(value) * far, value)
 
 
-def combine(one: Field, other: Any, operation: str) -> Field:
+def combine(one: SparseField, other: SparseField, operation: str) -> SparseField:
     """The result keeps the narrower band, and every corner of a cell that its surface passes through."""
-    for field in (one, other):
-        require_distance(field, f"`{operation}`")
-    shifts, device = one.grid._shift_from(other.grid), one.device
-    grid, background = one.grid | other.grid, min(one.background, other.background)
+    shifts, device = one.grid.shift_from(other.grid), one.grid.device
+    leaves = union(one.grid.leaves, translate(other.grid.leaves, shifts, strict=True))
+    grid = SparseGrid(leaves, one.grid.voxel_size, one.grid.origin, one.grid.batched or other.grid.batched)
+    background = min(one.background, other.background)
     largest = float(np.finfo(np.float32).max)
     band = min(background, largest / 2)
-    far = min(max(1.001 * band, math.sqrt(3) * grid._voxel_size.max(initial=0)), largest)  # just off the band
-    values, voxels = empty(grid.num_voxels, wp.float32, device), voxels_and_grids(grid._leaves)
-    inputs = one._view, other._view, wp.vec2(*_SIGNS[operation]), *voxels, upload_int32(shifts, device)
+    far = min(max(1.001 * band, math.sqrt(3) * grid.voxel_size.max(initial=0)), largest)  # just off the band
+    values, voxels = empty(leaves.num_voxels, wp.float32, device), voxels_and_grids(leaves)
+    inputs = one.view, other.view, wp.vec2(*_SIGNS[operation]), *voxels, upload_int32(shifts, device)
     launch(_choose, values.size, device, *inputs, far, values, grain=2048)
-    masks = near_surface(grid._leaves, values, band, surface_corners(grid._leaves, values))
-    kept = Field(grid, values).onto(grid._with(subset(grid._leaves, masks)))
-    return Field._wrap(kept.grid, kept.values, background, "distance")
+    masks = near_surface(leaves, values, band, surface_corners(leaves, values))
+    kept = SparseField(grid, values).onto(subset(leaves, masks))
+    return SparseField(kept.grid, kept.values, background, signed=True)

@@ -1,12 +1,14 @@
 """Carrying colours, textures and vertex attributes to another mesh's vertices, from the nearest point."""
 
+import math
+
 import numpy as np
 import warp as wp
 
-from warpvdb._api.bvh import BVH
-from warpvdb._api.mesh import Mesh
-from warpvdb._io.meshes.appearance import read_appearance
+from warpvdb._bvh.fit import Fit
 from warpvdb._io.meshes.data import Painted
+from warpvdb._mesh.intake import checked_mesh
+from warpvdb._mesh.triangle_mesh import TriangleMesh
 from warpvdb._runtime.intake import as_array
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, upload, upload_int32
@@ -64,16 +66,6 @@ def _tint(
         colors[v, k] = colors[v, k] * tint[k]
 
 
-def _parts_of(mesh: Mesh) -> list[Painted]:
-    if mesh._appearance is None:
-        return [Painted(*mesh.numpy(), mesh._host_attributes())]
-    source, to_mesh = mesh._appearance
-    parts = read_appearance(source)
-    for part in parts:
-        part.vertices = part.vertices @ to_mesh[:3, :3].T + to_mesh[:3, 3]
-    return parts
-
-
 def _stacked(arrays: list[np.ndarray | None], lengths: list[int], filler: float) -> np.ndarray:
     """The parts' rows end to end, with `filler` for what a part lacks."""
     width = max((array.shape[1] for array in arrays if array is not None), default=4)
@@ -97,17 +89,17 @@ def _texture_sheets(parts: list[Painted]) -> tuple[np.ndarray, np.ndarray]:
     return np.concatenate(sheets), np.concatenate(texels)
 
 
-def carried_attributes(source: Mesh, target: Mesh) -> dict[str, wp.array]:
-    """The source's attributes at the target's vertices. Textures and face colours go into "color"."""
-    device, count, parts = target.device, target.num_vertices, _parts_of(source)
+def transfer_attributes(parts: list[Painted], target: TriangleMesh) -> dict[str, wp.array]:
+    """The parts' attributes at the target's vertices. Textures and face colours go into "color"."""
+    device, count = target.device, target.num_vertices
     tinted = any(part.face_colors is not None or part.textures for part in parts)
     names = list(dict.fromkeys([name for part in parts for name in part.attributes] + ["color"] * tinted))
     if not names or not count:
         return {}
     sizes, face_counts = [len(part.vertices) for part in parts], [len(part.faces) for part in parts]
     faces = [part.faces + start for part, start in zip(parts, np.cumsum([0, *sizes]), strict=False)]
-    painted = Mesh(np.concatenate([part.vertices for part in parts]), np.concatenate(faces), device)
-    found = BVH(painted).closest(target.vertices)
+    painted = checked_mesh(np.concatenate([part.vertices for part in parts]), np.concatenate(faces), device)
+    found = Fit(painted).closest(target.vertices, None, math.inf)
     weights = as_array(found.barycentric, "weights", wp.float32, device)
 
     def interpolated(table: np.ndarray, corners: wp.array) -> wp.array:

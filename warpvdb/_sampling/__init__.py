@@ -1,1 +1,0 @@
-"""Only for pickles of earlier releases, which name this package. Its code is in `_solid`."""
