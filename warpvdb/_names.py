@@ -12,23 +12,34 @@ from typing import Any, TypeVar
 
 Kind = TypeVar("Kind", bound=type)
 
-# For each module that is gone, where its names are now, as `pkgutil.resolve_name` takes them.
+
+def _exported(*names: str) -> dict[str, str]:
+    return {name: f"warpvdb:{name}" for name in names}
+
+
+# For each module that is gone, where its names are now, as `pkgutil.resolve_name` takes them. A process pool pickles
+# functions by name too.
 MOVED: dict[str, dict[str, str]] = {
+    "warpvdb._conversions": _exported("DistanceSamples", "mesh_to_sdf", "remesh", "sample_sdf", "voxelize"),
     "warpvdb._datasets": {},
-    "warpvdb._datasets.folder": {"FolderRun": "warpvdb:FolderRun", "process_folder": "warpvdb:process_folder"},
-    "warpvdb._conversions": {
-        name: f"warpvdb:{name}" for name in ("DistanceSamples", "mesh_to_sdf", "remesh", "sample_sdf", "voxelize")
-    },
-    "warpvdb._field.field": {"Field": "warpvdb:Field", "_unpickle": "warpvdb:Field._unpickle"},
-    "warpvdb._grid.grid": {"Grid": "warpvdb:Grid", "_unpickle": "warpvdb:Grid._unpickle"},
-    "warpvdb._mesh.mesh": {"Mesh": "warpvdb:Mesh", "load_mesh": "warpvdb:load_mesh"},
-    "warpvdb._pipeline": {"Pipeline": "warpvdb:Pipeline", "Result": "warpvdb:Result"},
+    "warpvdb._datasets.folder": _exported("FolderRun", "process_folder"),
+    "warpvdb._field.field": {**_exported("Field"), "_unpickle": "warpvdb:Field._unpickle"},
+    "warpvdb._field.files": _exported("load", "load_all", "save"),
+    "warpvdb._grid.grid": {**_exported("Grid"), "_unpickle": "warpvdb:Grid._unpickle"},
+    "warpvdb._grid.point_grid": _exported("PointGrid"),
+    "warpvdb._mesh.mesh": _exported("Mesh", "load_mesh"),
+    "warpvdb._pipeline": _exported("Pipeline", "Result"),
     "warpvdb._queries": {},
-    "warpvdb._queries.bvh": {"BVH": "warpvdb:BVH"},
+    "warpvdb._queries.bvh": _exported("BVH"),
+    "warpvdb._queries.flood_fill": _exported("flood_fill"),
+    "warpvdb._queries.hash_table": _exported("HashTable"),
+    "warpvdb._queries.nearest": _exported("ClosestPoints"),
+    "warpvdb._queries.rays": _exported("RayHits"),
     "warpvdb._sampling": {},
     "warpvdb._sampling.findings": {"Findings": "warpvdb._solid.findings:Findings"},
     "warpvdb._sampling.lattice": {"Spacing": "warpvdb._solid.lattice:Spacing"},
     "warpvdb._sampling.recipe": {"Recipe": "warpvdb._solid.options:SolidOptions"},
+    "warpvdb._surface.cell_list": _exported("marching_cubes"),
 }
 
 

@@ -12,7 +12,7 @@ from warpvdb._grid.arguments import as_coordinates
 from warpvdb._grid.lattice import as_lattice
 from warpvdb._runtime.devices import choose_device
 from warpvdb._runtime.intake import as_array, finite_number
-from warpvdb._surface.cell_list import march_cells
+from warpvdb._surface.listed_cells import march_cells
 
 
 def marching_cubes(

@@ -44,23 +44,23 @@ def _tint(
     first: int,
     nearest: wp.array[int],
     tints: wp.array[wp.vec4],
-    sheets: wp.array[wp.vec3i],
+    layouts: wp.array[wp.vec3i],
     texels: wp.array[wp.vec4ub],
     uv: wp.array2d[float],
     colors: wp.array2d[float],
 ) -> None:
-    """A face's sheet is its texture's first texel, width and height. Textures repeat."""
+    """A face's layout is its texture's first texel, width and height. Textures repeat."""
     v = first + wp.tid()
     tint = tints[nearest[v]]
-    sheet = sheets[nearest[v]]
-    if sheet[1] > 0:
-        x = _repeated(uv[v, 0]) * float(sheet[1]) - 0.5
-        y = (1.0 - _repeated(uv[v, 1])) * float(sheet[2]) - 0.5
+    layout = layouts[nearest[v]]
+    if layout[1] > 0:
+        x = _repeated(uv[v, 0]) * float(layout[1]) - 0.5
+        y = (1.0 - _repeated(uv[v, 1])) * float(layout[2]) - 0.5
         texel = wp.vec4()
         for corner in range(4):
             i, j = wp.floor(x) + float(corner & 1), wp.floor(y) + float(corner >> 1)
-            at = wp.clamp(int(j), 0, sheet[2] - 1) * sheet[1] + wp.clamp(int(i), 0, sheet[1] - 1)
-            texel += wp.vec4(texels[sheet[0] + at]) * ((1.0 - wp.abs(x - i)) * (1.0 - wp.abs(y - j)) / 255.0)
+            at = wp.clamp(int(j), 0, layout[2] - 1) * layout[1] + wp.clamp(int(i), 0, layout[1] - 1)
+            texel += wp.vec4(texels[layout[0] + at]) * ((1.0 - wp.abs(x - i)) * (1.0 - wp.abs(y - j)) / 255.0)
         tint = wp.cw_mul(tint, texel)
     for k in range(4):
         colors[v, k] = colors[v, k] * tint[k]
@@ -76,17 +76,17 @@ def _stacked(arrays: list[np.ndarray | None], lengths: list[int], filler: float)
     return table
 
 
-def _texture_sheets(parts: list[Painted]) -> tuple[np.ndarray, np.ndarray]:
+def _pack_textures(parts: list[Painted]) -> tuple[np.ndarray, np.ndarray]:
     """Each face's first texel, width and height, and all texels."""
     textures = {id(texture): texture for part in parts for texture in part.textures}
     texels = [np.zeros((0, 4), np.uint8), *(texture.reshape(-1, 4) for texture in textures.values())]
     starts = dict(zip(textures, np.cumsum([len(each) for each in texels]), strict=False))
-    sheets = []
+    layouts = []
     for part in parts:
         own = [(starts[id(texture)], *texture.shape[1::-1]) for texture in part.textures]
         chosen = np.full(len(part.faces), -1) if part.face_textures is None else part.face_textures
-        sheets.append(np.array([*own, (0, 0, 0)], np.int32)[chosen])
-    return np.concatenate(sheets), np.concatenate(texels)
+        layouts.append(np.array([*own, (0, 0, 0)], np.int32)[chosen])
+    return np.concatenate(layouts), np.concatenate(texels)
 
 
 def transfer_attributes(parts: list[Painted], target: TriangleMesh) -> dict[str, wp.array]:
@@ -114,8 +114,8 @@ def transfer_attributes(parts: list[Painted], target: TriangleMesh) -> dict[str,
         for name in names
     }
     if tinted:
-        sheets, texels = _texture_sheets(parts)
-        textures = upload(sheets, wp.vec3i, device), upload(texels, wp.vec4ub, device)
+        layouts, texels = _pack_textures(parts)
+        textures = upload(layouts, wp.vec3i, device), upload(texels, wp.vec4ub, device)
         tints = upload(_stacked([part.face_colors for part in parts], face_counts, 1), wp.vec4, device)
         uv = None
         if len(texels):

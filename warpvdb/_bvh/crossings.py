@@ -1,4 +1,4 @@
-"""Inside or outside by counting the triangles that a half-line crosses.
+"""Inside or outside by counting the triangles that a ray crosses.
 
 On a mesh with no boundary the signed count is the winding number itself, exactly, at the cost of one cheap ray.
 """

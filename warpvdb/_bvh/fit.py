@@ -1,4 +1,4 @@
-"""A BVH's arrays for one placing of the vertices, and the queries of the side that need several of them."""
+"""A BVH fitted to one set of vertex positions, and its queries. A refit keeps the tree and makes a new `Fit`."""
 
 import math
 from functools import cached_property
@@ -24,8 +24,8 @@ class Fit:
         return tree.fit_boxes(self.tree, self.corners)
 
     @cached_property
-    def turned_boxes(self) -> wp.array:
-        return frames.fit_turned_boxes(self.tree, self.corners)
+    def oriented_boxes(self) -> wp.array:
+        return frames.fit_oriented_boxes(self.tree, self.corners)
 
     @cached_property
     def frames(self) -> wp.array:
@@ -51,7 +51,9 @@ class Fit:
         return winding.fit_series(self.tree, self.walls.corners, self.boxes)
 
     def nearest(self, probes: Probes, max_distance: float) -> wp.array:
-        return nearest.find_nearest(self.tree, self.turned_boxes, self.frames, probes, max_distance * self.space.scale)
+        return nearest.find_nearest(
+            self.tree, self.oriented_boxes, self.frames, probes, max_distance * self.space.scale
+        )
 
     def turns(self, probes: Probes, radii: float) -> wp.array:
         if self.closure.closed:

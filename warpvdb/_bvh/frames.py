@@ -1,17 +1,17 @@
 """Triangles and nodes in their own orthonormal frames, for distance queries.
 
-In its own frame a sliver is as easy as any triangle. A box that is turned to lie flat on the surface also bounds
-distance far more tightly than an upright one, so a query far from the mesh opens few nodes.
+In its own frame a sliver is as easy as any triangle. An oriented bounding box that lies flat on the surface
+(Gottschalk, Lin and Manocha 1996) bounds distance far more tightly than an axis-aligned one,
+so a query far from the mesh opens few nodes.
 
 Each takes three rows: (u, u·origin), (v, v·origin) and (n·origin, three lengths), where n = u × v.
 """
-
-from typing import Any
 
 import warp as wp
 
 from warpvdb._bvh.layout import corners_of, fetch, in_round, larger, part_at, smaller, with_w, xyz
 from warpvdb._bvh.tree import Tree
+from warpvdb._mesh.closest_point import longest_side_first, perpendicular, triangle_axes
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty
 
@@ -19,38 +19,6 @@ wp.set_module_options(FORWARD_ONLY)
 
 _MARGIN = wp.constant(1.5e-7)  # the rounding of one fit
 _TINY = wp.constant(1e-30)
-
-
-@wp.func
-def _across(axis: Any) -> Any:
-    """Some unit vector at right angles to a unit vector."""
-    zero = axis[0] - axis[0]
-    if wp.abs(axis[0]) > wp.abs(axis[2]):
-        return wp.normalize(type(axis)(-axis[1], axis[0], zero))
-    return wp.normalize(type(axis)(zero, -axis[2], axis[1]))
-
-
-@wp.func
-def longest_side_first(a: wp.vec3d, b: wp.vec3d, c: wp.vec3d) -> tuple[wp.vec3d, wp.vec3d, wp.vec3d, int]:
-    """The corners turned so that the first two are farthest apart, and the old place of the first."""
-    ab, bc, ca = wp.length_sq(b - a), wp.length_sq(c - b), wp.length_sq(a - c)
-    if ab >= bc and ab >= ca:
-        return a, b, c, 0
-    if bc >= ca:
-        return b, c, a, 1
-    return c, a, b, 2
-
-
-@wp.func
-def triangle_axes(base: wp.vec3d, side: wp.vec3d) -> tuple[wp.vec3d, wp.vec3d]:
-    """Unit vectors along the longest side, and across it towards the apex. Any will do where there is no area."""
-    u = wp.vec3d(wp.vec3(1.0, 0.0, 0.0))
-    if wp.length_sq(base) > wp.float64(0.0):
-        u = wp.normalize(base)
-    rise = side - wp.dot(side, u) * u
-    if wp.length_sq(rise) <= wp.float64(1e-26) * wp.length_sq(base):
-        return u, _across(u)
-    return u, wp.normalize(rise - wp.dot(rise, u) * u)
 
 
 @wp.kernel
@@ -78,7 +46,7 @@ def _in_frame(frames: wp.array[wp.vec4], item: int, point: wp.vec3) -> tuple[wp.
 
 @wp.func
 def triangle_distance_sq(frames: wp.array[wp.vec4], triangle: int, point: wp.vec3) -> float:
-    """The base is the longest side, so the apex stands over it, and x and y alone tell which side is nearest."""
+    """The distance of `closest_weights`, from a stored frame and with no branch, for the search's inner loop."""
     at, lengths = _in_frame(frames, triangle, point)
     above = at[1] > 0.0
     mirrored = above and at[0] > lengths[1]
@@ -93,7 +61,7 @@ def triangle_distance_sq(frames: wp.array[wp.vec4], triangle: int, point: wp.vec
 
 @wp.func
 def box_distance_sq(boxes: wp.array[wp.vec4], node: int, point: wp.vec3) -> tuple[float, float]:
-    """To a node's turned box, and to its middle."""
+    """To a node's oriented box, and to its middle."""
     at, half = _in_frame(boxes, node, point)
     x, y, z = wp.abs(at[0]) - half[0], wp.abs(at[1]) - half[1], wp.abs(at[2]) - half[2]
     return wp.length_sq(wp.vec3(larger(x, 0.0), larger(y, 0.0), larger(z, 0.0))), wp.length_sq(at)
@@ -122,7 +90,7 @@ def _choose_axes(normal: wp.vec3, spread: wp.mat33) -> wp.mat33:
     largest = wp.max(wp.abs(normal))
     if largest > _TINY:
         n = wp.normalize(normal / largest)
-    s = _across(n)
+    s = perpendicular(n)
     t = wp.cross(n, s)
     angle = 0.5 * wp.atan2(2.0 * wp.dot(s, spread * t), wp.dot(s, spread * s) - wp.dot(t, spread * t))
     u = wp.normalize(wp.cos(angle) * s + wp.sin(angle) * t)
@@ -179,7 +147,7 @@ def _around_parts(
 
 
 @wp.kernel
-def _fit_turned_boxes(
+def _fit_oriented_boxes(
     first: int,
     links: wp.array[int],
     ranges: wp.array[wp.vec2i],
@@ -209,7 +177,7 @@ def frame_triangles(corners: wp.array) -> wp.array:
     return frames
 
 
-def fit_turned_boxes(tree: Tree, corners: wp.array) -> wp.array:
+def fit_oriented_boxes(tree: Tree, corners: wp.array) -> wp.array:
     boxes = empty(3 * tree.links.shape[0], wp.vec4, corners.device)
-    tree.fit(_fit_turned_boxes, corners, boxes)
+    tree.fit(_fit_oriented_boxes, corners, boxes)
     return boxes

@@ -5,10 +5,11 @@ from typing import NamedTuple
 import warp as wp
 
 from warpvdb._array_pickling import array_tuple
-from warpvdb._bvh.frames import box_distance_sq, longest_side_first, triangle_axes, triangle_distance_sq
+from warpvdb._bvh.frames import box_distance_sq, triangle_distance_sq
 from warpvdb._bvh.layout import DONE, Links, Reaches, fetch, leaf_begin, leaf_end, link_of, xyz
 from warpvdb._bvh.probes import Probes
 from warpvdb._bvh.tree import Tree
+from warpvdb._mesh.closest_point import closest_weights, mix
 from warpvdb._mesh.reals import Reals, load_face, load_row, reals, store_row, store_value
 from warpvdb._mesh.triangle_mesh import TriangleMesh
 from warpvdb._names import public
@@ -87,36 +88,6 @@ def find_nearest(tree: Tree, boxes: wp.array, frames: wp.array, probes: Probes, 
     return found
 
 
-@wp.func
-def closest_weights(p: wp.vec3d, q: wp.vec3d, r: wp.vec3d, point: wp.vec3d) -> wp.vec3d:
-    """The barycentric weights of a triangle's closest point, found in its own frame."""
-    zero, one = wp.float64(0.0), wp.float64(1.0)
-    a, b, c, turn = longest_side_first(p, q, r)
-    u, v = triangle_axes(b - a, c - a)
-    base = wp.length(b - a)
-    at, apex = wp.vec2d(wp.dot(point - a, u), wp.dot(point - a, v)), wp.vec2d(wp.dot(c - a, u), wp.dot(c - a, v))
-    mirrored = at[0] > apex[0]
-    if mirrored:
-        at[0] = base - at[0]
-        apex[0] = base - apex[0]
-    to_far, to_apex = zero + zero, zero + zero
-    if base > zero:
-        if at[1] <= zero:
-            to_far = wp.clamp(at[0] / base, zero, one)
-        elif at[1] <= apex[1] and at[1] * apex[0] < at[0] * apex[1]:
-            to_apex = at[1] / apex[1]
-            to_far = wp.clamp((at[0] - to_apex * apex[0]) / base, zero, one - to_apex)
-        elif wp.length_sq(apex) > zero:
-            to_apex = wp.clamp(wp.dot(at, apex) / wp.length_sq(apex), zero, one)
-    to_near = one - to_apex - to_far
-    to_a, to_b = wp.where(mirrored, to_far, to_near), wp.where(mirrored, to_near, to_far)
-    if turn == 0:
-        return wp.vec3d(to_a, to_b, to_apex)
-    if turn == 1:
-        return wp.vec3d(to_apex, to_a, to_b)
-    return wp.vec3d(to_b, to_apex, to_a)
-
-
 @wp.struct
 class Answers:
     """Where closest points and ray hits are written."""
@@ -125,11 +96,6 @@ class Answers:
     point: Reals
     barycentric: Reals
     face: wp.array[int]
-
-
-@wp.func
-def mix(a: wp.vec3d, b: wp.vec3d, c: wp.vec3d, weights: wp.vec3d) -> wp.vec3d:
-    return a + weights[1] * (b - a) + weights[2] * (c - a)
 
 
 @wp.func
@@ -175,7 +141,8 @@ def _describe(
         if distance > max_distance:
             face = -1
             distance = wp.float64(wp.inf)
-    if inside.shape[0] > 0:
+    signed = inside.shape[0] > 0
+    if signed:
         if inside[query] and distance > wp.float64(0.0):
             distance = -distance
     answer(answers, query, face, distance, closest, weights)

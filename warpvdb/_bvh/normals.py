@@ -1,11 +1,14 @@
-"""The side of an open surface that a point is on, by the angle-weighted normal at its closest point."""
+"""The side of an open surface that a point is on, by the pseudonormal at its closest point.
+
+That is the angle-weighted normal of Bærentzen and Aanæs (2005).
+"""
 
 import warp as wp
 
 from warpvdb._bvh.frames import triangle_distance_sq
 from warpvdb._bvh.layout import Links, corners_of, fetch, leaf_begin, leaf_end, xyz
-from warpvdb._bvh.nearest import closest_weights, mix
 from warpvdb._bvh.probes import Probes
+from warpvdb._mesh.closest_point import closest_weights, mix
 from warpvdb._mesh.reals import unit_normal
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty
@@ -70,7 +73,8 @@ def _compare_with_normal(
                     if triangle_distance_sq(frames, triangle, place) < _TOUCH_SQ:
                         normal += _weighted_normal(walls, triangle, place)
     behind[query] = wp.dot(point - place, normal) < 0.0
-    if inside.shape[0] > 0 and wp.length_sq(normal) == 0.0:
+    has_fallback = inside.shape[0] > 0
+    if has_fallback and wp.length_sq(normal) == 0.0:
         behind[query] = inside[query]
 
 

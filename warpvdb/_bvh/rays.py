@@ -18,10 +18,11 @@ from warpvdb._bvh.layout import (
     with_w,
     xyz,
 )
-from warpvdb._bvh.nearest import Answers, answer, blank_answers, mix
+from warpvdb._bvh.nearest import Answers, answer, blank_answers
 from warpvdb._bvh.piercing import pierce, turned
 from warpvdb._bvh.probes import sort_queries
 from warpvdb._bvh.tree import Space, Tree
+from warpvdb._mesh.closest_point import mix
 from warpvdb._mesh.reals import Reals, load_face, load_row, reals, store_row, unit_normal
 from warpvdb._mesh.triangle_mesh import TriangleMesh
 from warpvdb._names import public

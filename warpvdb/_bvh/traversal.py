@@ -1,10 +1,10 @@
-"""Searches of the upright boxes that other kernels call, in local coordinates."""
+"""Searches of the axis-aligned boxes that other kernels call, in local coordinates."""
 
 import warp as wp
 
 from warpvdb._bvh.layout import MOST_DEPTH, corners_of, fetch, leaf_begin, leaf_end, xyz
-from warpvdb._bvh.nearest import closest_weights, mix
 from warpvdb._bvh.rays import box_entry, meet, reciprocal, shear_for
+from warpvdb._mesh.closest_point import closest_weights, mix
 from warpvdb._runtime.bits import scramble
 
 CLEARANCE = wp.constant(2e-5)  # a ray that starts this far off a face clears it and its copies in float32

@@ -1,4 +1,4 @@
-"""Union, intersection and difference of distance fields."""
+"""Constructive solid geometry: union, intersection and difference of distance fields, as minima and maxima."""
 
 import math
 

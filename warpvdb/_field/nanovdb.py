@@ -1,7 +1,8 @@
 """A grid or a field as the bytes of a NanoVDB grid, built on the device.
 
 Our leaves are in NanoVDB's order already, so a scan numbers the nodes above them. Every slot of every level that has
-no voxel or child gets the field's value there, which for a distance field is the signed flood fill.
+no voxel or child gets the field's value there, which for a distance field is the signed flood fill
+(Museth 2013).
 """
 
 import numpy as np

@@ -108,7 +108,8 @@ def as_table(values: wp.array) -> wp.array:
 @wp.func
 def side_of(inside: wp.array[wp.uint64], corners: wp.array[wp.uint8], entry: int, boxed: wp.vec3i) -> int:
     """INSIDE or OUTSIDE, for a voxel in the grid's box and the entry of its leaf."""
-    if inside.shape[0] == 0 or entry == UNSEEN:
+    unsigned_field = inside.shape[0] == 0
+    if unsigned_field or entry == UNSEEN:
         return OUTSIDE
     if entry >= 0:
         return wp.where(has_bit(inside[8 * entry + (boxed[0] & 7)], bit_of(boxed)), INSIDE, OUTSIDE)

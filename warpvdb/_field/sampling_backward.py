@@ -28,6 +28,7 @@ def _pull_back(
     position, size = position_of(field.grid.lattice, grid, load_row(points, i)), wp.vec3(field.grid.lattice[grid, 0])
     cell = cell_of(position)
     share, rows = within_cell(position, cell), corner_rows(field, grid, cell)
+    wants_values, wants_points = to_values.shape[0] > 0, to_points.narrow.shape[0] + to_points.wide.shape[0] > 0
     moved = wp.vec3()
     for channel in range(channels):
         values, at = corner_values(field.values, field.background, rows, channel), i * channels + channel
@@ -46,7 +47,7 @@ def _pull_back(
             on_value = seed[at]
             moved += on_value * slope(values, share)
         corner = int(0)
-        while corner < 8 and to_values.shape[0] > 0:
+        while corner < 8 and wants_values:
             upper = wp.vec3(wp.vec3i(corner >> 2, (corner >> 1) & 1, corner & 1))
             way = 2.0 * upper - wp.vec3(1.0)
             near = wp.vec3(1.0) - upper + wp.cw_mul(way, share)
@@ -55,7 +56,7 @@ def _pull_back(
                 change = on_value * near[0] * near[1] * near[2] + wp.dot(on_slope, tilt)
                 add_to_table(to_values, rows[corner], channel, change)
             corner += 1
-    if to_points.narrow.shape[0] + to_points.wide.shape[0] > 0:
+    if wants_points:
         store_row(to_points, i, load_row(to_points, i) + wp.vec3d(wp.cw_div(moved, size)))
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import warp as wp
 
 from warpvdb._field.off_band import FieldView, row_or_side, side_of, value_in_row
-from warpvdb._grid.directory import fetch_word, into_box
+from warpvdb._grid.directory import fetch_word, into_box, is_searched
 from warpvdb._grid.keys import bit_of, leaf_of
 from warpvdb._grid.lattice import floor_voxel
 from warpvdb._runtime.bits import bits_below, has_bit
@@ -58,7 +58,7 @@ def _rows_by_search(field: FieldView, grid: int, cell: wp.vec3i) -> Rows:
 @wp.func
 def corner_rows(field: FieldView, grid: int, cell: wp.vec3i) -> Rows:
     """The row, or the side, of each corner. The reads of each stage are independent, so a GPU overlaps them."""
-    if field.grid.table.shape[0] == 0:
+    if is_searched(field.grid):
         return _rows_by_search(field, grid, cell)
     low, high = into_box(field.grid, grid, cell), into_box(field.grid, grid, cell + wp.vec3i(1))
     steps = wp.vec3i(field.grid.boxes[grid, 2][0], field.grid.boxes[grid, 2][1], 1)

@@ -69,7 +69,8 @@ def _add_near(
         rest = left & (left - ONE_BIT)
         near |= wp.where(wp.abs(values[row]) > band, NO_BITS, left ^ rest)
         left = rest
-    if barred.shape[0] > 0:
+    has_barred = barred.shape[0] > 0
+    if has_barred:
         near &= ~barred[i]
     masks[i] = masks[i] | near
 

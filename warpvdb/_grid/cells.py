@@ -40,7 +40,8 @@ def _list_edges(
     """Without `edges`, this counts each word's edges into `offsets`."""
     i = first + wp.tid()
     words = wp.vec3ul(along_x[i], along_y[i], along_z[i])
-    if edges.shape[0] == 0:
+    counting = edges.shape[0] == 0
+    if counting:
         offsets[i] = wp.int64(wp.bit_count(words[0]) + wp.bit_count(words[1]) + wp.bit_count(words[2]))
         return
     grid = grid_of_leaf(corners.starts, i >> 3)

@@ -71,9 +71,15 @@ def into_box(view: GridView, grid: int, ijk: wp.vec3i) -> wp.vec3i:
 
 
 @wp.func
+def is_searched(view: GridView) -> bool:
+    """Whether the grid is too scattered to have a table."""
+    return view.table.shape[0] == 0
+
+
+@wp.func
 def entry_of(view: GridView, grid: int, leaf: wp.vec3i) -> int:
     """For a leaf that meets the grid's box."""
-    if view.table.shape[0] == 0:
+    if is_searched(view):
         return _search_entry(view.leaves, view.columns, grid, leaf)
     at, steps = leaf - leaf_of(view.boxes[grid, 0]), view.boxes[grid, 2]
     return view.table[steps[2] + at[0] * steps[0] + at[1] * steps[1] + at[2]]

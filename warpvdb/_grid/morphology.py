@@ -50,7 +50,8 @@ def _step(
     word = masks[i]
     settled = wp.where(erode, NO_BITS, ALL_BITS)
     line = int(0)
-    if steps.shape[0] > 0:
+    per_grid = steps.shape[0] > 0
+    if per_grid:
         if step >= steps[grid_of_leaf(starts, leaf)]:
             line = 9
     while line < 9 and word != settled:

@@ -20,7 +20,8 @@ wp.set_module_options(FORWARD_ONLY)
 @wp.func
 def grid_of_row(batch: wp.array[int], row: int) -> int:
     """`batch` may be None, for a single grid."""
-    if batch.shape[0] == 0:
+    single_grid = batch.shape[0] == 0
+    if single_grid:
         return 0
     return batch[row]
 

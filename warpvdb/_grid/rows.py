@@ -41,7 +41,8 @@ def _list_voxels(
     while word != NO_BITS:
         place = lowest_bit(word)
         voxel = corner + wp.vec3i(i & 7, place >> 3, place & 7)
-        if ijk.shape[0] > 0:
+        as_coordinates = ijk.shape[0] > 0
+        if as_coordinates:
             for axis in range(3):
                 ijk[row, axis] = voxel[axis]
         else:
@@ -112,13 +113,15 @@ def _look_up(
     base = wp.vec3l()
     for axis in range(3):
         base[axis] = wp.int64(ijk[query, axis]) * wp.int64(scale[axis])
-    if shifts.shape[0] > 0:
+    shifted = shifts.shape[0] > 0
+    if shifted:
         base += wp.vec3l(voxel_in(shifts, grid))
     known = wp.vec3i(FAR)
     leaf = int(-1)
     for tap in range(rows.shape[1]):
         wide = base
-        if taps.shape[0] > 0:
+        has_taps = taps.shape[0] > 0
+        if has_taps:
             wide += wp.vec3l(voxel_in(taps, tap))
         position = wp.vec3i()
         voxel = wp.vec3i()

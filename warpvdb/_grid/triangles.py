@@ -1,4 +1,4 @@
-"""Every voxel whose closed box a triangle touches, decided by separating axes in float64."""
+"""Every voxel whose closed box a triangle touches, by separating axes in float64 (Akenine-Möller 2001)."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -132,7 +132,8 @@ def _spread_leaves(
     slot = first_slot + i // keys.shape[0]
     grid = grid_of_leaf(starts, source)
     change = wp.vec4i()  # this grid's own shift along each axis, and how much wider its windows are at each end
-    if changes.shape[0] > 0:
+    per_grid = changes.shape[0] > 0
+    if per_grid:
         change = changes[grid]
     here = leaf_at(keys[source])
     x, along_x = _axis_map(windows, 0, here[0], change, slot // (windows[1, 4] * windows[2, 4]))

@@ -1,1 +1,5 @@
-"""File formats, one module each. They take and give NumPy arrays, and know none of our classes."""
+"""File formats, with a file or folder for each. No kernels run here.
+
+In: a path or a file's bytes. Out: NumPy arrays, as `MeshData` for meshes and `Batch` for grids and fields. Writers go
+the other way.
+"""

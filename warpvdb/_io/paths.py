@@ -64,3 +64,7 @@ def read_bytes(path: Path) -> bytes:
     if content.startswith(b"version https://git-lfs"):
         raise InputError(f"cannot read {quoted(path)}: it is a Git LFS pointer, not the file; run `git lfs pull`")
     return content
+
+
+def cut_short(detail: str) -> InputError:
+    return InputError(f"the file is cut short (truncated): {detail}")

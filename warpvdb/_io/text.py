@@ -8,7 +8,7 @@ from typing import BinaryIO
 import numpy as np
 
 from warpvdb._errors import InputError
-from warpvdb._io.meshes.data import cut_short
+from warpvdb._io.paths import cut_short
 
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),

@@ -18,7 +18,7 @@ from warpvdb._runtime.search import run_of
 wp.set_module_options(FORWARD_ONLY)
 
 _FACES_PER_SUM = wp.constant(128)  # the same on every device, so that sums round alike
-_TICKETS = 2.0**52
+_AREA_STEPS = 2.0**52
 _NO_VOLUME = 1e-12  # of the cube around the mesh
 
 
@@ -114,12 +114,12 @@ def in_unit_cube(vertices: wp.array, bounds: np.ndarray) -> tuple[wp.array, np.n
 
 
 @wp.kernel
-def _deal_tickets(
-    first: int, vertices: Reals, faces: wp.array2d[int], rate: wp.float64, tickets: wp.array[wp.int64]
+def _quantize_areas(
+    first: int, vertices: Reals, faces: wp.array2d[int], rate: wp.float64, areas: wp.array[wp.int64]
 ) -> None:
     face = first + wp.tid()
     a, b, c = load_face(vertices, faces, face)
-    tickets[face] = wp.int64(wp.length(wp.cross(b - a, c - a)) * rate)
+    areas[face] = wp.int64(wp.length(wp.cross(b - a, c - a)) * rate)
 
 
 @wp.func
@@ -132,7 +132,7 @@ def _draw(
     first: int,
     vertices: Reals,
     faces: wp.array2d[int],
-    tickets: wp.array[wp.int64],
+    areas: wp.array[wp.int64],
     seed: wp.uint64,
     points: Reals,
     normals: Reals,
@@ -140,7 +140,7 @@ def _draw(
 ) -> None:
     sample = first + wp.tid()
     stream = scramble(seed + wp.uint64(1)) + wp.uint64(3) * wp.uint64(sample)
-    face = run_of(tickets, wp.int64(_fraction(scramble(stream)) * wp.float64(tickets[faces.shape[0]])))
+    face = run_of(areas, wp.int64(_fraction(scramble(stream)) * wp.float64(areas[faces.shape[0]])))
     reach, turn = wp.sqrt(_fraction(scramble(stream + wp.uint64(1)))), _fraction(scramble(stream + wp.uint64(2)))
     a, b, c = load_face(vertices, faces, face)
     store_row(points, sample, a + reach * (b - a + turn * (c - b)))
@@ -151,16 +151,16 @@ def _draw(
 def sample_surface(
     vertices: wp.array, faces: wp.array, area: float, count: int, seed: int, dtype: type
 ) -> SurfaceSamples:
-    """Faces get whole tickets by area, because integer prefix sums are the same on every device."""
+    """Uniform by area (Osada et al. 2002). Areas are integers, whose prefix sums are the same on every device."""
     device = faces.device
     points, normals = empty((count, 3), dtype, device), empty((count, 3), wp.float32, device)
     drawn = empty(count, wp.int32, device)
     if count:
         if not area > 0:
             raise InputError(f"the mesh has no area to sample: it has {faces.shape[0]:,} faces, and none has any")
-        tickets, source = zeros(faces.shape[0] + 1, wp.int64, device), reals(vertices)
-        launch(_deal_tickets, faces.shape[0], device, source, faces, _TICKETS / area, tickets)
-        to_offsets(tickets)
+        areas, source = zeros(faces.shape[0] + 1, wp.int64, device), reals(vertices)
+        launch(_quantize_areas, faces.shape[0], device, source, faces, _AREA_STEPS / area, areas)
+        to_offsets(areas)
         outputs = reals(points), reals(normals), drawn
-        launch(_draw, count, device, source, faces, tickets, wp.uint64(seed % 2**64), *outputs, grain=1024)
+        launch(_draw, count, device, source, faces, areas, wp.uint64(seed % 2**64), *outputs, grain=1024)
     return SurfaceSamples(points, normals, drawn)

@@ -18,15 +18,20 @@ def reals(array: wp.array) -> Reals:
 
 
 @wp.func
+def is_float64(values: Reals) -> bool:
+    return values.wide.shape[0] > 0
+
+
+@wp.func
 def load_row(values: Reals, row: int) -> wp.vec3d:
-    if values.wide.shape[0] > 0:
+    if is_float64(values):
         return wp.vec3d(values.wide[row, 0], values.wide[row, 1], values.wide[row, 2])
     return wp.vec3d(wp.vec3(values.narrow[row, 0], values.narrow[row, 1], values.narrow[row, 2]))
 
 
 @wp.func
 def store_value(values: Reals, row: int, column: int, value: wp.float64) -> None:
-    if values.wide.shape[0] > 0:
+    if is_float64(values):
         values.wide[row, column] = value
     else:
         values.narrow[row, column] = wp.float32(value)

@@ -1,7 +1,7 @@
 """Fewer faces for a closed manifold mesh, by collapsing edges in rounds.
 
 A collapse keeps the topology and the enclosed volume, and turns no face over. Its cost is the squared volume that
-the faces around it sweep (after Lindstrom and Turk). Each round takes cheap edges that are not near one another.
+the faces around it sweep (Lindstrom and Turk 1998). Each round takes an independent set of cheap edges.
 """
 
 import numpy as np
@@ -9,7 +9,7 @@ import warp as wp
 
 from warpvdb._errors import InputError, LimitError
 from warpvdb._mesh.adjacency import next_edge, twin_edges
-from warpvdb._mesh.reals import Reals, load_row, reals, store_row
+from warpvdb._mesh.reals import Reals, is_float64, load_row, reals, store_row
 from warpvdb._mesh.triangle_mesh import TriangleMesh
 from warpvdb._runtime.atomics import min_int32, min_int64
 from warpvdb._runtime.bits import scramble
@@ -109,7 +109,7 @@ def _collapse(state: _Round, edge: int) -> tuple[wp.vec3d, float]:
     there = here + wp.vec4d(step[0], step[1], step[2], wp.float64(0.0))
     cost = wp.abs(wp.dot(there, q * there)) + wp.float64(1.0e-5) * size * (square + wp.length_sq(step))
     world = (middle + step) / state.scale + state.center
-    if state.vertices.wide.shape[0] == 0:
+    if not is_float64(state.vertices):
         world = wp.vec3d(wp.vec3(world))
     return world, wp.float32(wp.sqrt(cost))
 
@@ -212,7 +212,8 @@ def _pack_faces(first: int, state: _Round, places: wp.array[int], corners: wp.ar
     f = first + wp.tid()
     face = _renamed(state, f)
     kept = face[0] != face[1] and face[1] != face[2] and face[2] != face[0]
-    if corners.shape[0] == 0:
+    counting = corners.shape[0] == 0
+    if counting:
         places[f] = int(kept)
     elif kept:
         for k in range(3):
@@ -266,10 +267,10 @@ def simplify(mesh: TriangleMesh, max_faces: int) -> TriangleMesh:
         return mesh
     state = _Round()
     state.center, state.scale = wp.vec3d(*mesh.bounds.mean(axis=0)), 1 / np.ptp(mesh.bounds, axis=0).max()
-    vertices, corners, urge = wp.clone(mesh.vertices), mesh.faces.flatten(), 1.0
+    vertices, corners, boost = wp.clone(mesh.vertices), mesh.faces.flatten(), 1.0
     while (before := corners.size // 3) > max_faces:
         # A face has 1.5 edges and a collapse takes two faces, so near the budget few edges are on offer.
-        share = urge * min(_CHEAP_SHARE, (before - max_faces) / (2 * before))
+        share = boost * min(_CHEAP_SHARE, (before - max_faces) / (2 * before))
         vertices, corners = _run_round(state, vertices, corners, share)
         taken = before - corners.size // 3
         if not taken and share >= 1:
@@ -277,5 +278,5 @@ def simplify(mesh: TriangleMesh, max_faces: int) -> TriangleMesh:
                 f"max_faces={max_faces:,} is too few: this surface's parts and handles need about {before:,}; "
                 "raise it, or lower the resolution so that small details merge"
             )
-        urge = 2 * urge if taken < 0.02 * share * before else max(urge / 2, 1.0)
+        boost = 2 * boost if taken < 0.02 * share * before else max(boost / 2, 1.0)
     return TriangleMesh(vertices, corners.reshape((-1, 3)))

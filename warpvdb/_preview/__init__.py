@@ -1,1 +1,4 @@
-"""Pictures of meshes, grids and fields, drawn without a display."""
+"""Pictures, drawn without a display.
+
+In: a `TriangleMesh`, `SparseGrid` or `SparseField`, with a `Canvas` and a `Camera`. Out: a PIL image, and a PNG file.
+"""

@@ -1,11 +1,11 @@
-"""Sparse marching cubes over leaves.
+"""Sparse marching cubes (Lorensen and Cline 1987) over leaves.
 
 Each lattice edge belongs to the voxel at its lower end. Three masks for each word say which edges carry a vertex,
 so a prefix sum and a bit count number every vertex: cells share them with no sort and no hash.
 
-The two kernels that write the mesh give some words to a crew of threads. First each word leaves a note for every output
-row that it owns, which is cheap however uneven the words are. Then the crew goes through the rows side by side.
-With more rows than its notepad holds, it does that page by page.
+The two kernels that write the mesh coalesce their stores. Each lane of a subgroup first appends a one-word task to a
+queue in shared memory for every vertex or triangle that it owns, which is cheap however uneven the lanes' counts are.
+The lanes then take consecutive tasks, and so write consecutive rows. More tasks than the queue holds go page by page.
 """
 
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ from warpvdb._grid.lattice import upload_lattice
 from warpvdb._grid.leaves import LeafView, Leaves, first_row, grid_of_leaf, neighbor_table
 from warpvdb._grid.masks import look_along_y, look_along_z
 from warpvdb._limits import MAX_ROWS
-from warpvdb._mesh.reals import Reals
+from warpvdb._mesh.reals import Reals, is_float64
 from warpvdb._runtime.atomics import max_int64
 from warpvdb._runtime.bits import NO_BITS, ONE_BIT, bits_below, lowest_bit
 from warpvdb._runtime.flat import at, in_table, set_at, set_in_table
@@ -47,6 +47,7 @@ _LEAST_MARGIN = wp.constant(2.0**-11)
 _FOUR_ROUNDINGS = wp.constant(4 * 2.0**-23)
 _SMALL_JOB = 2**19  # words
 _COUNT_COLUMN = wp.constant(7)
+_NEEDS_FLOAT64, _AFTER_NAN_ROW = wp.constant(0), wp.constant(1)  # in `alarms`; both are 0 if all is well
 _VERTEX_PAGE, _FACE_PAGE = wp.constant(8 * INTS_PER_LANE), wp.constant(32 * INTS_PER_LANE)
 LOW_HALF = wp.constant(wp.int64(0xFFFFFFFF))
 
@@ -91,7 +92,6 @@ def _mark_inside(
     inside: wp.array[wp.uint64],
     alarms: wp.array[wp.int64],
 ) -> None:
-    """The two alarms take whether a leaf is too far off for float32, and one more than the row of a NaN."""
     i = first + wp.tid()
     row = int(first_row(leaves, i >> 3, i & 7))
     rows[i] = row
@@ -107,12 +107,12 @@ def _mark_inside(
         nan_row = wp.where(value != value, row, nan_row)  # on the CPU, wp.isnan is a library call
     inside[i] = word
     if nan_row > 0:
-        max_int64(alarms, 1, wp.int64(nan_row))
+        max_int64(alarms, _AFTER_NAN_ROW, wp.int64(nan_row))
     if (i & 7) == 0:
         grid = grid_of_leaf(leaves.starts, i >> 3)
         place = wp.cw_div(transforms[grid, 1], transforms[grid, 0]) + wp.vec3d(leaf_at(leaves.keys[i >> 3]) * 8)
         if wp.max(wp.abs(place)) > wp.float64(_FLOAT32_REACH):
-            alarms[0] = wp.int64(1)
+            alarms[_NEEDS_FLOAT64] = wp.int64(1)
 
 
 @wp.func
@@ -185,7 +185,8 @@ def _find_cells(
     mixed = wp.uint64(0)
     for corner in range(1, 8):
         mixed |= words[corner] ^ words[0]
-    if listed.shape[0] > 0:
+    only_listed = listed.shape[0] > 0
+    if only_listed:
         mixed &= listed[i]
     else:
         present = _corner_words(active, neighbors, i, 1)
@@ -217,9 +218,9 @@ def _find_edges(
 
 
 @wp.kernel
-def _tally_grids(first: int, starts: wp.array[int], tallies: wp.array[wp.int64], to: int) -> None:
+def _tally_grids(first: int, starts: wp.array[int], tallies: wp.array[wp.int64], at_starts: wp.array[wp.int64]) -> None:
     grid = first + wp.tid()
-    tallies[to + grid] = tallies[8 * starts[grid]]
+    at_starts[grid] = tallies[8 * starts[grid]]
 
 
 @wp.func
@@ -237,7 +238,7 @@ def _spot(x: int, place: int) -> int:
 
 @wp.func
 def _store(vertices: Reals, row: int, column: int, value: wp.float64) -> None:
-    if vertices.wide.shape[0] > 0:
+    if is_float64(vertices):
         set_in_table(vertices.wide, 3, row, column, value)
     else:
         set_in_table(vertices.narrow, 3, row, column, wp.float32(value))
@@ -268,9 +269,9 @@ def _place_vertices(
     vertices: Reals,
     edges: wp.array[wp.vec4i],
 ) -> None:
-    """A crew takes a leaf. `firsts` takes the first vertex of each mask of `crossed`, counted within its grid."""
+    """A subgroup takes a leaf. `firsts` takes the first vertex of each mask of `crossed`, counted within its grid."""
     step = subgroup_size(8)
-    leaf, hand = (first + wp.tid()) // step, (first + wp.tid()) % step
+    leaf, lane = (first + wp.tid()) // step, (first + wp.tid()) % step
     page, end = _vertices_before(tallies, 8 * leaf), _vertices_before(tallies, 8 * leaf + 8)
     if page == end:
         return
@@ -279,12 +280,12 @@ def _place_vertices(
     size, origin = transforms[grid, 0], transforms[grid, 1]
     corner = leaf_at(leaves.keys[leaf]) * 8
     reach = wp.max(wp.abs(wp.cw_div(wp.vec3(origin), wp.vec3(size)) + wp.vec3(corner))) + 8.0
-    margin = edge_margin(reach, vertices.wide.shape[0] == 0)
-    paper = LocalInts()
-    notes = shared_ints(paper, 8)
+    margin = edge_margin(reach, not is_float64(vertices))
+    local_queue = LocalInts()
+    queue = shared_ints(local_queue, 8)
     while page < end:
         length = wp.min(end - page, _VERTEX_PAGE)
-        x = int(hand)
+        x = int(lane)
         while x < 8:
             line = _vertices_before(tallies, 8 * leaf + x) - page
             for along in range(3):
@@ -292,15 +293,15 @@ def _place_vertices(
                 left = at(crossed, 24 * leaf + 3 * x + along)
                 while left != NO_BITS:
                     if line >= 0 and line < length:
-                        set_at(notes, line, (along << 9) | (x << 6) | lowest_bit(left))
+                        set_at(queue, line, (along << 9) | (x << 6) | lowest_bit(left))
                     left &= left - ONE_BIT
                     line += 1
             x += step
         sync_subgroup(8)
-        row = int(hand)
+        row = int(lane)
         while row < length:
-            note = at(notes, row)
-            axis, word, place = note >> 9, 8 * leaf + ((note >> 6) & 7), note & 63
+            task = at(queue, row)
+            axis, word, place = task >> 9, 8 * leaf + ((task >> 6) & 7), task & 63
             far = _locate(neighbors, leaf, _spot(word & 7, place) + (256 >> (4 * axis)))
             near_value = at(values, at(rows, word) + bits_below(at(leaves.masks, word), place)) - iso
             far_value = at(values, at(rows, far[0]) + bits_below(at(leaves.masks, far[0]), far[1])) - iso
@@ -311,7 +312,8 @@ def _place_vertices(
             point = origin + wp.cw_mul(size, wp.vec3d(ijk) + wp.vec3d(unit) * wp.float64(share))
             for column in range(3):
                 _store(vertices, page + row, column, point[column])
-            if edges.shape[0] > 0:
+            keeps_edges = edges.shape[0] > 0
+            if keeps_edges:
                 edges[page + row] = wp.vec4i(ijk[0], ijk[1], ijk[2], axis)
             row += step
         sync_subgroup(8)
@@ -330,16 +332,16 @@ def _write_faces(
     tallies: wp.array[wp.int64],
     faces: wp.array2d[int],
 ) -> None:
-    """A crew takes four leaves. A note holds the leaf among those, the cell's spot, and the triangle's table entry."""
+    """A subgroup takes four leaves. A task packs the leaf among those, the cell's spot, and a table entry."""
     step = subgroup_size(32)
-    group, hand = (first + wp.tid()) // step, (first + wp.tid()) % step
+    group, lane = (first + wp.tid()) // step, (first + wp.tid()) % step
     last_word = wp.min(32 * group + 32, cells.shape[0])
     page, end = _faces_before(tallies, 32 * group), _faces_before(tallies, last_word)
-    paper = LocalInts()
-    notes = shared_ints(paper, 32)
+    local_queue = LocalInts()
+    queue = shared_ints(local_queue, 32)
     while page < end:
         length = wp.min(end - page, _FACE_PAGE)
-        i = 32 * group + hand
+        i = 32 * group + lane
         while i < last_word:
             line = _faces_before(tallies, i) - page
             after = wp.min(_faces_before(tallies, i + 1) - page, length)
@@ -352,14 +354,14 @@ def _write_faces(
                     count = at(table, entry + _COUNT_COLUMN)
                     cell = ((i & 24) << 19) | (_spot(i & 7, place) << 11) | entry
                     for k in range(wp.max(-line, 0), wp.min(count, after - line)):
-                        set_at(notes, line + k, cell + k)
+                        set_at(queue, line + k, cell + k)
                     line += count
             i += step
         sync_subgroup(32)
-        row = int(hand)
+        row = int(lane)
         while row < length:
-            note = at(notes, row)
-            leaf, spot, triangle = 4 * group + (note >> 22), (note >> 11) & 2047, at(table, note & 2047)
+            task = at(queue, row)
+            leaf, spot, triangle = 4 * group + (task >> 22), (task >> 11) & 2047, at(table, task & 2047)
             found = wp.vec3i()
             for corner in range(3):
                 owner = _locate(neighbors, leaf, spot + ((triangle >> corner) & 0x111))
@@ -415,7 +417,7 @@ def march(
         rows = empty(words, wp.int32, device)
         crossed, firsts = empty(3 * words, wp.uint64, device), empty(3 * words, wp.int32, device)
         # A tally holds triangles in its high half and vertices in its low half, so one scan numbers both.
-        # The total is followed by two alarms, and by the tally at which each grid starts.
+        # The alarms and each grid's first tally are views of the memory after the total, so one read fetches them all.
         tallies = zeros(words + 3 + grids, wp.int64, device)
         alarms = part(tallies, words + 1, words + 3)
         launch(_mark_inside, words, device, leaves.view, values, iso, transforms, rows, inside, alarms, grain=2048)
@@ -423,7 +425,7 @@ def march(
         launch(_find_edges, words, device, inside, cells, neighbors, crossed, tallies, grain=4096)
         prefix_sums(tallies, words + 1)
     if grids > 1:
-        launch(_tally_grids, grids, device, leaves.starts, tallies, words + 3)
+        launch(_tally_grids, grids, device, leaves.starts, tallies, part(tallies, words + 3, words + 3 + grids))
     total, far_off, nan_row, *starts = read(tallies, words)
     if nan_row:
         raise InputError(f"the value in row {nan_row - 1} is NaN, so it is neither inside nor outside")

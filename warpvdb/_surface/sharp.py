@@ -1,4 +1,4 @@
-"""Sharp edges and corners, put back into a marching cubes surface.
+"""Sharp edges and corners, put back into a marching cubes surface, after Kobbelt et al. (2001).
 
 A mesh edge whose ends lie on different planes gets a vertex where those planes meet, and a face with three such
 edges gets one at the corner. Splitting cannot open or pinch a surface. Any split that would leave a face without

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from warpvdb._errors import InputError, LimitError
+from warpvdb._errors import LimitError
 from warpvdb._limits import MAX_FACES
 
 
@@ -52,10 +52,6 @@ def counted(count: int, noun: str) -> str:
 def left_out(count: int, noun: str) -> list[str]:
     """The note on things that are not triangles, or no note if there are none."""
     return [f"{counted(count, noun)} {'was' if count == 1 else 'were'} left out."] if count else []
-
-
-def cut_short(detail: str) -> InputError:
-    return InputError(f"the file is cut short (truncated): {detail}")
 
 
 def require_face_count(count: int) -> None:

@@ -8,8 +8,9 @@ import numpy as np
 
 from warpvdb._errors import InputError
 from warpvdb._io.meshes.colors import from_floats
-from warpvdb._io.meshes.data import AppearanceNote, MeshData, Painted, cut_short
+from warpvdb._io.meshes.data import AppearanceNote, MeshData, Painted
 from warpvdb._io.meshes.polygons import cut_corners, triangulate
+from warpvdb._io.paths import cut_short
 from warpvdb._io.text import plain_text, read_numbers, run_items, run_starts, shown, without_comments, write_rows
 
 # The keyword is optional, and ModelNet's files have the counts hard against it.

@@ -7,9 +7,10 @@ from typing import BinaryIO
 import numpy as np
 
 from warpvdb._errors import InputError
-from warpvdb._io.meshes.data import MeshData, counted, cut_short, require_face_count
+from warpvdb._io.meshes.data import MeshData, counted, require_face_count
 from warpvdb._io.meshes.polygons import triangulate
 from warpvdb._io.meshes.positions import as_float32, distinct_positions
+from warpvdb._io.paths import cut_short
 from warpvdb._io.text import plain_text, read_numbers
 
 _HEADER_BYTES = 84

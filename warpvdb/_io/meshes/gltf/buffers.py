@@ -10,9 +10,8 @@ from urllib.parse import unquote, urlsplit
 import numpy as np
 
 from warpvdb._errors import InputError
-from warpvdb._io.meshes.data import cut_short
 from warpvdb._io.meshes.side_files import side_path
-from warpvdb._io.paths import read_bytes
+from warpvdb._io.paths import cut_short, read_bytes
 from warpvdb._runtime.memory import require_host_memory
 
 _COMPONENTS = {5120: "i1", 5121: "u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", 5126: "<f4"}

@@ -9,8 +9,9 @@ from typing import BinaryIO
 import numpy as np
 
 from warpvdb._errors import InputError
-from warpvdb._io.meshes.data import AppearanceNote, MeshData, cut_short, left_out
+from warpvdb._io.meshes.data import AppearanceNote, MeshData, left_out
 from warpvdb._io.meshes.polygons import triangulate
+from warpvdb._io.paths import cut_short
 from warpvdb._io.text import plain_text, read_numbers, run_starts, shown, without_comments, write_rows
 
 _VERTEX = re.compile(rb"\n *[vV](?![^ \n])([^\n]*)")

@@ -10,8 +10,9 @@ import numpy as np
 
 from warpvdb._errors import InputError
 from warpvdb._io.meshes.colors import plain_names
-from warpvdb._io.meshes.data import AppearanceNote, MeshData, cut_short, left_out
+from warpvdb._io.meshes.data import AppearanceNote, MeshData, left_out
 from warpvdb._io.meshes.polygons import strip_triangles, triangulate
+from warpvdb._io.paths import cut_short
 from warpvdb._io.text import plain_text, read_numbers, run_items, shown, without_mark
 
 _TYPES = {
