@@ -11,6 +11,7 @@ import trimesh
 import warpvdb as wv
 from warpvdb._fidelity.fidelity import measure_fidelity
 from warpvdb._fidelity.intent import Intent
+from warpvdb._solid.options import SolidOptions
 
 SHEET = (np.array([[0.0, 0, 0], [1, 0, 0], [1, 1, 0], [0, 1, 0]]), np.array([[0, 1, 2], [0, 2, 3]]))
 NOTHING = (np.zeros((0, 3)), np.zeros((0, 3), int))
@@ -41,7 +42,9 @@ def lidless():
 
 def judged(source, surface, voxel_size, **options):
     """The fidelity of a surface that is made by hand, so that its figures are known."""
-    return measure_fidelity(wv.Mesh(*source), wv.Mesh(*surface), voxel_size, Intent(**options))
+    max_faces = options.pop("max_faces", None)
+    meshes = (wv.Mesh(*each)._arrays for each in (source, surface))
+    return measure_fidelity(*meshes, voxel_size, Intent(SolidOptions(**options), max_faces))
 
 
 def named_resolution(fidelity):

@@ -1,3 +1,6 @@
+import copy
+import pickle
+
 import dirt
 import numpy as np
 import pytest
@@ -6,6 +9,7 @@ import warp as wp
 from surfaces import assert_sound, distances_to, winding_numbers
 
 import warpvdb as wv
+from warpvdb._api import job
 
 HOLED = dirt.where(dirt.ball(), lambda x, y, z: z < 0.95)
 BALL = dirt.volume(dirt.ball())
@@ -226,3 +230,46 @@ def test_work_that_cannot_fit_is_refused_before_it_starts(options):
     stack = dirt.join(*(dirt.box(at=(0, 0, 1e-3 * i)) for i in range(40)))
     with pytest.raises(wv.LimitError, match="GiB"):
         (wv.voxelize if "solid" in options else wv.remesh)(stack, 16384, **options)
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, lambda field: pickle.loads(pickle.dumps(field))])
+def test_a_copy_of_the_field_gives_the_same_sharp_surface(duplicate):
+    pipeline = wv.Pipeline(24, method="sharp")
+    result = pipeline(dirt.turned(dirt.box()))
+    assert same(pipeline.surface(duplicate(result.sdf)), result.surface)
+    assert not same(result.sdf.surface(method="sharp"), result.surface)
+
+
+def test_stages_that_a_user_wrote_get_a_mesh_and_share_one_solid(monkeypatch):
+    class Watched(wv.Pipeline):
+        def voxels(self, mesh):
+            seen.append((isinstance(mesh, wv.Mesh), mesh.num_faces, list(mesh.attributes)))
+            return super().voxels(mesh)
+
+    seen, built, build = [], [], job.build_solid
+    monkeypatch.setattr(job, "build_solid", lambda *args: built.append(1) or build(*args))
+    mesh = wv.Mesh(*dirt.box(), attributes={"height": dirt.box()[0][:, 2]})
+    assert same(Watched(8)([mesh, mesh])[1].surface, wv.remesh(mesh, 8))
+    assert (seen, len(built)) == ([(True, 12, ["height"])] * 2, 3)
+
+
+def test_a_stage_that_is_replaced_on_one_pipeline_sees_each_mesh():
+    pipeline = wv.Pipeline(8)
+    pipeline.surface = lambda sdf: sdf.grid.batched
+    assert [result.surface for result in pipeline([dirt.box(), dirt.ball()])] == [False, False]
+
+
+@pytest.mark.parametrize("error", [wv.InputError, wv.LimitError])
+def test_a_fault_that_only_a_batch_has_is_raised_unless_it_is_its_size(monkeypatch, error):
+    def alone_only(meshes, *others):
+        if len(meshes) > 1:
+            raise error("only in a batch")
+        return build(meshes, *others)
+
+    build = job.build_solid
+    monkeypatch.setattr(job, "build_solid", alone_only)
+    if error is wv.LimitError:
+        assert same(wv.remesh([dirt.box()] * 2, 8)[1], wv.remesh(dirt.box(), 8))
+    else:
+        with pytest.raises(error, match="only in a batch"):
+            wv.remesh([dirt.box()] * 2, 8)

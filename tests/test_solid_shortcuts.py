@@ -11,7 +11,7 @@ from query_reference import distances
 import warpvdb as wv
 from warpvdb._runtime import launch, loading
 from warpvdb._solid import first_run
-from warpvdb._solid.distance.far import squares_within
+from warpvdb._solid.distance.tree_queries import squares_within
 from warpvdb._solid.lattice import UNIT_LATTICE
 from warpvdb._solid.sign.winding import count as counting
 from warpvdb._solid.sign.winding import level_set as caps
@@ -50,10 +50,10 @@ def test_a_cap_that_the_search_misses_is_followed(monkeypatch):
     shape, pipeline = dirt.where(dirt.ball(), lambda x, y, z: x < 0.8), wv.Pipeline(96, sign="winding")
     whole, rounds = pipeline(shape).sdf, []
 
-    def few_sites(*args):
-        return wp.array(np.sort(caps.sites_near_caps(*args).numpy())[:1])
+    def few_leaves(*args):
+        return wp.array(np.sort(caps.leaves_near_caps(*args).numpy())[:1])
 
-    monkeypatch.setattr(counting, "sites_near_caps", few_sites)
+    monkeypatch.setattr(counting, "leaves_near_caps", few_leaves)
     monkeypatch.setattr(counting, "sample_caps", lambda *args: rounds.append(1) or caps.sample_caps(*args))
     followed = pipeline(shape)
     assert len(rounds) > 1
@@ -82,7 +82,7 @@ def test_distances_to_slivers_needles_and_crowds(seed):
     )
     mesh = wv.Mesh(corners.reshape(-1, 3), np.arange(900).reshape(-1, 3))
     grid = wv.Grid.from_box((14, 14, 14), -1)
-    found = np.sqrt(squares_within(in_voxel_units([mesh], [UNIT_LATTICE]), grid._leaves, 3.0).numpy())
+    found = np.sqrt(squares_within(in_voxel_units([mesh._arrays], [UNIT_LATTICE]), grid._leaves, 3.0).numpy())
     expected = distances(*mesh.numpy(), grid.centers().numpy())
     np.testing.assert_allclose(found, np.minimum(expected, 3.0), rtol=0, atol=2e-5)
 

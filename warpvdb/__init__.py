@@ -19,8 +19,8 @@ _HOMES = {
     "Mesh": "_api.mesh",
     "Pipeline": "_api.pipeline",
     "PointGrid": "_api.point_grid",
-    "Result": "_api.pipeline",
-    "compare": "_fidelity.comparison",
+    "Result": "_api.result",
+    "compare": "_api.compare",
     "flood_fill": "_api.flood_fill",
     "load": "_api.volume_files",
     "load_all": "_api.volume_files",
@@ -67,16 +67,18 @@ __all__ = [
 
 if _TYPE_CHECKING:
     from warpvdb._api.bvh import BVH
+    from warpvdb._api.compare import compare
     from warpvdb._api.conversions import mesh_to_sdf, remesh, sample_sdf, voxelize
     from warpvdb._api.field import Field
     from warpvdb._api.flood_fill import flood_fill
     from warpvdb._api.grid import Grid
     from warpvdb._api.hash_table import HashTable
     from warpvdb._api.mesh import Mesh, load_mesh
-    from warpvdb._api.pipeline import Pipeline, Result
+    from warpvdb._api.pipeline import Pipeline
     from warpvdb._api.point_grid import PointGrid
+    from warpvdb._api.result import Result
     from warpvdb._api.volume_files import load, load_all, save
-    from warpvdb._fidelity.comparison import Comparison, compare
+    from warpvdb._fidelity.comparison import Comparison
     from warpvdb._fidelity.fidelity import Fidelity
     from warpvdb._jobs.folder import FolderRun, process_folder
     from warpvdb._runtime.gradients import to_torch

@@ -1,20 +1,21 @@
-"""Taking a list of meshes through a job in batches, so that small ones share their launches and round trips."""
+"""Taking one mesh or a list through a job. Small meshes go in batches, to share their launches and round trips."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Any
-
-import warp as wp
+from typing import Generic, TypeVar, cast
 
 from warpvdb._api.field import Field
 from warpvdb._api.grid import Grid
 from warpvdb._api.mesh import Mesh, as_mesh, check_meshes, is_mesh_list, unchecked_mesh
-from warpvdb._errors import Error
+from warpvdb._api.types import DeviceLike, MeshLike
+from warpvdb._errors import Error, LimitError
 from warpvdb._grid.leaves import Leaves
 from warpvdb._grid.members import MemberLeaves
-from warpvdb._runtime.memory import part
+from warpvdb._runtime.memory import part, read
+from warpvdb._solid.binning.packing import PackedLeaves
 from warpvdb._solid.lattice import Lattice, Spacing, as_arrays, extent_of
 
 # A batch is kept near the size of one large job. The first two also keep its sort keys within 63 bits.
@@ -24,11 +25,14 @@ _MOST_SQUARE_VOXELS = 2**22  # the sum of the squares of its meshes' longest sid
 _NEAR_ZERO = 2**14  # voxels from the world's origin; a farther mesh may need float64 vertices, and goes alone
 
 
+_T = TypeVar("_T")
+
+
 @dataclass
 class _Run:
     """Entries in a row of a list, whose meshes are on one device."""
 
-    entries: list[Any] = field(default_factory=list)  # as `alone` would take them
+    entries: list[MeshLike] = field(default_factory=list)  # as `Converter.one` would take them
     meshes: list[Mesh] = field(default_factory=list)
     unchecked: list[Mesh] = field(default_factory=list)
     faces: int = 0
@@ -39,32 +43,48 @@ class _Run:
 
 
 @dataclass(frozen=True)
-class ListJob:
-    spacing: Spacing
-    device: Any
-    alone: Callable[[Any], Any]
-    together: Callable[[Sequence[Mesh], list[Lattice]], list[Any]] | None  # gives each mesh what `alone` would
+class Converter(Generic[_T]):
+    """Takes meshes through `convert`, which gives each mesh of a batch what it would get in a batch of its own."""
 
-    def __call__(self, given: Sequence[Any]) -> list[Any]:
+    spacing: Spacing
+    device: DeviceLike
+    convert: Callable[[Sequence[Mesh], Sequence[Lattice]], list[_T]]
+    batched: bool  # whether `convert` may be given more than one
+    alone: Callable[[MeshLike], _T] | None = None  # stands in for `one`, for a list's entries that go by themselves
+
+    def __call__(self, given: "MeshLike | Sequence[MeshLike]") -> _T | list[_T]:
+        return self.each(cast(Sequence[MeshLike], given)) if is_mesh_list(given) else self.one(cast(MeshLike, given))
+
+    def one(self, entry: MeshLike) -> _T:
+        mesh = as_mesh(entry, self.device)
+        return self.convert([mesh], [self.spacing.lattice(mesh._arrays)])[0]
+
+    def each(self, given: Sequence[MeshLike]) -> list[_T]:
         """A result for each mesh. An error says which one it is about."""
-        results: list[Any] = []
+        results: list[_T] = []
         for run in self._runs(given):
+            fault = None
             if len(run.meshes) > 1:
                 try:
-                    if run.unchecked:
-                        check_meshes(run.unchecked)
-                    results += [each for batch in self._batches(run.meshes) for each in self._convert(*batch)]
+                    results += self._in_batches(run)
                     continue
-                except Error:
-                    pass  # one at a time, they show which is at fault, or fit in memory
-            for entry in run.entries:
-                try:
-                    results.append(self.alone(entry))
+                except LimitError:
+                    pass  # one at a time they may fit, or else show which does not
                 except Error as error:
-                    raise type(error)(f"mesh {len(results)} of the list: {error}") from None
+                    fault = error
+            for entry in run.entries:
+                with naming_mesh(len(results)):
+                    results.append((self.alone or self.one)(entry))
+            if fault is not None:  # no mesh is to blame for it, so it is ours, and must not pass as mere slowness
+                raise fault
         return results
 
-    def _runs(self, given: Sequence[Any]) -> Iterator[_Run]:
+    def _in_batches(self, run: _Run) -> list[_T]:
+        if run.unchecked:
+            check_meshes(run.unchecked)
+        return [each for batch in self._batches(run.meshes) for each in self.convert(*batch)]
+
+    def _runs(self, given: Sequence[MeshLike]) -> Iterator[_Run]:
         """Files are read no sooner than they are needed."""
         run = _Run()
         for entry in given:
@@ -81,9 +101,9 @@ class ListJob:
             run.faces += mesh.num_faces
         yield run
 
-    def _taken_in(self, entry: Any) -> tuple[Mesh | None, bool]:
-        """The mesh, or None for what `alone` must take or refuse; and whether it has been checked."""
-        if self.together is None:
+    def _taken_in(self, entry: MeshLike) -> tuple[Mesh | None, bool]:
+        """The mesh, or None for what `one` must take or refuse; and whether it has been checked."""
+        if not self.batched:
             return None, False
         if isinstance(entry, Mesh) and self.device is None:
             return entry, True
@@ -95,7 +115,7 @@ class ListJob:
             return None, False
 
     def _batches(self, run: list[Mesh]) -> Iterator[tuple[list[Mesh], list[Lattice]]]:
-        lattices, begin, load = list(map(self.spacing.lattice, run)), 0, 0.0
+        lattices, begin, load = [self.spacing.lattice(mesh._arrays) for mesh in run], 0, 0.0
         for end, (mesh, (size, _)) in enumerate(zip(run, lattices, strict=True)):
             longest, farthest = extent_of(mesh.bounds.tolist())
             more = math.inf if farthest > _NEAR_ZERO * size else (longest / size) ** 2
@@ -105,23 +125,37 @@ class ListJob:
             load += more
         yield run[begin:], lattices[begin:]
 
-    def _convert(self, meshes: list[Mesh], lattices: list[Lattice]) -> list[Any]:
-        if self.together is None or len(meshes) == 1:
-            return [self.alone(mesh) for mesh in meshes]
-        return self.together(meshes, lattices)
+
+@contextmanager
+def naming_mesh(number: int) -> Iterator[None]:
+    try:
+        yield
+    except Error as error:
+        raise type(error)(f"mesh {number} of the list: {error}") from None
 
 
-def batched_grid(leaves: Leaves, lattices: Sequence[Lattice]) -> Grid:
-    return Grid._wrap(leaves, *as_arrays(lattices), True)
+def grid_on(leaves: Leaves, lattices: Sequence[Lattice]) -> Grid:
+    """A batch if there are several lattices."""
+    return Grid._wrap(leaves, *as_arrays(lattices), len(lattices) > 1)
 
 
-def grids_of(batch: Grid, starts: list[int]) -> list[Grid]:
-    """Each grid of a batch, given where its rows start."""
+def _row_starts(batch: Grid) -> list[int]:
+    leaves = batch._leaves
+    return leaves.voxel_starts if isinstance(leaves, PackedLeaves) else read(batch.voxel_offsets)
+
+
+def _members(batch: Grid, starts: list[int]) -> list[Grid]:
     members = (MemberLeaves(batch._leaves, grid, end - begin) for grid, (begin, end) in enumerate(pairwise(starts)))
     return list(map(Grid._wrap, members, batch._voxel_size[:, None], batch._origin[:, None]))
 
 
-def distance_fields(batch: Grid, starts: list[int], values: wp.array, band: float) -> list[Field]:
-    """The same with their rows of `values`, which the fields share. The background is `band` voxels."""
-    rows = zip(grids_of(batch, starts), pairwise(starts), batch._voxel_size[:, 0].tolist(), strict=True)
-    return [Field._wrap(grid, part(values, *ends), band * size, "distance") for grid, ends, size in rows]
+def split_grid(batch: Grid) -> list[Grid]:
+    """Each grid of a batch. They share its memory."""
+    return _members(batch, _row_starts(batch))
+
+
+def split_field(batch: Field, band: float) -> list[Field]:
+    """Each distance field of a batch, with a background of `band` of its own voxels. They share the values."""
+    starts = _row_starts(batch.grid)
+    rows = zip(_members(batch.grid, starts), pairwise(starts), batch.grid._voxel_size[:, 0].tolist(), strict=True)
+    return [Field._wrap(grid, part(batch.values, *ends), band * size, "distance") for grid, ends, size in rows]

@@ -1,88 +1,63 @@
 """The main job: mesh → voxels → dual grid → distances → closed surface."""
 
+# A path is a sequence of strings too. The first overload takes it, as the code does.
+# mypy: disable-error-code="overload-overlap"
+
 import math
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
-from weakref import WeakKeyDictionary
+from dataclasses import replace
+from typing import TypedDict, TypeVar, cast, overload
 
 import numpy as np
-import warp as wp
 
+from warpvdb import _defaults
 from warpvdb._api.field import Field
 from warpvdb._api.grid import Grid
-from warpvdb._api.lists import ListJob, batched_grid, distance_fields, grids_of
+from warpvdb._api.guided_field import GuidedField
+from warpvdb._api.job import Job, JobMesh
+from warpvdb._api.lists import Converter, grid_on, split_field, split_grid
 from warpvdb._api.mesh import Mesh, as_mesh, is_mesh_list
+from warpvdb._api.result import Result, Source
+from warpvdb._api.types import DeviceLike, MeshLike, Method, Sign
 from warpvdb._errors import InputError
 from warpvdb._fidelity.intent import Intent
 from warpvdb._runtime.intake import flag, one_of, whole_number
-from warpvdb._runtime.shown import Shown
 from warpvdb._runtime.stopwatch import Stopwatch
 from warpvdb._solid.binning.surface_cells import SurfaceCells
-from warpvdb._solid.build import build_solid
-from warpvdb._solid.distance.far import distance_tree
 from warpvdb._solid.distance.signs import upload_scales
-from warpvdb._solid.findings import Findings, findings_of
+from warpvdb._solid.findings import Findings
 from warpvdb._solid.lattice import Lattice, Spacing
 from warpvdb._solid.options import SolidOptions
-from warpvdb._solid.solid import MeshSolid, Solid
-from warpvdb._surface.extract import METHODS, extract_surface
+from warpvdb._solid.solid import MeshSolid
+from warpvdb._surface.extract import METHODS
 
-if TYPE_CHECKING:
-    from warpvdb._fidelity.fidelity import Fidelity
+_T = TypeVar("_T")
+_Stage = TypeVar("_Stage", bound=Callable[..., object])
 
-_STAGES = ("voxels", "dual", "sdf", "surface")
-
-# The triangles behind the fields that `sdf` made for sharp surfaces: they place creases better than values can.
-_guides: WeakKeyDictionary[Field, wp.Mesh] = WeakKeyDictionary()
+_BACKGROUND = 2.0  # voxels: the distance that a result's field gives away from the surface
 
 
-@dataclass(frozen=True, eq=False)
-class Result(Shown):
-    """What one run of a `Pipeline` made."""
+class PipelineOptions(TypedDict, total=False):
+    """The keywords of `Pipeline`, for the functions that pass them on."""
 
-    voxels: Grid
-    """The cells that the surface passes through."""
-    dual: Grid
-    """Their corners."""
-    sdf: Field
-    """Signed distances on `dual`, in world units, negative inside."""
-    surface: Mesh
-    timings: dict[str, float]
-    """Seconds for each stage. Meshes that went through together have equal shares."""
-    findings: Findings
-    """What was wrong with the input and what was done about it."""
-    _made_from: tuple[Mesh, Intent] | None = None
+    voxel_size: float | None
+    sign: Sign
+    offset: float
+    fill_cavities: bool
+    method: Method
+    progress: Callable[[str], object] | None
+    device: DeviceLike
+    close_gaps: float | None
+    thickness: float | None
+    max_faces: int | None
+    keep_colors: bool
 
-    @cached_property
-    def fidelity(self) -> "Fidelity":
-        """How true the surface is to the input, worked out when first asked. The result keeps the input for this."""
-        # Importing its kernels takes longer than a small job, so only those who ask wait for that.
-        from warpvdb._fidelity.fidelity import measure_fidelity
 
-        if self._made_from is None:
-            raise InputError("this Result does not hold its input; use wv.compare(source, result.surface)")
-        source, intent = self._made_from
-        return measure_fidelity(source, self.surface, float(self.voxels.voxel_size[0]), intent)
-
-    @property
-    def nbytes(self) -> int:
-        """Device memory that the result holds, apart from its input."""
-        arrays = self.sdf.values, self.surface.vertices, self.surface.faces
-        return self.voxels.nbytes + self.dual.nbytes + sum(array.capacity for array in arrays)
-
-    def summary(self) -> str:
-        size = f"{self.surface.num_faces:,} faces at voxel size {self.voxels.voxel_size[0]:.4g}"
-        return "\n  ".join([f"{size} in {1e3 * sum(self.timings.values()):,.1f} ms", *self.findings.sentences()])
-
-    def preview(self, path: Any = None, size: int = 512, **options: Any) -> Any:
-        """A picture of the surface; see `Mesh.preview`."""
-        return self.surface.preview(path, size, **options)
-
-    def __repr__(self) -> str:
-        return f"Result({self.summary()})"
+def _takes_batches(stage: _Stage) -> _Stage:
+    """Declares that a method may be given a whole batch. One that replaces it has not, and gets one mesh at a time."""
+    vars(stage)["takes_batches"] = True
+    return stage
 
 
 class Pipeline:
@@ -111,12 +86,12 @@ class Pipeline:
         resolution: int | None = None,
         *,
         voxel_size: float | None = None,
-        sign: str = "auto",
+        sign: Sign = _defaults.SIGN,
         offset: float = 0.0,
         fill_cavities: bool = False,
-        method: str = "marching",
-        progress: Callable[[str], Any] | None = None,
-        device: Any = None,
+        method: Method = _defaults.METHOD,
+        progress: Callable[[str], object] | None = None,
+        device: DeviceLike = None,
         close_gaps: float | None = None,
         thickness: float | None = None,
         max_faces: int | None = None,
@@ -127,38 +102,67 @@ class Pipeline:
         self._spacing = Spacing.checked(resolution, voxel_size)
         self._options = SolidOptions.checked(sign, offset, fill_cavities, close_gaps, thickness)
         self._max_faces = None if max_faces is None else whole_number(max_faces, "max_faces", 4)
-        self._intent = Intent(sign, float(offset), float(close_gaps or 0), float(thickness or 0), self._max_faces)
         self._keep_colors = flag(keep_colors, "keep_colors")
         self._method, self._progress, self._device = one_of(method, "method", METHODS), progress, device
 
-    def __call__(self, mesh: Any) -> Any:
-        if is_mesh_list(mesh):
-            return self._for_list(self, self._results_together)(mesh)
-        job = _Job.of(as_mesh(mesh, self._device))
-        clock = Stopwatch(job.device)
+    def __setstate__(self, state: dict[str, object]) -> None:
+        if "_recipe" in state:  # the first release's name. Its 0 for `close_gaps` stood for none given
+            options = cast(SolidOptions, state.pop("_recipe"))
+            state["_options"] = replace(options, close_gaps=options.close_gaps or None)
+        vars(self).update(state)
 
-        def timed(stage: str, step: Callable[..., Any], *inputs: Any) -> Any:
+    @overload
+    def __call__(self, mesh: MeshLike) -> Result: ...
+
+    @overload
+    def __call__(self, mesh: Sequence[MeshLike]) -> list[Result]: ...
+
+    @_takes_batches
+    def __call__(self, mesh: "MeshLike | Sequence[MeshLike]") -> Result | list[Result]:
+        if is_mesh_list(mesh):
+            return self._converter(self._results, alone=self).each(cast(Sequence[MeshLike], mesh))
+        return self._converter(self._results).one(cast(MeshLike, mesh))
+
+    def _run(
+        self, meshes: Sequence[Mesh], lattices: Sequence[Lattice], *, whole: bool
+    ) -> tuple[list[Mesh], list[Result]]:
+        """The one way through the stages, for one mesh or a batch. It gives the surfaces and, if `whole`, results."""
+        job, clock = Job(meshes, lattices, self._options), Stopwatch(meshes[0].device)
+        given = JobMesh.of(job) if len(meshes) == 1 else job
+
+        def stage(name: str, step: Callable[..., _T], *inputs: object) -> _T:
             if self._progress:
-                self._progress(stage)
+                self._progress(name)
             output = step(*inputs)
-            clock.lap(stage)
+            clock.lap(name)
             return output
 
-        voxels = timed("voxels", self.voxels, job)
-        dual = timed("dual", self.dual, voxels)
-        sdf = timed("sdf", self.sdf, job, dual)
-        findings = job.finish()
-        surface = timed("surface", self.surface, sdf)
+        voxels = stage("voxels", self.voxels, given)
+        dual = stage("dual", self.dual, voxels)
+        sdf = stage("sdf", self.sdf, given, dual)
+        # A GPU is busy with the distances meanwhile.
+        findings, parts = job.finish(), _parts(voxels, dual, sdf, len(meshes)) if whole else []
+        made = stage("surface", self.surface, sdf)
+        surfaces = [made] if len(meshes) == 1 else cast(list[Mesh], made)
         if self._keep_colors:
-            surface, findings = timed("colors", _painted, surface, job, findings)
-        return Result(voxels, dual, sdf, surface, clock.seconds(), findings, (_bare(job), self._intent))
+            surfaces[0], findings[0] = stage("colors", _painted, surfaces[0], meshes[0], findings[0])
+        if not whole:
+            return surfaces, []
 
-    def voxels(self, mesh: Any) -> Grid:
+        seconds, intent = {name: time / len(meshes) for name, time in clock.seconds().items()}, self._intent()
+        rows = zip(parts, surfaces, findings, job.arrays, strict=True)
+        return surfaces, [
+            Result(*part, made, dict(seconds), found, Source(arrays, intent)) for part, made, found, arrays in rows
+        ]
+
+    @_takes_batches
+    def voxels(self, mesh: "MeshLike | Job") -> Grid:
         """The cells that the closed surface passes through, caps over holes included."""
-        mesh = as_mesh(mesh, self._device)
-        lattice = self._spacing.lattice(mesh)
-        return Grid._wrap(self._solid(mesh, lattice).cells, *lattice.moved(0.5))
+        job = self._job_for(mesh, self._device)
+        lattices = job.lattices if job.lattices else [self._spacing.lattice(job.arrays[0])]
+        return grid_on(job.solid_on(lattices).cells, [each.moved(0.5) for each in lattices])
 
+    @_takes_batches
     def dual(self, voxels: Grid) -> Grid:
         """The cells' corners."""
         cells = _require(voxels, Grid, "voxels")._leaves
@@ -166,106 +170,73 @@ class Pipeline:
             return voxels._with(cells.corners, origin=voxels._origin - voxels._voxel_size / 2)
         return voxels.dual()
 
-    def sdf(self, mesh: Any, dual: Grid) -> Field:
+    @_takes_batches
+    def sdf(self, mesh: "MeshLike | Job", dual: Grid) -> Field:
         """Signed distances to the mesh's solid at the voxels of `dual`, which may be any grid of cubic voxels."""
-        sizes = _require(dual, Grid, "dual")._voxel_size.ravel().tolist()
-        if dual.batched or max(sizes) - min(sizes) > 1e-9 * sizes[0]:
+        sizes = _require(dual, Grid, "dual")._voxel_size.tolist()
+        job = self._job_for(mesh, dual.device)
+        if dual.batched != (len(job.arrays) > 1) or max(sizes[0]) - min(sizes[0]) > 1e-9 * sizes[0][0]:
             raise InputError(f"dual must be one grid of cubic voxels, not {dual}")
-        mesh, size = as_mesh(mesh, dual.device), sizes[0]
-        solid = self._solid(mesh, Lattice(size, tuple(dual._origin[0].tolist())))
-        scales = upload_scales([size], dual.device)
+        lattices = [Lattice(size[0], tuple(origin)) for size, origin in zip(sizes, dual._origin.tolist(), strict=True)]
+        solid, scales = job.solid_on(lattices), upload_scales([size[0] for size in sizes], dual.device)
+        background = _BACKGROUND * sizes[0][0]
         if solid.has_corners(dual._leaves):
-            field = Field._wrap(dual, solid.corner_distances(dual._leaves, scales), 2 * size, "distance")
+            values = solid.corner_distances(dual._leaves, scales)
         else:
             values = solid.distances(dual._leaves, math.inf, scales)
-            field = Field._wrap(dual, values, np.abs(values.numpy()).max(initial=2 * size), "distance")
+            background = np.abs(values.numpy()).max(initial=background)
+        field = Field._wrap(dual, values, background, "distance")
         if self._method == "sharp" and isinstance(solid, MeshSolid):
-            _guides[field] = distance_tree(solid.triangles)
+            return GuidedField.of(field, Mesh._of(solid.triangles.as_mesh()))
         return field
 
+    @_takes_batches
     def surface(self, sdf: Field) -> Mesh:
         """The zero level of the distances, within the face budget if there is one."""
-        if self._method == "sharp" and _require(sdf, Field, "sdf") in _guides:
-            surface = extract_surface(sdf.grid, sdf.values, 0.0, "sharp", _guides[sdf])
+        if self._method == "sharp" and isinstance(sdf, GuidedField):
+            surface = sdf._sharp_surface()
         else:
-            surface = _require(sdf, Field, "sdf").surface(method=self._method)
+            surface = cast(Mesh, _require(sdf, Field, "sdf").surface(method=self._method))
         if self._max_faces is None:
             return surface
-        from warpvdb._mesh.simplify import simplify
+        from warpvdb._mesh.simplify import simplify  # few jobs need it, and parsing its kernels takes time
 
         return simplify(surface, self._max_faces)
 
-    def _solid(self, mesh: Mesh, lattice: Lattice) -> Solid:
-        if not isinstance(mesh, _Job):
-            return build_solid([mesh], [lattice], self._options)
-        if mesh.solid is None or lattice != mesh.lattice:
-            mesh.solid, mesh.lattice = build_solid([mesh], [lattice], self._options), lattice
-        return mesh.solid
+    def _results(self, meshes: Sequence[Mesh], lattices: Sequence[Lattice]) -> list[Result]:
+        return self._run(meshes, lattices, whole=True)[1]
 
-    def _for_list(self, alone: Callable[[Any], Any], together: Callable[..., list[Any]]) -> ListJob:
-        """A batch skips the public stages, so a pipeline that watches, replaces or adds to them takes none."""
-        watched = self._progress or type(self) is not Pipeline or vars(self).keys() & _STAGES
-        plain = self._method == "marching" and self._max_faces is None and not self._keep_colors
-        batched = plain and not watched and self._options.takes_batches
-        return ListJob(self._spacing, self._device, alone, together if batched else None)
+    def _surfaces(self, meshes: Sequence[Mesh], lattices: Sequence[Lattice]) -> list[Mesh]:
+        return self._run(meshes, lattices, whole=False)[0]
 
-    def _surfaces_together(self, meshes: Sequence[Mesh], lattices: Sequence[Lattice]) -> list[Mesh]:
-        field = _corner_field(build_solid(meshes, lattices, self._options), lattices)
-        return extract_surface(field.grid, field.values, 0.0, "marching")
+    def _converter(
+        self,
+        convert: Callable[[Sequence[Mesh], Sequence[Lattice]], list[_T]],
+        alone: Callable[[MeshLike], _T] | None = None,
+    ) -> Converter[_T]:
+        steps = self.__call__, self.voxels, self.dual, self.sdf, self.surface
+        plain = self._method == "marching" and self._max_faces is None and not self._keep_colors and not self._progress
+        batched = plain and self._options.takes_batches and all(hasattr(step, "takes_batches") for step in steps)
+        return Converter(self._spacing, self._device, convert, batched, alone)
 
-    def _results_together(self, meshes: Sequence[Mesh], lattices: Sequence[Lattice]) -> list[Result]:
-        clock = Stopwatch(meshes[0].device)
-        solid = build_solid(meshes, lattices, self._options)
-        cells, corners = solid.cells, solid.cells.corners
-        clock.lap("voxels")
-        clock.lap("dual")
-        field = _corner_field(solid, lattices)
-        clock.lap("sdf")
-        # These take the host about as long as the distances take a GPU.
-        findings = findings_of(solid.tallies, [mesh.notes for mesh in meshes])
-        voxels = grids_of(batched_grid(cells, [each.moved(0.5) for each in lattices]), cells.voxel_starts)
-        fields = distance_fields(field.grid, corners.voxel_starts, field.values, 2.0)
-        del solid
-        surfaces = extract_surface(field.grid, field.values, 0.0, "marching")
-        clock.lap("surface")
-        shares = {stage: seconds / len(meshes) for stage, seconds in clock.seconds().items()}
-        made = zip(voxels, fields, surfaces, findings, meshes, strict=True)
-        return [
-            Result(grid, sdf.grid, sdf, surface, dict(shares), found, (_bare(mesh), self._intent))
-            for grid, sdf, surface, found, mesh in made
-        ]
+    def _job_for(self, mesh: "MeshLike | Job", device: DeviceLike) -> Job:
+        """The job that is under way, or a new one for a stage that is called by itself."""
+        if isinstance(mesh, Job):
+            return mesh
+        mesh = as_mesh(mesh, device)
+        if isinstance(mesh, JobMesh) and mesh._job.options is self._options:
+            return mesh._job
+        return Job([mesh], [], self._options)
+
+    def _intent(self) -> Intent:
+        return Intent(self._options, self._max_faces)
 
 
-def _bare(mesh: Mesh) -> Mesh:
-    """The same arrays, without the colours and the scene that a mesh may keep alive."""
-    bare = Mesh._wrap(mesh.vertices, mesh.faces)
-    bare._bounds = mesh.bounds
-    return bare
-
-
-def _corner_field(solid: Solid, lattices: Sequence[Lattice]) -> Field:
-    """The distances on the dual of a solid's cells, as one batched field."""
-    corners = solid.cells.corners
-    values = solid.corner_distances(corners, upload_scales([size for size, _ in lattices], corners.device))
-    return Field._wrap(batched_grid(corners, lattices), values, 0.0, "values")
-
-
-class _Job(Mesh):
-    """A mesh on its way through the stages. It carries its solid, so that two stages do not both find it."""
-
-    solid: Solid | None = None
-    lattice: Lattice
-
-    @classmethod
-    def of(cls, mesh: Mesh) -> "_Job":
-        job = cls.__new__(cls)
-        vars(job).update(vars(mesh))
-        return job
-
-    def finish(self) -> Findings:
-        """Free the solid before the surface is allocated."""
-        solid, self.solid = self.solid, None
-        return Findings() if solid is None else findings_of(solid.tallies, [self.notes])[0]
+def _parts(voxels: Grid, dual: Grid, sdf: Field, meshes: int) -> list[tuple[Grid, Grid, Field]]:
+    if meshes == 1:
+        return [(voxels, dual, sdf)]
+    fields = split_field(sdf, _BACKGROUND)
+    return [(grid, field.grid, field) for grid, field in zip(split_grid(voxels), fields, strict=True)]
 
 
 def _painted(surface: Mesh, source: Mesh, findings: Findings) -> tuple[Mesh, Findings]:
@@ -281,7 +252,7 @@ def _painted(surface: Mesh, source: Mesh, findings: Findings) -> tuple[Mesh, Fin
     return Mesh._wrap(surface.vertices, surface.faces, attributes), replace(findings, notes=tuple(notes))
 
 
-def _require(value: Any, kind: type, name: str) -> Any:
+def _require(value: object, kind: type[_T], name: str) -> _T:
     if not isinstance(value, kind):
         raise InputError(f"{name} must be a {kind.__name__}, not {type(value).__name__}")
     return value

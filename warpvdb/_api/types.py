@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
 
 import numpy.typing as npt
 
+from warpvdb._defaults import Sign as Sign
+
 if TYPE_CHECKING:
     import warp as wp
 
@@ -29,7 +31,6 @@ class TorchDevice(Protocol):
 ArrayLike: TypeAlias = "npt.ArrayLike | DLPackArray"
 PathLike: TypeAlias = str | os.PathLike[str]
 DeviceLike: TypeAlias = "str | wp.Device | TorchDevice | None"
-Sign: TypeAlias = Literal["auto", "scene", "winding", "flood", "shell"]
 Method: TypeAlias = Literal["marching", "sharp"]
 
 

@@ -74,7 +74,7 @@ def _prepare(call: argparse.Namespace, terminal: Terminal) -> Action:
 def _prepare_comparison(
     source: Path, surface: Path, within: float | None, device: wp.Device, terminal: Terminal
 ) -> Action:
-    from warpvdb._fidelity.comparison import checked_within, compare
+    from warpvdb._api.compare import checked_within, compare
 
     checked_within(within)
     for path in (source, surface):

@@ -5,7 +5,8 @@ import re
 from typing import Any, NoReturn
 
 from warpvdb import __version__
-from warpvdb._jobs.commands import COMMANDS, DEFAULT_TIMEOUT, EXTENSIONS
+from warpvdb._defaults import RESOLUTION, SIGNS, TIMEOUT
+from warpvdb._jobs.commands import COMMANDS, EXTENSIONS
 
 _ABOUT = {
     "remesh": (
@@ -36,11 +37,11 @@ def _switch(name: str, help: str) -> tuple[tuple[str, ...], dict[str, Any]]:
 
 
 _OPTIONS = {
-    "resolution": _flag("-r", "--resolution", type=int, metavar="R", help="voxels along the longest side (256)"),
-    "voxel_size": _flag("--voxel-size", type=float, metavar="H", help="in world units, instead of -r"),
-    "sign": _flag(
-        "--sign", choices=("auto", "scene", "winding", "flood", "shell"), help="what counts as inside (auto)"
+    "resolution": _flag(
+        "-r", "--resolution", type=int, metavar="R", help=f"voxels along the longest side ({RESOLUTION})"
     ),
+    "voxel_size": _flag("--voxel-size", type=float, metavar="H", help="in world units, instead of -r"),
+    "sign": _flag("--sign", choices=SIGNS, help="what counts as inside ({default})"),
     "fill_cavities": _switch("--fill-cavities", "also fill the voids that were modelled"),
     "close_gaps": _flag(
         "--close-gaps",
@@ -54,23 +55,23 @@ _OPTIONS = {
     "method": _flag("--sharp", action="store_const", const="sharp", help="keep edges and corners"),
     "max_faces": _flag("--max-faces", type=int, metavar="N", help="at most N faces, still closed and manifold"),
     "keep_colors": _switch("--keep-colors", "carry the input's colours over to the new vertices"),
-    "band": _flag("--band", type=float, metavar="N", help="voxels to each side of the surface (3)"),
+    "band": _flag("--band", type=float, metavar="N", help="voxels to each side of the surface ({default:g})"),
     "solid": _switch("--solid", "also the voxels inside"),
-    "iso": _flag("--iso", type=float, metavar="V", help="the field's value on the surface (0)"),
+    "iso": _flag("--iso", type=float, metavar="V", help="the field's value on the surface ({default:g})"),
     "name": _flag("--name", help="which grid, in a file that holds several"),
-    "count": _flag("-n", "--count", type=int, metavar="N", help="how many points (250000)"),
-    "near": _flag("--near", type=float, metavar="S", help="the share of points near the surface (0.8)"),
-    "noise": _flag("--noise", type=float, metavar="S", help="their spread, as a share of the longest side (0.01)"),
-    "seed": _flag("--seed", type=int, metavar="N", help="of the random points (0)"),
-    "size": _flag("--size", type=int, metavar="N", help="pixels a side (512)"),
+    "count": _flag("-n", "--count", type=int, metavar="N", help="how many points ({default})"),
+    "near": _flag("--near", type=float, metavar="S", help="the share of points near the surface ({default})"),
+    "noise": _flag("--noise", type=float, metavar="S", help="their spread, as a share of the longest side ({default})"),
+    "seed": _flag("--seed", type=int, metavar="N", help="of the random points ({default})"),
+    "size": _flag("--size", type=int, metavar="N", help="pixels a side ({default})"),
     "view": _flag("--view", type=float, nargs=3, metavar=("X", "Y", "Z"), help="direction from the object to the eye"),
-    "up": _flag("--up", choices=tuple("xyz"), help="the axis that points up (y)"),
-    "axis": _flag("--axis", choices=tuple("xyz"), help="a field is sliced across this axis (z)"),
+    "up": _flag("--up", choices=tuple("xyz"), help="the axis that points up ({default})"),
+    "axis": _flag("--axis", choices=tuple("xyz"), help="a field is sliced across this axis ({default})"),
 }
 FOLDER_FLAGS = {
     "format": _flag("--format", metavar="EXT", help="the outputs' extension"),
     "workers": _flag("--workers", type=int, metavar="N", help="processes for each device"),
-    "timeout": _flag("--timeout", type=float, metavar="S", help=f"seconds for each file ({DEFAULT_TIMEOUT:g})"),
+    "timeout": _flag("--timeout", type=float, metavar="S", help=f"seconds for each file ({TIMEOUT:g})"),
     "force": _switch("--force", "also redo what is up to date"),
     "report": _flag("--report", nargs="?", const=True, metavar="FILE", help="write a page (OUT/report.html)"),
     "ray": _flag("--ray", metavar="ADDRESS", help="run on a Ray cluster; 'local' starts one"),
@@ -123,7 +124,8 @@ def _add_arguments(parser: argparse.ArgumentParser, name: str) -> None:
             folders.add_argument(*names, dest=key, **details)
     for key in command.defaults if command else ["name"]:
         names, details = _OPTIONS[key]
-        parser.add_argument(*names, dest=key, **details)
+        about = details["help"].format(default=command.defaults[key] if command else None)
+        parser.add_argument(*names, dest=key, **(details | {"help": about}))
 
 
 def _add_comparison_arguments(parser: argparse.ArgumentParser) -> None:

@@ -23,7 +23,7 @@ _ENOUGH = 2.1  # voxels across a part that keeps its thickness, however it lies 
 
 
 def warnings_for(pair: Pair, found: Comparison, thin: ThinParts, intent: Intent, voxel_size: float) -> Iterator[str]:
-    shift, keeps_sheets = intent.shift(voxel_size), intent.sign in ("auto", "scene")
+    shift, keeps_sheets = intent.solid.shift(voxel_size), intent.solid.sign in ("auto", "scene")
     # A collapse takes two faces, so a surface that was simplified ends at its budget or just below.
     simplified = intent.max_faces is not None and pair.surface.num_faces > 0.9 * intent.max_faces
     raise_budget = f"raise max_faces above {intent.max_faces}"
@@ -34,18 +34,18 @@ def warnings_for(pair: Pair, found: Comparison, thin: ThinParts, intent: Intent,
     if keeps_sheets and not shift:
         if thin.solids > _MOST_THICKENED:
             yield _thickened(pair, thin)
-        if thin.sheets > _MOST_SHEETS and intent.sign != "scene":
+        if thin.sheets > _MOST_SHEETS and intent.solid.sign != "scene":
             yield _sheets(thin, intent)
 
     new = float((pair.distances > found.within + abs(shift)).mean())
     ways = [raise_budget] * simplified
-    if not intent.close_gaps and intent.sign != "shell":
+    if not intent.solid.close_gaps and intent.solid.sign != "shell":
         ways.append("use sign='shell' if it caps openings that should stay open")
     if new > _MOST_NEW and ways:
         where = "farther from the input than asked" if shift else "from the input"
         yield f"{_percent(new)} of the surface is new, over 3 voxels {where}; {', or '.join(ways)}."
 
-    if found.lost_area > _MOST_LOST and intent.offset >= 0:
+    if found.lost_area > _MOST_LOST and intent.solid.offset >= 0:
         ways = [raise_budget] * simplified + [_way_to_keep(intent)] * (not simplified or not keeps_sheets)
         yield f"{_percent(found.lost_area)} of the input's visible area is lost; {', or '.join(ways)}."
 
@@ -78,7 +78,7 @@ def _has_plain_volume(pair: Pair) -> bool:
 
 
 def _sheets(thin: ThinParts, intent: Intent) -> str:
-    fill = "a larger close_gaps" if intent.close_gaps else "close_gaps or sign='winding'"
+    fill = "a larger close_gaps" if intent.solid.close_gaps else "close_gaps or sign='winding'"
     return (
         f"{_percent(thin.sheets)} of the input's area is sheets with no thickness, which became walls about two voxels "
         f"thick; choose their thickness with sign='shell' and thickness, or fill what they surround with {fill}."
@@ -86,11 +86,11 @@ def _sheets(thin: ThinParts, intent: Intent) -> str:
 
 
 def _way_to_keep(intent: Intent) -> str:
-    if intent.offset < 0:
+    if intent.solid.offset < 0:
         return "use an offset that is nearer to zero"
-    if intent.sign == "shell":
+    if intent.solid.sign == "shell":
         return "use a thickness of two voxels or more"
-    if intent.sign in ("winding", "flood"):
+    if intent.solid.sign in ("winding", "flood"):
         return "use sign='auto', which keeps sheets and thin parts"
     return "use a higher resolution, or sign='shell', which keeps every face"
 

@@ -2,11 +2,11 @@
 
 from dataclasses import asdict, dataclass
 
-from warpvdb._api.mesh import Mesh
 from warpvdb._fidelity.advice import warnings_for
 from warpvdb._fidelity.comparison import Comparison, Pair, compiling_for_comparisons
 from warpvdb._fidelity.intent import Intent
 from warpvdb._fidelity.thin_parts import find_thin_parts
+from warpvdb._mesh.triangle_mesh import TriangleMesh
 
 _WITHIN = 3  # voxels
 
@@ -23,9 +23,9 @@ class Fidelity(Comparison):
     """One sentence for each large difference that no option asked for. Each names a way out."""
 
 
-def measure_fidelity(source: Mesh, surface: Mesh, voxel_size: float, intent: Intent) -> Fidelity:
+def measure_fidelity(source: TriangleMesh, surface: TriangleMesh, voxel_size: float, intent: Intent) -> Fidelity:
     with compiling_for_comparisons(surface.device):
-        pair = Pair(source.to(surface.device), surface, _WITHIN * voxel_size)
+        pair = Pair(source, surface, _WITHIN * voxel_size)
         found, thin, (near, inside) = pair.comparison(), find_thin_parts(pair, voxel_size), pair.near_and_inside
         warnings = tuple(warnings_for(pair, found, thin, intent, voxel_size))
     hidden = float((inside & ~near).mean())

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 import warp as wp
 
-from warpvdb._api.mesh import Mesh
 from warpvdb._bvh.fit import Fit
 from warpvdb._bvh.layout import xyz
 from warpvdb._bvh.nearest import describe_nearest
@@ -13,6 +12,7 @@ from warpvdb._bvh.probes import place_probes
 from warpvdb._bvh.traversal import any_within, escapes, hit_distance, random_direction
 from warpvdb._mesh.measures import SurfaceSamples, sample_surface
 from warpvdb._mesh.reals import Reals, load_row, reals, store_row
+from warpvdb._mesh.triangle_mesh import TriangleMesh
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, read_array, upload_int32
 
@@ -34,7 +34,7 @@ class Walls(NamedTuple):
     back: np.ndarray
 
 
-def samples_of(mesh: Mesh, area: float) -> SurfaceSamples:
+def samples_of(mesh: TriangleMesh, area: float) -> SurfaceSamples:
     """The points are float64, so that they stay on their faces far from the origin."""
     return sample_surface(mesh.vertices, mesh.faces, area, SAMPLES, 0, wp.float64)
 
@@ -46,7 +46,7 @@ def _pick_corners(first: int, vertices: Reals, faces: wp.array2d[int], count: in
     store_row(points, row, load_row(vertices, faces[corner // 3, corner % 3]))
 
 
-def corners_of(mesh: Mesh) -> wp.array:
+def corners_of(mesh: TriangleMesh) -> wp.array:
     """(N, 3) corners from all over the list of faces; every one of a small mesh."""
     count = min(3 * mesh.num_faces, _CORNERS)
     points = empty((count, 3), wp.float64, mesh.device)

@@ -29,7 +29,7 @@ from warpvdb._runtime.memory import empty, require_memory, zeros
 from warpvdb._runtime.union_find import flatten, singletons, unite
 from warpvdb._solid.band import band_distances
 from warpvdb._solid.build import build_solid
-from warpvdb._solid.distance.far import squares_within
+from warpvdb._solid.distance.tree_queries import squares_within
 from warpvdb._solid.lattice import CELL_DIAGONAL, UNIT_LATTICE, require_span
 from warpvdb._solid.options import SolidOptions
 from warpvdb._solid.triangles import in_voxel_units

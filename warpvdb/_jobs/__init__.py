@@ -1,1 +1,1 @@
-"""Commands on files and folders: what the command line and `process_folder` share."""
+"""A command and a file or folder in; out come the converted files, a manifest and a report."""

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from warpvdb import _defaults
+
 
 class Command(NamedTuple):
     reads: str  # this and `writes` are keys of EXTENSIONS
@@ -14,19 +16,20 @@ class Command(NamedTuple):
 _SOLID = {
     "resolution": None,
     "voxel_size": None,
-    "sign": "auto",
+    "sign": _defaults.SIGN,
     "fill_cavities": False,
     "close_gaps": None,
     "thickness": None,
 }
-_SURFACE = {**_SOLID, "offset": 0.0, "method": "marching"}
+_SURFACE = {**_SOLID, "offset": 0.0, "method": _defaults.METHOD}
+_SAMPLES = {"count": _defaults.SAMPLE_COUNT, "near": _defaults.NEAR, "noise": _defaults.NOISE, "seed": _defaults.SEED}
 
 COMMANDS = {
     "remesh": Command("mesh", "mesh", ".ply", {**_SURFACE, "max_faces": None, "keep_colors": False}),
-    "sdf": Command("mesh", "field", ".npz", {**_SOLID, "offset": 0.0, "band": 3.0}),
+    "sdf": Command("mesh", "field", ".npz", {**_SOLID, "offset": 0.0, "band": _defaults.BAND}),
     "voxelize": Command("mesh", "grid", ".npz", {**_SOLID, "solid": False}),
-    "surface": Command("volume", "mesh", ".ply", {"iso": 0.0, "method": "marching", "name": None}),
-    "sample": Command("mesh", "samples", ".npz", {**_SURFACE, "count": 250_000, "near": 0.8, "noise": 0.01, "seed": 0}),
+    "surface": Command("volume", "mesh", ".ply", {"iso": 0.0, "method": _defaults.METHOD, "name": None}),
+    "sample": Command("mesh", "samples", ".npz", {**_SURFACE, **_SAMPLES}),
     "preview": Command("either", "picture", ".png", {"size": 512, "view": None, "up": "y", "axis": "z", "name": None}),
 }
 
@@ -41,4 +44,3 @@ EXTENSIONS = {
     "samples": (".npz",),
     "picture": (".png",),
 }
-DEFAULT_TIMEOUT = 600.0

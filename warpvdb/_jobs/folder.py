@@ -6,16 +6,18 @@ import shutil
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from warpvdb import __version__
+from warpvdb._api.types import DeviceLike, PathLike
+from warpvdb._defaults import TIMEOUT
 from warpvdb._errors import Error, InputError
 from warpvdb._io.paths import as_path, quoted, stamp
-from warpvdb._jobs.commands import COMMANDS, DEFAULT_TIMEOUT, EXTENSIONS
+from warpvdb._jobs.commands import COMMANDS, EXTENSIONS
 from warpvdb._jobs.inputs import STATE_FOLDER, Inputs, find_inputs, output_name
 from warpvdb._jobs.jobs import Answer, Job
 from warpvdb._jobs.local import LocalRunner
@@ -24,7 +26,7 @@ from warpvdb._jobs.report import write_report
 from warpvdb._jobs.task import Task
 from warpvdb._runtime.intake import finite_number, whole_number
 
-Progress = Callable[[Record, int, int], Any]
+Progress = Callable[[Record, int, int], object]
 
 
 @dataclass(frozen=True)
@@ -52,19 +54,19 @@ class FolderRun:
 
 
 def process_folder(
-    source: Any,
-    target: Any,
-    command: str = "remesh",
+    source: PathLike,
+    target: PathLike,
+    command: Literal["remesh", "sdf", "voxelize", "surface", "sample", "preview"] = "remesh",
     *,
     format: str | None = None,
-    device: Any = None,
+    device: "DeviceLike | Sequence[DeviceLike]" = None,
     workers: int | None = None,
-    timeout: float = DEFAULT_TIMEOUT,
+    timeout: float = TIMEOUT,
     force: bool = False,
-    report: Any = False,
+    report: bool | PathLike = False,
     ray: str | None = None,
     progress: Progress | None = None,
-    **options: Any,
+    **options: object,
 ) -> FolderRun:
     """Run a command on every file below `source`, mirroring the tree in `target`. What is up to date is skipped.
 
@@ -99,7 +101,7 @@ class FolderPlan:
         device: Any,
         format: Any = None,
         workers: Any = None,
-        timeout: Any = DEFAULT_TIMEOUT,
+        timeout: Any = TIMEOUT,
         force: bool = False,
         report: Any = False,
         ray: Any = None,
@@ -209,7 +211,7 @@ class FolderPlan:
         answer.pop("retry", None)
         record = {"input": job.name, "status": "ok", "output": output, "cause": None, **answer, **self._recipe()}
         if "cause" in answer:
-            cause = answer["cause"].replace(f"cannot read {job.source!r}: ", "cannot read it: ")
+            cause = answer["cause"].replace(repr(job.source), "it")  # the record names it
             record |= {"status": "failed", "output": None, "cause": cause}
             if old.get("output") == output:  # it was made from another input, or with other options
                 with suppress(OSError):

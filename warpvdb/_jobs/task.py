@@ -15,7 +15,9 @@ from warpvdb._api import conversions as _conversions
 from warpvdb._api.field import Field
 from warpvdb._api.grid import Grid
 from warpvdb._api.mesh import Mesh, load_mesh
-from warpvdb._api.pipeline import Pipeline, Result
+from warpvdb._api.pipeline import Pipeline
+from warpvdb._api.result import Result
+from warpvdb._defaults import RESOLUTION
 from warpvdb._errors import Error, InputError, LimitError
 from warpvdb._io.atomic import whole_file
 from warpvdb._io.paths import quoted
@@ -23,7 +25,6 @@ from warpvdb._jobs.commands import COMMANDS, EXTENSIONS
 from warpvdb._jobs.volumes import closed_surface
 from warpvdb._runtime.intake import finite_number, one_of
 from warpvdb._solid.first_run import compiling_for_surfaces
-from warpvdb._solid.lattice import DEFAULT_RESOLUTION
 from warpvdb._surface.extract import METHODS
 
 _CONVERSIONS: dict[str, Callable[..., Any]] = {
@@ -54,7 +55,7 @@ class Task:
             raise InputError(f"{command} has no option {unknown[0]!r}; its options are {', '.join(defaults)}")
         full = {**defaults, **{name: _plain(value) for name, value in options.items()}}
         if "resolution" in full and full["resolution"] is None and full["voxel_size"] is None:
-            full["resolution"] = DEFAULT_RESOLUTION
+            full["resolution"] = RESOLUTION
         if command == "remesh":
             Pipeline(**_given(full))
         elif command == "surface":

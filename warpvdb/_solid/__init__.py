@@ -1,5 +1,6 @@
-"""From triangles to a solid on a lattice: which samples are inside, and how far each is from the surface.
+"""Triangle meshes in; out come their solids on lattices: which samples are inside, and how far from the surface.
 
-Kernels here work in voxel units, with sample `ijk` at the point `ijk`. They take a batch of meshes, each on its own
-lattice, and give each what it would get alone. docs/architecture.md follows the steps.
+`build.py` chooses by the sign, and `auto.py` lists the steps of the usual one. Kernels work in voxel units, with sample
+`ijk` at the point `ijk`. They take a batch of meshes, each on its own lattice, and give each what it would get alone.
+The folders import only from those before them: `topology`, `binning`, `distance`, `sign`, `repair`.
 """

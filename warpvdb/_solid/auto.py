@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from warpvdb._runtime.memory import read_array
-from warpvdb._solid.binning.marks import PILED_UP, SKINNED, Marks, blank_marks
 from warpvdb._solid.binning.morphology import complement, full_cells, united, without
 from warpvdb._solid.binning.occupancy import Occupancy
 from warpvdb._solid.binning.pairs import PAIR_REACH, Pairs, find_pairs
+from warpvdb._solid.binning.repair_marks import PILED_UP, SKINNED, Marks, blank_marks
 from warpvdb._solid.findings import patch_tallies
 from warpvdb._solid.options import SolidOptions
 from warpvdb._solid.repair.caps import Capped, cap_holes
@@ -71,14 +71,16 @@ def _count(topology: Topology, walls: Walls, capped: Capped, pairs: Pairs) -> _D
         inside = count_inside(*inputs, either_way=either_way, contacts=patches.share_a_mesh)
         return Occupancy(pairs.layout, inside)
 
-    marks = blank_marks(pairs.sites, meshes)
+    marks = blank_marks(pairs.leaf_ids, meshes)
     if walls.hollows is None:
         # A closed surface that passes through itself has lobes that are inside out, and those are solid too.
         return _Draft(topology, walls, capped, pairs, masks(weights, marks, [True] * meshes), marks, None)
     solid = masks(weights, marks, (patches.by_mesh(walls.hollows.hollow) == 0).tolist())
     # The outermost walls may be open and so not counted. Leaving them out, a void's count is one below the rest.
     has_voids = patches.in_own_mesh(walls.hollows.hollow) > 0
-    voids = masks(-weights * ~walls.hollows.outermost * has_voids, blank_marks(pairs.sites, meshes), [False] * meshes)
+    voids = masks(
+        -weights * ~walls.hollows.outermost * has_voids, blank_marks(pairs.leaf_ids, meshes), [False] * meshes
+    )
     return _Draft(topology, walls, capped, pairs, solid, marks, voids)
 
 
@@ -87,7 +89,7 @@ def _is_dirty(draft: _Draft) -> np.ndarray:
     patches = draft.topology.patches
     dirty = patches.by_mesh(~draft.capped.counted) > 0
     if patches.share_a_mesh and not dirty.all():
-        overlapping = (read_array(draft.marks.reasons, draft.solid.count) & PILED_UP) > 0
+        overlapping = (read_array(draft.marks.by_mesh) & PILED_UP) > 0
         dirty |= overlapping & (patches.by_mesh(np.ones(patches.count)) > 1)
     return dirty
 
@@ -119,7 +121,7 @@ def _finish(draft: _Draft, passes: list[Pass], options: SolidOptions) -> tuple[M
         sealed = seal_leaks(occupancy, pairs, marks, edges, passes, votes)
         occupancy, pairs, marks, chambers = sealed.occupancy, sealed.pairs, sealed.marks, sealed.chambers
         if modelled is not None:
-            voids = resampled(modelled, pairs.sites)
+            voids = resampled(modelled, pairs.leaf_ids)
             occupancy = replace(occupancy, inside=without(occupancy.inside, voids))
 
     thin = find_thin_parts(capped.triangles, patches, capped.view, pairs, occupancy, in_doubt=bool(passes))

@@ -13,8 +13,8 @@ from warpvdb._runtime.bits import NO_BITS, ONE_BIT
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, require_memory
 from warpvdb._solid.distance.blend import copy_shared_rows
-from warpvdb._solid.distance.far import LONGEST_VISIT
 from warpvdb._solid.distance.signs import upload_scales
+from warpvdb._solid.distance.tree_queries import LONGEST_VISIT
 from warpvdb._solid.lattice import CELL_DIAGONAL
 from warpvdb._solid.solid import Solid
 

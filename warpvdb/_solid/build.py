@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from warpvdb._api.mesh import Mesh
 from warpvdb._errors import InputError
+from warpvdb._mesh.triangle_mesh import TriangleMesh
 from warpvdb._runtime.shortcuts import scratch
 from warpvdb._solid.auto import auto_solid
-from warpvdb._solid.binning.marks import IN_CONTACT, Marks, blank_marks
+from warpvdb._solid.binning.repair_marks import IN_CONTACT, Marks, blank_marks
 from warpvdb._solid.findings import patch_tallies
 from warpvdb._solid.first_run import compiling_for_surfaces
 from warpvdb._solid.lattice import BYTES_PER_AREA, Lattice, require_room
@@ -20,7 +20,7 @@ from warpvdb._solid.topology.patches import find_patches, likely_leaves
 from warpvdb._solid.triangles import Triangles, in_voxel_units
 
 
-def build_solid(meshes: Sequence[Mesh], lattices: Sequence[Lattice], options: SolidOptions) -> Solid:
+def build_solid(meshes: Sequence[TriangleMesh], lattices: Sequence[Lattice], options: SolidOptions) -> Solid:
     """Options that take no batches need a single mesh."""
     device, size = meshes[0].device, lattices[0].voxel_size
     with compiling_for_surfaces(device):
@@ -43,21 +43,21 @@ def build_solid(meshes: Sequence[Mesh], lattices: Sequence[Lattice], options: So
 def _moved_solid(triangles: Triangles, options: SolidOptions, voxel_size: float) -> Solid:
     solid: Solid
     if options.sign == "shell":
-        radius = 1.0 if options.thickness is None else options.thickness / 2 / voxel_size
-        solid = offset_solid(triangles, None, radius + options.offset / voxel_size, {})
+        solid = offset_solid(triangles, None, options.shell_radius(voxel_size) + options.offset / voxel_size, {})
     else:
         solid = base = _SOLIDS[options.sign](triangles, options)
         if options.offset and base.cells.count:
             solid = offset_solid(base.boundary, base.occupancy, options.offset / voxel_size, base.tallies)
     if options.fill_cavities and not isinstance(solid, MeshSolid):
-        _fill(solid, blank_marks(solid.occupancy.sites, 1))
+        _fill(solid, blank_marks(solid.occupancy.leaf_ids, 1))
     return solid
 
 
 def _flood_solid(triangles: Triangles, options: SolidOptions) -> MeshSolid:
     occupancy, pairs = flood_inside(triangles, options.close_gaps or 0.0)
-    anywhere = blank_marks(occupancy.sites, occupancy.meshes)
+    anywhere = blank_marks(occupancy.leaf_ids, occupancy.meshes)
     anywhere.reasons.fill_(IN_CONTACT)
+    anywhere.by_mesh.fill_(IN_CONTACT)
     return MeshSolid(occupancy, {}, triangles, pairs, anywhere)
 
 

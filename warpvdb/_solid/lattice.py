@@ -3,17 +3,18 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from warpvdb._api.mesh import Mesh
+from warpvdb._defaults import RESOLUTION
 from warpvdb._errors import InputError, LimitError
 from warpvdb._limits import MAX_RESOLUTION
+from warpvdb._mesh.measures import mass_properties
+from warpvdb._mesh.triangle_mesh import TriangleMesh
 from warpvdb._runtime.intake import finite_number, whole_number
 from warpvdb._runtime.memory import require_memory
 
-DEFAULT_RESOLUTION = 256
 CELL_DIAGONAL = 1.74  # voxels, rounded up: no corner of a surface cell is farther from the surface
 
 BYTES_PER_AREA = 60  # of a result, for each square voxel of surface
@@ -76,10 +77,10 @@ def require_span(voxels: float) -> None:
         )
 
 
-def require_room(mesh: Mesh, size: float, bytes_per_area: float, bytes_per_volume: float = 0.0) -> None:
+def require_room(mesh: TriangleMesh, size: float, bytes_per_area: float, bytes_per_volume: float = 0.0) -> None:
     """Refuse a large job at once from the mesh's area and volume, in voxels. A small one is not worth measuring."""
     if extent_of(mesh.bounds.tolist())[0] > _WORTH_MEASURING * size:
-        facts = mesh.inspect()
+        facts = mass_properties(mesh.vertices, mesh.faces, mesh.bounds)
         volume = min(abs(facts.volume), float(np.ptp(mesh.bounds, axis=0).prod()))
         nbytes = bytes_per_area * facts.area / size**2 + bytes_per_volume * volume / size**3
         require_memory(int(nbytes), mesh.device, "this resolution")
@@ -93,17 +94,17 @@ class Spacing:
     voxel_size: float | None
 
     @classmethod
-    def checked(cls, resolution: Any, voxel_size: Any) -> "Spacing":
+    def checked(cls, resolution: int | None, voxel_size: float | None) -> "Spacing":
         if voxel_size is not None:
             if resolution is not None:
                 raise InputError(f"give resolution ({resolution!r}) or voxel_size ({voxel_size!r}), not both")
             return cls(None, finite_number(voxel_size, "voxel_size", positive=True))
-        resolution = DEFAULT_RESOLUTION if resolution is None else whole_number(resolution, "resolution", 1)
+        resolution = RESOLUTION if resolution is None else whole_number(resolution, "resolution", 1)
         if resolution > MAX_RESOLUTION:
             raise LimitError(f"resolution {resolution:,} is past the limit of {MAX_RESOLUTION:,}")
         return cls(resolution, None)
 
-    def lattice(self, mesh: Mesh) -> Lattice:
+    def lattice(self, mesh: TriangleMesh) -> Lattice:
         """With a resolution, samples stay half a voxel off the bounding box's sides, where flat faces often lie."""
         if mesh.num_faces == 0:
             raise InputError("the mesh is empty: it has no faces")
@@ -111,7 +112,7 @@ class Spacing:
         (longest, farthest), (x, y, z) = extent_of(bounds), bounds[0]
         if longest == 0:
             raise InputError("the mesh has no size: all its vertices lie at one point")
-        size = self.voxel_size or longest / (self.resolution or DEFAULT_RESOLUTION)
+        size = self.voxel_size or longest / (self.resolution or RESOLUTION)
         if self.voxel_size:
             require_span(longest / size)
         if not _VOXEL_SIZES[0] < size < _VOXEL_SIZES[1]:

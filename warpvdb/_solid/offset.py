@@ -12,12 +12,12 @@ from warpvdb._grid.rows import list_voxels, voxel_in
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, reinterpreted, require_memory
 from warpvdb._solid.binning.columns import Columns
+from warpvdb._solid.binning.leaf_ids import leaf_of_id
+from warpvdb._solid.binning.leaf_table import sort_leaves
 from warpvdb._solid.binning.occupancy import Occupancy, is_inside
 from warpvdb._solid.binning.search import Search, child_at, keep, search_leaves
-from warpvdb._solid.binning.site_table import sort_sites
-from warpvdb._solid.binning.sites import site_leaf
-from warpvdb._solid.distance.far import distance_to, distance_tree
 from warpvdb._solid.distance.signs import apply_signs
+from warpvdb._solid.distance.tree_queries import distance_to, distance_tree
 from warpvdb._solid.findings import Tallies
 from warpvdb._solid.lattice import CELL_DIAGONAL, require_span
 from warpvdb._solid.solid import Solid
@@ -57,9 +57,9 @@ def _keep_boxes_on_level(first: int, search: Search, level: _Level) -> None:
 
 
 @wp.kernel
-def _fill_columns(first: int, level: _Level, sites: wp.array[wp.int64], inside: wp.array[wp.uint8]) -> None:
+def _fill_columns(first: int, level: _Level, leaf_ids: wp.array[wp.int64], inside: wp.array[wp.uint8]) -> None:
     i = first + wp.tid()
-    bottom = site_leaf(sites[i >> 6]) * 8 + wp.vec3i((i >> 3) & 7, i & 7, 0)
+    bottom = leaf_of_id(leaf_ids[i >> 6]) * 8 + wp.vec3i((i >> 3) & 7, i & 7, 0)
     bits = int(0)
     z = int(0)
     while z < 8:
@@ -97,14 +97,14 @@ def offset_solid(boundary: Triangles, base: Occupancy | None, distance: float, t
     """What lies within `distance` voxels of the solid `base`, or of the triangles alone; negative shrinks."""
     device, span, room = boundary.device, boundary.spans[0], max(distance, 0) + 3
     require_span(span + 2 * max(distance, 0))
-    tree, level = distance_tree(boundary), _Level()
+    tree, level = distance_tree(boundary.as_mesh()), _Level()
     level.tree, level.distance = tree.id, max(distance, -span - 3)
     if base is not None:
         level.columns, level.inside = base.columns, base.inside
     near_level = search_leaves({0: (boundary.boxes[0], room)}, device, _keep_boxes_on_level, level)
-    found, _ = sort_sites(device, 1, 0, near_level)
-    sites = found.layout.sites
-    require_memory(_BYTES_PER_LEAF * sites.size, device, "the offset surface")
-    inside = empty(8 * sites.size, wp.uint64, device)
-    launch(_fill_columns, 64 * sites.size, device, level, sites, reinterpreted(inside, wp.uint8), grain=64)
+    found, _ = sort_leaves(device, 1, 0, near_level)
+    leaf_ids = found.layout.leaf_ids
+    require_memory(_BYTES_PER_LEAF * leaf_ids.size, device, "the offset surface")
+    inside = empty(8 * leaf_ids.size, wp.uint64, device)
+    launch(_fill_columns, 64 * leaf_ids.size, device, level, leaf_ids, reinterpreted(inside, wp.uint8), grain=64)
     return OffsetSolid(Occupancy(found.layout, inside), tallies, level, tree)

@@ -2,17 +2,16 @@
 
 from dataclasses import dataclass
 
+from warpvdb._defaults import SHELL_THICKNESS, SIGN, SIGNS
 from warpvdb._errors import InputError, LimitError
 from warpvdb._runtime.intake import finite_number, flag, one_of
-
-SIGNS = ("auto", "scene", "winding", "flood", "shell")
 
 _WIDEST_FLOOD_GAP = 64  # voxels
 
 
 @dataclass(frozen=True)
 class SolidOptions:
-    sign: str = "auto"
+    sign: str = SIGN
     offset: float = 0.0
     fill_cavities: bool = False
     close_gaps: float | None = None
@@ -41,6 +40,14 @@ class SolidOptions:
             if sign != "shell":
                 raise InputError(f"thickness={thickness:g} goes with sign='shell', not sign={sign!r}")
         return cls(sign, finite_number(offset, "offset"), flag(fill_cavities, "fill_cavities"), close_gaps, thickness)
+
+    def shift(self, voxel_size: float) -> float:
+        """How far outside the input the surface is meant to lie, in world units."""
+        return self.offset + self.shell_radius(voxel_size) * voxel_size * (self.sign == "shell")
+
+    def shell_radius(self, voxel_size: float) -> float:
+        """In voxels."""
+        return SHELL_THICKNESS / 2 if self.thickness is None else self.thickness / 2 / voxel_size
 
     @property
     def takes_batches(self) -> bool:

@@ -9,22 +9,22 @@ from itertools import pairwise
 import numpy as np
 import warp as wp
 
-from warpvdb._api.mesh import Mesh
 from warpvdb._grid.leaves import Leaves
 from warpvdb._grid.morphology import dilate
 from warpvdb._grid.sets import masks_within, subset, union
+from warpvdb._mesh.triangle_mesh import TriangleMesh
 from warpvdb._runtime.memory import part, read
 from warpvdb._runtime.structs import make
-from warpvdb._solid.binning.marks import BURIED, Marks
 from warpvdb._solid.binning.occupancy import Occupancy
 from warpvdb._solid.binning.pairs import Pairs
+from warpvdb._solid.binning.repair_marks import BURIED, Marks
 from warpvdb._solid.binning.surface_cells import SurfaceCells, surface_cells
-from warpvdb._solid.binning.winding_samples import Caps, no_caps
+from warpvdb._solid.binning.winding_caps import no_caps
 from warpvdb._solid.distance.blend import SAME_SURFACE, copy_shared_rows, near_repairs, prefer_repaired
 from warpvdb._solid.distance.buried import ignore_buried_faces
-from warpvdb._solid.distance.far import squares_within
-from warpvdb._solid.distance.near import Finish, no_faces, squared_distances
+from warpvdb._solid.distance.leaf_distances import Finish, no_faces, squared_distances
 from warpvdb._solid.distance.signs import apply_signs
+from warpvdb._solid.distance.tree_queries import squares_within
 from warpvdb._solid.findings import Tallies
 from warpvdb._solid.lattice import CELL_DIAGONAL, UNIT_LATTICE
 from warpvdb._solid.repair.skin import Skin, lower_to_skin, without_skin
@@ -62,13 +62,13 @@ class MeshSolid(Solid):
     triangles: Triangles
     pairs: Pairs
     marks: Marks
-    caps: "Caps | None" = None
+    caps: "WindingCaps | None" = None
     skin: Skin | None = None
 
     @cached_property
     def repairs(self) -> list[int]:
         """For each mesh, every mark that some leaf has. Ask only once the solid is finished."""
-        return read(self.marks.reasons, self.occupancy.count)
+        return read(self.marks.by_mesh)
 
     def corner_distances(self, corners: Leaves, scales: wp.array | None) -> wp.array:
         nearest = no_faces(corners) if any(reasons & BURIED for reasons in self.repairs) else None
@@ -119,5 +119,5 @@ class MeshSolid(Solid):
         count = self.triangles.meshes
         contour = march(corners, values, 0.0, np.ones((count, 3)), np.zeros((count, 3)), listed=listed)
         rows = zip(pairwise(contour.vertex_starts), pairwise(contour.face_starts), strict=True)
-        meshes = [Mesh._wrap(part(contour.vertices, *points), part(contour.faces, *faces)) for points, faces in rows]
+        meshes = [TriangleMesh(part(contour.vertices, *points), part(contour.faces, *faces)) for points, faces in rows]
         return in_voxel_units(meshes, [UNIT_LATTICE] * count, self.triangles.boxes)

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 import warp as wp
 
-from warpvdb._api.mesh import Mesh
 from warpvdb._mesh.addresses import face_at, vertex_at
+from warpvdb._mesh.triangle_mesh import TriangleMesh
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, reinterpreted, upload
 from warpvdb._runtime.search import first_above
@@ -63,6 +63,10 @@ class Triangles:
     def meshes(self) -> int:
         return len(self.spans)
 
+    def as_mesh(self) -> TriangleMesh:
+        """The same arrays, as rows of three numbers."""
+        return TriangleMesh(self.points.view(wp.float32), self.faces.view(wp.int32))
+
 
 @wp.func
 def _first_face(members: wp.array[Member], mesh: int) -> int:
@@ -97,7 +101,6 @@ def _to_voxel_units(
     faces: wp.array[wp.vec3i],
     has_area: wp.array[wp.bool],
 ) -> None:
-    """Without `faces`, there is one mesh and its own will do."""
     i = first + wp.tid()
     if i < points.shape[0]:
         owner = members[mesh_of_vertex(members, i)]
@@ -109,7 +112,8 @@ def _to_voxel_units(
         ab, ac = (_vertex(member, face[1]) - a) * scale, (_vertex(member, face[2]) - a) * scale
         # Relative, because a fused multiply-add leaves rounding where exact arithmetic leaves zero.
         has_area[i] = wp.length_sq(wp.cross(ab, ac)) > wp.float64(1.0e-28) * wp.length_sq(ab) * wp.length_sq(ac)
-        if faces.shape[0] > 0:
+        is_batch = members.shape[0] > 1  # one mesh keeps its own faces
+        if is_batch:
             faces[i] = face + wp.vec3i(member.first_vertex)
 
 
@@ -122,7 +126,9 @@ def quick_tree(points: wp.array, indices: wp.array, *, groups: wp.array | None =
     return wp.Mesh(points, indices, bvh_constructor=quick_builder(points.device), groups=groups)
 
 
-def in_voxel_units(meshes: Sequence[Mesh], lattices: Sequence[Lattice], boxes: list[Box] | None = None) -> Triangles:
+def in_voxel_units(
+    meshes: Sequence[TriangleMesh], lattices: Sequence[Lattice], boxes: list[Box] | None = None
+) -> Triangles:
     """`boxes`, where the caller knows one around each mesh in voxel units, saves measuring them."""
     if boxes is None:
         boxes = [lattice.to_voxels(mesh.bounds) for mesh, lattice in zip(meshes, lattices, strict=True)]

@@ -1,12 +1,11 @@
 """The voxels that a mesh touches or fills."""
 
-import numpy as np
 import warp as wp
 
-from warpvdb._api.grid import Grid
-from warpvdb._api.mesh import Mesh
 from warpvdb._grid.builder import LEAF_BYTES
+from warpvdb._grid.leaves import Leaves
 from warpvdb._mesh.reals import Reals, load_row, reals, store_row
+from warpvdb._mesh.triangle_mesh import TriangleMesh
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty
 from warpvdb._solid.binning.interior import interior
@@ -23,19 +22,17 @@ def _fit_to_cube(first: int, vertices: Reals, low: wp.vec3d, size: wp.float64, s
     store_row(fitted, v, wp.min((load_row(vertices, v) - low) / size, wp.vec3d(side)))
 
 
-def voxels_of(mesh: Mesh, lattice: Lattice, resolution: int | None, options: SolidOptions | None) -> Grid:
-    """With `options`, their solid's inner samples too. With a `resolution`, the lattice must be that one's."""
-    size = lattice.voxel_size
-    require_room(mesh, size, LEAF_BYTES / 64, 0 if options is None else LEAF_BYTES / 512)
-    if resolution is None:
-        grid = Grid.from_mesh(mesh, size, lattice.origin)
-    else:
-        # In voxel units the box's sides are exact, so rounding cannot push a flat face out of the cube.
-        fitted = empty((mesh.num_vertices, 3), wp.float64, mesh.device)
-        frame = wp.vec3d(*mesh.bounds[0]), size, float(resolution)
-        launch(_fit_to_cube, mesh.num_vertices, mesh.device, reals(mesh.vertices), *frame, reals(fitted))
-        lattice = Lattice(size, tuple(mesh.bounds[0].tolist())).moved(0.5)
-        grid = Grid._wrap(Grid.from_mesh(Mesh._wrap(fitted, mesh.faces), 1.0, 0.5)._leaves, size, lattice.origin)
-    if options is not None:
-        grid |= Grid._wrap(interior(build_solid([mesh], [lattice], options).occupancy), size, lattice.origin)
-    return grid if resolution is None else grid.clip(np.zeros(3, int), np.full(3, resolution - 1))
+def fitted_to_cube(mesh: TriangleMesh, voxel_size: float, resolution: int) -> TriangleMesh:
+    """In voxel units from the box's low corner. Its sides are exact there, so no flat face is rounded out of it."""
+    fitted = empty((mesh.num_vertices, 3), wp.float64, mesh.device)
+    frame = wp.vec3d(*mesh.bounds[0]), voxel_size, float(resolution)
+    launch(_fit_to_cube, mesh.num_vertices, mesh.device, reals(mesh.vertices), *frame, reals(fitted))
+    return TriangleMesh(fitted, mesh.faces)
+
+
+def require_room_for_voxels(mesh: TriangleMesh, voxel_size: float, *, solid: bool) -> None:
+    require_room(mesh, voxel_size, LEAF_BYTES / 64, LEAF_BYTES / 512 * solid)
+
+
+def inner_voxels(mesh: TriangleMesh, lattice: Lattice, options: SolidOptions) -> Leaves:
+    return interior(build_solid([mesh], [lattice], options).occupancy)

@@ -3,7 +3,7 @@
 import warp as wp
 
 from warpvdb._runtime.search import first_not_below
-from warpvdb._solid.binning.sites import AXIS_BITS, MESH_SHIFT, site_of
+from warpvdb._solid.binning.leaf_ids import AXIS_BITS, MESH_SHIFT, leaf_id_of
 
 _BIAS = wp.constant(1 << (AXIS_BITS - 1))
 _ONE_AXIS = wp.constant((1 << AXIS_BITS) - 1)
@@ -19,15 +19,15 @@ class Columns:
 
 @wp.func
 def column_key(mesh: int, leaf: wp.vec3i) -> wp.int64:
-    """It has as many bits as a site."""
+    """It has as many bits as a leaf id."""
     at = wp.vec3l(wp.min(wp.max(leaf, wp.vec3i(-_BIAS)), wp.vec3i(_BIAS - 1)) + wp.vec3i(_BIAS))
     return (wp.int64(mesh) << MESH_SHIFT) | (at[0] << wp.int64(2 * AXIS_BITS)) | (at[1] << wp.int64(AXIS_BITS)) | at[2]
 
 
 @wp.func
-def site_in_column(key: wp.int64) -> wp.int64:
+def leaf_id_in_column(key: wp.int64) -> wp.int64:
     x, y = int(key >> wp.int64(2 * AXIS_BITS)) & _ONE_AXIS, int(key >> wp.int64(AXIS_BITS)) & _ONE_AXIS
-    return site_of(int(key >> MESH_SHIFT), wp.vec3i(x, y, int(key) & _ONE_AXIS) - wp.vec3i(_BIAS))
+    return leaf_id_of(int(key >> MESH_SHIFT), wp.vec3i(x, y, int(key) & _ONE_AXIS) - wp.vec3i(_BIAS))
 
 
 @wp.func

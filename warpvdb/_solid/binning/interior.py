@@ -10,9 +10,9 @@ from warpvdb._runtime.memory import empty
 from warpvdb._runtime.ordering import sorted_unique, to_offsets
 from warpvdb._runtime.search import run_of
 from warpvdb._solid.binning.columns import Columns, has_leaf_above
+from warpvdb._solid.binning.leaf_ids import id_bits, leaf_id_of, leaf_of_id, mesh_of_id
 from warpvdb._solid.binning.occupancy import Occupancy, inside_word
 from warpvdb._solid.binning.packing import pack_tables
-from warpvdb._solid.binning.sites import site_bits, site_leaf, site_mesh, site_of
 
 wp.set_module_options(FORWARD_ONLY)
 
@@ -28,20 +28,20 @@ def _count_runs(first: int, columns: Columns, inside: wp.array[wp.uint64], runs:
 
 @wp.kernel
 def _list_runs(
-    first: int, columns: Columns, sites: wp.array[wp.int64], runs: wp.array[wp.int64], listed: wp.array[wp.int64]
+    first: int, columns: Columns, leaf_ids: wp.array[wp.int64], runs: wp.array[wp.int64], listed: wp.array[wp.int64]
 ) -> None:
     i = first + wp.tid()
     place = run_of(runs, wp.int64(i))
-    site = sites[columns.leaves[place]]
-    listed[i] = site_of(site_mesh(site), site_leaf(site) + wp.vec3i(0, 0, i - int(runs[place])))
+    leaf_id = leaf_ids[columns.leaves[place]]
+    listed[i] = leaf_id_of(mesh_of_id(leaf_id), leaf_of_id(leaf_id) + wp.vec3i(0, 0, i - int(runs[place])))
 
 
 @wp.kernel
 def _copy_masks(
-    first: int, columns: Columns, inside: wp.array[wp.uint64], sites: wp.array[wp.int64], masks: wp.array[wp.uint64]
+    first: int, columns: Columns, inside: wp.array[wp.uint64], leaf_ids: wp.array[wp.int64], masks: wp.array[wp.uint64]
 ) -> None:
     i = first + wp.tid()
-    masks[i] = inside_word(columns, inside, site_mesh(sites[i >> 3]), site_leaf(sites[i >> 3]), i & 7)
+    masks[i] = inside_word(columns, inside, mesh_of_id(leaf_ids[i >> 3]), leaf_of_id(leaf_ids[i >> 3]), i & 7)
 
 
 def interior(occupancy: Occupancy) -> Leaves:
@@ -50,8 +50,8 @@ def interior(occupancy: Occupancy) -> Leaves:
     launch(_count_runs, occupancy.count, device, columns, occupancy.inside, runs)
     count = to_offsets(runs)
     require_leaves(count, device)
-    sites = empty(count, wp.int64, device)
-    launch(_list_runs, count, device, columns, occupancy.sites, runs, sites)
-    sites, masks = sorted_unique(sites, site_bits(occupancy.meshes)), empty(8 * count, wp.uint64, device)
-    launch(_copy_masks, 8 * count, device, columns, occupancy.inside, sites, masks)
-    return pack_tables(sites, occupancy.meshes, masks)[0]
+    leaf_ids = empty(count, wp.int64, device)
+    launch(_list_runs, count, device, columns, occupancy.leaf_ids, runs, leaf_ids)
+    leaf_ids, masks = sorted_unique(leaf_ids, id_bits(occupancy.meshes)), empty(8 * count, wp.uint64, device)
+    launch(_copy_masks, 8 * count, device, columns, occupancy.inside, leaf_ids, masks)
+    return pack_tables(leaf_ids, occupancy.meshes, masks)[0]

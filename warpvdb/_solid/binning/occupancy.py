@@ -18,7 +18,7 @@ from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, part, read, zeros
 from warpvdb._solid.binning.columns import Columns, column_key, last_up_to, leaf_or_gap
 from warpvdb._solid.binning.layout import Layout, gap_mark
-from warpvdb._solid.binning.sites import site_leaf, site_mesh, site_of
+from warpvdb._solid.binning.leaf_ids import leaf_id_of, leaf_of_id, mesh_of_id
 
 wp.set_module_options(FORWARD_ONLY)
 
@@ -29,8 +29,8 @@ class Occupancy:
     inside: wp.array  # (8 L,) masks
 
     @property
-    def sites(self) -> wp.array:
-        return self.layout.sites
+    def leaf_ids(self) -> wp.array:
+        return self.layout.leaf_ids
 
     @property
     def columns(self) -> Columns:
@@ -77,7 +77,7 @@ def is_inside(columns: Columns, inside: wp.array[wp.uint64], mesh: int, ijk: wp.
 @wp.kernel
 def _find_leaks(
     first: int,
-    sites: wp.array[wp.int64],
+    leaf_ids: wp.array[wp.int64],
     inside: wp.array[wp.uint64],
     neighbors: wp.array2d[int],
     leaks: wp.array[wp.int64],
@@ -96,18 +96,18 @@ def _find_leaks(
     if differing != NO_BITS:
         at = add_int32(count, 0, 2)
         if at + 1 < leaks.shape[0]:
-            leaks[at] = sites[leaf]
-            leaks[at + 1] = site_of(site_mesh(sites[leaf]), site_leaf(sites[leaf]) + step)
+            leaks[at] = leaf_ids[leaf]
+            leaks[at + 1] = leaf_id_of(mesh_of_id(leaf_ids[leaf]), leaf_of_id(leaf_ids[leaf]) + step)
 
 
 @dataclass(frozen=True, eq=False)
 class Leaks:
-    """Sites on both sides of places where the surface runs out of the listed leaves. With none, it is closed."""
+    """Leaves on both sides of places where the surface runs out of the listed leaves. With none, it is closed."""
 
     room: wp.array
     count: wp.array
 
-    def sites(self) -> wp.array | None:
+    def leaf_ids(self) -> wp.array | None:
         """Waits for the device."""
         found = read(self.count)[0]
         return part(self.room, 0, min(found, self.room.size)) if found else None
@@ -116,6 +116,6 @@ class Leaks:
 def find_leaks(occupancy: Occupancy) -> Leaks:
     device = occupancy.device
     leaks = Leaks(empty(4 * occupancy.count, wp.int64, device), zeros(1, wp.int32, device))
-    inputs = occupancy.sites, occupancy.inside, occupancy.neighbors
+    inputs = occupancy.leaf_ids, occupancy.inside, occupancy.neighbors
     launch(_find_leaks, 27 * occupancy.count, device, *inputs, leaks.room, leaks.count)
     return leaks

@@ -1,4 +1,4 @@
-"""From masks on sites to the leaf tables of grids, a grid for each mesh."""
+"""From masks on leaves to the leaf tables of grids, a grid for each mesh."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, read
 from warpvdb._runtime.ordering import prefix_sums
 from warpvdb._runtime.search import first_not_below
-from warpvdb._solid.binning.sites import MESH_SHIFT, site_leaf
+from warpvdb._solid.binning.leaf_ids import MESH_SHIFT, leaf_of_id
 
 wp.set_module_options(FORWARD_ONLY)
 
@@ -34,18 +34,18 @@ def _tally(first: int, masks: wp.array[wp.uint64], tallies: wp.array[wp.int64]) 
 
 @wp.kernel
 def _tally_meshes(
-    first: int, sites: wp.array[wp.int64], meshes: int, tallies: wp.array[wp.int64], firsts: wp.array[wp.int64]
+    first: int, leaf_ids: wp.array[wp.int64], meshes: int, tallies: wp.array[wp.int64], firsts: wp.array[wp.int64]
 ) -> None:
     i = first + wp.tid()
-    begin = (i // (meshes + 1)) * sites.shape[0]
-    leaf = first_not_below(sites, 0, sites.shape[0], wp.int64(i % (meshes + 1)) << MESH_SHIFT)
+    begin = (i // (meshes + 1)) * leaf_ids.shape[0]
+    leaf = first_not_below(leaf_ids, 0, leaf_ids.shape[0], wp.int64(i % (meshes + 1)) << MESH_SHIFT)
     firsts[i] = tallies[begin + leaf] - tallies[begin]
 
 
 @wp.kernel
 def _pack(
     first: int,
-    sites: wp.array[wp.int64],
+    leaf_ids: wp.array[wp.int64],
     masks: wp.array[wp.uint64],
     tallies: wp.array[wp.int64],
     firsts: wp.array[wp.int64],
@@ -59,32 +59,32 @@ def _pack(
     i = first + wp.tid()
     if i < starts.shape[0]:
         starts[i] = int(firsts[table * starts.shape[0] + i] >> _LEAF_SHIFT)
-    leaf, begin = i >> 3, table * sites.shape[0]
-    if leaf > sites.shape[0]:
+    leaf, begin = i >> 3, table * leaf_ids.shape[0]
+    if leaf > leaf_ids.shape[0]:
         return
     before = tallies[begin + leaf] - tallies[begin]
     place = int(before >> _LEAF_SHIFT)
-    if leaf < sites.shape[0]:
+    if leaf < leaf_ids.shape[0]:
         if tallies[begin + leaf + 1] == tallies[begin + leaf]:
             return
         packed_masks[8 * place + (i & 7)] = masks[8 * begin + i]
-        keys[place] = leaf_key(site_leaf(sites[leaf]))
+        keys[place] = leaf_key(leaf_of_id(leaf_ids[leaf]))
     offsets[place] = before - (wp.int64(place) << _LEAF_SHIFT)
 
 
-def pack_tables(sites: wp.array, meshes: int, masks: wp.array, tables: int = 1) -> list[PackedLeaves]:
+def pack_tables(leaf_ids: wp.array, meshes: int, masks: wp.array, tables: int = 1) -> list[PackedLeaves]:
     """The masks of several tables may lie end to end: all come from one scan and one round trip."""
-    device, count, row = sites.device, sites.shape[0], meshes + 1
+    device, count, row = leaf_ids.device, leaf_ids.shape[0], meshes + 1
     tallies, firsts = empty(tables * count + 1, wp.int64, device), empty(tables * row, wp.int64, device)
     launch(_tally, tables * count, device, masks, tallies)
     prefix_sums(tallies, tables * count + 1)
-    launch(_tally_meshes, tables * row, device, sites, meshes, tallies, firsts)
+    launch(_tally_meshes, tables * row, device, leaf_ids, meshes, tallies, firsts)
     on_host, packed = read(firsts), []
     for table in range(tables):
         own = on_host[table * row : (table + 1) * row]
         kept, voxel_starts = own[-1] >> _VOXEL_BITS, [each % 2**_VOXEL_BITS for each in own]
         keys, words = empty(kept, wp.int64, device), empty(8 * kept, wp.uint64, device)
         arrays = keys, words, empty(kept + 1, wp.int64, device), empty(row, wp.int32, device)
-        launch(_pack, max(8 * count + 1, row), device, sites, masks, tallies, firsts, table, *arrays, grain=1 << 15)
+        launch(_pack, max(8 * count + 1, row), device, leaf_ids, masks, tallies, firsts, table, *arrays, grain=1 << 15)
         packed.append(PackedLeaves(*arrays, voxel_starts[-1], voxel_starts))
     return packed

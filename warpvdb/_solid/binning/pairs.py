@@ -14,10 +14,11 @@ from warpvdb._mesh.adjacency import REPEATED
 from warpvdb._runtime.lanes import high_corner, low_corner
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, joined
+from warpvdb._runtime.optional import is_given
 from warpvdb._runtime.structs import make
 from warpvdb._solid.binning.layout import Layout
-from warpvdb._solid.binning.site_table import SiteTable, add_item, is_full, slot_of, sort_sites
-from warpvdb._solid.binning.sites import site_of
+from warpvdb._solid.binning.leaf_ids import leaf_id_of
+from warpvdb._solid.binning.leaf_table import LeafTable, add_item, is_full, slot_of, sort_leaves
 from warpvdb._solid.triangles import Member, Triangles, mesh_of_face
 
 wp.set_module_options(FORWARD_ONLY)
@@ -35,8 +36,8 @@ _WELDING_SLACK = wp.constant(1.0 / 256)
 
 @wp.struct
 class PairView:
-    sites: wp.array[wp.int64]
-    ranges: wp.array[wp.vec2i]  # where each site's pairs begin and end; they come in no fixed order
+    leaf_ids: wp.array[wp.int64]
+    ranges: wp.array[wp.vec2i]  # where each leaf's pairs begin and end; they come in no fixed order
     entries: wp.array[wp.vec3i]  # face, window and leaf
 
 
@@ -50,8 +51,8 @@ class Pairs:
     reach: float
 
     @property
-    def sites(self) -> wp.array:
-        return self.layout.sites
+    def leaf_ids(self) -> wp.array:
+        return self.layout.leaf_ids
 
 
 @wp.func
@@ -90,10 +91,11 @@ def _bin_pairs(
     cap_meshes: wp.array[int],
     has_area: wp.array[wp.bool],
     twins: wp.array[int],
-    table: SiteTable,
+    table: LeafTable,
     entries: wp.array[wp.vec3i],
 ) -> None:
-    """Without `entries`, this only counts: one kernel, so that both passes round alike."""
+    """It counts first and then places: one kernel, so that both passes round alike."""
+    placing = is_given(entries)
     if is_full(table):
         return
     share = share_at(shares, first + wp.tid())
@@ -115,11 +117,11 @@ def _bin_pairs(
             column = column_of(share, slab, v, shares.reach)
             for w in range(column[0], column[1] + 1):
                 leaf = leaf_along(share.axes, u, v, w)
-                slot = slot_of(table, site_of(mesh, leaf))
+                slot = slot_of(table, leaf_id_of(mesh, leaf))
                 if slot < 0:
                     return
                 at = add_item(table, slot)
-                if entries.shape[0] > 0:
+                if placing:
                     corner = leaf * 8
                     window = _planes(near_low - corner, near_high - corner)
                     window |= wp.where(_overlaps(_floor(low) - corner, _floor(high) - corner), IN_CELLS, 0)
@@ -132,26 +134,26 @@ def find_pairs(
 ) -> Pairs:
     """There are probably no more than `likely` leaves.
 
-    The sites in `also` are listed even if no face is near them. Faces that `twins` marks as repeated are left out.
+    The leaves in `also` are listed even if no face is near them. Faces that `twins` marks as repeated are left out.
     """
     device, (shares, count) = triangles.device, share_out(triangles.points, triangles.faces, reach)
 
-    def walk(table: SiteTable, entries: wp.array | None = None) -> None:
+    def walk(table: LeafTable, entries: wp.array | None = None) -> None:
         inputs = shares, triangles.members, triangles.cap_meshes, triangles.has_area, twins
         launch(_bin_pairs, count, device, *inputs, table, entries, grain=64)
 
-    found, table = sort_sites(device, triangles.meshes, likely, also, walk)
+    found, table = sort_leaves(device, triangles.meshes, likely, also, walk)
     entries = empty(found.items, wp.vec3i, device)
     if found.items:
         walk(table, entries)
-    view = make(PairView, sites=found.layout.sites, ranges=found.ranges, entries=entries)
+    view = make(PairView, leaf_ids=found.layout.leaf_ids, ranges=found.ranges, entries=entries)
     return Pairs(found.layout, view, found.items, reach)
 
 
 @wp.kernel
 def _move_pairs(first: int, old: PairView, moved: PairView) -> None:
     leaf = first + wp.tid()
-    before = find_key(old.sites, 0, old.sites.shape[0], moved.sites[leaf])
+    before = find_key(old.leaf_ids, 0, old.leaf_ids.shape[0], moved.leaf_ids[leaf])
     listed = wp.vec2i()
     if before >= 0:
         listed = old.ranges[before]
@@ -160,10 +162,12 @@ def _move_pairs(first: int, old: PairView, moved: PairView) -> None:
         moved.entries[pair] = wp.vec3i(old.entries[pair][0], old.entries[pair][1], leaf)
 
 
-def with_more_sites(pairs: Pairs, more: wp.array) -> Pairs:
+def with_more_leaves(pairs: Pairs, more: wp.array) -> Pairs:
     """The same pairs, with some leaves listed that have none."""
     device = more.device
-    found, _ = sort_sites(device, pairs.layout.meshes, 0, joined(pairs.sites, more))
-    view = make(PairView, sites=found.layout.sites, ranges=found.ranges, entries=empty(pairs.count, wp.vec3i, device))
-    launch(_move_pairs, found.layout.sites.shape[0], device, pairs.view, view, grain=256)
+    found, _ = sort_leaves(device, pairs.layout.meshes, 0, joined(pairs.leaf_ids, more))
+    view = make(
+        PairView, leaf_ids=found.layout.leaf_ids, ranges=found.ranges, entries=empty(pairs.count, wp.vec3i, device)
+    )
+    launch(_move_pairs, found.layout.leaf_ids.shape[0], device, pairs.view, view, grain=256)
     return Pairs(found.layout, view, pairs.count, pairs.reach)

@@ -13,7 +13,7 @@ from warpvdb._runtime.launch import launch
 from warpvdb._runtime.memory import empty, joined, part, read, upload, zeros
 from warpvdb._runtime.records import record
 from warpvdb._runtime.structs import make
-from warpvdb._solid.binning.sites import site_of
+from warpvdb._solid.binning.leaf_ids import leaf_id_of
 from warpvdb._solid.lattice import Box
 
 _WIDEST_START = 20  # boxes along an axis
@@ -25,7 +25,7 @@ class Search:
     most_children: int
     leaves_across: int  # of a child
     kept: wp.array2d[int]
-    kept_sites: wp.array[wp.int64]  # in place of `kept`, once children are single leaves
+    kept_leaf_ids: wp.array[wp.int64]  # in place of `kept`, once children are single leaves
     count: wp.array[int]
 
 
@@ -54,8 +54,8 @@ def keep(search: Search, child: Child) -> None:
             search.kept[at, k] = child.leaf[k]
             search.kept[at, 3 + k] = 4
         search.kept[at, 6] = child.mesh
-    elif site_of(child.mesh, child.leaf) >= wp.int64(0):
-        search.kept_sites[add_int32(search.count, 0, 1)] = site_of(child.mesh, child.leaf)
+    elif leaf_id_of(child.mesh, child.leaf) >= wp.int64(0):
+        search.kept_leaf_ids[add_int32(search.count, 0, 1)] = leaf_id_of(child.mesh, child.leaf)
 
 
 def _descend(rows: list[list[int]], across: int, device: wp.Device, test: wp.Kernel, args: tuple[Any, ...]) -> wp.array:
@@ -63,7 +63,7 @@ def _descend(rows: list[list[int]], across: int, device: wp.Device, test: wp.Ker
     while across:
         children, count = most * kept.shape[0], zeros(1, wp.int32, device)
         room = empty(children, wp.int64, device) if across == 1 else empty((children, 7), wp.int32, device)
-        outputs = {"kept_sites" if across == 1 else "kept": room, "count": count}
+        outputs = {"kept_leaf_ids" if across == 1 else "kept": room, "count": count}
         search = make(Search, parents=kept, most_children=most, leaves_across=across, **outputs)
         launch(test, children, device, search, *args, grain=128)
         kept, most, across = part(room, 0, read(count)[0]), 64, across // 4
@@ -71,7 +71,7 @@ def _descend(rows: list[list[int]], across: int, device: wp.Device, test: wp.Ker
 
 
 def search_leaves(boxes: dict[int, tuple[Box, float]], device: wp.Device, test: wp.Kernel, *args: Any) -> wp.array:
-    """The sites that `test(first, search, *args)` keeps, in no fixed order.
+    """The leaves that `test(first, search, *args)` keeps, in no fixed order.
 
     For some meshes, `boxes` has where to look: a box, and how many voxels around it.
     """

@@ -47,5 +47,5 @@ def surface_cells(occupancy: Occupancy) -> SurfaceCells:
     device, words = occupancy.device, 8 * occupancy.count
     masks = empty(2 * words, wp.uint64, device)
     launch(_mark_cells_and_corners, words, device, occupancy.inside, occupancy.neighbors, masks, grain=2048)
-    cells, corners = pack_tables(occupancy.sites, occupancy.meshes, masks, 2)
+    cells, corners = pack_tables(occupancy.leaf_ids, occupancy.meshes, masks, 2)
     return SurfaceCells(**vars(cells), corners=corners)

@@ -8,9 +8,10 @@ from warpvdb._grid.sets import subset
 from warpvdb._runtime.bits import NO_BITS, ONE_BIT, bits_below, lowest_bit
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty
+from warpvdb._runtime.optional import is_given
 from warpvdb._solid.binning.columns import Columns
-from warpvdb._solid.binning.marks import Marks
 from warpvdb._solid.binning.occupancy import Occupancy, leaf_or_mark
+from warpvdb._solid.binning.repair_marks import Marks
 
 wp.set_module_options(FORWARD_ONLY)
 
@@ -75,7 +76,7 @@ def _copy_shared_rows(
     if leaf < 0:
         return
     scale = float(1.0)
-    if scales.shape[0] > 0:
+    if is_given(scales):
         scale = scales[grid_of_leaf(source.starts, i >> 3)]
     own, other = source.masks[i], target.masks[8 * leaf + (i & 7)]
     source_row, target_row = int(first_row(source, i >> 3, i & 7)), int(first_row(target, leaf, i & 7))

@@ -13,10 +13,10 @@ from warpvdb._grid.nearby import locate
 from warpvdb._runtime.bits import NO_BITS, ONE_BIT, bits_below, has_bit, lowest_bit
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty
-from warpvdb._solid.binning.marks import BURIED, Marks
-from warpvdb._solid.binning.sites import find_site
-from warpvdb._solid.distance.near import NO_FACE
-from warpvdb._solid.distance.planes import Facet, facet
+from warpvdb._solid.binning.leaf_ids import find_leaf_id
+from warpvdb._solid.binning.repair_marks import BURIED, Marks
+from warpvdb._solid.distance.leaf_distances import NO_FACE
+from warpvdb._solid.distance.planes import TrianglePlane, triangle_plane
 from warpvdb._solid.triangles import Triangles
 
 wp.set_module_options(FORWARD_ONLY)
@@ -35,7 +35,7 @@ def _shorter(one: wp.vec3, other: wp.vec3) -> wp.vec3:
 
 
 @wp.func
-def _nearest_to_origin(triangle: Facet) -> wp.vec3:
+def _nearest_to_origin(triangle: TrianglePlane) -> wp.vec3:
     a, b, c, normal = triangle.a, triangle.a + triangle.ab, triangle.a - triangle.ca, triangle.normal
     beyond = wp.max(wp.dot(wp.cross(normal, triangle.ab), a), wp.dot(wp.cross(normal, triangle.bc), b))
     if wp.max(beyond, wp.dot(wp.cross(normal, triangle.ca), c)) < 0.0:
@@ -51,7 +51,7 @@ def _face_outward(
     faces: wp.array[wp.vec3i],
     leaves: LeafView,
     marks: Marks,
-    site_neighbors: wp.array2d[int],
+    solid_neighbors: wp.array2d[int],
     values: wp.array[float],
     nearest: wp.array[int],
     buried: wp.array[int],
@@ -62,11 +62,11 @@ def _face_outward(
     i = first + wp.tid()
     row = int(first_row(leaves, i >> 3, i & 7))
     rows[i] = row
-    site, slot, reasons = find_site(marks.sites, leaves, i >> 3), int(0), int(0)
-    buried[i >> 3] = marks.reasons[site] & BURIED
+    leaf_id, slot, reasons = find_leaf_id(marks.leaf_ids, leaves, i >> 3), int(0), int(0)
+    buried[i >> 3] = marks.reasons[leaf_id] & BURIED
     while slot < 27 and (reasons & BURIED) == 0:
-        if site_neighbors[site, slot] >= 0:
-            reasons = marks.reasons[site_neighbors[site, slot]]
+        if solid_neighbors[leaf_id, slot] >= 0:
+            reasons = marks.reasons[solid_neighbors[leaf_id, slot]]
         slot += 1
     if (reasons & BURIED) == 0:
         return
@@ -76,7 +76,9 @@ def _face_outward(
         if values[row] > 1.0e-3 and nearest[row] != NO_FACE:
             face = faces[nearest[row]]
             point = wp.vec3(voxel_at(leaves.keys[i >> 3], i & 7, lowest_bit(left)))
-            away = -_nearest_to_origin(facet(points[face[0]] - point, points[face[1]] - point, points[face[2]] - point))
+            away = -_nearest_to_origin(
+                triangle_plane(points[face[0]] - point, points[face[1]] - point, points[face[2]] - point)
+            )
             if wp.length(away) < values[row] + 1.0e-2:  # else a cap is nearer
                 normal = wp.normalize(away)
         normals[row] = normal
@@ -123,7 +125,7 @@ def _deepen(
 
 
 def ignore_buried_faces(
-    triangles: Triangles, marks: Marks, site_neighbors: wp.array, leaves: Leaves, nearest: wp.array, values: wp.array
+    triangles: Triangles, marks: Marks, solid_neighbors: wp.array, leaves: Leaves, nearest: wp.array, values: wp.array
 ) -> None:
     """Deepen signed distances in the leaves whose marks say BURIED."""
     device, words = leaves.device, 8 * leaves.count
@@ -134,7 +136,7 @@ def ignore_buried_faces(
         triangles.faces,
         leaves.view,
         marks,
-        site_neighbors,
+        solid_neighbors,
         values,
         nearest,
         buried,

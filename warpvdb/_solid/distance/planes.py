@@ -7,7 +7,7 @@ from warpvdb._runtime.records import record
 
 
 @record
-class Facet:
+class TrianglePlane:
     a: wp.vec3
     ab: wp.vec3
     bc: wp.vec3
@@ -27,7 +27,7 @@ def unit_length(vector: wp.vec3) -> wp.vec3:
 
 
 @wp.func
-def facet(a: wp.vec3, b: wp.vec3, c: wp.vec3) -> Facet:
+def triangle_plane(a: wp.vec3, b: wp.vec3, c: wp.vec3) -> TrianglePlane:
     ab, bc, ca = b - a, c - b, a - c
     normal = wp.cross(ca, ab)
     one, other = wp.length_sq(ab), wp.length_sq(ca)
@@ -39,4 +39,4 @@ def facet(a: wp.vec3, b: wp.vec3, c: wp.vec3) -> Facet:
             normal = any_perpendicular(
                 wp.where(wp.length_sq(line) > 1.0e-30, wp.normalize(line), wp.vec3(1.0, 0.0, 0.0))
             )
-    return Facet(a, ab, bc, ca, unit_length(normal))
+    return TrianglePlane(a, ab, bc, ca, unit_length(normal))

@@ -10,6 +10,7 @@ from warpvdb._grid.leaves import LeafView, Leaves, first_row, grid_of_leaf
 from warpvdb._runtime.bits import NO_BITS, ONE_BIT
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import upload
+from warpvdb._runtime.optional import is_given
 from warpvdb._solid.binning.columns import Columns
 from warpvdb._solid.binning.occupancy import Occupancy, inside_word
 
@@ -38,7 +39,7 @@ def _sign_words(
     if left == NO_BITS:
         return
     mesh, scale = grid_of_leaf(leaves.starts, i >> 3), float(1.0)
-    if scales.shape[0] > 0:
+    if is_given(scales):
         scale = scales[mesh]
     word = inside_word(columns, inside, mesh, leaf_at(leaves.keys[i >> 3]), i & 7)
     row = int(first_row(leaves, i >> 3, i & 7))

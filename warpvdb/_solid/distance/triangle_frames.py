@@ -1,6 +1,6 @@
-"""Each triangle laid flat in a frame of its own, where the distance to it takes few steps and no branch.
+"""Each triangle in an orthonormal frame of its own, where the distance to it takes few steps and no branch.
 
-The longest edge is the base. From either end of it, the apex lies ahead and aside. A flat's four rows are:
+The longest edge is the base. From either end of it, the apex lies ahead and aside. A frame's four rows are:
 the base's left end, and its length; the unit vector ahead, and the left edge's length; the unit vector aside, and the
 right edge's length; the directions of those two edges, each as ahead and aside.
 """
@@ -19,14 +19,14 @@ wp.set_module_options(FORWARD_ONLY)
 @wp.func_native("""
 #ifdef __CUDA_ARCH__
 struct alignas(16) Row { float x, y, z, w; };
-const Row* rows = (const Row*)(flats.data + f);
+const Row* rows = (const Row*)(frames.data + f);
 Row a = rows[0], b = rows[1], c = rows[2], d = rows[3];
 return wp::mat_t<4, 4, float>(a.x, a.y, a.z, a.w, b.x, b.y, b.z, b.w, c.x, c.y, c.z, c.w, d.x, d.y, d.z, d.w);
 #else
-return flats.data[f];
+return frames.data[f];
 #endif
 """)
-def fetch_flat(flats: wp.array[wp.mat44], f: int) -> wp.mat44:
+def fetch_frame(frames: wp.array[wp.mat44], f: int) -> wp.mat44:
     """On a GPU this is four wide loads, where Warp's indexing makes sixteen."""
     ...
 
@@ -50,7 +50,7 @@ def _vector(row: wp.vec4) -> wp.vec3:
 
 
 @wp.kernel
-def _lay_flat(first: int, points: wp.array[wp.vec3], faces: wp.array[wp.vec3i], flats: wp.array[wp.mat44]) -> None:
+def _make_frames(first: int, points: wp.array[wp.vec3], faces: wp.array[wp.vec3i], frames: wp.array[wp.mat44]) -> None:
     """In float32 a long sliver's plane would tilt by whole voxels over its length."""
     f = first + wp.tid()
     p, q, r = points[faces[f][0]], points[faces[f][1]], points[faces[f][2]]
@@ -67,13 +67,15 @@ def _lay_flat(first: int, points: wp.array[wp.vec3], faces: wp.array[wp.vec3i], 
     along, across = wp.dot(apex, ahead), wp.abs(wp.dot(apex, aside))
     left, right = _to_apex(along, across), _to_apex(length - along, across)
     directions = wp.vec4(left[0], left[1], right[0], right[1])
-    flats[f] = wp.matrix_from_rows(_row(origin, float(length)), _row(ahead, left[2]), _row(aside, right[2]), directions)
+    frames[f] = wp.matrix_from_rows(
+        _row(origin, float(length)), _row(ahead, left[2]), _row(aside, right[2]), directions
+    )
 
 
-def lay_flat(triangles: Triangles) -> wp.array:
-    flats = empty(triangles.count, wp.mat44, triangles.device)
-    launch(_lay_flat, triangles.count, triangles.device, triangles.points, triangles.faces, flats, grain=2048)
-    return flats
+def triangle_frames(triangles: Triangles) -> wp.array:
+    frames = empty(triangles.count, wp.mat44, triangles.device)
+    launch(_make_frames, triangles.count, triangles.device, triangles.points, triangles.faces, frames, grain=2048)
+    return frames
 
 
 @wp.func
@@ -83,13 +85,13 @@ def _to_edge(along: float, inward: float, length: float) -> float:
 
 
 @wp.func
-def square_to(flat: wp.mat44, point: wp.vec3) -> float:
+def square_to(frame: wp.mat44, point: wp.vec3) -> float:
     """The squared distance."""
-    away, forward, sideways, edges = point - _vector(flat[0]), _vector(flat[1]), _vector(flat[2]), flat[3]
+    away, forward, sideways, edges = point - _vector(frame[0]), _vector(frame[1]), _vector(frame[2]), frame[3]
     ahead, aside = quick_dot(forward, away), quick_dot(sideways, away)
-    height, back = quick_dot(wp.cross(forward, sideways), away), flat[0, 3] - ahead
+    height, back = quick_dot(wp.cross(forward, sideways), away), frame[0, 3] - ahead
     in_left, in_right = mul_add(ahead, edges[1], -aside * edges[0]), mul_add(back, edges[3], -aside * edges[2])
-    to_left = _to_edge(mul_add(ahead, edges[0], aside * edges[1]), in_left, flat[1, 3])
-    to_right = _to_edge(mul_add(back, edges[2], aside * edges[3]), in_right, flat[2, 3])
-    to_rim = lesser(_to_edge(ahead, aside, flat[0, 3]), lesser(to_left, to_right))
+    to_left = _to_edge(mul_add(ahead, edges[0], aside * edges[1]), in_left, frame[1, 3])
+    to_right = _to_edge(mul_add(back, edges[2], aside * edges[3]), in_right, frame[2, 3])
+    to_rim = lesser(_to_edge(ahead, aside, frame[0, 3]), lesser(to_left, to_right))
     return mul_add(height, height, wp.where(lesser(aside, lesser(in_left, in_right)) > 0.0, 0.0, to_rim))

@@ -73,10 +73,10 @@ def _make_room(
 @wp.kernel
 def _span_loops(first: int, loops: Loops, tables: _Tables, spans: Spans) -> None:
     item, width = first + wp.tid(), subgroup_size(_WIDTH)
-    hand, root, start = item % width, tables.roots[item // width], tables.starts[item // width]
+    lane, root, start = item % width, tables.roots[item // width], tables.starts[item // width]
     edges, base, cells = edges_in_loop(loops, root), start[0], start[1]
     stride, count = _stride(edges), _corner_count(edges)
-    if hand == 0:
+    if lane == 0:
         edge, corner = int(root), int(root)
         for step in range(edges):
             after = loops.following[edge]
@@ -89,7 +89,7 @@ def _span_loops(first: int, loops: Loops, tables: _Tables, spans: Spans) -> None
     sync_subgroup(_WIDTH)
 
     for apart in range(1, count):
-        for i in range(hand, count - apart, width):
+        for i in range(lane, count - apart, width):
             j, least, best = i + apart, wp.where(apart == 1, 0.0, 1.0e30), i + 1
             a = tables.points[base + i]
             chord = tables.points[base + j] - a
@@ -104,7 +104,7 @@ def _span_loops(first: int, loops: Loops, tables: _Tables, spans: Spans) -> None
             tables.middles[cells + i * count + j] = wp.uint8(best)
         sync_subgroup(_WIDTH)
 
-    for k in range(1 + hand, count - 1, width):
+    for k in range(1 + lane, count - 1, width):
         low, high = int(0), count - 1
         middle = int(tables.middles[cells + high])
         while middle != k:
@@ -113,7 +113,7 @@ def _span_loops(first: int, loops: Loops, tables: _Tables, spans: Spans) -> None
             middle = int(tables.middles[cells + low * count + high])
         earlier, later = tables.corners[base + low], tables.corners[base + high]
         spans.ends[tables.corners[base + k]] = wp.vec2i(loops.tails[earlier], loops.tails[later])
-    if hand == 0:
+    if lane == 0:
         spans.areas[root] = tables.costs[cells + count - 1]
 
 

@@ -15,13 +15,13 @@ from warpvdb._runtime.bits import NO_BITS, ONE_BIT, has_bit, lowest_bit
 from warpvdb._runtime.flat import at
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, head, reinterpreted, zeros
-from warpvdb._solid.binning.marks import SKINNED, Marks, mark, mesh_reasons
+from warpvdb._solid.binning.leaf_ids import find_leaf_id, mesh_of_id
 from warpvdb._solid.binning.morphology import corners_of_cells, dilated, grown_by_corners
 from warpvdb._solid.binning.occupancy import Occupancy
 from warpvdb._solid.binning.packing import pack_tables
 from warpvdb._solid.binning.pairs import Pairs
-from warpvdb._solid.binning.sites import find_site, site_mesh
-from warpvdb._solid.distance.near import squared_distances
+from warpvdb._solid.binning.repair_marks import SKINNED, Marks, mark
+from warpvdb._solid.distance.leaf_distances import squared_distances
 from warpvdb._solid.triangles import Triangles
 
 wp.set_module_options(FORWARD_ONLY)
@@ -64,17 +64,17 @@ def _store_depths(
     first: int,
     zone: LeafView,
     squares: wp.array[float],
-    sites: wp.array[wp.int64],
+    leaf_ids: wp.array[wp.int64],
     inside: wp.array[wp.uint64],
     places: wp.array[int],
     depths: wp.array[wp.int8],
 ) -> None:
     i = first + wp.tid()
-    site = find_site(sites, zone, i >> 3)
-    places[i >> 3] = site
+    leaf_id = find_leaf_id(leaf_ids, zone, i >> 3)
+    places[i >> 3] = leaf_id
     for place in range(64):
         depths[64 * i + place] = wp.int8(_FAR_OUTSIDE)
-    row, left, inner = int(first_row(zone, i >> 3, i & 7)), wp.uint64(zone.masks[i]), inside[8 * site + (i & 7)]
+    row, left, inner = int(first_row(zone, i >> 3, i & 7)), wp.uint64(zone.masks[i]), inside[8 * leaf_id + (i & 7)]
     while left != NO_BITS:
         place, size = lowest_bit(left), int(wp.sqrt(squares[row]) * _STEPS + 0.5)
         depths[64 * i + place] = wp.int8(wp.where(has_bit(inner, place), wp.max(size, 1), -size))
@@ -228,7 +228,7 @@ def _zone_around(thin_cells: wp.array, occupancy: Occupancy) -> Leaves:
     launch(
         _choose_zone, words, device, near, farther, occupancy.inside, neighbors, occupancy.neighbors, zone, grain=2048
     )
-    return pack_tables(occupancy.sites, occupancy.meshes, zone)[0]
+    return pack_tables(occupancy.leaf_ids, occupancy.meshes, zone)[0]
 
 
 def grow_skin(
@@ -241,7 +241,16 @@ def grow_skin(
     radii, spare = zeros(8 * words, wp.uint64, device), empty(8 * words, wp.uint64, device)
     depths = reinterpreted(spare, wp.int8)
     launch(
-        _store_depths, words, device, zone.view, squares, occupancy.sites, occupancy.inside, places, depths, grain=512
+        _store_depths,
+        words,
+        device,
+        zone.view,
+        squares,
+        occupancy.leaf_ids,
+        occupancy.inside,
+        places,
+        depths,
+        grain=512,
     )
     summits = reinterpreted(radii, wp.uint8)
     launch(_measure_summits, 8 * words, device, depths, neighbors, places, thin_cells, summits, grain=1024)
@@ -262,7 +271,7 @@ def _strip_skins(
     first: int, marks: Marks, bare: wp.array[wp.uint64], inside: wp.array[wp.uint64], stripped: wp.array[wp.uint64]
 ) -> None:
     i = first + wp.tid()
-    stripped[i] = wp.where((mesh_reasons(marks, site_mesh(marks.sites[i >> 3])) & SKINNED) != 0, bare[i], inside[i])
+    stripped[i] = wp.where((marks.by_mesh[mesh_of_id(marks.leaf_ids[i >> 3])] & SKINNED) != 0, bare[i], inside[i])
 
 
 def without_skin(skin: Skin, occupancy: Occupancy, marks: Marks) -> wp.array:

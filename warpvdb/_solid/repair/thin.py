@@ -13,16 +13,17 @@ from warpvdb._grid.masks import Mask, span
 from warpvdb._grid.nearby import FULL_LEAF, locate, word_aside
 from warpvdb._runtime.atomics import or_uint64
 from warpvdb._runtime.bits import NO_BITS, ONE_BIT, bit, has_bit, lowest_bit
+from warpvdb._runtime.blocks import divided
 from warpvdb._runtime.lanes import greater, high_corner, lesser, low_corner
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, read_array, zeros
 from warpvdb._runtime.records import record
 from warpvdb._runtime.structs import make
+from warpvdb._solid.binning.leaf_ids import leaf_of_id
 from warpvdb._solid.binning.morphology import corners_of_cells, full_cells
 from warpvdb._solid.binning.occupancy import Occupancy
 from warpvdb._solid.binning.pairs import IN_CELLS, Pairs, PairView
-from warpvdb._solid.binning.sites import site_leaf
-from warpvdb._solid.distance.planes import Facet, facet, unit_length
+from warpvdb._solid.distance.planes import TrianglePlane, triangle_plane, unit_length
 from warpvdb._solid.topology.patches import Patches, PatchView
 from warpvdb._solid.triangles import Triangles, mesh_of_face
 
@@ -37,22 +38,13 @@ _SLACK = wp.constant(2.0e-3)
 @dataclass(frozen=True, eq=False)
 class ThinParts:
     cells: wp.array  # masks of those in danger
-    flags: wp.array  # set for each patch that has a face in such a cell; see `flag_of`
+    flags: wp.array  # set for each mesh, and then for each patch, that has a face in such a cell
 
     def counts(self, patches: Patches) -> np.ndarray | None:
         """Of patches, for each mesh; None if nothing is thin. Waits for the device."""
-        found = read_array(self.flags)
-        if not np.count_nonzero(found):
-            return None
-        return np.maximum(patches.by_mesh(found[: patches.count]), found[::-1][: patches.meshes])
-
-
-@wp.func
-def flag_of(patches: PatchView, flags: wp.array[int], f: int) -> int:
-    """Each patch has one, and from the end backward each mesh has one for its faces of no patch."""
-    if patches.sides[f] < 0:
-        return flags.shape[0] - 1 - mesh_of_face(patches.members, f)
-    return patches.sides[f] >> 1
+        flags = read_array(self.flags)
+        meshes, found = flags[: patches.meshes], flags[patches.meshes :]
+        return np.maximum(patches.by_mesh(found), meshes) if np.count_nonzero(meshes) else None
 
 
 @wp.kernel
@@ -132,7 +124,7 @@ def _cut(box: _Box, normal: wp.vec3, through: wp.vec3) -> _Box:
 
 
 @wp.func
-def _around_part(triangle: Facet, bounds: _Box, low: wp.vec3, size: float) -> _Box:
+def _around_part(triangle: TrianglePlane, bounds: _Box, low: wp.vec3, size: float) -> _Box:
     """A box around the part of a triangle that lies in a cube; inverted if none does."""
     box = _Box(wp.max(low, bounds.low), wp.min(low + wp.vec3(size), bounds.high))
     box = _cut(_cut(box, triangle.normal, triangle.a), -triangle.normal, triangle.a)
@@ -169,7 +161,7 @@ def _is_kept(box: _Box, normal: wp.vec3, anchored: wp.array[wp.uint64], neighbor
 
 
 @wp.func
-def _on_plane(triangle: Facet, x: int, begin: wp.vec3i, last: wp.vec3i) -> wp.uint64:
+def _on_plane(triangle: TrianglePlane, x: int, begin: wp.vec3i, last: wp.vec3i) -> wp.uint64:
     """Word `x` of the cells from `begin` to `last` that the triangle's plane touches."""
     normal = triangle.normal
     half_width = 0.5 * (wp.abs(normal[0]) + wp.abs(normal[1]) + wp.abs(normal[2])) + _SLACK
@@ -192,7 +184,7 @@ class _Anchors:
 
 
 @wp.func
-def _is_lost(anchors: _Anchors, triangle: Facet, bounds: _Box, leaf: int, x: int, place: int) -> bool:
+def _is_lost(anchors: _Anchors, triangle: TrianglePlane, bounds: _Box, leaf: int, x: int, place: int) -> bool:
     """Part 0 is the whole cell. If that is not clearly kept, its eighths give tighter boxes."""
     cell, part = wp.vec3(wp.vec3i(x, place >> 3, place & 7)), int(0)
     while part <= 8:
@@ -219,7 +211,8 @@ def _find_endangered(
     anchors: _Anchors,
     words_each: int,
     endangered: wp.array[wp.uint64],
-    flags: wp.array[int],
+    thin_meshes: wp.array[int],
+    thin_patches: wp.array[int],
 ) -> None:
     """A thread takes a pair's cells in `words_each` of the leaf's words."""
     item = first + wp.tid()
@@ -232,16 +225,18 @@ def _find_endangered(
         doubtful |= ~anchors.held[8 * leaf + word] | anchors.hopeless[8 * leaf + word]
     if doubtful == NO_BITS:
         return
-    corner, face = wp.vec3(site_leaf(pairs.sites[leaf]) * 8), faces[f]
+    corner, face = wp.vec3(leaf_of_id(pairs.leaf_ids[leaf]) * 8), faces[f]
     a, b, c = patches.points[face[0]] - corner, patches.points[face[1]] - corner, patches.points[face[2]] - corner
     bounds = _Box(low_corner(a, b, c), high_corner(a, b, c))
     begin = wp.max(wp.vec3i(bounds.low), wp.vec3i(first_word, 0, 0))
     last = wp.min(wp.vec3i(bounds.high), wp.vec3i(first_word + words_each - 1, 7, 7))
     if begin[0] > last[0]:
         return
-    triangle, flag = facet(a, b, c), flag_of(patches, flags, f)
+    triangle, patch = triangle_plane(a, b, c), patches.sides[f] >> 1  # -1 for a face that welding has collapsed
     # List the doubtful cells on the triangle's plane first: GPU threads then test their cells in step.
-    cells, flagged = Mask(), flags[flag] != 0
+    cells, flagged = Mask(), bool(False)
+    if patch >= 0:
+        flagged = thin_patches[patch] != 0
     for word in range(begin[0], last[0] + 1):
         doubtful = ~anchors.held[8 * leaf + word] | anchors.hopeless[8 * leaf + word]
         if flagged:  # then a cell that another face has shown to be in danger has nothing more to tell
@@ -259,7 +254,9 @@ def _find_endangered(
             if found != NO_BITS:
                 or_uint64(endangered, 8 * leaf + x, found)
                 if not flagged:
-                    flags[flag] = 1
+                    thin_meshes[mesh_of_face(patches.members, f)] = 1
+                    if patch >= 0:
+                        thin_patches[patch] = 1
             found = wp.uint64(0)
             x += 1
             left = wp.where(x <= last[0], cells[x & 7], NO_BITS)
@@ -283,5 +280,13 @@ def find_thin_parts(
     # A large face has many cells in each leaf. A GPU would wait for the one thread that took them all.
     words_each = 1 if device.is_cuda and in_doubt and pairs.count < _MANY_PAIRS else 8
     inputs = view, triangles.faces, triangles.input_faces, pairs.view, anchors, words_each
-    launch(_find_endangered, pairs.count * 8 // words_each, device, *inputs, endangered, flags, grain=512)
+    launch(
+        _find_endangered,
+        pairs.count * 8 // words_each,
+        device,
+        *inputs,
+        endangered,
+        *divided(flags, patches.meshes, patches.count),
+        grain=512,
+    )
     return ThinParts(endangered, flags)

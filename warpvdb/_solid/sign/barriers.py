@@ -9,8 +9,9 @@ from warpvdb._runtime.atomics import or_uint64
 from warpvdb._runtime.bits import NO_BITS, bit
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import zeros
+from warpvdb._runtime.optional import is_given
+from warpvdb._solid.binning.leaf_ids import leaf_of_id
 from warpvdb._solid.binning.pairs import Pairs, PairView
-from warpvdb._solid.binning.sites import site_leaf
 from warpvdb._solid.sign.fixed_point import crossing, lines_under, shadow, snap
 
 wp.set_module_options(FORWARD_ONLY)
@@ -41,11 +42,11 @@ def _cross_edges(
 ) -> None:
     entry = pairs.entries[first + wp.tid()]
     f, leaf = entry[0], entry[2]
-    if sides.shape[0] > 0:
+    if is_given(sides):
         if sides[f] < 0:
             return
     p, q, r = snap(points[corners[3 * f]]), snap(points[corners[3 * f + 1]]), snap(points[corners[3 * f + 2]])
-    origin = site_leaf(pairs.sites[leaf]) * 8
+    origin = leaf_of_id(pairs.leaf_ids[leaf]) * 8
     axis = int(0)
     while axis < 3:
         a, b, c, corner = _axis_last(p, axis), _axis_last(q, axis), _axis_last(r, axis), _axis_last(origin, axis)
@@ -68,7 +69,7 @@ def _cross_edges(
 
 def crossed_edges(points: wp.array, corners: wp.array, pairs: Pairs, sides: wp.array | None = None) -> CrossedEdges:
     """For faces with (3F,) `corners`. If their `sides` are given, those of no patch are passed over."""
-    device, count = points.device, pairs.sites.shape[0]
+    device, count = points.device, pairs.leaf_ids.shape[0]
     edges = CrossedEdges(zeros(24 * count, wp.uint64, device), zeros(count, wp.int32, device))
     launch(_cross_edges, pairs.count, device, points, corners, sides, pairs.view, edges.once, edges.twice, grain=256)
     return edges

@@ -8,12 +8,13 @@ import warp as wp
 from warpvdb._runtime.atomics import add_int32, add_int64, claim_int32
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, full, reinterpreted, upload_int32, zeros
+from warpvdb._runtime.optional import is_given
 from warpvdb._runtime.structs import make
 from warpvdb._solid.binning.columns import Columns, has_leaf_above
-from warpvdb._solid.binning.marks import CAPPED, IN_CONTACT, PILED_UP, UNCOUNTED, Marks, mark
+from warpvdb._solid.binning.leaf_ids import leaf_of_id, mesh_of_id
 from warpvdb._solid.binning.pairs import ON_LINES, Pairs, PairView
-from warpvdb._solid.binning.sites import site_leaf, site_mesh
-from warpvdb._solid.binning.winding_samples import Caps, cap_of, no_caps
+from warpvdb._solid.binning.repair_marks import CAPPED, IN_CONTACT, PILED_UP, UNCOUNTED, Marks, mark
+from warpvdb._solid.binning.winding_caps import WindingCaps, cap_of, no_caps
 from warpvdb._solid.sign.fixed_point import crossing, lines_under, shadow, snap
 from warpvdb._solid.topology.patches import PatchView, facing
 from warpvdb._solid.triangles import Triangles
@@ -61,7 +62,7 @@ def _count_crossings(
     if side < 0:
         return
     weight = weights[side >> 1] * facing(side)
-    if owners.shape[0] > 0:
+    if is_given(owners):
         owner = owners[leaf]
         if owner < 0:
             owner = claim_int32(owners, leaf, side >> 1)
@@ -74,7 +75,7 @@ def _count_crossings(
     a = snap(patches.points[patches.corners[3 * f]])
     b = snap(patches.points[patches.corners[3 * f + 1]])
     c = snap(patches.points[patches.corners[3 * f + 2]])
-    corner, wide = site_leaf(pairs.sites[leaf]) * 8, _wide_start(steps, leaf)
+    corner, wide = leaf_of_id(pairs.leaf_ids[leaf]) * 8, _wide_start(steps, leaf)
     lines = lines_under(a, b, c, corner)
     triangle = shadow(a, b, c, corner[0], corner[1])
     for x in range(lines[0], lines[1]):
@@ -94,7 +95,7 @@ def _climb_columns(
     first: int,
     columns: Columns,
     steps: _Steps,
-    caps: Caps,
+    caps: WindingCaps,
     either_ways: wp.array[int],
     inside: wp.array[wp.uint8],
     marks: Marks,
@@ -104,7 +105,7 @@ def _climb_columns(
     place = i >> 6
     if has_leaf_above(columns, place - 1):
         return
-    either_way = either_ways[site_mesh(columns.keys[place])] != 0
+    either_way = either_ways[mesh_of_id(columns.keys[place])] != 0
     count = int(0)
     correction = int(0)
     climbing = bool(True)
@@ -141,14 +142,14 @@ def count_inside(
     *,
     either_way: Sequence[bool],
     contacts: bool = False,
-    caps: "Caps | None" = None,
+    caps: "WindingCaps | None" = None,
 ) -> wp.array:
     """Masks of the samples around which the patches, each taken `weights` times, wind at least once.
 
     In the meshes set in `either_way`, a negative count is inside too. This marks the leaves where faces may be buried;
     with `contacts`, also those in which two patches meet.
     """
-    device, count = triangles.device, pairs.sites.shape[0]
+    device, count = triangles.device, pairs.leaf_ids.shape[0]
     wide = zeros(512 * min(count, pairs.count // 128), wp.int32, device)
     steps = make(_Steps, packed=zeros(64 * count, wp.int64, device), wide=wide, ranges=pairs.view.ranges)
     inside, owners = empty(8 * count, wp.uint64, device), full(count, -1, wp.int32, device) if contacts else None

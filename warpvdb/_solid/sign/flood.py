@@ -13,11 +13,11 @@ from warpvdb._grid.nearby import locate
 from warpvdb._runtime.bits import ALL_BITS, NO_BITS, ONE_BIT, bit, has_bit, lowest_bit
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, full, reinterpreted
-from warpvdb._solid.binning.marks import blank_marks
 from warpvdb._solid.binning.occupancy import Occupancy
 from warpvdb._solid.binning.packing import pack_tables
 from warpvdb._solid.binning.pairs import Pairs, find_pairs
-from warpvdb._solid.distance.far import squares_within
+from warpvdb._solid.binning.repair_marks import blank_marks
+from warpvdb._solid.distance.tree_queries import squares_within
 from warpvdb._solid.sign.barriers import crossed_edges
 from warpvdb._solid.sign.voids import fill_voids
 from warpvdb._solid.triangles import Triangles
@@ -68,11 +68,11 @@ def flood_inside(triangles: Triangles, gaps: float) -> tuple[Occupancy, Pairs]:
     device = triangles.device
     radius = math.hypot(gaps / 2, 0.5) + 0.01  # every edge through a slit has an end this near its side
     pairs = find_pairs(triangles, radius + 1.5, int(min(max(triangles.spans), 2048) ** 2 / 8))
-    sites, meshes, words = pairs.sites, triangles.meshes, 8 * pairs.sites.size
-    (samples,) = pack_tables(sites, meshes, full(words, ALL_BITS, wp.uint64, device))
+    leaf_ids, meshes, words = pairs.leaf_ids, triangles.meshes, 8 * pairs.leaf_ids.size
+    (samples,) = pack_tables(leaf_ids, meshes, full(words, ALL_BITS, wp.uint64, device))
     squares, dam = squares_within(triangles, samples, radius + 1), empty(words, wp.uint64, device)
     launch(_build_dam, words, device, squares, radius, dam, grain=1024)
-    solid = fill_voids(Occupancy(pairs.layout, dam), blank_marks(sites, meshes)).occupancy
+    solid = fill_voids(Occupancy(pairs.layout, dam), blank_marks(leaf_ids, meshes)).occupancy
 
     blocked = crossed_edges(triangles.points, reinterpreted(triangles.faces, wp.int32), pairs).once
     dry, spare = solid.inside, empty(words, wp.uint64, device)

@@ -12,9 +12,9 @@ from warpvdb._runtime.memory import read, zeros
 from warpvdb._runtime.union_find import find_root, unite
 from warpvdb._solid.binning.columns import Columns, has_leaf_above
 from warpvdb._solid.binning.layout import Layout
-from warpvdb._solid.binning.marks import FILLED, Marks, mark
+from warpvdb._solid.binning.leaf_ids import mesh_of_id
 from warpvdb._solid.binning.occupancy import Occupancy
-from warpvdb._solid.binning.sites import site_mesh
+from warpvdb._solid.binning.repair_marks import FILLED, Marks, mark
 
 wp.set_module_options(FORWARD_ONLY)
 
@@ -97,7 +97,7 @@ def _fill_pieces(
     root = find_root(parents, piece + 1)
     if root == FAR_AWAY:
         return
-    mesh = site_mesh(marks.sites[leaves[piece]])
+    mesh = mesh_of_id(marks.leaf_ids[leaves[piece]])
     if root == piece + 1:
         add_int32(tallies, 3 * mesh + spared[root], 1)
     if spared[root] == 0:

@@ -9,6 +9,7 @@ import warp as wp
 
 from warpvdb._mesh.adjacency import COLLAPSED, CROWDED, OPEN, REPEATED
 from warpvdb._runtime.atomics import add_int32, add_int64
+from warpvdb._runtime.blocks import divided
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, read, read_array, require_memory, zeros
 from warpvdb._runtime.ordering import prefix_sums
@@ -115,19 +116,24 @@ def _join_faces(first: int, corners: wp.array[int], twins: wp.array[int], parent
 
 
 @wp.kernel
-def _find_roots(first: int, patches: PatchView, parents: wp.array[int], numbers: wp.array[int]) -> None:
-    """After the faces' numbers and their total come counts: of one-sided patches, then of each mesh's repeated and
-    collapsed faces."""
+def _find_roots(
+    first: int,
+    patches: PatchView,
+    parents: wp.array[int],
+    numbers: wp.array[int],
+    one_sided: wp.array[int],
+    left_out: wp.array[int],
+) -> None:
+    """Flags each patch's first face in `numbers`. `left_out` counts each mesh's repeated and its collapsed faces."""
     f = first + wp.tid()
     root = find_root(parents, 2 * f)
-    tail = patches.sides.shape[0] + 1
     if patches.twins[3 * f] <= REPEATED:
         root = -1
-        add_int32(numbers, tail + 1 + 2 * mesh_of_face(patches.members, f) + int(patches.twins[3 * f] == COLLAPSED), 1)
+        add_int32(left_out, 2 * mesh_of_face(patches.members, f) + int(patches.twins[3 * f] == COLLAPSED), 1)
     elif root == 2 * f:
         numbers[f] = 1
         if find_root(parents, 2 * f + 1) == root:
-            add_int32(numbers, tail, 1)
+            one_sided[0] = 1
     patches.sides[f] = root
 
 
@@ -191,22 +197,23 @@ def find_patches(triangles: Triangles, *, as_written: bool = False) -> Patches:
         PatchView, members=triangles.members, points=triangles.points, corners=corners, twins=twins, sides=sides
     )
     while True:  # a second time only for a mesh with a Möbius strip in it
-        parents, numbers = singletons(2 * count, device), zeros(count + 2 + 2 * triangles.meshes, wp.int32, device)
+        parents, block = singletons(2 * count, device), zeros(count + 2 + 2 * triangles.meshes, wp.int32, device)
+        numbers, one_sided, left_out = divided(block, count + 1, 1, 2 * triangles.meshes)
         launch(_join_faces, 6 * count, device, corners, twins, parents)
-        launch(_find_roots, count, device, view, parents, numbers)
+        launch(_find_roots, count, device, view, parents, numbers, one_sided, left_out)
         prefix_sums(numbers, count + 1)
-        counts = read(numbers, count)
-        if not counts[1]:
+        patch_count, any_one_sided, *left_out_counts = read(block, count)
+        if not any_one_sided:
             break
         launch(_cut_seams, 3 * count, device, corners, parents, twins)
 
-    sums, run = zeros(_COLUMNS * counts[0], wp.int64, device), max(8, count // _MOST_RUNS)
+    sums, run = zeros(_COLUMNS * patch_count, wp.int64, device), max(8, count // _MOST_RUNS)
     launch(_measure, -(-count // run), device, view, numbers, run, sums, grain=1024)
     table = read_array(sums).reshape(_COLUMNS, -1)
     area, turned_area, volume = table[:_FIXED_COLUMNS] / FIXED_ONE
     faces, turned_faces, open_edges, crowded_edges, mesh = table[_FIXED_COLUMNS:]
     measures = area, turned_area, volume, faces, turned_faces, open_edges, crowded_edges
-    return Patches(view, *measures, mesh, counts[2::2], counts[3::2])
+    return Patches(view, *measures, mesh, left_out_counts[::2], left_out_counts[1::2])
 
 
 def likely_leaves(triangles: Triangles, patches: Patches) -> int:

@@ -18,8 +18,8 @@ from warpvdb._runtime.memory import empty, read, upload_int32, zeros
 from warpvdb._runtime.structs import make
 from warpvdb._runtime.union_find import flatten
 from warpvdb._solid.binning.columns import Columns, column_key, last_up_to, same_column
+from warpvdb._solid.binning.leaf_ids import leaf_of_id, mesh_of_id
 from warpvdb._solid.binning.morphology import grown_by_corners, grown_by_faces
-from warpvdb._solid.binning.sites import site_leaf, site_mesh
 from warpvdb._solid.repair.leaks.space import Space
 from warpvdb._solid.sign.voids import FAR_AWAY, regions_of_air
 
@@ -83,7 +83,7 @@ def _grow_obstacles(
     first: int,
     masks: wp.array[wp.uint64],
     neighbors: wp.array2d[int],
-    sites: wp.array[wp.int64],
+    leaf_ids: wp.array[wp.int64],
     radii: wp.array[int],
     step: int,
     past_radius: bool,
@@ -91,7 +91,7 @@ def _grow_obstacles(
 ) -> None:
     """One step in three goes to all 26 neighbours, so that the sum of the steps is within a tenth of a ball."""
     i = first + wp.tid()
-    radius = radii[site_mesh(sites[i >> 3])]
+    radius = radii[mesh_of_id(leaf_ids[i >> 3])]
     if step >= wp.where(past_radius, _margin(radius), radius):
         grown[i] = masks[i]
     elif (wp.where(past_radius, radius, 0) + step) % 3 == 1:
@@ -104,7 +104,7 @@ def _grown(space: Space, masks: wp.array, chosen: Pass, *, past_radius: bool) ->
     """By the pass's radius, or from there by its margin."""
     layout, device, steps = space.solid.layout, masks.device, chosen.margin if past_radius else chosen.largest
     buffers = [empty(masks.size, wp.uint64, device) for _ in range(min(steps, 2))]
-    fixed = layout.neighbors, layout.sites, chosen.on_device
+    fixed = layout.neighbors, layout.leaf_ids, chosen.on_device
     for step in range(steps):
         launch(_grow_obstacles, masks.size, device, masks, *fixed, step, past_radius, buffers[step & 1], grain=4096)
         masks = buffers[step & 1]
@@ -133,7 +133,7 @@ def _flag_deep(first: int, air: _Air, shallows: wp.array[wp.uint64]) -> None:
 def _look_out(
     first: int,
     air: _Air,
-    sites: wp.array[wp.int64],
+    leaf_ids: wp.array[wp.int64],
     neighbors: wp.array2d[int],
     inside: wp.array[wp.uint64],
     barriers: wp.array[wp.uint64],
@@ -145,7 +145,7 @@ def _look_out(
     root, leaf = air.roots[piece + 1], int(air.leaves[piece])
     if air.deep[root] == 0:
         return
-    corner = site_leaf(sites[leaf])
+    corner = leaf_of_id(leaf_ids[leaf])
     state = wp.rand_init(corner[0] + 1024 * (corner[1] + 1024 * corner[2]), i % _RAYS_FROM_A_PIECE)
     x = wp.randi(state, 0, 8)
     while air.masks[8 * piece + x] == NO_BITS:
@@ -156,7 +156,7 @@ def _look_out(
     at, direction = wp.vec3i(x, lowest_bit(word) >> 3, lowest_bit(word) & 7), wp.sample_unit_sphere_surface(state)
     pace = wp.cw_div(wp.vec3(1.0), wp.abs(direction) + wp.vec3(1.0e-6))
     due = pace * 0.5
-    for _step in range(8 * radii[site_mesh(sites[leaf])] + 16):
+    for _step in range(8 * radii[mesh_of_id(leaf_ids[leaf])] + 16):
         axis = int(wp.argmin(due))
         due[axis] += pace[axis]
         behind, behind_leaf = wp.vec3i(at), int(leaf)
@@ -194,14 +194,14 @@ def _take_votes(first: int, air: _Air, columns: Columns, votes: wp.array[wp.vec4
 def _sort_cores(
     first: int,
     air: _Air,
-    sites: wp.array[wp.int64],
+    leaf_ids: wp.array[wp.int64],
     radii: wp.array[int],
     outer: wp.array[wp.uint64],
     inner: wp.array[wp.uint64],
     counts: wp.array[int],
 ) -> None:
     i = first + wp.tid()
-    mesh, outer_word, inner_word = site_mesh(sites[i >> 3]), wp.uint64(0), wp.uint64(0)
+    mesh, outer_word, inner_word = mesh_of_id(leaf_ids[i >> 3]), wp.uint64(0), wp.uint64(0)
     for piece in range(air.starts[i >> 3], air.starts[(i >> 3) + 1]):
         root = air.roots[piece + 1]
         if root == FAR_AWAY or air.openness[root] > 0:
@@ -230,9 +230,9 @@ def find_cores(space: Space, obstacles: wp.array, chosen: Pass, votes: wp.array 
     if votes is not None:
         launch(_take_votes, votes.shape[0], device, air, solid.columns, votes, chosen.level, grain=1024)
     elif chosen.spare_cages:
-        walls = solid.sites, solid.layout.neighbors, solid.inside, space.barriers, on_device
+        walls = solid.leaf_ids, solid.layout.neighbors, solid.inside, space.barriers, on_device
         launch(_look_out, _RAYS_FROM_A_PIECE * pieces.count, device, air, *walls, grain=512)
     outer, inner = dam, shallows  # those have served
     counts = zeros(solid.meshes, wp.int32, device)
-    launch(_sort_cores, dam.size, device, air, solid.sites, on_device, outer, inner, counts)
+    launch(_sort_cores, dam.size, device, air, solid.leaf_ids, on_device, outer, inner, counts)
     return Cores(outer, inner, read(counts))

@@ -9,7 +9,7 @@ from warpvdb._runtime.bits import NO_BITS
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, read, zeros
 from warpvdb._runtime.structs import make
-from warpvdb._solid.binning.sites import site_mesh
+from warpvdb._solid.binning.leaf_ids import mesh_of_id
 from warpvdb._solid.repair.leaks.chambers import Cores, Pass
 from warpvdb._solid.repair.leaks.space import Space, barriers_ahead
 
@@ -42,7 +42,7 @@ def _one_step(lattice: _Lattice, masks: wp.array[wp.uint64], i: int) -> wp.uint6
 def _advance_both(
     first: int,
     lattice: _Lattice,
-    sites: wp.array[wp.int64],
+    leaf_ids: wp.array[wp.int64],
     radii: wp.array[int],
     step: int,
     claimed: wp.array[wp.uint64],
@@ -53,7 +53,7 @@ def _advance_both(
 ) -> None:
     """What was claimed before was an obstacle, so it waits until the open air has grown back to it."""
     i = first + wp.tid()
-    radius, outer_word, inner_word = radii[site_mesh(sites[i >> 3])], wp.uint64(outer[i]), wp.uint64(inner[i])
+    radius, outer_word, inner_word = radii[mesh_of_id(leaf_ids[i >> 3])], wp.uint64(outer[i]), wp.uint64(inner[i])
     free = ~(lattice.inside[i] | claimed[i] | outer_word | inner_word)
     if free != NO_BITS and step < 2 * radius + 3:
         inner_word |= _one_step(lattice, inner, i) & free
@@ -69,7 +69,7 @@ def _lattice_of(space: Space) -> _Lattice:
 def share_out_air(space: Space, cores: Cores, claimed: wp.array, chosen: Pass) -> tuple[wp.array, wp.array]:
     """The open air's share and the chambers', after each core has had the steps to reach the corners of its room."""
     device, words = space.solid.device, claimed.size
-    fixed = _lattice_of(space), space.solid.sites, chosen.on_device
+    fixed = _lattice_of(space), space.solid.leaf_ids, chosen.on_device
     now, spare = (cores.outer, cores.inner), (empty(words, wp.uint64, device), empty(words, wp.uint64, device))
     for step in range(2 * chosen.largest + 3):
         launch(_advance_both, words, device, *fixed, step, claimed, *now, *spare, grain=4096)

@@ -12,11 +12,11 @@ from warpvdb._runtime.atomics import add_int32
 from warpvdb._runtime.bits import NO_BITS
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, part, read, zeros
-from warpvdb._solid.binning.marks import FILLED, IN_CONTACT, Marks, blank_marks, mark
+from warpvdb._solid.binning.leaf_ids import mesh_of_id
 from warpvdb._solid.binning.morphology import united
 from warpvdb._solid.binning.occupancy import Occupancy
-from warpvdb._solid.binning.pairs import Pairs, with_more_sites
-from warpvdb._solid.binning.sites import site_mesh
+from warpvdb._solid.binning.pairs import Pairs, with_more_leaves
+from warpvdb._solid.binning.repair_marks import FILLED, IN_CONTACT, Marks, blank_marks, mark
 from warpvdb._solid.repair.leaks.chambers import Pass, find_cores
 from warpvdb._solid.repair.leaks.flooding import flood, share_out_air
 from warpvdb._solid.repair.leaks.space import Space, coarsened, obstacles_of, refined, resampled, space_around
@@ -49,26 +49,30 @@ def passes_for_gaps(width: float, device: wp.Device) -> list[Pass]:
 
 @wp.kernel
 def _keep_dry(
-    first: int, sites: wp.array[wp.int64], chosen: wp.array[int], wet: wp.array[wp.uint64], inside: wp.array[wp.uint64]
+    first: int,
+    leaf_ids: wp.array[wp.int64],
+    chosen: wp.array[int],
+    wet: wp.array[wp.uint64],
+    inside: wp.array[wp.uint64],
 ) -> None:
     i = first + wp.tid()
-    if chosen[site_mesh(sites[i >> 3])] != 0:
+    if chosen[mesh_of_id(leaf_ids[i >> 3])] != 0:
         inside[i] = ~wet[i]
 
 
 @wp.kernel
 def _list_new_leaves(
     first: int,
-    sites: wp.array[wp.int64],
+    leaf_ids: wp.array[wp.int64],
     inside: wp.array[wp.uint64],
     neighbors: wp.array2d[int],
     listed: wp.array[wp.int64],
-    new_sites: wp.array[wp.int64],
+    new_leaf_ids: wp.array[wp.int64],
     count: wp.array[int],
 ) -> None:
     """Those with a corner of a surface cell that are not `listed`: the seal of a wide leak lies far from any face."""
     leaf = first + wp.tid()
-    if find_key(listed, 0, listed.shape[0], sites[leaf]) >= 0:
+    if find_key(listed, 0, listed.shape[0], leaf_ids[leaf]) >= 0:
         return
     differs, i = wp.uint64(0), int(8 * leaf)
     while i < 8 * leaf + 8:
@@ -78,7 +82,7 @@ def _list_new_leaves(
                     differs |= word_aside(inside, neighbors, i, dx, dy, dz) ^ inside[i]
         i += 1
     if differs != NO_BITS:
-        new_sites[add_int32(count, 0, 1)] = sites[leaf]
+        new_leaf_ids[add_int32(count, 0, 1)] = leaf_ids[leaf]
 
 
 @wp.kernel
@@ -94,7 +98,7 @@ def _mark_changes(
     marks: Marks,
 ) -> None:
     leaf = first + wp.tid()
-    old = find_key(before.sites, 0, before.sites.shape[0], marks.sites[leaf])
+    old = find_key(before.leaf_ids, 0, before.leaf_ids.shape[0], marks.leaf_ids[leaf])
     reasons = int(FILLED)
     if old >= 0:
         changed, hidden = wp.uint64(0), wp.uint64(twice[old])
@@ -105,7 +109,7 @@ def _mark_changes(
             hidden |= inside[i] & word_aside(inside, neighbors, i, 0, -1, 0) & barriers[crossed + 1]
             hidden |= inside[i] & word_aside(inside, neighbors, i, 0, 0, -1) & barriers[crossed + 2]
         reasons = before.reasons[old] | wp.where(changed != NO_BITS, FILLED, 0)
-        if hidden != NO_BITS and chosen[site_mesh(marks.sites[leaf])] != 0:
+        if hidden != NO_BITS and chosen[mesh_of_id(marks.leaf_ids[leaf])] != 0:
             reasons |= IN_CONTACT
     if reasons != 0:
         mark(marks, leaf, reasons)
@@ -124,8 +128,8 @@ def _claim_chambers(
         reach = 1 + max(each.largest + each.margin for each in own)
         walls = (obstacles, zeros(24 * obstacles.count, wp.uint64, device)) if level else (solid, barriers)
         space = space_around(*walls, obstacles, coarser, reach)
-        sites = space.solid.sites
-        claimed = zeros(space.obstacles.size, wp.uint64, device) if coarser is None else refined(coarser, sites)
+        leaf_ids = space.solid.leaf_ids
+        claimed = zeros(space.obstacles.size, wp.uint64, device) if coarser is None else refined(coarser, leaf_ids)
         for each in own:
             blocked = united(space.obstacles, claimed) if chambers.any() else space.obstacles
             cores = find_cores(space, blocked, each, votes)
@@ -145,16 +149,16 @@ def seal_leaks(
     space, wet, claimed, chambers = _claim_chambers(solid, edges.once, passes, votes)
     flood(space, wet, claimed)
     wide = Occupancy(space.solid.layout, space.solid.inside)
-    launch(_keep_dry, wet.size, device, wide.sites, chosen, wet, wide.inside, grain=1 << 15)
+    launch(_keep_dry, wet.size, device, wide.leaf_ids, chosen, wet, wide.inside, grain=1 << 15)
 
-    new_sites, count = empty(wide.count, wp.int64, device), zeros(1, wp.int32, device)
-    inputs = wide.sites, wide.inside, wide.neighbors, solid.sites
-    launch(_list_new_leaves, wide.count, device, *inputs, new_sites, count, grain=512)
+    new_leaf_ids, count = empty(wide.count, wp.int64, device), zeros(1, wp.int32, device)
+    inputs = wide.leaf_ids, wide.inside, wide.neighbors, solid.leaf_ids
+    launch(_list_new_leaves, wide.count, device, *inputs, new_leaf_ids, count, grain=512)
     if found := read(count)[0]:
-        pairs = with_more_sites(pairs, part(new_sites, 0, found))
+        pairs = with_more_leaves(pairs, part(new_leaf_ids, 0, found))
     sealed, new_marks = (
-        Occupancy(pairs.layout, resampled(wide, pairs.sites)),
-        blank_marks(pairs.sites, meshes),
+        Occupancy(pairs.layout, resampled(wide, pairs.leaf_ids)),
+        blank_marks(pairs.leaf_ids, meshes),
     )
     old = marks, solid.inside, edges.once, edges.twice, chosen
     launch(_mark_changes, sealed.count, device, *old, sealed.inside, sealed.neighbors, new_marks, grain=512)

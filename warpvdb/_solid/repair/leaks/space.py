@@ -11,9 +11,9 @@ from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, zeros
 from warpvdb._solid.binning.columns import Columns
 from warpvdb._solid.binning.layout import Layout
+from warpvdb._solid.binning.leaf_ids import leaf_id_of, leaf_of_id, mesh_of_id
+from warpvdb._solid.binning.leaf_table import LeafTable, is_full, slot_of, sort_leaves
 from warpvdb._solid.binning.occupancy import Occupancy, inside_word
-from warpvdb._solid.binning.site_table import SiteTable, is_full, slot_of, sort_sites
-from warpvdb._solid.binning.sites import site_leaf, site_mesh, site_of
 
 wp.set_module_options(FORWARD_ONLY)
 
@@ -67,7 +67,7 @@ def obstacles_of(solid: Occupancy, barriers: wp.array) -> Occupancy:
 
 @wp.kernel
 def _enter_surroundings(
-    first: int, sites: wp.array[wp.int64], masks: wp.array[wp.uint64], scale: int, reach: int, table: SiteTable
+    first: int, leaf_ids: wp.array[wp.int64], masks: wp.array[wp.uint64], scale: int, reach: int, table: LeafTable
 ) -> None:
     """Enters, on a lattice of the given scale, the leaves within `reach` samples of a leaf's set ones."""
     leaf = first + wp.tid()
@@ -86,9 +86,9 @@ def _enter_surroundings(
         if (any_x & (Z_FIRST << wp.uint64(k))) != NO_BITS:
             low[2] = wp.min(low[2], k)
             high[2] = k
-    mesh, corner = site_mesh(sites[leaf]), site_leaf(sites[leaf]) * 8
+    mesh, corner = mesh_of_id(leaf_ids[leaf]), leaf_of_id(leaf_ids[leaf]) * 8
     if scale == _SAME:
-        slot_of(table, sites[leaf])
+        slot_of(table, leaf_ids[leaf])
     if any_x == NO_BITS:
         return
     for k in range(3):
@@ -98,18 +98,20 @@ def _enter_surroundings(
     for x in range(low[0], high[0] + 1):
         for y in range(low[1], high[1] + 1):
             for z in range(low[2], high[2] + 1):
-                slot_of(table, site_of(mesh, wp.vec3i(x, y, z)))
+                slot_of(table, leaf_id_of(mesh, wp.vec3i(x, y, z)))
 
 
 def _leaves_around(sources: list[tuple[Occupancy, int]], reach: int) -> Layout:
     device, meshes = sources[0][0].device, sources[0][0].meshes
 
-    def enter(table: SiteTable) -> None:
+    def enter(table: LeafTable) -> None:
         for masks, scale in sources:
-            launch(_enter_surroundings, masks.count, device, masks.sites, masks.inside, scale, reach, table, grain=256)
+            launch(
+                _enter_surroundings, masks.count, device, masks.leaf_ids, masks.inside, scale, reach, table, grain=256
+            )
 
     likely = sum(masks.count * (1, 2 + reach // 4, 8)[scale] for masks, scale in sources)
-    return sort_sites(device, meshes, likely, None, enter)[0].layout
+    return sort_leaves(device, meshes, likely, None, enter)[0].layout
 
 
 @wp.func
@@ -141,11 +143,11 @@ def _resample(
     columns: Columns,
     masks: wp.array[wp.uint64],
     scale: int,
-    sites: wp.array[wp.int64],
+    leaf_ids: wp.array[wp.int64],
     result: wp.array[wp.uint64],
 ) -> None:
     i = first + wp.tid()
-    mesh, leaf, x = site_mesh(sites[i >> 3]), site_leaf(sites[i >> 3]), i & 7
+    mesh, leaf, x = mesh_of_id(leaf_ids[i >> 3]), leaf_of_id(leaf_ids[i >> 3]), i & 7
     word = wp.uint64(0)
     if scale == _SAME:
         word = inside_word(columns, masks, mesh, leaf, x)
@@ -163,40 +165,40 @@ def _resample(
     result[i] = word
 
 
-def resampled(masks: Occupancy, sites: wp.array, scale: int = _SAME) -> wp.array:
+def resampled(masks: Occupancy, leaf_ids: wp.array, scale: int = _SAME) -> wp.array:
     """The masks on other leaves."""
-    result = empty(8 * sites.shape[0], wp.uint64, masks.device)
-    launch(_resample, result.size, masks.device, masks.columns, masks.inside, scale, sites, result, grain=1024)
+    result = empty(8 * leaf_ids.shape[0], wp.uint64, masks.device)
+    launch(_resample, result.size, masks.device, masks.columns, masks.inside, scale, leaf_ids, result, grain=1024)
     return result
 
 
-def refined(coarse: Occupancy, sites: wp.array) -> wp.array:
-    return resampled(coarse, sites, _FINER)
+def refined(coarse: Occupancy, leaf_ids: wp.array) -> wp.array:
+    return resampled(coarse, leaf_ids, _FINER)
 
 
 def coarsened(obstacles: Occupancy) -> Occupancy:
     """On a lattice of twice the voxel size, set wherever one of the eight samples is."""
     layout = _leaves_around([(obstacles, _COARSER)], 1)
-    return Occupancy(layout, resampled(obstacles, layout.sites, _COARSER))
+    return Occupancy(layout, resampled(obstacles, layout.leaf_ids, _COARSER))
 
 
 @wp.kernel
 def _carry_over(
     first: int,
-    old_sites: wp.array[wp.int64],
+    old_leaf_ids: wp.array[wp.int64],
     old_columns: Columns,
     old_inside: wp.array[wp.uint64],
     old_barriers: wp.array[wp.uint64],
     old_obstacles: wp.array[wp.uint64],
-    sites: wp.array[wp.int64],
+    leaf_ids: wp.array[wp.int64],
     inside: wp.array[wp.uint64],
     barriers: wp.array[wp.uint64],
     obstacles: wp.array[wp.uint64],
 ) -> None:
     leaf = first + wp.tid()
-    old = find_key(old_sites, 0, old_sites.shape[0], sites[leaf])
+    old = find_key(old_leaf_ids, 0, old_leaf_ids.shape[0], leaf_ids[leaf])
     if old < 0:
-        word = inside_word(old_columns, old_inside, site_mesh(sites[leaf]), site_leaf(sites[leaf]), 0)
+        word = inside_word(old_columns, old_inside, mesh_of_id(leaf_ids[leaf]), leaf_of_id(leaf_ids[leaf]), 0)
         for x in range(8):
             inside[8 * leaf + x] = word
             obstacles[8 * leaf + x] = word
@@ -216,6 +218,6 @@ def space_around(
     layout = _leaves_around([(obstacles, _SAME), *([] if claimed is None else [(claimed, _FINER)])], reach)
     words = 8 * layout.count
     masks = empty(words, wp.uint64, device), zeros(3 * words, wp.uint64, device), empty(words, wp.uint64, device)
-    old = solid.sites, solid.columns, solid.inside, barriers, obstacles.inside
-    launch(_carry_over, layout.count, device, *old, layout.sites, *masks, grain=1024)
+    old = solid.leaf_ids, solid.columns, solid.inside, barriers, obstacles.inside
+    launch(_carry_over, layout.count, device, *old, layout.leaf_ids, *masks, grain=1024)
     return Space(Occupancy(layout, masks[0]), *masks[1:])

@@ -6,8 +6,9 @@ from warpvdb._runtime.lanes import WITH_LANES, IntLanes, Lanes
 from warpvdb._runtime.launch import launch
 from warpvdb._runtime.loading import BLOCK
 from warpvdb._runtime.memory import at_most
-from warpvdb._solid.binning.sites import site_leaf, site_mesh
-from warpvdb._solid.binning.winding_samples import GAP_STEPS, WIDEST_GAP, Caps
+from warpvdb._runtime.optional import is_given
+from warpvdb._solid.binning.leaf_ids import leaf_of_id, mesh_of_id
+from warpvdb._solid.binning.winding_caps import GAP_STEPS, WIDEST_GAP, WindingCaps
 from warpvdb._solid.sign.winding.leaf_lists import Lists, rest_at
 from warpvdb._solid.sign.winding.loop_tree import LoopForest, node_place, tree_of
 from warpvdb._solid.sign.winding.solid_angles import (
@@ -28,22 +29,22 @@ wp.set_module_options(WITH_LANES)
 def _sample_winding(
     first: int,
     forest: LoopForest,
-    sites: wp.array[wp.int64],
+    leaf_ids: wp.array[wp.int64],
     columns: wp.array[int],
     count: wp.array[int],
     lists: Lists,
-    caps: Caps,
+    caps: WindingCaps,
 ) -> None:
     """A thread takes one column along z, a sample in each lane, through its leaf's list and the nodes on that."""
     i = first + wp.tid()
-    if count.shape[0] > 0:
+    if is_given(count):
         if i >= count[0]:
             return
     column = columns[i]
     if column < 0:
         return
     leaf, local = column >> 6, wp.vec3i((column >> 3) & 7, column & 7, 0)
-    tree, bottom = tree_of(forest, site_mesh(sites[leaf])), site_leaf(sites[leaf]) * 8 + local
+    tree, bottom = tree_of(forest, mesh_of_id(leaf_ids[leaf])), leaf_of_id(leaf_ids[leaf]) * 8 + local
     along_x, along_y, along_z, angle = Lanes(), Lanes(), Lanes(), Lanes()
     summed_to = IntLanes()  # a lane that takes a node's dipole has done with the edges up to that node's end
     entry, top, end, at = int(0), int(0), int(0), wp.vec2i()
@@ -104,8 +105,8 @@ def _sample_winding(
 
 
 def sum_columns(
-    forest: LoopForest, sites: wp.array, columns: wp.array, count: wp.array | None, lists: Lists, caps: Caps
+    forest: LoopForest, leaf_ids: wp.array, columns: wp.array, count: wp.array | None, lists: Lists, caps: WindingCaps
 ) -> None:
     """Fill in `columns`, or the first `count[0]` of them. Each is 64·leaf + 8·x + y, or -1 for none."""
     threads = columns.size if count is None else at_most(count, columns.size)
-    launch(_sample_winding, threads, sites.device, forest, sites, columns, count, lists, caps, grain=16)
+    launch(_sample_winding, threads, leaf_ids.device, forest, leaf_ids, columns, count, lists, caps, grain=16)

@@ -7,13 +7,12 @@ import numpy as np
 from warpvdb._errors import LimitError
 from warpvdb._runtime.memory import joined
 from warpvdb._runtime.ordering import sorted_unique
-from warpvdb._solid.binning.marks import Marks, blank_marks
+from warpvdb._solid.binning.leaf_ids import id_bits
 from warpvdb._solid.binning.occupancy import Occupancy, find_leaks
 from warpvdb._solid.binning.pairs import PAIR_REACH, Pairs, find_pairs
-from warpvdb._solid.binning.sites import site_bits
-from warpvdb._solid.binning.winding_samples import Caps
+from warpvdb._solid.binning.repair_marks import Marks, blank_marks
 from warpvdb._solid.sign.crossings import count_inside
-from warpvdb._solid.sign.winding.level_set import sample_caps, sites_near_caps
+from warpvdb._solid.sign.winding.level_set import leaves_near_caps, sample_caps
 from warpvdb._solid.sign.winding.loop_tree import loop_forest
 from warpvdb._solid.topology.boundary import find_boundary
 from warpvdb._solid.topology.patches import Patches
@@ -27,7 +26,7 @@ class Count:
     occupancy: Occupancy
     pairs: Pairs
     marks: Marks
-    caps: "Caps | None"
+    caps: "WindingCaps | None"
     loops: list[int]  # for each mesh
 
 
@@ -35,13 +34,13 @@ def winding_inside(triangles: Triangles, patches: Patches, likely_leaves: int) -
     """Where the generalized winding number is at least one half in size."""
     meshes, boundary = triangles.meshes, find_boundary(patches)
     forest, loops, edges = (None, [0] * meshes, []) if boundary is None else loop_forest(boundary.loops)
-    cap_sites = None
+    cap_leaf_ids = None
     if forest is not None and any(loops):
-        cap_sites = sites_near_caps(triangles, forest, (mesh for mesh in range(meshes) if loops[mesh]))
+        cap_leaf_ids = leaves_near_caps(triangles, forest, (mesh for mesh in range(meshes) if loops[mesh]))
     for _ in range(_MOST_ROUNDS):
-        pairs = find_pairs(triangles, PAIR_REACH, likely_leaves, cap_sites)
-        marks = blank_marks(pairs.sites, meshes)
-        caps = None if forest is None or cap_sites is None else sample_caps(forest, cap_sites, max(edges), marks)
+        pairs = find_pairs(triangles, PAIR_REACH, likely_leaves, cap_leaf_ids)
+        marks = blank_marks(pairs.leaf_ids, meshes)
+        caps = None if forest is None or cap_leaf_ids is None else sample_caps(forest, cap_leaf_ids, max(edges), marks)
         weights, either_way = np.ones(patches.count), [True] * meshes
         inside = count_inside(
             triangles,
@@ -54,7 +53,7 @@ def winding_inside(triangles: Triangles, patches: Patches, likely_leaves: int) -
             caps=caps,
         )
         occupancy = Occupancy(pairs.layout, inside)
-        if cap_sites is None or (more := find_leaks(occupancy).sites()) is None:
+        if cap_leaf_ids is None or (more := find_leaks(occupancy).leaf_ids()) is None:
             return Count(occupancy, pairs, marks, caps, loops)
-        cap_sites = sorted_unique(joined(cap_sites, more), site_bits(meshes))
+        cap_leaf_ids = sorted_unique(joined(cap_leaf_ids, more), id_bits(meshes))
     raise LimitError("the caps over this mesh's holes reach too far from it; try sign='auto'")

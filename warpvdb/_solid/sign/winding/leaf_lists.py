@@ -4,8 +4,9 @@ import warp as wp
 
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty
+from warpvdb._runtime.optional import is_given
 from warpvdb._runtime.structs import make
-from warpvdb._solid.binning.sites import site_leaf, site_mesh
+from warpvdb._solid.binning.leaf_ids import leaf_of_id, mesh_of_id
 from warpvdb._solid.sign.winding.loop_tree import LoopForest, node_place, tree_of
 from warpvdb._solid.sign.winding.solid_angles import (
     dipole_sum,
@@ -32,15 +33,17 @@ class Lists:
 
 
 @wp.kernel
-def _list_parts(first: int, forest: LoopForest, sites: wp.array[wp.int64], chosen: wp.array[int], lists: Lists) -> None:
+def _list_parts(
+    first: int, forest: LoopForest, leaf_ids: wp.array[wp.int64], chosen: wp.array[int], lists: Lists
+) -> None:
     leaf = first + wp.tid()
-    tree = tree_of(forest, site_mesh(sites[leaf]))
+    tree = tree_of(forest, mesh_of_id(leaf_ids[leaf]))
     tolerance = rough_tolerance(tree)
-    if chosen.shape[0] > 0:
+    if is_given(chosen):
         if chosen[leaf] == 0 or tolerance == tree.tolerance:
             return
         tolerance = tree.tolerance
-    middle = wp.vec3(site_leaf(sites[leaf]) * 8) + wp.vec3(_LEAF_MIDDLE)
+    middle = wp.vec3(leaf_of_id(leaf_ids[leaf]) * 8) + wp.vec3(_LEAF_MIDDLE)
     rest = wp.vec4()
     length = int(0)
     at = wp.vec2i(tree.top, 0)
@@ -73,15 +76,15 @@ def rest_at(lists: Lists, leaf: int, local: wp.vec3) -> wp.vec4:
     return rest + wp.vec4(0.0, 0.0, 0.0, wp.dot(wp.vec3(rest[0], rest[1], rest[2]), local - wp.vec3(_LEAF_MIDDLE)))
 
 
-def rough_lists(forest: LoopForest, sites: wp.array, most_edges: int) -> Lists:
+def rough_lists(forest: LoopForest, leaf_ids: wp.array, most_edges: int) -> Lists:
     """No tree has more than `most_edges`."""
-    device, count = sites.device, sites.shape[0]
+    device, count = leaf_ids.device, leaf_ids.shape[0]
     parts = empty((count, min(most_edges, _LONGEST_LIST)), wp.vec2i, device)
     lists = make(Lists, parts=parts, lengths=empty(count, wp.int32, device), rest=empty(count, wp.vec4, device))
-    launch(_list_parts, count, device, forest, sites, None, lists, grain=32)
+    launch(_list_parts, count, device, forest, leaf_ids, None, lists, grain=32)
     return lists
 
 
-def refine_lists(forest: LoopForest, sites: wp.array, chosen: wp.array, lists: Lists) -> None:
+def refine_lists(forest: LoopForest, leaf_ids: wp.array, chosen: wp.array, lists: Lists) -> None:
     """Take those of the `chosen` leaves to their trees' own tolerance."""
-    launch(_list_parts, sites.shape[0], sites.device, forest, sites, chosen, lists, grain=32)
+    launch(_list_parts, leaf_ids.shape[0], leaf_ids.device, forest, leaf_ids, chosen, lists, grain=32)

@@ -12,11 +12,12 @@ from warpvdb._grid.keys import find_key
 from warpvdb._runtime.atomics import add_int32
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, full, zeros
+from warpvdb._runtime.optional import is_given
 from warpvdb._runtime.structs import make
-from warpvdb._solid.binning.marks import CAPPED, Marks, mark
+from warpvdb._solid.binning.leaf_ids import leaf_of_id, mesh_of_id
+from warpvdb._solid.binning.repair_marks import CAPPED, Marks, mark
 from warpvdb._solid.binning.search import Search, child_at, keep, search_leaves
-from warpvdb._solid.binning.sites import site_leaf, site_mesh
-from warpvdb._solid.binning.winding_samples import GAP_STEPS, WIDEST_GAP, Caps
+from warpvdb._solid.binning.winding_caps import GAP_STEPS, WIDEST_GAP, WindingCaps
 from warpvdb._solid.lattice import CELL_DIAGONAL
 from warpvdb._solid.sign.winding.column_sums import sum_columns
 from warpvdb._solid.sign.winding.leaf_lists import Lists, refine_lists, rest_at, rough_lists
@@ -63,25 +64,31 @@ def _keep_boxes_near_caps(first: int, search: Search, forest: LoopForest) -> Non
         keep(search, box)
 
 
-def sites_near_caps(triangles: Triangles, forest: LoopForest, meshes: Iterable[int]) -> wp.array:
+def leaves_near_caps(triangles: Triangles, forest: LoopForest, meshes: Iterable[int]) -> wp.array:
     boxes = {mesh: (triangles.boxes[mesh], 0.1 * triangles.spans[mesh] + 2) for mesh in meshes}
     return search_leaves(boxes, triangles.device, _keep_boxes_near_caps, forest)
 
 
 @wp.kernel
 def _screen_columns(
-    first: int, forest: LoopForest, sites: wp.array[wp.int64], lists: Lists, caps: Caps, near: _Near, marks: Marks
+    first: int,
+    forest: LoopForest,
+    leaf_ids: wp.array[wp.int64],
+    lists: Lists,
+    caps: WindingCaps,
+    near: _Near,
+    marks: Marks,
 ) -> None:
     """Fills in the columns whose samples are all farther from a cap than a surface cell's corner can be."""
     column = first + wp.tid()
     cap = column >> 6
     if (column & 63) == 0:
-        leaf = find_key(marks.sites, 0, marks.sites.shape[0], sites[cap])
+        leaf = find_key(marks.leaf_ids, 0, marks.leaf_ids.shape[0], leaf_ids[cap])
         caps.numbers[leaf] = cap + 1
         mark(marks, leaf, CAPPED)
-    tree = tree_of(forest, site_mesh(sites[cap]))
+    tree = tree_of(forest, mesh_of_id(leaf_ids[cap]))
     local = wp.vec3i((column >> 3) & 7, column & 7, 0)
-    bottom, rough = site_leaf(sites[cap]) * 8 + local, no_sum()
+    bottom, rough = leaf_of_id(leaf_ids[cap]) * 8 + local, no_sum()
     rough.total = rest_at(lists, cap, wp.vec3(local) + wp.vec3(0.0, 0.0, _HALF_COLUMN))
     for entry in range(lists.lengths[cap]):
         part = lists.parts[cap, entry]
@@ -99,23 +106,25 @@ def _screen_columns(
     else:
         near.leaves[cap] = 1
         place = int(column)
-        if near.count.shape[0] > 0:
+        if is_given(near.count):
             place = add_int32(near.count, 0, 1)
         near.columns[place] = column
 
 
-def sample_caps(forest: LoopForest, sites: wp.array, most_edges: int, marks: Marks) -> Caps:
-    """On some of the sites of `marks`, which it marks. No tree of the forest has more than `most_edges`."""
-    device, count = sites.device, sites.shape[0]
+def sample_caps(forest: LoopForest, leaf_ids: wp.array, most_edges: int, marks: Marks) -> WindingCaps:
+    """On some of the leaves of `marks`, which it marks. No tree of the forest has more than `most_edges`."""
+    device, count = leaf_ids.device, leaf_ids.shape[0]
     corrections, gaps = empty(512 * count, wp.int32, device), empty(512 * count, wp.uint16, device)
-    caps = make(Caps, numbers=zeros(marks.sites.shape[0], wp.int32, device), corrections=corrections, gaps=gaps)
+    caps = make(
+        WindingCaps, numbers=zeros(marks.leaf_ids.shape[0], wp.int32, device), corrections=corrections, gaps=gaps
+    )
     flags, found = zeros(count, wp.int32, device), None
     if most_edges > _MOST_EDGES_TO_MIX:
         columns = full(64 * count, -1, wp.int32, device)
     else:
         columns, found = empty(64 * count, wp.int32, device), zeros(1, wp.int32, device)
-    near, lists = make(_Near, leaves=flags, columns=columns, count=found), rough_lists(forest, sites, most_edges)
-    launch(_screen_columns, 64 * count, device, forest, sites, lists, caps, near, marks, grain=128)
-    refine_lists(forest, sites, flags, lists)
-    sum_columns(forest, sites, columns, found, lists, caps)
+    near, lists = make(_Near, leaves=flags, columns=columns, count=found), rough_lists(forest, leaf_ids, most_edges)
+    launch(_screen_columns, 64 * count, device, forest, leaf_ids, lists, caps, near, marks, grain=128)
+    refine_lists(forest, leaf_ids, flags, lists)
+    sum_columns(forest, leaf_ids, columns, found, lists, caps)
     return caps

@@ -164,7 +164,7 @@ def plus_chord(so_far: Sum, chord: Chord, rise: float) -> Sum:
 
 @wp.func
 def plus_subtree(so_far: Sum, tree: LoopTree, root: wp.vec2i, ijk: wp.vec3i, rise: float) -> Sum:
-    """Roughly. The root is a level and an index."""
+    """Adds the edges below a node, given as its level and index, to within `rough_tolerance`."""
     point, end = wp.vec3(ijk) + wp.vec3(0.0, 0.0, rise), wp.min((root[1] + 1) << (2 * root[0]), tree.tails.shape[0])
     summed, at = Sum(so_far.total, so_far.clearance, so_far.bend), wp.vec2i(root)
     while (at[1] << (2 * at[0])) < end:

@@ -9,14 +9,15 @@ from warpvdb._runtime.lanes import WITH_LANES, Lanes, lesser
 from warpvdb._runtime.launch import launch
 from warpvdb._runtime.loading import BLOCK
 from warpvdb._runtime.memory import empty, full
+from warpvdb._runtime.optional import is_given
 from warpvdb._runtime.records import record
 from warpvdb._runtime.search import first_above
 from warpvdb._runtime.structs import make
+from warpvdb._solid.binning.leaf_ids import find_leaf_id, mesh_of_id
 from warpvdb._solid.binning.pairs import Pairs, PairView, has_planes, planes_through
-from warpvdb._solid.binning.sites import find_site, site_mesh
-from warpvdb._solid.binning.winding_samples import GAP_STEPS, Caps, cap_of, no_caps
+from warpvdb._solid.binning.winding_caps import GAP_STEPS, WindingCaps, cap_of, no_caps
 from warpvdb._solid.distance.signs import signed
-from warpvdb._solid.distance.triangle_frames import fetch_flat, lay_flat, square_to
+from warpvdb._solid.distance.triangle_frames import fetch_frame, square_to, triangle_frames
 from warpvdb._solid.triangles import Triangles
 
 wp.set_module_options(WITH_LANES)
@@ -36,9 +37,9 @@ class _Group:
 
 @wp.struct
 class Finish:
-    """What turns squares into signed distances, for leaves that all lie on the pairs' sites."""
+    """What turns squares into signed distances, for leaves that all lie on the pairs' leaves."""
 
-    caps: Caps
+    caps: WindingCaps
     inside: wp.array[wp.uint64]
     scales: wp.array[float]  # for each mesh, if any
 
@@ -79,10 +80,10 @@ def _pairs_near(pairs: PairView, begin: int, end: int, stride: int, planes: int)
 
 
 @wp.func
-def _finished(finish: Finish, pairs: PairView, site: int, group: _Group, count: int, squares: Lanes) -> Lanes:
-    cap, inside, scale = cap_of(finish.caps, site), finish.inside[8 * site + group.x], float(1.0)
-    if finish.scales.shape[0] > 0:
-        scale = finish.scales[site_mesh(pairs.sites[site])]
+def _finished(finish: Finish, pairs: PairView, leaf_id: int, group: _Group, count: int, squares: Lanes) -> Lanes:
+    cap, inside, scale = cap_of(finish.caps, leaf_id), finish.inside[8 * leaf_id + group.x], float(1.0)
+    if is_given(finish.scales):
+        scale = finish.scales[mesh_of_id(pairs.leaf_ids[leaf_id])]
     distances, left = Lanes(), wp.uint64(group.bits)
     for lane in range(8):
         place, size = lowest_bit(left), wp.sqrt(squares[lane])
@@ -96,7 +97,7 @@ def _finished(finish: Finish, pairs: PairView, site: int, group: _Group, count: 
 @wp.kernel(launch_bounds=(BLOCK, 3))
 def _measure_groups(
     first: int,
-    flats: wp.array[wp.mat44],
+    frames: wp.array[wp.mat44],
     pairs: PairView,
     reach: float,
     leaves: LeafView,
@@ -117,10 +118,10 @@ def _measure_groups(
         zs[lane] = float(corner[2] + (place & 7))
         planes |= planes_through(group.x, place)
 
-    site = find_site(pairs.sites, leaves, group.leaf)
+    leaf_id = find_leaf_id(pairs.leaf_ids, leaves, group.leaf)
     listed = wp.vec2i()
-    if site >= 0:
-        listed = pairs.ranges[site]
+    if leaf_id >= 0:
+        listed = pairs.ranges[leaf_id]
     # Pairs that lie side by side are near the same samples. Each round takes some from all over, to be even work.
     rounds = (listed[1] - listed[0] + 63) >> 6
     for begin in range(listed[0], listed[0] + rounds):
@@ -128,10 +129,10 @@ def _measure_groups(
         while near != NO_BITS:
             f = pairs.entries[begin + rounds * lowest_bit(near)][0]
             near &= near - ONE_BIT
-            flat, found = fetch_flat(flats, f), Lanes()
+            frame, found = fetch_frame(frames, f), Lanes()
             for lane in range(8):
-                found[lane] = square_to(flat, wp.vec3(x, ys[lane], zs[lane]))
-            if nearest.shape[0] > 0:
+                found[lane] = square_to(frame, wp.vec3(x, ys[lane], zs[lane]))
+            if is_given(nearest):
                 for lane in range(8):
                     if lane < count and found[lane] <= best[lane]:
                         row = group.row + lane
@@ -139,8 +140,9 @@ def _measure_groups(
             for lane in range(8):
                 best[lane] = lesser(best[lane], found[lane])
 
-    if finish.inside.shape[0] > 0:
-        best = _finished(finish, pairs, site, group, count, best)
+    wants_signs = is_given(finish.inside)
+    if wants_signs:
+        best = _finished(finish, pairs, leaf_id, group, count, best)
     for lane in range(8):
         if lane < count:
             values[group.row + lane] = best[lane]
@@ -161,7 +163,7 @@ def squared_distances(
     """
     device, groups = leaves.device, leaves.num_voxels // 8 + 7 * leaves.count
     values = empty(leaves.num_voxels, wp.float32, device)
-    inputs = lay_flat(triangles), pairs.view, reach, leaves.view, finish or make(Finish, caps=no_caps())
+    inputs = triangle_frames(triangles), pairs.view, reach, leaves.view, finish or make(Finish, caps=no_caps())
     launch(_measure_groups, groups, device, *inputs, values, nearest, grain=128)
     return values
 

@@ -5,7 +5,7 @@ import warp as wp
 from warpvdb._runtime.atomics import or_int32
 from warpvdb._runtime.memory import zeros
 from warpvdb._runtime.structs import make
-from warpvdb._solid.binning.sites import site_mesh
+from warpvdb._solid.binning.leaf_ids import mesh_of_id
 
 IN_CONTACT = wp.constant(1)  # it has faces of two patches, or faces that are hidden in the solid
 PILED_UP = wp.constant(2)  # it has a count that is neither 0 nor 1
@@ -18,23 +18,21 @@ BURIED = wp.constant(IN_CONTACT | PILED_UP)
 
 @wp.struct
 class Marks:
-    sites: wp.array[wp.int64]
-    reasons: wp.array[int]  # each leaf's, then for each mesh those of all its leaves
+    leaf_ids: wp.array[wp.int64]
+    reasons: wp.array[int]  # for each leaf
+    by_mesh: wp.array[int]  # for each mesh, those of all its leaves
 
 
-def blank_marks(sites: wp.array, meshes: int) -> Marks:
-    return make(Marks, sites=sites, reasons=zeros(sites.shape[0] + meshes, wp.int32, sites.device))
-
-
-@wp.func
-def mesh_reasons(marks: Marks, mesh: int) -> int:
-    return marks.reasons[marks.sites.shape[0] + mesh]
+def blank_marks(leaf_ids: wp.array, meshes: int) -> Marks:
+    reasons, by_mesh = zeros(leaf_ids.shape[0], wp.int32, leaf_ids.device), zeros(meshes, wp.int32, leaf_ids.device)
+    return make(Marks, leaf_ids=leaf_ids, reasons=reasons, by_mesh=by_mesh)
 
 
 @wp.func
 def mark(marks: Marks, leaf: int, reasons: int) -> None:
+    """Most calls find the marks set already, and reading is cheaper than an atomic."""
     if (marks.reasons[leaf] & reasons) != reasons:
         or_int32(marks.reasons, leaf, reasons)
-        mesh = site_mesh(marks.sites[leaf])
-        if (mesh_reasons(marks, mesh) & reasons) != reasons:
-            or_int32(marks.reasons, marks.sites.shape[0] + mesh, reasons)
+        mesh = mesh_of_id(marks.leaf_ids[leaf])
+        if (marks.by_mesh[mesh] & reasons) != reasons:
+            or_int32(marks.by_mesh, mesh, reasons)

@@ -4,10 +4,11 @@ import warp as wp
 
 from warpvdb._grid.leaves import Leaves
 from warpvdb._grid.rows import list_voxels, voxel_in
+from warpvdb._mesh.triangle_mesh import TriangleMesh
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, reinterpreted
 from warpvdb._solid.binning.pairs import find_pairs
-from warpvdb._solid.distance.near import squared_distances
+from warpvdb._solid.distance.leaf_distances import squared_distances
 from warpvdb._solid.triangles import Triangles, quick_tree
 
 wp.set_module_options(FORWARD_ONLY)
@@ -15,8 +16,9 @@ wp.set_module_options(FORWARD_ONLY)
 LONGEST_VISIT = 4.5  # voxels
 
 
-def distance_tree(triangles: Triangles) -> wp.Mesh:
-    return quick_tree(triangles.points, reinterpreted(triangles.faces, wp.int32))
+def distance_tree(mesh: TriangleMesh) -> wp.Mesh:
+    """For a float32 mesh in voxel units."""
+    return quick_tree(reinterpreted(mesh.vertices, wp.vec3), reinterpreted(mesh.faces, wp.int32))
 
 
 @wp.func
@@ -40,6 +42,6 @@ def squares_within(triangles: Triangles, leaves: Leaves, reach: float) -> wp.arr
     """For each voxel, the squared distance to the triangles, cut off at `reach`. Past LONGEST_VISIT, for one mesh."""
     if reach <= LONGEST_VISIT:
         return squared_distances(triangles, find_pairs(triangles, reach, 2 * leaves.count), reach, leaves)
-    tree, squares = distance_tree(triangles), empty(leaves.num_voxels, wp.float32, leaves.device)
+    tree, squares = distance_tree(triangles.as_mesh()), empty(leaves.num_voxels, wp.float32, leaves.device)
     launch(_ask_tree, squares.size, leaves.device, tree.id, list_voxels(leaves), min(reach, 1e9), squares, grain=128)
     return squares

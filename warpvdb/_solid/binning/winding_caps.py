@@ -4,6 +4,7 @@ from functools import cache
 
 import warp as wp
 
+from warpvdb._runtime.optional import is_given
 from warpvdb._runtime.structs import make
 
 GAP_STEPS = wp.constant(8192.0)  # in a voxel, so that a uint16 reaches 8 voxels
@@ -11,7 +12,7 @@ WIDEST_GAP = wp.constant(7.0)
 
 
 @wp.struct
-class Caps:
+class WindingCaps:
     """The leaves that a cap may pass through, each with 512 samples."""
 
     numbers: wp.array[int]  # for each of a solid's leaves: one more than its number among these, or 0
@@ -20,13 +21,13 @@ class Caps:
 
 
 @wp.func
-def cap_of(caps: Caps, leaf: int) -> int:
+def cap_of(caps: WindingCaps, leaf: int) -> int:
     """-1 for none."""
-    if caps.numbers.shape[0] == 0:
+    if not is_given(caps.numbers):
         return -1
     return caps.numbers[leaf] - 1
 
 
 @cache
-def no_caps() -> Caps:
-    return make(Caps)
+def no_caps() -> WindingCaps:
+    return make(WindingCaps)

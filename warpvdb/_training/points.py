@@ -3,8 +3,9 @@
 import numpy as np
 import warp as wp
 
-from warpvdb._api.mesh import Mesh
+from warpvdb._mesh.measures import mass_properties, sample_surface
 from warpvdb._mesh.reals import Reals, load_row, reals, store_row
+from warpvdb._mesh.triangle_mesh import TriangleMesh
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty
 
@@ -27,15 +28,14 @@ def _scatter(
         store_row(points, row, low + wp.cw_mul(size, wp.vec3d(share)))
 
 
-def training_points(surface: Mesh, count: int, near: int, noise: float, seed: int) -> wp.array:
+def training_points(surface: TriangleMesh, count: int, near: int, noise: float, seed: int) -> wp.array:
     """(count, 3): first `near` points on the surface with Gaussian noise, then uniform ones in its padded box."""
     low, high = surface.bounds
     longest = float((high - low).max())
     box = wp.vec3d(*(low - _ROOM * longest)), wp.vec3d(*(high - low + 2 * _ROOM * longest))
     own_seed = int(np.random.SeedSequence(abs(seed), spawn_key=[int(seed < 0)]).generate_state(1)[0] >> 1)
-    on_surface, points = (
-        surface.sample_surface(near, seed).points,
-        empty((count, 3), surface.vertices.dtype, surface.device),
-    )
+    area, dtype = mass_properties(surface.vertices, surface.faces, surface.bounds).area, surface.vertices.dtype
+    on_surface = sample_surface(surface.vertices, surface.faces, area, near, seed, dtype).points
+    points = empty((count, 3), dtype, surface.device)
     launch(_scatter, count, surface.device, reals(on_surface), near, noise * longest, *box, own_seed, reals(points))
     return points

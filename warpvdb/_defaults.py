@@ -1,0 +1,19 @@
+"""The options that the library and the command line share, and their defaults. It loads no Warp."""
+
+from typing import Final, Literal, TypeAlias, get_args
+
+Sign: TypeAlias = Literal["auto", "scene", "winding", "flood", "shell"]
+SIGNS: Final = get_args(Sign)
+
+RESOLUTION: Final = 256
+SIGN: Final = "auto"
+METHOD: Final = "marching"
+BAND: Final = 3.0  # voxels
+SHELL_THICKNESS: Final = 2.0  # voxels
+
+SAMPLE_COUNT: Final = 250_000  # for the command; the function has no default
+NEAR: Final = 0.8
+NOISE: Final = 0.01
+SEED: Final = 0
+
+TIMEOUT: Final = 600.0  # seconds for each file of a folder run

@@ -1,0 +1,1 @@
+"""A closed surface in; seeded points for training out."""
