@@ -19,7 +19,7 @@ from warpvdb._solid.binning.occupancy import Occupancy
 from warpvdb._solid.binning.pairs import Pairs
 from warpvdb._solid.binning.repair_marks import BURIED, Marks
 from warpvdb._solid.binning.surface_cells import SurfaceCells, surface_cells
-from warpvdb._solid.binning.winding_caps import no_caps
+from warpvdb._solid.binning.winding_caps import WindingCaps, no_caps
 from warpvdb._solid.distance.blend import SAME_SURFACE, copy_shared_rows, near_repairs, prefer_repaired
 from warpvdb._solid.distance.buried import ignore_buried_faces
 from warpvdb._solid.distance.leaf_distances import Finish, no_faces, squared_distances

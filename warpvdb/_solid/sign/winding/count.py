@@ -11,6 +11,7 @@ from warpvdb._solid.binning.leaf_ids import id_bits
 from warpvdb._solid.binning.occupancy import Occupancy, find_leaks
 from warpvdb._solid.binning.pairs import PAIR_REACH, Pairs, find_pairs
 from warpvdb._solid.binning.repair_marks import Marks, blank_marks
+from warpvdb._solid.binning.winding_caps import WindingCaps
 from warpvdb._solid.sign.crossings import count_inside
 from warpvdb._solid.sign.winding.level_set import leaves_near_caps, sample_caps
 from warpvdb._solid.sign.winding.loop_tree import loop_forest
