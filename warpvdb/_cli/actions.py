@@ -16,7 +16,7 @@ from warpvdb._cli import summaries
 from warpvdb._cli.parser import FOLDER_FLAGS
 from warpvdb._cli.terminal import Terminal
 from warpvdb._errors import Error, InputError
-from warpvdb._io.paths import as_path, quoted
+from warpvdb._io.paths import as_path, identity, quoted
 from warpvdb._jobs.commands import COMMANDS, EXTENSIONS
 from warpvdb._jobs.task import Task, cause_of, read_file
 from warpvdb._runtime.devices import choose_device, cpu_threads
@@ -103,7 +103,7 @@ def _check_target(task: Task, source: Path, target: Path) -> None:
     task.check_format(target.suffix, quoted(target))
     if not os.path.isdir(target.parent):
         raise InputError(f"cannot write {quoted(target)}: there is no folder {quoted(target.parent)}")
-    if os.path.exists(source) and os.path.realpath(source) == os.path.realpath(target):
+    if os.path.exists(source) and identity(source) == identity(target):
         raise InputError(f"{quoted(target)} is the input; choose another name for the output")
 
 

@@ -35,6 +35,15 @@ def stamp(path: Path) -> list[int] | None:
     return [status.st_size, status.st_mtime_ns]
 
 
+def identity(path: Path) -> tuple[int, int] | None:
+    """What all the names of one file share, through links, mounts and letter case; None where there is no file."""
+    try:
+        status = path.stat()
+    except (OSError, ValueError):
+        return None
+    return status.st_dev, status.st_ino
+
+
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
     """Our errors in this block name the file."""

@@ -16,7 +16,7 @@ from warpvdb import __version__
 from warpvdb._api.types import DeviceLike, PathLike
 from warpvdb._defaults import TIMEOUT
 from warpvdb._errors import Error, InputError
-from warpvdb._io.paths import as_path, quoted, stamp
+from warpvdb._io.paths import as_path, identity, quoted, stamp
 from warpvdb._jobs.commands import COMMANDS, EXTENSIONS
 from warpvdb._jobs.inputs import STATE_FOLDER, Inputs, find_inputs, output_name
 from warpvdb._jobs.jobs import Answer, Job
@@ -131,6 +131,10 @@ class FolderPlan:
         self._progress, self._total = progress, len(inputs.names) + len(inputs.unreadable)
         self._counts: Counter[str] = Counter()
         self._doubtful = 0
+        self._input_files = {identity(self._source / name) for name in inputs.names} - {None}
+        self._replaced: dict[str, tuple[Record, list[int] | None]] = {}  # by input: its last good line and output
+        if identity(self._target / "manifest.jsonl") in self._input_files:
+            raise InputError(f"the manifest in {quoted(self._target)} is one of the inputs; choose another folder")
         self._timings = dict.fromkeys(("read", "compute", "write"), 0.0)
         with self._writing():
             self._state.mkdir(parents=True, exist_ok=True)
@@ -178,22 +182,35 @@ class FolderPlan:
     def _jobs(self, names: list[str], drafts: Path) -> Iterator[Job]:
         task = self._task
         for name in names:
-            output, old = output_name(name, self._extension, self._reads), self._manifest.get(name)
-            current = old is not None and not self._force and self._is_current(old, output)
-            if old and current and (not self._report or "thumbnails" in old):
+            output, line = output_name(name, self._extension, self._reads), self._manifest.get(name) or {}
+            if identity(self._target / output) in self._input_files:
+                cause = f"its output {output!r} would replace an input, which a link leads to; choose another folder"
+                self._note({"input": name, "status": "failed", "output": None, "cause": cause})
+                continue
+            old = line.get("kept", line)
+            current = not self._force and self._is_current(old, output)
+            if current and old is not line:
+                self._add(old)
+            if current and (not self._report or "thumbnails" in old):
                 self._count("skipped", old)
                 continue
-            if old and not current and old["status"] == "ok":
+            if not current and old.get("status") == "ok":
+                self._replaced[name] = old, stamp(self._target / output)
                 self._retire(old)
             paths = str(self._source / name), str(self._target / output), str(drafts)
             thumbnails = str(self._thumbnails(name)) if self._report else None
             yield Job(name, task.command, task.options, *paths, self._timeout, thumbnails, current)
 
     def _is_current(self, old: Record, output: str) -> bool:
+        return all(old.get(key) == value for key, value in self._recipe().items()) and self._still_holds(old, output)
+
+    def _still_holds(self, old: Record, output: str) -> bool:
+        """Whether a line's output is there, and was made from the input as it is now."""
+        if old.get("status") != "ok" or old.get("output") != output:
+            return False
         source, made = self._source / old["input"], stamp(self._target / output)
-        wanted = {"status": "ok", "output": output, **self._recipe(), "stamp": stamp(source)}
         return (
-            all(old.get(key) == value for key, value in wanted.items())
+            old.get("stamp") == stamp(source)
             and made is not None
             and made[0] == old.get("bytes")
             and all(stamp(source.parent / name) == was for name, was in old.get("side_files", {}).items())
@@ -201,28 +218,33 @@ class FolderPlan:
 
     def _retire(self, old: Record) -> None:
         """Before an output is replaced, its line must stop vouching for it: the run may die before the new line."""
-        with self._writing():
-            self._manifest.add({"input": old["input"], "status": "stale", "output": old.get("output"), "cause": None})
+        self._add({"input": old["input"], "status": "stale", "output": old.get("output"), "cause": None})
 
     def _finish(self, job: Job, answer: Answer) -> None:
         old, output = self._manifest.get(job.name) or {}, output_name(job.name, self._extension, self._reads)
         if job.only_thumbnails:
             return self._note({**old, "thumbnails": answer.get("thumbnails", [])}, "skipped")
         answer.pop("retry", None)
+        good, was = self._replaced.pop(job.name, ({}, None))
         record = {"input": job.name, "status": "ok", "output": output, "cause": None, **answer, **self._recipe()}
         if "cause" in answer:
             cause = answer["cause"].replace(repr(job.source), "it")  # the record names it
             record |= {"status": "failed", "output": None, "cause": cause}
-            if old.get("output") == output:  # it was made from another input, or with other options
+            if good and self._still_holds(good, output) and stamp(Path(job.target)) == was:
+                record["kept"] = good
+            elif good and good["output"] == output:  # it was made from what the input used to be
                 with suppress(OSError):
                     os.unlink(job.target)
         for stage, seconds in answer.get("timings", {}).items():
             self._timings[stage] += seconds
         self._note(record)
 
-    def _note(self, record: Record, counted_as: str | None = None) -> None:
+    def _add(self, record: Record) -> None:
         with self._writing():
             self._manifest.add(record)
+
+    def _note(self, record: Record, counted_as: str | None = None) -> None:
+        self._add(record)
         self._count(counted_as or record["status"], record)
 
     def _count(self, counted_as: str, record: Record) -> None:
