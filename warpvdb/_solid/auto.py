@@ -9,13 +9,13 @@ from warpvdb._solid.binning.morphology import complement, full_cells, united, wi
 from warpvdb._solid.binning.occupancy import Occupancy
 from warpvdb._solid.binning.pairs import PAIR_REACH, Pairs, find_pairs
 from warpvdb._solid.binning.repair_marks import PILED_UP, SKINNED, Marks, blank_marks
-from warpvdb._solid.findings import patch_tallies
+from warpvdb._solid.findings import Tallies, patch_tallies
 from warpvdb._solid.options import SolidOptions
 from warpvdb._solid.repair.caps import Capped, cap_holes
 from warpvdb._solid.repair.leaks.chambers import Pass
 from warpvdb._solid.repair.leaks.sealing import passes_for_gaps, seal_leaks
 from warpvdb._solid.repair.leaks.space import resampled
-from warpvdb._solid.repair.skin import grow_skin
+from warpvdb._solid.repair.skin import Skin, grow_skin
 from warpvdb._solid.repair.thin import find_thin_parts
 from warpvdb._solid.sign.barriers import crossed_edges
 from warpvdb._solid.sign.crossings import count_inside
@@ -32,16 +32,25 @@ _WIDEST_LEAK = 12  # voxels: a lattice that fine was chosen to keep such detail
 
 
 @dataclass(frozen=True, eq=False)
-class _Draft:
-    """What counting crossings gives, before any flood."""
+class _Input:
+    """What is known of the meshes before any sample is looked at."""
 
     topology: Topology
     walls: Walls
     capped: Capped
-    pairs: Pairs
+    options: SolidOptions
+
+
+@dataclass(frozen=True, eq=False)
+class _Draft:
+    """The solid so far. Each step takes one and gives the next."""
+
     solid: Occupancy
+    pairs: Pairs
     marks: Marks
     voids: Occupancy | None  # the air in modelled voids
+    tallies: Tallies
+    skin: Skin | None = None
 
 
 def auto_solid(triangles: Triangles, options: SolidOptions) -> MeshSolid:
@@ -49,99 +58,107 @@ def auto_solid(triangles: Triangles, options: SolidOptions) -> MeshSolid:
     topology = mended_topology(triangles)
     leaves = likely_leaves(triangles, topology.patches)
     walls = choose_walls(topology, keep_hollows=not options.fill_cavities, scene=scene, narrowest=gaps)
-    capped = cap_holes(topology, walls)
-    pairs = find_pairs(capped.triangles, PAIR_REACH, leaves, twins=topology.patches.view.twins)
-    draft = _count(topology, walls, capped, pairs)
+    given = _Input(topology, walls, cap_holes(topology, walls), options)
+    pairs = find_pairs(given.capped.triangles, PAIR_REACH, leaves, twins=topology.patches.view.twins)
 
-    dirty = _is_dirty(draft)
+    draft = _count(given, pairs)
+    dirty = _is_dirty(given, draft)
     flooded = dirty | (scene or gaps > 0)
-    solid, walled_off = _finish(draft, _passes(topology, dirty, flooded, options.close_gaps, gaps), options)
-    if (walled_off & ~flooded).any():
-        # Skins shut in some air. Filling that first leaves less that is thin, and nothing to thicken where it is not.
-        draft = _count(topology, walls, capped, pairs)
-        solid, _ = _finish(draft, _passes(topology, dirty, flooded | walled_off, options.close_gaps, gaps), options)
-    return solid
+    while True:  # at most twice
+        if flooded.any():
+            draft = _flood(given, draft, _passes(given, dirty, flooded, gaps))
+        draft = _thicken(given, draft, in_doubt=bool(flooded.any()))
+        solid, shut_in = _fill(given, draft)
+        if not (shut_in & ~flooded).any():
+            return solid
+        # A skin has shut some air in. With that filled first, less is thin, and no skin stands on a full solid.
+        draft, flooded = _count(given, pairs), flooded | shut_in
 
 
-def _count(topology: Topology, walls: Walls, capped: Capped, pairs: Pairs) -> _Draft:
-    patches, meshes, weights = topology.patches, topology.patches.meshes, walls.weights * capped.counted
+def _count(given: _Input, pairs: Pairs) -> _Draft:
+    """The inside of the walls that their own caps close."""
+    patches, hollows, weights = given.topology.patches, given.walls.hollows, given.walls.weights * given.capped.counted
 
-    def masks(weights: np.ndarray, marks: Marks, either_way: list[bool]) -> Occupancy:
-        inputs = capped.triangles, capped.view, weights, pairs, marks
+    def masks(weights: np.ndarray, either_way: list[bool]) -> tuple[Occupancy, Marks]:
+        marks = blank_marks(pairs.leaf_ids, patches.meshes)
+        inputs = given.capped.triangles, given.capped.view, weights, pairs, marks
         inside = count_inside(*inputs, either_way=either_way, contacts=patches.share_a_mesh)
-        return Occupancy(pairs.layout, inside)
+        return Occupancy(pairs.layout, inside), marks
 
-    marks = blank_marks(pairs.leaf_ids, meshes)
-    if walls.hollows is None:
-        # A closed surface that passes through itself has lobes that are inside out, and those are solid too.
-        return _Draft(topology, walls, capped, pairs, masks(weights, marks, [True] * meshes), marks, None)
-    solid = masks(weights, marks, (patches.by_mesh(walls.hollows.hollow) == 0).tolist())
-    # The outermost walls may be open and so not counted. Leaving them out, a void's count is one below the rest.
-    has_voids = patches.in_own_mesh(walls.hollows.hollow) > 0
-    voids = masks(
-        -weights * ~walls.hollows.outermost * has_voids, blank_marks(pairs.leaf_ids, meshes), [False] * meshes
-    )
-    return _Draft(topology, walls, capped, pairs, solid, marks, voids)
+    # A closed surface that passes through itself has lobes that are inside out. Those are solid too, except where
+    # voids make a count below zero mean air.
+    plain = [True] * patches.meshes if hollows is None else (patches.by_mesh(hollows.hollow) == 0).tolist()
+    (solid, marks), voids = masks(weights, plain), None
+    if hollows is not None and given.options.sign != "scene":  # in a scene, votes tell which spaces hold air
+        # The outermost walls may be open, and so not counted. Without them, the count is below zero just in the voids.
+        inner = weights * ~hollows.outermost * (patches.in_own_mesh(hollows.hollow) > 0)
+        voids, _ = masks(-inner, [False] * patches.meshes)
+    return _Draft(solid, pairs, marks, voids, {"holes_capped": given.capped.holes})
 
 
-def _is_dirty(draft: _Draft) -> np.ndarray:
+def _is_dirty(given: _Input, draft: _Draft) -> np.ndarray:
     """Which meshes have walls that were not counted, or parts that overlap. A clean one keeps its narrowest necks."""
-    patches = draft.topology.patches
-    dirty = patches.by_mesh(~draft.capped.counted) > 0
+    patches = given.topology.patches
+    dirty = patches.by_mesh(~given.capped.counted) > 0
     if patches.share_a_mesh and not dirty.all():
         overlapping = (read_array(draft.marks.by_mesh) & PILED_UP) > 0
         dirty |= overlapping & (patches.by_mesh(np.ones(patches.count)) > 1)
     return dirty
 
 
-def _passes(topology: Topology, dirty: np.ndarray, flooded: np.ndarray, asked: float | None, gaps: float) -> list[Pass]:
+def _passes(given: _Input, dirty: np.ndarray, flooded: np.ndarray, gaps: float) -> list[Pass]:
     """The widths to seal, largest first. A radius of one voxel seals about what a skin would close."""
-    if not flooded.any():
-        return []
-    device = topology.triangles.device
+    device = given.topology.triangles.device
     passes = passes_for_gaps(gaps, device) if gaps else [Pass(0, flooded.astype(int), spare_cages=True, device=device)]
-    if asked != 0 and dirty.any():
-        radii = (np.minimum(_LEAK_SHARE * topology.sizes, _WIDEST_LEAK) * dirty // 2).astype(int)
+    if given.options.close_gaps != 0 and dirty.any():
+        radii = (np.minimum(_LEAK_SHARE * given.topology.sizes, _WIDEST_LEAK) * dirty // 2).astype(int)
         if radii.max() > max(gaps / 2, 1):
             passes.insert(0, Pass(0, radii * (radii > 1), spare_cages=True, device=device))
     return passes
 
 
-def _finish(draft: _Draft, passes: list[Pass], options: SolidOptions) -> tuple[MeshSolid, np.ndarray]:
-    """Flood, thicken and fill. Also tells in which meshes the skin shut in more than a crevice."""
-    patches, capped, pairs, marks = draft.topology.patches, draft.capped, draft.pairs, draft.marks
-    modelled = None if options.sign == "scene" else draft.voids  # in a scene, votes tell which spaces hold air
-    occupancy, voids, chambers = draft.solid, None if modelled is None else modelled.inside, [0] * patches.meshes
-    indoors = options.sign == "scene" and not options.fill_cavities
-    if passes:
-        if voids is not None:  # they are no chambers, so they sit the flood out as solid
-            occupancy = replace(occupancy, inside=united(occupancy.inside, voids))
-        edges = crossed_edges(capped.view.points, capped.view.corners, pairs, capped.view.sides)
-        votes = votes_for_air(draft.topology, draft.walls) if indoors else None
-        sealed = seal_leaks(occupancy, pairs, marks, edges, passes, votes)
-        occupancy, pairs, marks, chambers = sealed.occupancy, sealed.pairs, sealed.marks, sealed.chambers
-        if modelled is not None:
-            voids = resampled(modelled, pairs.leaf_ids)
-            occupancy = replace(occupancy, inside=without(occupancy.inside, voids))
+def _keeps_rooms(options: SolidOptions) -> bool:
+    return options.sign == "scene" and not options.fill_cavities
 
-    thin = find_thin_parts(capped.triangles, patches, capped.view, pairs, occupancy, in_doubt=bool(passes))
-    tallies, skin = patch_tallies(patches, draft.walls.weights), None  # a GPU is busy meanwhile
-    if (thin_parts := thin.counts(patches)) is not None:
-        occupancy, skin = grow_skin(capped.triangles, pairs, occupancy, thin.cells, marks)
 
-    kept_air = complement(occupancy.inside) if indoors else None
-    if voids is not None and not options.fill_cavities:
-        kept_air = without(voids, occupancy.inside)
-    # A void that holds no whole cell would be only a bubble.
-    filled = fill_voids(
-        occupancy, marks, None if kept_air is None else full_cells(kept_air, occupancy.layout.neighbors)
-    )
+def _flood(given: _Input, draft: _Draft, passes: list[Pass]) -> _Draft:
+    """Adds what cannot be reached from outside, or only through leaks."""
+    view, solid, voids = given.capped.view, draft.solid, draft.voids
+    if voids is not None:  # they are no chambers, so they sit the flood out as solid
+        solid = replace(solid, inside=united(solid.inside, voids.inside))
+    edges = crossed_edges(view.points, view.corners, draft.pairs, view.sides)
+    votes = votes_for_air(given.topology, given.walls) if _keeps_rooms(given.options) else None
+    sealed = seal_leaks(solid, draft.pairs, draft.marks, edges, passes, votes)
+    solid = sealed.occupancy
+    if voids is not None:
+        voids = Occupancy(solid.layout, resampled(voids, solid.leaf_ids))
+        solid = replace(solid, inside=without(solid.inside, voids.inside))
+    return _Draft(solid, sealed.pairs, sealed.marks, voids, draft.tallies | {"voids_filled": sealed.chambers})
 
-    tallies |= {"holes_capped": capped.holes, "voids_kept": filled.kept}
+
+def _thicken(given: _Input, draft: _Draft, *, in_doubt: bool) -> _Draft:
+    """Adds a skin around what is still too thin for the samples."""
+    patches, triangles = given.topology.patches, given.capped.triangles
+    thin = find_thin_parts(triangles, patches, given.capped.view, draft.pairs, draft.solid, in_doubt=in_doubt)
+    tallies = draft.tallies | patch_tallies(patches, given.walls.weights)  # a GPU is busy meanwhile
+    if (counts := thin.counts(patches)) is None:
+        return _Draft(draft.solid, draft.pairs, draft.marks, draft.voids, tallies)
+    solid, skin = grow_skin(triangles, draft.pairs, draft.solid, thin.cells, draft.marks)
+    return replace(draft, solid=solid, skin=skin, tallies=tallies | {"thin_parts": counts.tolist()})
+
+
+def _fill(given: _Input, draft: _Draft) -> tuple[MeshSolid, np.ndarray]:
+    """Fills the pockets that were not modelled. Also tells in which meshes a skin shut in more than a crevice."""
+    inside, none = draft.solid.inside, [0] * draft.solid.meshes
+    kept = complement(inside) if _keeps_rooms(given.options) else draft.voids and without(draft.voids.inside, inside)
+    if kept is not None:  # a void that holds no whole cell would be only a bubble
+        kept = full_cells(kept, draft.solid.layout.neighbors)
+    filled, tallies = fill_voids(draft.solid, draft.marks, kept), dict(draft.tallies)
+    solid = MeshSolid(filled.occupancy, tallies, given.capped.triangles, draft.pairs, draft.marks, skin=draft.skin)
+    thin_parts, chambers = tallies.get("thin_parts", none), tallies.get("voids_filled", none)
+    tallies["thin_parts"] = [
+        count * bool(marks & SKINNED) for count, marks in zip(thin_parts, solid.repairs, strict=True)
+    ]
     tallies["voids_filled"] = [sum(each) for each in zip(chambers, filled.pockets, strict=True)]
-    solid = MeshSolid(filled.occupancy, tallies, capped.triangles, pairs, marks, skin=skin)
-    tallies["overlaps"] = [reasons & PILED_UP for reasons in solid.repairs]
-    if thin_parts is None:
-        return solid, np.zeros(patches.meshes, bool)
-    tallies["thin_parts"] = (thin_parts * (np.bitwise_and(solid.repairs, SKINNED) > 0)).tolist()
-    return solid, (thin_parts > 0) & (np.array(filled.large) > 0)
+    tallies |= {"voids_kept": filled.kept, "overlaps": [marks & PILED_UP for marks in solid.repairs]}
+    return solid, np.logical_and(thin_parts, filled.large)

@@ -8,9 +8,11 @@ from dataclasses import dataclass, replace
 
 import warp as wp
 
+from warpvdb._errors import LimitError
 from warpvdb._grid.keys import neighbor_slot
 from warpvdb._grid.leaves import LeafView, Leaves, find_twin, first_row, neighbor_table
 from warpvdb._grid.masks import BYTE, Z_FIRST, Z_LAST
+from warpvdb._limits import MAX_ROWS
 from warpvdb._runtime.bits import NO_BITS, ONE_BIT, has_bit, lowest_bit
 from warpvdb._runtime.flat import at
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
@@ -236,6 +238,10 @@ def grow_skin(
 ) -> tuple[Occupancy, Skin]:
     """The solid with a skin around its thin cells. Marks the leaves that change."""
     device, zone = occupancy.device, _zone_around(thin_cells, occupancy)
+    if 512 * zone.count > MAX_ROWS:
+        raise LimitError(
+            f"thin parts lie in {zone.count:,} leaves and the limit is {MAX_ROWS // 512:,}; use larger voxels"
+        )
     words, neighbors = 8 * zone.count, neighbor_table(zone.keys, zone.starts)
     squares, places = squared_distances(triangles, pairs, pairs.reach, zone), empty(zone.count, wp.int32, device)
     radii, spare = zeros(8 * words, wp.uint64, device), empty(8 * words, wp.uint64, device)
