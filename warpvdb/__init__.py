@@ -26,9 +26,9 @@ _HOMES = {
     "Pipeline": "_api.pipeline",
     "PointGrid": "_api.point_grid",
     "RayHits": "_bvh.rays",
-    "Result": "_api.pipeline",
+    "Result": "_api.result",
     "SurfaceSamples": "_mesh.measures",
-    "compare": "_fidelity.comparison",
+    "compare": "_api.compare",
     "flood_fill": "_api.flood_fill",
     "load": "_api.volume_files",
     "load_all": "_api.volume_files",
@@ -81,6 +81,7 @@ __all__ = [
 
 if _TYPE_CHECKING:
     from warpvdb._api.bvh import BVH
+    from warpvdb._api.compare import compare
     from warpvdb._api.conversions import DistanceSamples, mesh_to_sdf, remesh, sample_sdf, voxelize
     from warpvdb._api.field import Field
     from warpvdb._api.flood_fill import flood_fill
@@ -88,13 +89,14 @@ if _TYPE_CHECKING:
     from warpvdb._api.hash_table import HashTable
     from warpvdb._api.marching_cubes import marching_cubes
     from warpvdb._api.mesh import Mesh, load_mesh
-    from warpvdb._api.pipeline import Pipeline, Result
+    from warpvdb._api.pipeline import Pipeline
     from warpvdb._api.point_grid import PointGrid
+    from warpvdb._api.result import Result
     from warpvdb._api.types import MeshLike
     from warpvdb._api.volume_files import load, load_all, save
     from warpvdb._bvh.nearest import ClosestPoints
     from warpvdb._bvh.rays import RayHits
-    from warpvdb._fidelity.comparison import Comparison, compare
+    from warpvdb._fidelity.comparison import Comparison
     from warpvdb._fidelity.fidelity import Fidelity
     from warpvdb._jobs.folder import FolderRun, process_folder
     from warpvdb._mesh.inspection import Inspection

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, cast, get_args
 import numpy as np
 import warp as wp
 
-from warpvdb._api import defaults
+from warpvdb import _defaults
 from warpvdb._api.grid import Grid
 from warpvdb._api.mesh import Mesh
 from warpvdb._api.types import (
@@ -136,12 +136,12 @@ class Field(Shown):
     def preview(
         self,
         path: PathLike | None = None,
-        size: int = defaults.PREVIEW_SIZE,
+        size: int = _defaults.PREVIEW_SIZE,
         *,
         axis: Axis = "z",
         at: float | None = None,
         box: ArrayLike | None = None,
-        background: str | None = defaults.PREVIEW_BACKGROUND,
+        background: str | None = _defaults.PREVIEW_BACKGROUND,
     ) -> Image:
         """The slice across `axis` at world position `at` (by default the middle), as a PIL image; see `Mesh.preview`.
 
@@ -260,10 +260,10 @@ class Field(Shown):
             return self
         else:
             own = self._background / self._grid._voxel_size.max(initial=1e-300)
-            band = own if 1 <= own <= 32 else defaults.BAND  # a background far off those does not tell the band
+            band = own if 1 <= own <= 32 else _defaults.BAND  # a background far off those does not tell the band
         return self._distances(offset(self._arrays, distance, band))
 
-    def redistance(self, band: float = defaults.BAND) -> Field:
+    def redistance(self, band: float = _defaults.BAND) -> Field:
         """Distances to this field's surface, `band` voxels to each side. The surface does not move."""
         from warpvdb._field.redistance import redistance
 
@@ -302,7 +302,7 @@ class Field(Shown):
 
         write_volume(as_path(path), self._arrays, name, compression)
 
-    def surface(self, iso: float = 0.0, method: Method = defaults.METHOD) -> Mesh | list[Mesh]:
+    def surface(self, iso: float = 0.0, method: Method = _defaults.METHOD) -> Mesh | list[Mesh]:
         """The surface on which scalar values equal `iso`, facing the higher ones: a Mesh, or a list for a batch."""
         from warpvdb._surface.extract import extract_surface
 

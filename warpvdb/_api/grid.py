@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, cast, get_args
 import numpy as np
 import warp as wp
 
-from warpvdb._api import defaults
+from warpvdb import _defaults
 from warpvdb._api.mesh import Mesh, as_mesh, framed_by, is_mesh_list
 from warpvdb._api.types import (
     ArrayLike,
@@ -291,13 +291,13 @@ class Grid(Shown):
     def preview(
         self,
         path: PathLike | None = None,
-        size: int = defaults.PREVIEW_SIZE,
+        size: int = _defaults.PREVIEW_SIZE,
         *,
         view: ArrayLike | None = None,
-        up: Axis = defaults.PREVIEW_UP,
+        up: Axis = _defaults.PREVIEW_UP,
         box: ArrayLike | Mesh | None = None,
         color: str | None = None,
-        background: str | None = defaults.PREVIEW_BACKGROUND,
+        background: str | None = _defaults.PREVIEW_BACKGROUND,
     ) -> Image:
         """The voxels as cubes, merged where finer than a pixel; see `Mesh.preview`. A batch shows its first 16."""
         from warpvdb._preview.camera import Camera
@@ -398,19 +398,19 @@ class Grid(Shown):
             return self._with(morphology.erode_by_box(self._leaves, low, high))
         return self._with(apply_windows(self._leaves, list(map(Window, low, high))))
 
-    def dilate(self, steps: ArrayLike = 1, connectivity: Connectivity = defaults.CONNECTIVITY) -> Grid:
+    def dilate(self, steps: ArrayLike = 1, connectivity: Connectivity = _defaults.CONNECTIVITY) -> Grid:
         """Add the 6, 18 or 26 neighbours of every voxel, `steps` times: one number, or one for each grid."""
         return self._with(morphology.dilate(self._leaves, self._steps(steps), _connectivity(connectivity)))
 
-    def erode(self, steps: ArrayLike = 1, connectivity: Connectivity = defaults.CONNECTIVITY) -> Grid:
+    def erode(self, steps: ArrayLike = 1, connectivity: Connectivity = _defaults.CONNECTIVITY) -> Grid:
         """Remove every voxel that lacks a neighbour, `steps` times."""
         return self._with(morphology.erode(self._leaves, self._steps(steps), _connectivity(connectivity)))
 
-    def open(self, steps: ArrayLike = 1, connectivity: Connectivity = defaults.CONNECTIVITY) -> Grid:
+    def open(self, steps: ArrayLike = 1, connectivity: Connectivity = _defaults.CONNECTIVITY) -> Grid:
         """Erode, then dilate: removes thin parts."""
         return self.erode(steps, connectivity).dilate(steps, connectivity)
 
-    def close(self, steps: ArrayLike = 1, connectivity: Connectivity = defaults.CONNECTIVITY) -> Grid:
+    def close(self, steps: ArrayLike = 1, connectivity: Connectivity = _defaults.CONNECTIVITY) -> Grid:
         """Dilate, then erode: fills narrow gaps."""
         return self.dilate(steps, connectivity).erode(steps, connectivity)
 

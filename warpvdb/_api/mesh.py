@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import warp as wp
 
-from warpvdb._api import defaults
+from warpvdb import _defaults
 from warpvdb._api.types import (
     ArrayLike,
     Axis,
@@ -218,13 +218,13 @@ class Mesh(Shown):
     def preview(
         self,
         path: PathLike | None = None,
-        size: int = defaults.PREVIEW_SIZE,
+        size: int = _defaults.PREVIEW_SIZE,
         *,
         view: ArrayLike | None = None,
-        up: Axis = defaults.PREVIEW_UP,
+        up: Axis = _defaults.PREVIEW_UP,
         box: ArrayLike | Mesh | None = None,
         color: str | None = None,
-        background: str | None = defaults.PREVIEW_BACKGROUND,
+        background: str | None = _defaults.PREVIEW_BACKGROUND,
     ) -> Image:
         """A shaded picture, as a square PIL image and, given a path, a PNG file. Back faces are red, so holes show.
 

@@ -5,6 +5,8 @@ from typing import Any, Literal, Protocol, TypeAlias
 
 import numpy.typing as npt
 
+from warpvdb._defaults import Sign as Sign
+
 
 class DLPackArray(Protocol):
     """An array of Warp, PyTorch, JAX or CuPy, on any device."""
@@ -32,7 +34,6 @@ class TorchDevice(Protocol):
 ArrayLike: TypeAlias = npt.ArrayLike | DLPackArray
 PathLike: TypeAlias = str | os.PathLike[str]
 DeviceLike: TypeAlias = str | WarpDevice | TorchDevice | None
-Sign: TypeAlias = Literal["auto", "scene", "winding", "flood", "shell"]
 Method: TypeAlias = Literal["marching", "sharp"]
 Axis: TypeAlias = Literal["x", "y", "z"]
 Compression: TypeAlias = Literal["none", "zip", "blosc"]

@@ -6,13 +6,14 @@ import warp as wp
 from warpvdb._api.field import Field
 from warpvdb._api.grid import Grid
 from warpvdb._api.mesh import Mesh
+from warpvdb._api.types import Method
 from warpvdb._errors import InputError
 from warpvdb._runtime.memory import full
 
 _CELL_DIAGONAL = 1.75  # voxels, rounded up: a level is whole if the band reaches this far beyond it
 
 
-def closed_surface(volume: Grid | Field, iso: float, method: str) -> Mesh:
+def closed_surface(volume: Grid | Field, iso: float, method: Method) -> Mesh:
     grid = volume if isinstance(volume, Grid) else volume.grid
     if len(grid) != 1:
         raise InputError(f"it holds a batch of {len(grid):,} grids and a mesh file holds one surface; use wv.load")
