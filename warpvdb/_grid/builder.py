@@ -16,7 +16,7 @@ from warpvdb._limits import MAX_COORDINATE, MAX_LEAVES, MIN_COORDINATE
 from warpvdb._runtime.atomics import add_int64, claim_int32, claim_int64, max_int64, or_uint64
 from warpvdb._runtime.bits import NO_BITS
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty, full, part, read, require_memory, zeros
+from warpvdb._runtime.memory import empty, full, read, require_memory, zeros
 from warpvdb._runtime.ordering import first_slot, sort_pairs, table_size
 from warpvdb._runtime.search import entry, first_above
 from warpvdb._runtime.structs import make
@@ -25,17 +25,17 @@ wp.set_module_options(FORWARD_ONLY)
 
 LEAF_BYTES = 80
 _GROWTH = 6  # how much larger the next table is when a guess was too small
-_LAST_PLACE, _WORST_COORDINATE = wp.constant(0), wp.constant(1)  # in `Sink.counters`; both start at -1
+_LAST_PLACE, _WORST_COORDINATE = wp.constant(0), wp.constant(1)  # the counters; both start at -1
+_COUNTERS = 2
 
 
 @wp.struct
 class Sink:
     """Where an operation's kernel sends its leaves. The first run has no masks; the second has no table."""
 
-    table: wp.array[wp.int64]  # the keys found, room to sort them, then the hash table's slots
+    table: wp.array[wp.int64]  # the keys found, room to sort them, the hash table's slots, the counters
     capacity: int  # for keys
-    slots: int
-    counters: wp.array[wp.int64]
+    counters: int  # where they start in `table`; an array of their own costs a small job 3%
     owners: wp.array[wp.int32]  # for a batch, the grid of each slot
     keys: wp.array[wp.int64]
     grids: wp.array[wp.int32]
@@ -53,12 +53,13 @@ def refuse(sink: Sink, low: int, high: int) -> None:
     """Report that coordinates from `low` to `high` do not all fit."""
     if is_naming(sink):
         worst = wp.where(high > MAX_COORDINATE, wp.int64(high) * wp.int64(2), wp.int64(1) - wp.int64(low) * wp.int64(2))
-        max_int64(sink.counters, _WORST_COORDINATE, worst)
+        max_int64(sink.table, sink.counters + _WORST_COORDINATE, worst)
 
 
 @wp.func
 def _name_leaf(sink: Sink, grid: int, key: wp.int64) -> None:
-    base, slots, batched = 2 * sink.capacity, sink.slots, sink.owners.shape[0] > 0
+    base, batched = 2 * sink.capacity, sink.owners.shape[0] > 0
+    slots = sink.counters - base
     capacity = wp.int64(sink.capacity)
     slot = first_slot(wp.uint64(key) + wp.uint64(grid) * wp.uint64(0x2545F4914F6CDD1D), slots)
     for probe in range(slots):
@@ -73,7 +74,7 @@ def _name_leaf(sink: Sink, grid: int, key: wp.int64) -> None:
                 if owner == -1:
                     owner = claim_int32(sink.owners, slot, grid)
             if owner == -1:
-                place = add_int64(sink.counters, _LAST_PLACE, wp.int64(1)) + wp.int64(1)
+                place = add_int64(sink.table, sink.counters + _LAST_PLACE, wp.int64(1)) + wp.int64(1)
                 if place < capacity:
                     sink.table[int(place)] = key
                     if batched:
@@ -82,10 +83,10 @@ def _name_leaf(sink: Sink, grid: int, key: wp.int64) -> None:
             if owner == grid:
                 return
         if (probe & 7) == 7:
-            if sink.counters[_LAST_PLACE] >= capacity:
+            if sink.table[sink.counters + _LAST_PLACE] >= capacity:
                 return
             if (probe & 127) == 127:  # the plain read above may be stale
-                if add_int64(sink.counters, _LAST_PLACE, wp.int64(0)) >= capacity:
+                if add_int64(sink.table, sink.counters + _LAST_PLACE, wp.int64(0)) >= capacity:
                     return
         slot = (slot + 1) & (slots - 1)
 
@@ -159,26 +160,26 @@ def _name_leaves(
 ) -> tuple[wp.array, wp.array]:
     """The sorted keys of the leaves that `run` opens, and each grid's first.
 
-    The sink's table and counters share one allocation, because each costs as much as a small kernel.
+    The parts of the sink's table share one allocation, because each costs as much as a small kernel.
     """
     while True:
         capacity = min(capacity, most, MAX_LEAVES)
         slots = table_size(capacity)
-        found, owners, grids = full(2 * capacity + slots + 2, -1, wp.int64, device), None, None
+        counters = 2 * capacity + slots
+        found, owners, grids = full(counters + _COUNTERS, -1, wp.int64, device), None, None
         if num_grids > 1:
             owners, grids = full(slots, -1, wp.int32, device), empty(2 * capacity, wp.int32, device)
-        counters = part(found, 2 * capacity + slots, 2 * capacity + slots + 2)
-        run(make(Sink, table=found, capacity=capacity, slots=slots, counters=counters, owners=owners, grids=grids))
+        run(make(Sink, table=found, capacity=capacity, counters=counters, owners=owners, grids=grids))
         if grids is None:  # the sort needs values to carry; this way the device works meanwhile
             grids = empty(2 * capacity, wp.int32, device)
-        last, worst = read(counters)
+        last, worst = read(found, counters, _COUNTERS)
         if strict and worst >= 0:
             raise out_of_range(-(worst // 2) if worst % 2 else worst // 2)
         count = last + 1
         require_leaves(count, device)
         if count <= capacity:
             break
-        del found, counters, owners, grids
+        del found, owners, grids
         capacity, most = _GROWTH * capacity, max(most, count)
     sort_keys(found, grids, count, num_grids)
     keys, starts = empty(count, wp.int64, device), empty(num_grids + 1, wp.int32, device)
