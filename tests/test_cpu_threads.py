@@ -9,8 +9,10 @@ import numpy as np
 import pytest
 import warp as wp
 
-from warpvdb._runtime import atomics, devices, memory, shortcuts
+from warpvdb import LimitError
+from warpvdb._runtime import atomics, cgroups, devices, memory
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
+from warpvdb._runtime.switch import USE_WARP_PRIVATE
 
 wp.set_module_options(FORWARD_ONLY)
 
@@ -30,6 +32,13 @@ def meet(first: int, arrived: wp.array[int], met: wp.array[int]):
     met[first + wp.tid()] = atomics.fresh_int32(arrived, 0)
 
 
+@wp.kernel
+def dawdle(first: int, steps: int, done: wp.array[int]):
+    for _ in range(steps):
+        atomics.fresh_int32(done, 0)
+    atomics.add_int32(done, 0, 1)
+
+
 def each_is_visited_once(count, grain=16):
     visits = memory.zeros(count + 1, wp.int32, wp.get_device("cpu"))
     launch(visit, count, visits.device, visits, grain=grain)
@@ -37,6 +46,8 @@ def each_is_visited_once(count, grain=16):
 
 
 def run_together(threads):
+    if not USE_WARP_PRIVATE:  # Python's pool promises no thread for each chunk
+        return each_is_visited_once(threads, 1)
     arrived, met = (memory.zeros(length, wp.int32, wp.get_device("cpu")) for length in (1, threads))
     launch(meet, threads, met.device, arrived, met, grain=1)
     return memory.read(met) == [threads] * threads
@@ -53,29 +64,61 @@ def test_every_item_runs_once_whether_helpers_watch_or_sleep(monkeypatch, thread
             assert run_together(threads)
 
 
-@pytest.mark.parametrize("enabled", [True, False])
-def test_users_threads_can_launch_at_once(monkeypatch, enabled):
-    monkeypatch.setattr(shortcuts, "ENABLED", shortcuts.ENABLED and enabled)
+def test_users_threads_can_launch_at_once(monkeypatch):
     monkeypatch.setenv("WARPVDB_THREADS", "3")
     with ThreadPoolExecutor(4) as pool:
         assert all(pool.map(each_is_visited_once, range(1, 40_000, 401)))
 
 
+def groups_in(folder, membership, files):
+    for name, text in {**files, "membership": membership}.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text + "\n")
+    return folder, folder / "membership"
+
+
 @pytest.mark.parametrize(
-    ("files", "cores"),
+    ("membership", "files", "cores"),
     [
-        ({}, np.inf),
-        ({"cpu.max": "max 100000\n"}, np.inf),
-        ({"cpu.max": "250000 100000\n"}, 2.5),
-        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, np.inf),
-        ({"cpu/cpu.cfs_quota_us": "50000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 0.5),
+        ("", {}, np.inf),
+        ("0::/", {"cpu.max": "max 100000"}, np.inf),
+        ("0::/", {"cpu.max": "250000 100000"}, 2.5),
+        ("0::/job/step", {"job/step/cpu.max": "max 100000", "job/cpu.max": "300000 100000"}, 3),
+        ("1:cpu,cpuacct:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, np.inf),
+        ("1:cpu:/on/the/host", {"cpu/cpu.cfs_quota_us": "50000", "cpu/cpu.cfs_period_us": "100000"}, 0.5),
+        ("1:cpu,cpuacct:/job", {"cpu/job/cpu.cfs_quota_us": "200", "cpu/job/cpu.cfs_period_us": "100"}, 2),
     ],
 )
-def test_a_container_s_quota_is_read(tmp_path, files, cores):
-    (tmp_path / "cpu").mkdir()
-    for name, text in files.items():
-        (tmp_path / name).write_text(text)
-    assert devices.cpu_quota(tmp_path) == cores
+def test_a_container_s_quota_is_read(tmp_path, membership, files, cores):
+    assert cgroups.cpu_quota(*groups_in(tmp_path, membership, files)) == cores
+
+
+@pytest.mark.parametrize(
+    ("membership", "group", "files", "free"),
+    [
+        ("0::/", "", {"max": "max", "current": "5", "stat": "anon 5"}, np.inf),
+        ("0::/a/b", "a", {"max": "1000", "current": "900", "stat": "anon 600\ninactive_file 300"}, 400),
+        ("4:memory:/", "memory", {"limit_in_bytes": str(2**63 - 4096)}, np.inf),
+        (
+            "4:memory:/a",
+            "memory/a",
+            {"limit_in_bytes": "1000", "usage_in_bytes": "700", "stat": "active_file 1\ntotal_active_file 50"},
+            350,
+        ),
+    ],
+)
+def test_a_container_s_free_memory_is_read(tmp_path, membership, group, files, free):
+    files = {Path(group, f"memory.{name}"): text for name, text in files.items()}
+    assert cgroups.free_memory(*groups_in(tmp_path, membership, files)) == free
+
+
+def test_a_container_s_limits_bound_threads_and_memory(monkeypatch):
+    monkeypatch.delenv("WARPVDB_THREADS", raising=False)
+    monkeypatch.setattr(devices, "_cpu_quota", lambda: 0.5)
+    monkeypatch.setattr(cgroups, "free_memory", lambda: 2**28)
+    assert devices.cpu_threads() == 1
+    with pytest.raises(LimitError, match="0.2 GiB"):
+        memory.empty(2**29, wp.uint8, wp.get_device("cpu"))
 
 
 AFTER_FORK_AND_CTRL_C = """
@@ -102,18 +145,71 @@ AFTER_THE_MAIN_THREAD = """
 import threading
 import warp as wp
 from test_cpu_threads import each_is_visited_once
-from warpvdb._runtime import loading, shortcuts
+from warpvdb._runtime import loading
 
 def late():
     threading.main_thread().join()
     loading._is_cached = lambda module, device: False
     with loading.CompilingAhead(("test_cpu_threads",), wp.get_device("cpu")):
         assert each_is_visited_once(5000)
-    shortcuts.ENABLED = False
-    assert each_is_visited_once(5000)
     print("done")
 
 threading.Thread(target=late).start()
+"""
+
+
+CTRL_C_IN_A_KERNEL_THAT_TAKES_DAYS = """
+import os, signal, threading, time
+import warp as wp
+from test_cpu_threads import dawdle, each_is_visited_once, launch, memory
+
+def interrupt_once_begun(done):
+    while not done.numpy()[0]:
+        time.sleep(0.01)
+    signal.raise_signal(signal.SIGINT)
+
+def launch_then_raise(*_):
+    mine = memory.zeros(1, wp.int32, wp.get_device("cpu"))
+    launch(dawdle, 100, mine.device, 1, mine, grain=4)
+    assert memory.read(mine) == [100]
+    raise KeyboardInterrupt
+
+for threads in "13":
+    for handler in (signal.default_int_handler, launch_then_raise):
+        os.environ["WARPVDB_THREADS"] = threads
+        signal.signal(signal.SIGINT, handler)
+        done = memory.zeros(1, wp.int32, wp.get_device("cpu"))
+        threading.Thread(target=interrupt_once_begun, args=(done,)).start()
+        try:
+            launch(dawdle, 2**31 - 1, done.device, 1_000_000, done, grain=4)
+        except KeyboardInterrupt:
+            stopped_at = memory.read(done)
+        assert each_is_visited_once(5000) and memory.read(done) == stopped_at
+print("done")
+"""
+
+
+FORK_WHILE_ANOTHER_THREAD_COMPILES = """
+import os, signal, threading, time
+import warp as wp
+from test_cpu_threads import each_is_visited_once, visit
+
+compiling, load = threading.Event(), wp.Module.load
+
+def slow_load(module, *args, **options):
+    if module is visit.module and not compiling.is_set():
+        compiling.set()
+        time.sleep(0.5)
+    return load(module, *args, **options)
+
+wp.Module.load = slow_load
+threading.Thread(target=each_is_visited_once, args=(10,)).start()
+compiling.wait()
+if (child := os.fork()) == 0:
+    signal.alarm(30)
+    os._exit(0 if each_is_visited_once(5000) else 1)
+assert os.waitpid(child, 0)[1] == 0 and each_is_visited_once(5000)
+print("done")
 """
 
 
@@ -131,3 +227,12 @@ def test_a_thread_can_compile_and_launch_after_the_main_one_has_ended():
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork")
 def test_threads_survive_a_fork_and_ctrl_c_and_let_the_process_end():
     assert_runs_to_its_end(AFTER_FORK_AND_CTRL_C)
+
+
+def test_ctrl_c_ends_a_running_kernel():
+    assert_runs_to_its_end(CTRL_C_IN_A_KERNEL_THAT_TAKES_DAYS)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork")
+def test_a_child_that_is_forked_while_another_thread_compiles_can_launch():
+    assert_runs_to_its_end(FORK_WHILE_ANOTHER_THREAD_COMPILES)

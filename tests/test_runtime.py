@@ -1,5 +1,8 @@
 import ctypes
 import itertools
+import os
+import subprocess
+import sys
 from types import SimpleNamespace
 
 import numpy as np
@@ -7,14 +10,21 @@ import pytest
 import warp as wp
 
 import warpvdb as wv
+from warpvdb import kernels
 from warpvdb._grid.keys import leaf_at, leaf_key
-from warpvdb._runtime import atomics, intake, memory, ordering, shortcuts, union_find
-from warpvdb._runtime.commands import Command
-from warpvdb._runtime.host_blocks import HostBlocks
+from warpvdb._runtime import atomics, intake, memory, ordering, union_find
+from warpvdb._runtime.dtypes import components
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.structs import make
+from warpvdb._runtime.switch import USE_WARP_PRIVATE
+
+if USE_WARP_PRIVATE:
+    from warpvdb._runtime.warp_private.host_cache import HostCache
+    from warpvdb._runtime.warp_private.prepared_launch import PreparedLaunch
 
 wp.set_module_options(FORWARD_ONLY)
+
+needs_warp_private = pytest.mark.skipif(not USE_WARP_PRIVATE, reason="Warp's private interface is switched off")
 
 
 @wp.kernel
@@ -37,9 +47,7 @@ def keys_there_and_back(first: int, leaves: wp.array[wp.vec3i], keys: wp.array[w
     back[i] = leaf_at(keys[i])
 
 
-@pytest.mark.parametrize("enabled", [True, False])
-def test_threads_lose_no_update(device, monkeypatch, enabled):
-    monkeypatch.setattr(shortcuts, "ENABLED", shortcuts.ENABLED and enabled)
+def test_threads_lose_no_update(device, monkeypatch):
     monkeypatch.setenv("WARPVDB_THREADS", "4")
     total, least, count = memory.zeros(1, wp.int64, device), memory.zeros(1, wp.int32, device), 1_000_003
     launch(tally, count, device, total, least)
@@ -128,9 +136,7 @@ def takes_everything(
     table[first + wp.tid(), 0] = pair.weight + at[1] + float(flag) + float(wide) + float(nothing.shape[0])
 
 
-@pytest.mark.parametrize("enabled", [True, False])
-def test_shortcuts_change_no_result(device, monkeypatch, enabled):
-    monkeypatch.setattr(shortcuts, "ENABLED", shortcuts.ENABLED and enabled)
+def test_launches_take_every_kind_of_argument(device):
     for rows in (3, 700, 1):
         pair, table = Pair(), memory.zeros((rows, 2), wp.float32, device)
         pair.weight = rows
@@ -144,14 +150,14 @@ def test_shortcuts_change_no_result(device, monkeypatch, enabled):
     assert memory.full(2, -1, wp.int64, device).numpy().tolist() == [-1, -1]
 
 
-@pytest.mark.skipif(not shortcuts.ENABLED, reason="another Warp release")
-def test_shortcuts_build_what_warp_builds(device):
+@needs_warp_private
+def test_the_private_path_builds_what_warp_builds(device):
     ours, theirs = memory.empty((5, 3), wp.float32, device), wp.empty((5, 3), dtype=wp.float32, device=device)
     assert {name for name in {*vars(ours), *vars(theirs)} if vars(ours)[name] != vars(theirs)[name]} == {
         "ptr",
         "_allocator",
     }
-    command = Command(takes_everything, device, (theirs, None, Pair(), wp.vec3(), False, 0.0))
+    command = PreparedLaunch(takes_everything, device, (theirs, None, Pair(), wp.vec3(), False, 0.0))
     args = theirs[::2], ours.flatten().view(wp.int32), make(Pair, weight=3), (1, 2, 3), True, 0.25
     params = wp.launch(takes_everything, 1, (0, *args), device=device, record_cmd=True).params[1:]
     wanted = type("Wanted", (ctypes.Structure,), {"_fields_": [(f"_{i}", type(p)) for i, p in enumerate(params)]})
@@ -178,9 +184,7 @@ def unpack(first: int, nest: Nest, found: wp.array[float]):
         found[0] = found[0] + float(nest.pair.numbers[1])
 
 
-@pytest.mark.parametrize("enabled", [True, False])
-def test_made_structs_act_as_warp_s_own(device, monkeypatch, enabled):
-    monkeypatch.setattr(shortcuts, "ENABLED", shortcuts.ENABLED and enabled)
+def test_made_structs_act_as_warp_s_own(device):
     found = memory.empty(1, wp.float32, device)
 
     def total(nest):
@@ -201,10 +205,8 @@ def test_made_structs_act_as_warp_s_own(device, monkeypatch, enabled):
         make(Pair, numbers=found)
 
 
-@pytest.mark.parametrize("enabled", [True, False])
 @pytest.mark.parametrize("shape", [(40_000,), (20_000, 3)])
-def test_parts_share_memory_and_keep_it(device, monkeypatch, enabled, shape):
-    monkeypatch.setattr(shortcuts, "ENABLED", shortcuts.ENABLED and enabled)
+def test_parts_share_memory_and_keep_it(device, shape):
     whole = memory.full(shape, 7, wp.int32, device)
     rows = memory.part(memory.part(whole, 2, 9), 1, np.int64(4))
     rows.fill_(5)
@@ -221,11 +223,9 @@ def test_parts_share_memory_and_keep_it(device, monkeypatch, enabled, shape):
     assert rows.shape == (3, *shape[1:]) and (rows.numpy() == 5).all()
 
 
-@pytest.mark.parametrize("enabled", [True, False])
 @pytest.mark.parametrize(("dtype", "bits"), [(wp.int32, 5), (wp.int32, 31), (wp.int64, 40)])
 @pytest.mark.parametrize("count", [0, 9000])
-def test_pairs_sort_stably_by_their_low_bits(device, monkeypatch, enabled, dtype, bits, count):
-    monkeypatch.setattr(shortcuts, "ENABLED", shortcuts.ENABLED and enabled)
+def test_pairs_sort_stably_by_their_low_bits(device, dtype, bits, count):
     numbers = np.random.default_rng(2).integers(0, 2 ** max(bits, 20), 2 * count, wp.dtype_to_numpy(dtype))
     keys, order = memory.upload(numbers, dtype, device), memory.upload_int32(np.arange(2 * count), device)
     ordering.sort_pairs(keys, order, count, bits)
@@ -236,10 +236,10 @@ def test_pairs_sort_stably_by_their_low_bits(device, monkeypatch, enabled, dtype
 
 def test_a_copy_past_either_end_is_refused(device):
     short, long = memory.zeros(4, wp.int32, device), memory.full(9, 1, wp.int32, device)
-    shortcuts.copy(short, long, np.int64(7), np.int64(2), 1)
+    memory.copy(short, long, np.int64(7), np.int64(2), 1)
     for arguments in ((short, long, 0, 5), (short, long, 8, 2), (short, long, 0, 2, 3)):
         with pytest.raises((RuntimeError, ValueError)):
-            shortcuts.copy(*arguments)
+            memory.copy(*arguments)
     assert memory.read(short) == [0, 1, 1, 0]
 
 
@@ -251,6 +251,7 @@ def test_reused_memory_is_filled_to_its_end(device, monkeypatch):
         assert (memory.full(length, -1, wp.int32, device).numpy() == -1).all()
 
 
+@needs_warp_private
 def test_kept_blocks_are_reused_and_bounded():
     held, pointers = {}, itertools.count(1)
 
@@ -258,7 +259,7 @@ def test_kept_blocks_are_reused_and_bounded():
         held[pointer := next(pointers)] = size
         return pointer
 
-    blocks = HostBlocks(SimpleNamespace(allocate=allocate, deallocate=lambda pointer, size: held.pop(pointer)))
+    blocks = HostCache(SimpleNamespace(allocate=allocate, deallocate=lambda pointer, size: held.pop(pointer)))
     first = blocks.allocate(1_000_000)
     blocks.deallocate(first, 1_000_000)
     assert blocks.allocate(1_000_100) == first != blocks.allocate(1_000_100) and 1_000_100 <= held[first] < 1_130_000
@@ -268,18 +269,101 @@ def test_kept_blocks_are_reused_and_bounded():
     assert 2**26 < sum(held.values()) <= 2**28
 
 
-def test_a_launch_can_be_captured(device):
+@wp.kernel
+def sample_centre(field: kernels.FieldView, found: wp.array[float]):
+    found[0] = found[0] + kernels.sample(field, wp.vec3(0.0))
+
+
+def test_calls_under_capture_are_refused_and_users_kernels_are_not(device):
+    grid = wv.Grid.from_box(4, -2)
+    field, found = wv.Field(grid, np.full(64, 3.0)), memory.zeros(1, wp.float32, device)
     total, least = memory.zeros(1, wp.int64, device), memory.zeros(1, wp.int32, device)
+    view, points = kernels.view(field), wp.zeros(2, dtype=wp.vec3)
     launch(tally, 4, device, total, least)
+    calls = (
+        lambda: launch(tally, 5, device, total, least),
+        lambda: memory.read(total),
+        lambda: wv.Grid.from_box(3),
+        lambda: field.sample(points),
+        lambda: wv.remesh((np.eye(3), [[0, 1, 2]]), 8),
+    )
     with wp.ScopedCapture(device, force_module_load=False) as capture:
-        launch(tally, 5, device, total, least)
-    assert memory.read(total) == [6]
-    wp.capture_launch(capture.graph)
-    assert memory.read(total) == [16]
+        for call in calls:
+            with pytest.raises(wv.InputError, match="graph is being captured"):
+                call()
+        wp.launch(sample_centre, 1, (view, found))
+    for _ in range(2):
+        wp.capture_launch(capture.graph)
+    assert memory.read(total) + memory.read(found) == [6, 6.0]
+    assert field.sample(points).numpy().tolist() == [3, 3]
+
+
+def test_print_launches_names_each_launch_once(device, monkeypatch, capsys):
+    total, least = memory.zeros(1, wp.int64, device), memory.zeros(1, wp.int32, device)
+    launch(tally, 1, device, total, least)
+    capsys.readouterr()
+    monkeypatch.setattr(wp.config, "log_level", wp.LOG_INFO)
+    monkeypatch.setattr(wp.config, "print_launches", True)
+    launch(tally, 100_000, device, total, least)
+    (line,) = (each for each in capsys.readouterr().out.splitlines() if "kernel:" in each)
+    assert "tally dim: 100000" in line and memory.read(least) == [-99_999]
+
+
+def test_verify_cuda_sends_launches_through_warp_s_check(device, monkeypatch):
+    total, least, seen, real = memory.zeros(1, wp.int64, device), memory.zeros(1, wp.int32, device), [], wp.launch
+    launch(tally, 1, device, total, least)
+    monkeypatch.setattr(wp.config, "verify_cuda", True)
+    monkeypatch.setattr(wp, "launch", lambda kernel, dim, *a, **k: seen.append(dim) or real(kernel, dim, *a, **k))
+    launch(tally, 5, device, total, least)
+    assert seen[-1] == 5 and memory.read(total) == [10]
+
+
+@pytest.mark.parametrize("kind", ["scalars", "strided", "vectors", "torch"])
+def test_bfloat16_is_read_as_numbers(device, kind):
+    values = np.array([[0.5, -2, 3], [2.0**100, 0, 1.25]], np.float32)
+    bits = (values.view(np.uint32) >> 16).astype(np.uint16)
+    if kind == "torch":
+        torch = pytest.importorskip("torch")
+        given = torch.tensor(values).bfloat16()
+    elif kind == "strided":
+        given = wp.array(bits.repeat(2, axis=0)).view(wp.bfloat16)[::2]
+    else:
+        given = wp.array(bits).view(wp.bfloat16)
+        given = given.view(wp.types.vector(3, wp.bfloat16)) if kind == "vectors" else given
+    taken = intake.as_positions(given, "points", device).numpy()
+    assert taken.dtype == np.float32 and np.array_equal(taken, values)
+    with pytest.raises(wv.InputError, match="integers"):
+        intake.as_array(given, "ijk", wp.int32, device)
+
+
+def test_the_parts_of_warp_s_types_are_found():
+    kinds = wp.float16, wp.vec3us, wp.vec2h, wp.mat33d, wp.quat, wp.types.vector(2, wp.bool), wp.vec4b
+    assert [components(kind) for kind in kinds] == [
+        (getattr(kind, "_wp_scalar_type_", kind), getattr(kind, "_shape_", ())) for kind in kinds
+    ]
+
+
+def test_a_kernel_cache_that_cannot_be_written_is_named(device, tmp_path, monkeypatch):
+    @wp.kernel(module="unique")
+    def never_compiled(first: int):
+        pass
+
+    (tmp_path / "file").touch()  # not even root can make a folder in it
+    monkeypatch.setattr(wp.config, "kernel_cache_dir", str(tmp_path / "file" / "cache"))
+    with pytest.raises(wv.Error, match="file.cache.*WARP_CACHE_PATH"):
+        launch(never_compiled, 1, device)
+
+
+def test_the_command_names_a_kernel_cache_that_cannot_be_made(tmp_path):
+    (tmp_path / "in.obj").write_text("v 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 3\n")
+    call = [sys.executable, "-m", "warpvdb", "remesh", tmp_path / "in.obj", tmp_path / "out.ply"]
+    settings = {**os.environ, "WARP_CACHE_PATH": str(tmp_path / "in.obj" / "cache")}
+    ended = subprocess.run(call, env=settings, capture_output=True, text=True, timeout=60)
+    assert ended.returncode and "WARP_CACHE_PATH" in ended.stderr and "Traceback" not in ended.stderr
 
 
 def test_scratch_arrays_are_apart_zeroed_and_outlive_their_scope(device):
-    with shortcuts.scratch(device, 1000):
+    with memory.scratch(device, 1000):
         arrays = [memory.full(length, length, wp.int32, device) for length in range(1, 300, 7)]
         blank, counts = memory.zeros((9, 2), wp.int64, device), memory.full(200, 1, wp.int32, device)
         assert ordering.to_offsets(counts) == 199

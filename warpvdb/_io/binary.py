@@ -47,7 +47,7 @@ def _blosc() -> Any:
     try:
         import blosc
     except ImportError:
-        raise InputError("blosc compression needs its library; run `pip install blosc`") from None
+        raise InputError("blosc compression needs the extra 'blosc' of warpvdb; run `pip install blosc`") from None
     return blosc
 
 

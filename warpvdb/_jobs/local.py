@@ -5,21 +5,21 @@ import queue
 from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from functools import cache
-from typing import Any
 
 import warp as wp
 
 from warpvdb._jobs.jobs import Answer, Finish, Job
 from warpvdb._jobs.worker import Worker
-from warpvdb._runtime.devices import choose_device, cpu_threads
+from warpvdb._runtime.devices import choose_device, cpu_threads, start_warp
 
 WORKERS_PER_GPU = 4
 _CORES_PER_CPU_WORKER = 4
 _MOST_CPU_WORKERS = 16
 
 
-def local_devices(device: Any) -> list[str]:
+def local_devices(device: object) -> list[str]:
     """None or "cuda" is every GPU, and None without one is the CPU. Several are a list, or joined by commas."""
+    start_warp()
     if device is None or (str(device) == "cuda" and wp.get_cuda_devices()):
         return [each.alias for each in wp.get_cuda_devices()] or ["cpu"]
     names = device if isinstance(device, list | tuple) and device else str(device).split(",")
@@ -27,7 +27,7 @@ def local_devices(device: Any) -> list[str]:
 
 
 class LocalRunner:
-    def __init__(self, device: Any, workers: int | None) -> None:
+    def __init__(self, device: object, workers: int | None) -> None:
         self._devices, cores = local_devices(device), cpu_threads()
         for_cpu = min(max(cores // _CORES_PER_CPU_WORKER, 2), _MOST_CPU_WORKERS)
         for_gpu = min(max(cores // len(self._devices), 2), WORKERS_PER_GPU)

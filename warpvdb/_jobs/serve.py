@@ -65,7 +65,7 @@ def main() -> None:
 
     try:
         device = choose_device(device_name or None)
-    except ValueError as error:
+    except Error as error:
         sys.exit(str(error))
     if device.is_cuda and device.is_mempool_enabled:
         wp.set_mempool_release_threshold(device, float(pool_share))  # else every file pays for its allocations anew

@@ -4,7 +4,9 @@ import gc
 import os
 import sys
 import tempfile
+from contextlib import suppress
 
+# Native code writes this line straight to the file descriptor, and no setting holds it back.
 _EXPECTED = b"Could not find or load the NVIDIA CUDA driver"
 
 
@@ -24,7 +26,8 @@ def start_warp_quietly() -> None:
     with caught:
         os.dup2(caught.fileno(), 2)
         try:
-            wp.init()
+            with suppress(OSError):  # the first use of a device meets it again, and says what to do
+                wp.init()
         finally:
             sys.stderr.flush()
             os.dup2(real, 2)

@@ -21,12 +21,13 @@ from warpvdb._jobs.jobs import Answer, Job
 
 _PATIENCE = 900.0  # seconds for starting or for compiling a module, neither of which counts against a file
 _STARTS = 3
+_SIGKILL = 9  # how Linux ends a process when memory runs out; Windows has no name for it
 
 
 class Worker:
     """`device` may be empty for Warp's default. `sharers` is how many workers use that device."""
 
-    def __init__(self, device: str, threads: int, sharers: int, notice: Callable[[str], Any]) -> None:
+    def __init__(self, device: str, threads: int, sharers: int, notice: Callable[[str], object]) -> None:
         self._device, self._threads, self._sharers, self._notice = device, threads, sharers, notice
         self._process: subprocess.Popen[bytes] | None = None
         self._drafts_name = secrets.token_hex(8)
@@ -54,10 +55,11 @@ class Worker:
             event = self._next_event(_PATIENCE if paused else left)
             left -= 0 if paused else time.monotonic() - before
             if event is None or event["event"] == "ended":
-                ending = self.stop()
+                process, ending = self._process, self.stop()
+                killed = process is not None and process.returncode == -_SIGKILL
                 shutil.rmtree(Path(job.drafts, self._drafts_name), ignore_errors=True)
                 late = {"cause": f"timed out after {job.timeout:g} s; a larger timeout gives it longer"}
-                answer = late if event is None else {"cause": f"its worker process {ending}", "retry": "KILL" in ending}
+                answer = late if event is None else {"cause": f"its worker process {ending}", "retry": killed}
                 break
             if event["event"] == "answer":
                 answer = event["answer"]
@@ -121,12 +123,12 @@ class Worker:
         status = process.returncode or 0
         if status < 0:
             name = next((each.name for each in signal.Signals if each == -status), f"signal {-status}")
-            return f"was killed by {name}" + ", most often for lack of memory" * (name == "SIGKILL")
+            return f"was killed by {name}" + ", most often for lack of memory" * (status == -_SIGKILL)
         words = b"".join(self._last_words).decode(errors="replace").strip().rpartition("\n")[2][:300]
         return f"ended with status {status}" + f": {words}" * bool(words)
 
 
-def _pump(stream: IO[bytes] | None, take: Callable[[bytes], Any]) -> threading.Thread:
+def _pump(stream: IO[bytes] | None, take: Callable[[bytes], object]) -> threading.Thread:
     """Hand over each line, then an empty one."""
 
     def work() -> None:

@@ -90,7 +90,7 @@ def fresh_int32(array: wp.array[wp.int32], index: int) -> int:
 
 
 @wp.func_native("""
-float* at = &wp::index(table, row, column);
+float* at = (float*)((char*)table.data + (size_t)row * table.strides[0] + (size_t)column * table.strides[1]);
 #ifdef __CUDA_ARCH__
 atomicAdd(at, value);
 #else
@@ -100,5 +100,5 @@ while (!__atomic_compare_exchange_n((int*)at, &old, sum, true, __ATOMIC_RELAXED,
 #endif
 """)
 def add_to_table(table: wp.array2d[wp.float32], row: int, column: int, value: wp.float32) -> None:
-    """For gradients only: the rounding of the sum depends on thread order."""
+    """For gradients only: the rounding of the sum depends on thread order. No index may be negative."""
     ...

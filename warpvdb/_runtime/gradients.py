@@ -1,38 +1,25 @@
 """One backward function for each operation serves both `wp.Tape` and `torch.autograd`.
 
 Results are always Warp arrays. One that came from a tensor which requires a gradient carries a twin: a tensor of the
-same memory in PyTorch's graph, which `to_torch` hands out.
+same memory in PyTorch's graph, which `to_torch` hands out. `torch_bridge` imports PyTorch, which is optional and
+slow to load, so it is imported only where a tensor has been seen or asked for.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import warp as wp
-from warp._src import context
 
 from warpvdb._errors import InputError
+from warpvdb._runtime.dtypes import components
+from warpvdb._runtime.locks import SETUP
+from warpvdb._runtime.twins import TWIN, Backward, alias, twin_of
 
-Backward = Callable[..., None]  # (the result's gradient, *an array or None for each input): adds to those arrays
-
-TWIN = "_warpvdb_twin"
-
-
-def twin_of(value: Any) -> Any:
-    """The tensor through which PyTorch's gradients must pass to reach `value`, or None."""
-    if isinstance(value, wp.array):
-        return vars(value).get(TWIN)
-    return value if hasattr(value, "grad_fn") and value.requires_grad else None
+__all__ = ["Backward", "alias", "differentiable", "to_torch", "tracked", "twin_of", "wants_gradient"]
 
 
 def wants_gradient(array: wp.array) -> bool:
     return array.requires_grad or TWIN in vars(array)
-
-
-def alias(array: wp.array) -> wp.array:
-    """Another array of the same memory, which takes no part in gradients."""
-    other = wp.array(ptr=array.ptr, dtype=array.dtype, shape=array.shape, strides=array.strides, device=array.device)
-    other._ref = array
-    return other
 
 
 def tracked(value: Any, array: wp.array) -> wp.array:
@@ -42,10 +29,11 @@ def tracked(value: Any, array: wp.array) -> wp.array:
 
         return array if array is value else follow(twin, array)
     if isinstance(value, wp.array) and value.requires_grad and not array.requires_grad and array.size:
-        scalars = value.view(getattr(value.dtype, "_wp_scalar_type_", value.dtype))
+        scalars = value.view(components(value.dtype)[0])
         source, array = scalars.to(array.device).contiguous(), wp.empty_like(array)
         array.requires_grad = True
-        wp.utils.array_cast(source.flatten(), array.flatten())  # Warp records the cast
+        with SETUP:
+            wp.utils.array_cast(source.flatten(), array.flatten())  # Warp records the cast
     return array
 
 
@@ -53,7 +41,7 @@ def differentiable(result: wp.array, inputs: Sequence[wp.array], backward: Backw
     """The result of an operation, tied to those of its inputs that want a gradient."""
     if any(each.requires_grad for each in inputs):
         result.requires_grad = True
-        if (tape := context.runtime.tape) is not None and result.size:  # Warp has no public name for the open tape
+        if (tape := result.device.runtime.tape) is not None and result.size:  # Warp has no getter for the open tape
             wanted = [each if each.requires_grad and each.size else None for each in inputs]
 
             def step() -> None:

@@ -9,7 +9,9 @@ import warp as wp
 
 from warpvdb._errors import InputError
 from warpvdb._runtime.devices import device_of
+from warpvdb._runtime.dtypes import components
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
+from warpvdb._runtime.locks import SETUP
 from warpvdb._runtime.memory import empty, read, upload, zeros
 
 wp.set_module_options(FORWARD_ONLY)
@@ -20,12 +22,16 @@ _INT32 = np.iinfo(np.int32)
 
 
 def view(value: Any, name: str) -> np.ndarray | wp.array:
-    """Any array-like as a NumPy array, or a Warp array of scalars, without a copy where it is one already."""
+    """Any array-like as a NumPy array, or a Warp array of scalars, without a copy where it is one already.
+
+    NumPy has no bfloat16 and would show its bits as integers, so that comes as a float32 copy, which is exact.
+    """
     if not isinstance(value, wp.array) and device_of(value) is not None and hasattr(value, "__dlpack__"):
         value = _from_dlpack(value, name)
     if isinstance(value, wp.array):
-        scalar = getattr(value.dtype, "_wp_scalar_type_", None)
-        return value if scalar is None else value.view(scalar)
+        scalar, inner = components(value.dtype)
+        scalars = value.view(scalar) if inner else value
+        return _widened(scalars) if scalar is wp.bfloat16 else scalars
     try:
         array = np.asarray(value)
     except (TypeError, ValueError) as error:
@@ -33,6 +39,18 @@ def view(value: Any, name: str) -> np.ndarray | wp.array:
     if array.dtype.kind not in "biuf":
         raise InputError(f"{name} must hold numbers, not {array.dtype} ({type(value).__name__})")
     return array
+
+
+def _widened(array: wp.array) -> wp.array:
+    wide = empty(tuple(array.shape), wp.float32, array.device)
+    if array.size:
+        launch(_from_bfloat16, array.size, array.device, array.contiguous().flatten(), wide.flatten())
+    return wide
+
+
+@wp.kernel
+def _from_bfloat16(first: int, source: wp.array[wp.bfloat16], result: wp.array[wp.float32]) -> None:
+    result[first + wp.tid()] = wp.float32(source[first + wp.tid()])
 
 
 def _from_dlpack(value: Any, name: str) -> Any:
@@ -133,7 +151,8 @@ def _convert_on_device(array: wp.array, dtype: Any) -> wp.array | None:
         launch(_CASTS[array.dtype, dtype], source.size, array.device, source, result.flatten())
         return result
     if dtype != wp.int32:
-        wp.utils.array_cast(source, result.flatten())
+        with SETUP:
+            wp.utils.array_cast(source, result.flatten())
         return result
     lost = zeros(1, wp.int32, array.device)
     launch(_narrow, source.size, array.device, source, result.flatten(), lost)

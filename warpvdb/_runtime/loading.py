@@ -2,27 +2,27 @@
 
 import importlib
 import logging
+import os
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import cache
-from pathlib import Path
-from typing import Any
 
 import warp as wp
 
-from warpvdb._runtime.devices import cpu_threads
+from warpvdb._runtime.devices import cpu_threads, kernel_cache_error
+from warpvdb._runtime.locks import delaying_forks
 
 BLOCK = 256  # threads of a GPU block, as Warp launches them
 COMPILING = "warpvdb: compiling kernels for %s; later runs use the cache"
 _MOST_COMPILERS = 6  # each takes seconds to parse Warp's headers first
 
-around_loading: Callable[[], AbstractContextManager[Any]] = nullcontext  # a folder run's worker stops its clock here
+around_loading: Callable[[], AbstractContextManager[object]] = nullcontext  # a folder run's worker stops its clock here
 
 _log = logging.getLogger("warpvdb")
-_loaded: set[tuple[Any, str]] = set()
-_locks: dict[tuple[Any, str], threading.Lock] = {}
+_loaded: set[tuple[wp.Module, str]] = set()
+_locks: dict[tuple[wp.Module, str], threading.Lock] = {}
 
 
 class _Quiet:
@@ -38,7 +38,7 @@ class _Quiet:
                 wp.config.log_level = wp.LOG_WARNING if self._level == wp.LOG_INFO else self._level
             self._loaders += 1
 
-    def __exit__(self, *_: Any) -> None:
+    def __exit__(self, *_: object) -> None:
         with self._lock:
             self._loaders -= 1
             if not self._loaders:
@@ -53,7 +53,8 @@ def _block_on(device: wp.Device) -> int:
 
 
 def _is_cached(module: wp.Module, device: wp.Device) -> bool:
-    return Path(wp.config.kernel_cache_dir, module.get_module_identifier(_block_on(device))).is_dir()
+    with delaying_forks():  # hashing a module takes Warp's code generation lock
+        return os.path.isdir(os.path.join(wp.config.kernel_cache_dir, module.get_module_identifier(_block_on(device))))
 
 
 @cache
@@ -64,9 +65,14 @@ def _announce_compiling(device: str) -> None:
 
 def _load_once(module: wp.Module, device: wp.Device) -> None:
     key = module, device.alias
-    with _locks.setdefault(key, threading.Lock()), _quiet:
+    with delaying_forks(), _locks.setdefault(key, threading.Lock()), _quiet:
         if key not in _loaded:
-            module.load(device, _block_on(device))
+            try:
+                module.load(device, _block_on(device))
+            except OSError as error:
+                if error.errno is None:  # Warp's own, and not the file system's
+                    raise
+                raise kernel_cache_error(error) from None
             _loaded.add(key)
 
 
@@ -95,7 +101,7 @@ class CompilingAhead:
     def __enter__(self) -> None:
         _per_thread.ahead = _per_thread.ahead or self  # within another, that one serves
 
-    def __exit__(self, *_: Any) -> None:
+    def __exit__(self, *_: object) -> None:
         if _per_thread.ahead is self:
             _per_thread.ahead = None
         if self._pool is not None:

@@ -2,6 +2,7 @@
 
 import math
 import os
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -11,9 +12,14 @@ import warp as wp
 
 from warpvdb._errors import LimitError
 from warpvdb._limits import MAX_ROWS
-from warpvdb._runtime import shortcuts
+from warpvdb._runtime import cgroups
+from warpvdb._runtime.devices import choose_device, refuse_capture
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.packing import SCALAR_CODES
+from warpvdb._runtime.switch import USE_WARP_PRIVATE
+
+if USE_WARP_PRIVATE:
+    from warpvdb._runtime.warp_private import arrays
+    from warpvdb._runtime.warp_private.packing import SCALAR_CODES
 
 wp.set_module_options(FORWARD_ONLY)
 
@@ -31,7 +37,7 @@ def require_memory(nbytes: int, device: wp.Device, what: str = "this step") -> N
     """Refuse work that cannot fit, before it starts."""
     if nbytes < _WORTH_ASKING:
         return
-    room = device.total_memory if device.is_cuda else _free_host_memory()
+    room = device.total_memory if device.is_cuda else min(_free_host_memory(), cgroups.free_memory())
     if nbytes > room:
         raise MemoryLimitError(
             f"{what} needs {nbytes / 2**30:,.1f} GiB and {device} has {room / 2**30:,.1f} GiB; "
@@ -42,7 +48,7 @@ def require_memory(nbytes: int, device: wp.Device, what: str = "this step") -> N
 def require_host_memory(nbytes: int, what: str) -> None:
     """The same for NumPy's allocations. Small ones pass without starting Warp."""
     if nbytes >= _WORTH_ASKING:
-        require_memory(nbytes, wp.get_device("cpu"), what)
+        require_memory(nbytes, choose_device("cpu"), what)
 
 
 def _free_host_memory() -> float:
@@ -53,35 +59,51 @@ def _free_host_memory() -> float:
         return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else math.inf
 
 
-def empty(shape: int | tuple[int, ...], dtype: Any, device: wp.Device) -> wp.array:
+def scratch(device: wp.Device, largest: int, size: int | None = None) -> AbstractContextManager[None]:
+    """Within this, arrays of up to `largest` bytes share allocations of `size` bytes, by default four times that.
+
+    It is for work whose arrays all go soon, since one that stays keeps its whole allocation.
+    """
+    if not USE_WARP_PRIVATE:
+        return nullcontext()
+    return arrays.scratch(device, int(largest), int(4 * largest if size is None else size))
+
+
+def _refuse_capture(device: wp.Device) -> None:
+    """`refuse_capture`, which asks the driver, unless Warp is known to have begun none."""
+    if not (USE_WARP_PRIVATE and arrays.usable()):
+        refuse_capture(device)
+
+
+def empty(shape: int | tuple[int, ...], dtype: type, device: wp.Device) -> wp.array:
     """An uninitialised array from Warp's allocator, or a LimitError."""
     try:
-        array = shortcuts.small_array(shape, dtype, device, _WORTH_ASKING)
-        if array is not None:
+        if USE_WARP_PRIVATE and (array := arrays.small_array(shape, dtype, device, _WORTH_ASKING)) is not None:
             return array
+        _refuse_capture(device)
         shape = shape if isinstance(shape, tuple) else (shape,)
         if max(shape) > MAX_ROWS:
             raise LimitError(f"an array cannot have {max(shape):,} rows; the limit is {MAX_ROWS:,}. Use a coarser grid")
         require_memory(math.prod(shape) * _item_size(dtype), device)
         return wp.array(shape=shape, dtype=dtype, device=device)
-    except RuntimeError as error:
-        if "allocate" not in str(error):
-            raise
-        raise MemoryLimitError(f"{device} is out of memory; use a lower resolution or a smaller input") from None
+    except RuntimeError as error:  # the shape and the type are sound, so it is the allocator's
+        raise MemoryLimitError(f"{device} is out of memory; use a lower resolution or a smaller input") from error
 
 
-def zeros(shape: int | tuple[int, ...], dtype: Any, device: wp.Device) -> wp.array:
+def zeros(shape: int | tuple[int, ...], dtype: type, device: wp.Device) -> wp.array:
     array = empty(shape, dtype, device)
-    if array._ref is None:  # else it was cut from a zeroed block
+    if not USE_WARP_PRIVATE:
+        array.zero_()
+    elif array.deleter is not None:  # else it owns no memory: it was cut from a zeroed slab
         _set_bytes(array, 0)
     return array
 
 
-def full(shape: int | tuple[int, ...], value: Any, dtype: Any, device: wp.Device) -> wp.array:
+def full(shape: int | tuple[int, ...], value: object, dtype: type, device: wp.Device) -> wp.array:
     array = empty(shape, dtype, device)
-    if (dtype is wp.int32 or dtype is wp.int64) and value == -1:
+    if USE_WARP_PRIVATE and (dtype is wp.int32 or dtype is wp.int64) and value == -1:
         _set_bytes(array, 255)
-    elif not shortcuts.fill(array, value):
+    elif not (USE_WARP_PRIVATE and arrays.fill(array, value)):
         array.fill_(value)
     return array
 
@@ -102,20 +124,24 @@ def _set_pieces(first: int, address: wp.int64, nbytes: wp.int64, byte: int) -> N
 
 def _set_bytes(array: wp.array, byte: int) -> None:
     nbytes, device = array.capacity, array.device
-    if nbytes > 4 * _PIECE_BYTES and device.is_cpu and shortcuts.usable():  # on all cores
+    if nbytes > 4 * _PIECE_BYTES and device.is_cpu and arrays.usable():  # on all cores
         launch(_set_pieces, -(-nbytes // _PIECE_BYTES), device, array.ptr, nbytes, byte, grain=8)
     elif nbytes:
         device.memset(array.ptr, byte, nbytes)
 
 
-def reinterpreted(array: wp.array, dtype: Any) -> wp.array:
+def keeping_alive(view: wp.array, owner: wp.array) -> wp.array:
+    """`view`, which was made from a pointer into `owner`, now holds a reference to it."""
+    view._warpvdb_memory = owner
+    return view
+
+
+def reinterpreted(array: wp.array, dtype: type) -> wp.array:
     """A contiguous array's bytes as a 1-D array of another type."""
     shape = (array.size * _item_size(array.dtype) // _item_size(dtype),)
-    view = shortcuts.view(array, 0, shape, dtype)
-    if view is None:
-        view = wp.array(ptr=array.ptr, dtype=dtype, shape=shape, device=array.device)
-        view._ref = array  # as Warp's own views do, to keep the memory
-    return view
+    if USE_WARP_PRIVATE and (view := arrays.view(array, 0, shape, dtype)) is not None:
+        return view
+    return keeping_alive(wp.array(ptr=array.ptr, dtype=dtype, shape=shape, device=array.device), array)
 
 
 def part(array: wp.array, begin: int, end: int) -> wp.array:
@@ -126,15 +152,19 @@ def part(array: wp.array, begin: int, end: int) -> wp.array:
     if begin == end:
         return empty((0, *shape[1:]), array.dtype, array.device)
     begin, end = int(begin), int(end)
-    view = shortcuts.view(array, begin * array.strides[0], (end - begin, *shape[1:]), array.dtype)
+    if not USE_WARP_PRIVATE:
+        return array[begin:end]
+    view = arrays.view(array, begin * array.strides[0], (end - begin, *shape[1:]), array.dtype)
     return array[begin:end] if view is None else view
 
 
-def upload(values: np.ndarray, dtype: Any, device: wp.Device) -> wp.array:
+def upload(values: np.ndarray, dtype: type, device: wp.Device) -> wp.array:
     """A copy of a NumPy array on the device."""
     require_memory(values.nbytes, device)
-    uploaded = shortcuts.upload(values, dtype, device)
-    return wp.array(values, dtype=dtype, device=device, copy=True) if uploaded is None else uploaded
+    if USE_WARP_PRIVATE and (uploaded := arrays.upload(values, dtype, device)) is not None:
+        return uploaded
+    _refuse_capture(device)
+    return wp.array(values, dtype=dtype, device=device, copy=True)
 
 
 def upload_int32(values: np.ndarray, device: wp.Device) -> wp.array:
@@ -142,35 +172,43 @@ def upload_int32(values: np.ndarray, device: wp.Device) -> wp.array:
     return upload(values.astype(np.int32), wp.int32, device)
 
 
+def copy(target: wp.array, source: wp.array, start: int, count: int, to: int = 0) -> None:
+    """`count` entries of a 1-D array, from `start` on, to another of its type."""
+    if count and not (USE_WARP_PRIVATE and arrays.copy(target, source, int(start), int(count), int(to))):
+        device = source.device
+        _refuse_capture(device)
+        wp.copy(target, source, int(to), int(start), int(count), stream=device.stream if device.is_cuda else None)
+
+
 def head(array: wp.array, count: int) -> wp.array:
     """A right-sized copy of the first rows of a 1-D array, so that the rest can be freed."""
     kept = empty(count, array.dtype, array.device)
-    shortcuts.copy(kept, array, 0, count)
+    copy(kept, array, 0, count)
     return kept
 
 
 def extended(array: wp.array, more: int) -> wp.array:
     """A copy of a 1-D array with `more` entries after it, which are not set."""
     longer = empty(array.size + more, array.dtype, array.device)
-    shortcuts.copy(longer, array, 0, array.size)
+    copy(longer, array, 0, array.size)
     return longer
 
 
 def joined(one: wp.array, other: wp.array) -> wp.array:
     """Two 1-D arrays of one type, end to end."""
     both = extended(one, other.size)
-    shortcuts.copy(both, other, 0, other.size, one.size)
+    copy(both, other, 0, other.size, one.size)
     return both
 
 
 def read_array(array: wp.array, start: int = 0, count: int | None = None) -> np.ndarray:
     """A copy of entries of a 1-D scalar array, in one round trip."""
     count = array.shape[0] - start if count is None else count
-    fetched = shortcuts.fetch(array, start, count)
-    if fetched is not None:
+    if USE_WARP_PRIVATE and (fetched := arrays.fetch(array, start, count)) is not None:
         return np.frombuffer(bytearray(fetched), _numpy_type(array.dtype))
     if not count:
         return np.zeros(0, _numpy_type(array.dtype))
+    _refuse_capture(array.device)
     values = array[start : start + count].numpy()
     return values if array.device.is_cuda else values.copy()
 
@@ -178,8 +216,8 @@ def read_array(array: wp.array, start: int = 0, count: int | None = None) -> np.
 def read(array: wp.array, start: int = 0, count: int | None = None) -> list[Any]:
     """The same, as Python numbers."""
     count = array.shape[0] - start if count is None else count
-    code: Any = SCALAR_CODES.get(array.dtype)
-    fetched = shortcuts.fetch(array, start, count) if code else None
+    code: Any = USE_WARP_PRIVATE and SCALAR_CODES.get(array.dtype)
+    fetched = arrays.fetch(array, start, count) if code else None
     return (read_array(array, start, count) if fetched is None else fetched.cast(code)).tolist()
 
 

@@ -1,4 +1,5 @@
-"""Threads that share a job and a notepad: `width` neighbours on a GPU, and one thread on the CPU.
+"""Subgroups: threads that share a job and some memory. They are `width` lanes of a warp on a GPU,
+and one thread on the CPU.
 
 Launch `subgroup_threads(device, width)` threads for each job. With `size = subgroup_size(width)`, thread `i` is lane
 `i % size` of job `i // size`.
@@ -26,19 +27,19 @@ def subgroup_size(width: int) -> int: ...
 
 @wp.func_native("#ifdef __CUDA_ARCH__\n__syncwarp(~0u >> (32 - width) << (threadIdx.x & (32 - width)));\n#endif\n")
 def sync_subgroup(width: int) -> None:
-    """Wait for the crew's other hands, and see what they wrote. All of them must call it."""
+    """Wait for the subgroup's other lanes, and see what they wrote. All of them must call it."""
     ...
 
 
 @wp.func_native(f"""
 #ifdef __CUDA_ARCH__
-__shared__ int notes[{BLOCK * INTS_PER_LANE}];
-int* start = notes + (threadIdx.x & -width) * {INTS_PER_LANE};
+__shared__ int block[{BLOCK * INTS_PER_LANE}];
+int* start = block + (threadIdx.x & -width) * {INTS_PER_LANE};
 #else
-int* start = paper.c;
+int* start = local.c;
 #endif
 return wp::array_t<int>(start, width * {INTS_PER_LANE});
 """)
-def shared_ints(paper: wp.ref[LocalInts], width: int) -> wp.array[int]:
-    """The crew's `width * INTS_PER_LANE` integers: shared memory on a GPU, and the kernel's own `paper` on the CPU."""
+def shared_ints(local: wp.ref[LocalInts], width: int) -> wp.array[int]:
+    """The subgroup's `width * INTS_PER_LANE` integers: shared memory on a GPU, the kernel's `local` on the CPU."""
     ...

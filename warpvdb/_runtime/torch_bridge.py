@@ -7,22 +7,22 @@ from typing import Any
 import torch
 import warp as wp
 
-from warpvdb._runtime.gradients import TWIN, Backward, alias, twin_of
+from warpvdb._runtime.dtypes import components
 from warpvdb._runtime.intake import view
 from warpvdb._runtime.memory import zeros
+from warpvdb._runtime.twins import TWIN, Backward, alias, twin_of
 
 
-def _wait_for_caller(device: wp.Device, stream: Any) -> None:
+def _wait_for_caller(device: wp.Device, stream: torch.cuda.Stream) -> None:
     wp.stream_to_torch(device).wait_stream(stream)
 
 
-def as_tensor(array: wp.array) -> Any:
+def as_tensor(array: wp.array) -> torch.Tensor:
     """The same memory, ready on PyTorch's current stream."""
     device = wp.device_to_torch(array.device)
     if not array.size:
-        inner = getattr(array.dtype, "_shape_", ())
-        dtype = wp.dtype_to_torch(getattr(array.dtype, "_wp_scalar_type_", array.dtype))
-        return torch.empty((*array.shape, *inner), dtype=dtype, device=device)
+        scalar, inner = components(array.dtype)
+        return torch.empty((*array.shape, *inner), dtype=wp.dtype_to_torch(scalar), device=device)
     lent = alias(array)
     if array.device.is_cuda and (stream := torch.cuda.current_stream(device)).cuda_stream:
         # Warp frees memory behind its own work only; this puts the caller's before that.
@@ -32,7 +32,7 @@ def as_tensor(array: wp.array) -> Any:
     return wp.to_torch(lent, requires_grad=False)
 
 
-def _with_twin(array: wp.array, twin: Any) -> wp.array:
+def _with_twin(array: wp.array, twin: torch.Tensor) -> wp.array:
     if not twin.requires_grad:  # under torch.no_grad()
         return array
     holder = alias(array)  # the twin keeps `array` alive, so that must not be the one to hold it
@@ -41,7 +41,7 @@ def _with_twin(array: wp.array, twin: Any) -> wp.array:
     return holder
 
 
-def follow(source: Any, array: wp.array) -> wp.array:
+def follow(source: torch.Tensor, array: wp.array) -> wp.array:
     """`array` holds the numbers of the tensor `source`, perhaps on another device or in another type."""
     return _with_twin(array, source.to(wp.device_to_torch(array.device), wp.dtype_to_torch(array.dtype)))
 
@@ -55,7 +55,7 @@ class _Step(torch.autograd.Function):
 
     @staticmethod
     @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, seed: Any) -> Any:
+    def backward(ctx: Any, seed: torch.Tensor) -> Any:
         wanted = [twin is not None for twin in ctx.saved_tensors]  # asking also checks for changes in place
         sums = [
             zeros(tuple(each.shape), each.dtype, each.device) if want else None

@@ -1,13 +1,12 @@
-"""Cheaper ways to allocate, copy, scan and sort; `commands.py` does the same for launches.
+"""Allocations, views, copies, scans and sorts that skip Warp's Python layer.
 
-A small job is some hundreds of such calls, and Warp's general Python layer costs more than the GPU's work for each.
-These go straight to its native library. That is not a public interface, so they are used only with the Warp
-release that they were tested against; any other gets Warp's own calls and the same results.
+Arrays are made by filling in the attributes that `wp.array.__init__` would set, so Warp takes them as its own. Under a
+graph capture, which needs the bookkeeping that is skipped here, every function declines.
 """
 
 import ctypes
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from copy import copy as shallow_copy
 from functools import cache
@@ -15,35 +14,26 @@ from typing import Any
 
 import numpy as np
 import warp as wp
+from warp._src import context as _context
 
-from warpvdb._runtime import host_blocks
+from warpvdb._runtime.devices import refuse_capture
+from warpvdb._runtime.locks import NATIVE_STATE
+from warpvdb._runtime.warp_private import host_cache
 
-ENABLED = wp.__version__.split(".")[:2] == ["1", "20"]
-
-if ENABLED:
-    from warp._src import context as _context
-
-_MAILBOX_BYTES = 2**15
+_READBACK_BYTES = 2**15
 _new_object = object.__new__
 
 
 def usable() -> bool:
-    """Graph capture needs the bookkeeping that is skipped here."""
-    return ENABLED and not _context.runtime.captures and _context.runtime._apic_capture is None
-
-
-@cache
-def unchecked(name: str) -> Any:
-    """A function of Warp's library that converts no argument, which is quicker: pointers must be ctypes objects."""
-    return _context.runtime.core[name]
-
-
-def last_error() -> str:
-    return _context.runtime.get_error_string()
+    """False while Warp captures a graph on any device."""
+    return not _context.runtime.captures and _context.runtime._apic_capture is None
 
 
 class _Slabs:
-    """Zeroed blocks that short-lived arrays are cut from. A block is freed with the last of its arrays."""
+    """Zeroed blocks that short-lived arrays are cut from. No byte is handed out twice, so each array starts as zeros.
+
+    A block is freed with the last of its arrays.
+    """
 
     def __init__(self, device: wp.Device, largest: int, size: int) -> None:
         self.device, self.largest, self.size = device, largest, max(size, largest) + 255 & ~255
@@ -52,40 +42,34 @@ class _Slabs:
 
     def renew(self) -> None:
         self.block, self.next, self.end = None, 0, 0
-        form, size = _form(wp.uint8, self.device.alias), self.size
-        self.block = _own_array(form, form.attributes.copy(), size, (size,))
+        template, size = _template(wp.uint8, self.device.alias), self.size
+        self.block = _own_array(template, template.attributes.copy(), size, (size,))
         self.device.memset(self.block.ptr, 0, size)
         self.next, self.end = self.block.ptr, self.block.ptr + size
 
 
 class _PerThread(threading.local):
     slabs: _Slabs | None = None
-    mailbox: tuple[wp.array, memoryview] | None = None
+    readback: tuple[wp.array, memoryview] | None = None  # pinned memory, which no other thread's copy lands in
 
 
 _per_thread = _PerThread()
 
 
 @contextmanager
-def scratch(device: wp.Device, largest: int, size: int | None = None) -> Iterator[None]:
-    """Within this, arrays of up to `largest` bytes share allocations of `size` bytes, by default four times that.
-
-    It is for work whose arrays all go soon.
-    """
-    outer, _per_thread.slabs = (
-        _per_thread.slabs,
-        _Slabs(device, int(largest), int(4 * largest if size is None else size)),
-    )
+def scratch(device: wp.Device, largest: int, size: int) -> Iterator[None]:
+    """See `memory.scratch`. Each thread has slabs of its own."""
+    outer, _per_thread.slabs = _per_thread.slabs, _Slabs(device, largest, size)
     try:
         yield
     finally:
         _per_thread.slabs = outer
 
 
-class _Form:
+class _Template:
     """What all arrays of one type on one device have in common."""
 
-    def __init__(self, dtype: Any, device: str) -> None:
+    def __init__(self, dtype: type, device: str) -> None:
         blank = wp.array(shape=(0,), dtype=dtype, device=device)
         self.item, self.on_gpu = blank.strides[0], blank.device.is_cuda
         self.allocator = blank.device.current_allocator if self.on_gpu else blank.device.default_allocator
@@ -94,16 +78,16 @@ class _Form:
         unguarded.deallocate_requires_context_guard = False
         kind = self.allocator.memory_kind
         self.attributes = dict(vars(blank).items(), deleter=None, _allocator=unguarded, _memory_kind=kind)
-        self.blocks = _host_blocks(self.allocator) if type(self.allocator) is _context.CpuDefaultAllocator else None
+        self.cache = _host_cache(self.allocator) if type(self.allocator) is _context.CpuDefaultAllocator else None
 
 
-_form = cache(_Form)
-_host_blocks = cache(host_blocks.HostBlocks)
+_template = cache(_Template)
+_host_cache = cache(host_cache.HostCache)
 
 
-def _own_array(form: _Form, state: dict[str, Any], size: int, shape: tuple[int, ...]) -> wp.array:
-    nbytes = size * form.item
-    allocator = form.blocks if form.blocks and nbytes >= host_blocks.SMALLEST else form.allocator
+def _own_array(template: _Template, state: dict[str, Any], size: int, shape: tuple[int, ...]) -> wp.array:
+    nbytes = size * template.item
+    allocator = template.cache if template.cache and nbytes >= host_cache.SMALLEST else template.allocator
     state["size"], state["capacity"], state["shape"] = size, nbytes, shape
     state["ptr"], state["deleter"] = allocator.allocate(nbytes), allocator.deallocate
     array = _new_object(wp.array)
@@ -111,29 +95,29 @@ def _own_array(form: _Form, state: dict[str, Any], size: int, shape: tuple[int, 
     return array
 
 
-def small_array(shape: int | tuple[int, ...], dtype: Any, device: wp.Device, most_bytes: int) -> wp.array | None:
+def small_array(shape: int | tuple[int, ...], dtype: type, device: wp.Device, most_bytes: int) -> wp.array | None:
     """`wp.empty` for one or two dimensions, up to a size, unless the user has set an allocator; else None."""
-    if not ENABLED or _context.runtime.captures or _context.runtime._apic_capture:
+    if _context.runtime.captures or _context.runtime._apic_capture:
         return None
-    form = _form(dtype, device.alias)
-    state = form.attributes.copy()
+    template = _template(dtype, device.alias)
+    state = template.attributes.copy()
     if type(shape) is int:
         size, shape = shape, (shape,)
     elif type(shape) is tuple and len(shape) == 2 and shape[0] > 0:
-        size, state["ndim"], state["strides"] = shape[0] * shape[1], 2, (form.item * shape[1], form.item)
+        size, state["ndim"], state["strides"] = shape[0] * shape[1], 2, (template.item * shape[1], template.item)
     else:
         return None
-    nbytes = size * form.item
+    nbytes = size * template.item
     if type(size) is not int or not 0 < nbytes < most_bytes:
         return None
-    if form.on_gpu:
-        if device._custom_allocator is not None or device.current_allocator is not form.allocator:
+    if template.on_gpu:
+        if device._custom_allocator is not None or device.current_allocator is not template.allocator:
             return None
-    elif device.default_allocator is not form.allocator:
+    elif device.default_allocator is not template.allocator:
         return None
     slabs = _per_thread.slabs
     if slabs is None or nbytes > slabs.largest or slabs.device is not device:
-        return _own_array(form, state, size, shape)
+        return _own_array(template, state, size, shape)
     if slabs.next + nbytes > slabs.end:
         slabs.renew()
     state["ptr"], state["_ref"] = slabs.next, slabs.block
@@ -144,26 +128,26 @@ def small_array(shape: int | tuple[int, ...], dtype: Any, device: wp.Device, mos
     return array
 
 
-def view(array: wp.array, offset: int, shape: tuple[int, ...], dtype: Any) -> wp.array | None:
+def view(array: wp.array, offset: int, shape: tuple[int, ...], dtype: type) -> wp.array | None:
     """A contiguous array of one or two dimensions that starts `offset` bytes into another; or None."""
     if not usable() or array._requires_grad or array.pinned or not array.is_contiguous or len(shape) > 2:
         return None
-    form = _form(dtype, array.device.alias)
-    state, size = form.attributes.copy(), shape[0]
+    template = _template(dtype, array.device.alias)
+    state, size = template.attributes.copy(), shape[0]
     if len(shape) == 2:
-        size, state["ndim"], state["strides"] = size * shape[1], 2, (form.item * shape[1], form.item)
+        size, state["ndim"], state["strides"] = size * shape[1], 2, (template.item * shape[1], template.item)
     if size <= 0:
         return None
     state["ptr"], state["_ref"], state["_memory_kind"] = array.ptr + offset, array, array._memory_kind
-    state["size"], state["capacity"], state["shape"] = size, size * form.item, shape
+    state["size"], state["capacity"], state["shape"] = size, size * template.item, shape
     seen = _new_object(wp.array)
     seen.__dict__ = state
     return seen
 
 
-def upload(values: np.ndarray, dtype: Any, device: wp.Device) -> wp.array | None:
+def upload(values: np.ndarray, dtype: type, device: wp.Device) -> wp.array | None:
     """A copy of a few values that have the type already; else None."""
-    inner, numpy_type = _host_form(dtype)
+    inner, numpy_type = _numpy_layout(dtype)
     shape = values.shape[: values.ndim - len(inner)]
     if not shape or values.shape[len(shape) :] != inner or values.dtype != numpy_type:
         return None
@@ -175,12 +159,13 @@ def upload(values: np.ndarray, dtype: Any, device: wp.Device) -> wp.array | None
         ctypes.memmove(array.ptr, staged, len(staged))
     else:
         stream = device._stream.cuda_stream
-        _check(_context.runtime.core.wp_memcpy_h2d(device.context, array.ptr, staged, len(staged), stream))
+        if not _context.runtime.core.wp_memcpy_h2d(device.context, array.ptr, staged, len(staged), stream):
+            raise _failure(device)
     return array
 
 
 @cache
-def _host_form(dtype: Any) -> tuple[tuple[int, ...], np.dtype]:
+def _numpy_layout(dtype: type) -> tuple[tuple[int, ...], np.dtype]:
     scalar = getattr(dtype, "_wp_scalar_type_", dtype)
     plain = scalar in (wp.uint8, wp.int32, wp.int64, wp.uint64, wp.float32, wp.float64)
     return getattr(dtype, "_shape_", ()), np.dtype(wp.dtype_to_numpy(scalar) if plain else np.void)
@@ -190,38 +175,38 @@ def fetch(array: wp.array, start: int, count: int) -> memoryview | None:
     """The bytes of a few entries of a 1-D array, good until this thread's next fetch; else None."""
     device, item = array.device, array.strides[0]
     nbytes = int(count) * item
-    if not (usable() and array.is_contiguous and 0 < nbytes <= _MAILBOX_BYTES and 0 <= start <= array.size - count):
+    if not (usable() and array.is_contiguous and 0 < nbytes <= _READBACK_BYTES and 0 <= start <= array.size - count):
         return None
     if device.ordinal < 0:
         return memoryview(ctypes.string_at(array.ptr + int(start) * item, nbytes))
-    if _per_thread.mailbox is None:
-        pinned = wp.empty(_MAILBOX_BYTES, dtype=wp.uint8, device="cpu", pinned=True)
-        _per_thread.mailbox = pinned, pinned.numpy().data
-    (pinned, landed), core, stream = _per_thread.mailbox, _context.runtime.core, device._stream.cuda_stream
-    _check(
+    if _per_thread.readback is None:
+        pinned = wp.empty(_READBACK_BYTES, dtype=wp.uint8, device="cpu", pinned=True)
+        _per_thread.readback = pinned, pinned.numpy().data
+    (pinned, landed), core, stream = _per_thread.readback, _context.runtime.core, device._stream.cuda_stream
+    if not (
         core.wp_memcpy_d2h(device.context, pinned.ptr, array.ptr + int(start) * item, nbytes, stream)
         and core.wp_cuda_stream_synchronize(stream)
-    )
+    ):
+        raise _failure(device)
     return landed[:nbytes]
 
 
-def copy(target: wp.array, source: wp.array, start: int, count: int, to: int = 0) -> None:
-    """Entries of a 1-D array to another of its type."""
+def copy(target: wp.array, source: wp.array, start: int, count: int, to: int) -> bool:
+    """Entries of a 1-D array to another of its type, if it can be done from here."""
     device, item = source.device, source.strides[0]
-    if not count:
-        return
-    start, count, to = int(start), int(count), int(to)
     fits = 0 <= start <= source.size - count and 0 <= to <= target.size - count and target.strides[0] == item
     if not (fits and source.is_contiguous and target.device is device and usable()):
-        wp.copy(target, source, to, start, count, stream=device.stream if device.is_cuda else None)
-    elif device.ordinal < 0:
+        return False
+    if device.ordinal < 0:
         ctypes.memmove(target.ptr + to * item, source.ptr + start * item, count * item)
     else:
         move, stream = _context.runtime.core.wp_memcpy_d2d, device._stream.cuda_stream
-        _check(move(device.context, target.ptr + to * item, source.ptr + start * item, count * item, stream))
+        if not move(device.context, target.ptr + to * item, source.ptr + start * item, count * item, stream):
+            raise _failure(device)
+    return True
 
 
-def fill(array: wp.array, value: Any) -> bool:
+def fill(array: wp.array, value: object) -> bool:
     """Set every entry of a new array of plain numbers, if it can be done from here."""
     if type(value) not in (int, float) or array.dtype not in _FILLED or not (array.size and usable()):
         return False
@@ -235,11 +220,11 @@ _NATIVE_NAMES = {wp.int32: "int", wp.int64: "int64"}
 
 
 @cache
-def _native(operation: str, dtype: Any, on_gpu: bool) -> Any:
+def _native(operation: str, dtype: type, on_gpu: bool) -> Callable[..., bool]:
     return getattr(_context.runtime.core, f"wp_{operation}_{_NATIVE_NAMES[dtype]}_{'device' if on_gpu else 'host'}")
 
 
-def _call_on(device: wp.Device, function: Any, *args: Any) -> Any:
+def _call_on(device: wp.Device, function: Callable[..., bool], *args: object) -> bool:
     """For the functions that work in whichever CUDA context is current."""
     if _context.runtime.core.wp_cuda_context_get_current() == device.context:
         return function(*args)
@@ -259,7 +244,8 @@ def scan(counts: wp.array, length: int) -> bool:
     room = 4096 + length // 16
     spare = small_array(room, wp.uint8, device, slabs.largest) if slabs and slabs.device is device else None
     storage = (0, 0) if spare is None else (spare.ptr, room)
-    _check(_call_on(device, _native("array_scan", counts.dtype, True), *args, *storage))
+    if not _call_on(device, _native("array_scan", counts.dtype, True), *args, *storage):
+        raise _failure(device)
     return True
 
 
@@ -274,10 +260,11 @@ def sort(keys: wp.array, values: wp.array, count: int, bits: int) -> bool:
     if device.ordinal < 0:
         _native("radix_sort_pairs", keys.dtype, False)(*args)
     else:
-        _call_on(device, _native("radix_sort_pairs", keys.dtype, True), *args)
+        with NATIVE_STATE:
+            _call_on(device, _native("radix_sort_pairs", keys.dtype, True), *args)
     return True
 
 
-def _check(succeeded: bool) -> None:
-    if not succeeded:
-        raise RuntimeError(last_error())
+def _failure(device: wp.Device) -> RuntimeError:
+    refuse_capture(device)  # one that another library began, which `usable` cannot see
+    return RuntimeError(_context.runtime.get_error_string())

@@ -5,10 +5,16 @@ cores do not shorten.
 """
 
 import threading
-from typing import Any
+from typing import Protocol
 
 SMALLEST = 2**16  # bytes; the C library reuses smaller blocks by itself
 _MOST_BYTES, _MOST_BLOCKS = 2**28, 128
+
+
+class _Allocator(Protocol):
+    def allocate(self, nbytes: int, /) -> int: ...
+
+    def deallocate(self, pointer: int, nbytes: int, /) -> None: ...
 
 
 def _rounded(nbytes: int) -> int:
@@ -17,10 +23,10 @@ def _rounded(nbytes: int) -> int:
     return -(-nbytes // step) * step
 
 
-class HostBlocks:
+class HostCache:
     """Stands in front of Warp's allocator. When it is full, the blocks that have waited longest go back."""
 
-    def __init__(self, system: Any) -> None:
+    def __init__(self, system: _Allocator) -> None:
         self._system = system
         self._sizes: dict[int, int] = {}  # by pointer, oldest first
         self._lock = threading.Lock()  # never waited for: the collector can free an array in the middle of a call
