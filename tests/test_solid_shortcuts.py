@@ -93,7 +93,9 @@ def test_a_first_run_foresees_the_modules_of_a_clean_mesh(monkeypatch):
     monkeypatch.setattr(launch._per_thread, "commands", {})
     monkeypatch.setattr(launch, "load", lambda module, device: names.add(module.name) or load(module, device))
     wv.remesh(mesh, 16)
-    assert names - {"warpvdb._runtime.memory"} == {f"warpvdb.{name}" for name in first_run.ALWAYS.split()}
+    assert {name for name in names if not name.endswith((".memory", ".thread_pool"))} == {
+        f"warpvdb.{name}" for name in first_run.ALWAYS.split()
+    }
 
 
 @pytest.mark.parametrize(("missing", "compiled"), [({"skin"}, []), ({"skin", "welding"}, ["skin"])])

@@ -18,7 +18,9 @@ from warpvdb._mesh.attributes import checked_attributes
 from warpvdb._mesh.survey import survey
 from warpvdb._mesh.triangle_mesh import TriangleMesh
 from warpvdb._runtime.devices import choose_device
+from warpvdb._runtime.dtypes import components
 from warpvdb._runtime.intake import as_array, as_positions, whole_number
+from warpvdb._runtime.native_objects import WarpMesh
 from warpvdb._runtime.shown import Shown
 
 if TYPE_CHECKING:
@@ -153,7 +155,7 @@ class Mesh(Shown):
         if not self.num_faces:
             raise InputError("the mesh has no faces, and a wp.Mesh needs at least one")
         points = _rounded(self._vertices) if self._vertices.dtype == wp.float64 else wp.clone(self._vertices)
-        return wp.Mesh(points.view(wp.vec3), wp.clone(self._faces).flatten(), **options)
+        return WarpMesh(points.view(wp.vec3), wp.clone(self._faces).flatten(), **options)
 
     def inspect(self) -> inspection.Inspection:
         """Topology, faults, area and mass properties, as Python numbers and NumPy arrays."""
@@ -306,4 +308,4 @@ def _depth(value: Any) -> int:
     """How many indices it takes to reach a number."""
     if isinstance(value, list | tuple):
         return 1 + (_depth(value[0]) if value else 1)
-    return len(getattr(value, "shape", ())) + len(getattr(getattr(value, "dtype", None), "_shape_", ()))
+    return len(getattr(value, "shape", ())) + (len(components(value.dtype)[1]) if isinstance(value, wp.array) else 0)

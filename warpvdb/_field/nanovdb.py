@@ -20,6 +20,7 @@ from warpvdb._limits import MAX_ROWS
 from warpvdb._runtime.atomics import max_int32, min_int32, or_int32
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, upload, zeros
+from warpvdb._runtime.native_objects import WarpVolume
 from warpvdb._runtime.ordering import to_offsets
 
 wp.set_module_options(FORWARD_ONLY)
@@ -251,6 +252,6 @@ def as_volume(words: wp.array) -> wp.Volume:
     """A volume in the memory of `words`."""
     if 4 * words.size > MAX_ROWS:
         raise LimitError(f"a wp.Volume holds up to 2 GiB, not {words.size / 2**28:,.1f}; clip or coarsen the field")
-    volume = wp.Volume(wp.array(ptr=words.ptr, dtype=wp.uint8, shape=4 * words.size, device=words.device), copy=False)
+    volume = WarpVolume(wp.array(ptr=words.ptr, dtype=wp.uint8, shape=4 * words.size, device=words.device), copy=False)
     volume._warpvdb_memory = words
     return volume

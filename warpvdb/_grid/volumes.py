@@ -14,24 +14,25 @@ from warpvdb._io.volumes.files import batch_of_one
 from warpvdb._io.volumes.nanovdb.grid import is_index, read_grid, read_tree, stored_channel, with_indexed_values
 from warpvdb._io.volumes.nanovdb.layout import HEAD
 from warpvdb._runtime.memory import upload
+from warpvdb._runtime.native_objects import WarpVolume, volume_bytes
 
 
 def to_volume(leaves: Leaves, voxel_size: np.ndarray, origin: np.ndarray) -> wp.Volume:
     if leaves.count == 0:
         raise InputError("a wp.Volume cannot be built from a grid of 0 voxels")
-    volume = wp.Volume.allocate_by_voxels(list_voxels(leaves), voxel_size.tolist(), origin.tolist(), leaves.device)
+    volume = WarpVolume.allocate_by_voxels(list_voxels(leaves), voxel_size.tolist(), origin.tolist(), leaves.device)
     # Warp passes the transform as float32, which would lose the lattice, so it is written into the header again.
     transform = np.concatenate([np.diag(voxel_size).ravel(), np.diag(1 / voxel_size).ravel(), origin])
     for name, numbers in (("map", transform), ("voxel_size", voxel_size)):
         offset = HEAD.fields[name][1]
-        wp.copy(volume.array(), upload(numbers.view(np.uint8), wp.uint8, leaves.device), dest_offset=offset)
+        wp.copy(volume_bytes(volume), upload(numbers.view(np.uint8), wp.uint8, leaves.device), dest_offset=offset)
     return volume
 
 
 def _bytes_of(volume: Any) -> np.ndarray:
     if not isinstance(volume, wp.Volume):
         raise InputError(f"volume must be a wp.Volume, not {described(volume)}")
-    return volume.array().numpy()
+    return volume_bytes(volume).numpy()
 
 
 def read_voxels(volume: Any) -> Batch:

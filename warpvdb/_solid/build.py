@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from warpvdb._api.mesh import Mesh
 from warpvdb._errors import InputError
-from warpvdb._runtime.shortcuts import scratch
+from warpvdb._runtime.memory import scratch
 from warpvdb._solid.auto import auto_solid
 from warpvdb._solid.binning.marks import IN_CONTACT, Marks, blank_marks
 from warpvdb._solid.findings import patch_tallies

@@ -11,6 +11,7 @@ from warpvdb._api.mesh import Mesh
 from warpvdb._mesh.addresses import face_at, vertex_at
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, reinterpreted, upload
+from warpvdb._runtime.native_objects import WarpMesh
 from warpvdb._runtime.search import first_above
 from warpvdb._solid.lattice import Box, Lattice, extent_of, require_near, require_span
 
@@ -119,7 +120,7 @@ def quick_builder(device: wp.Device) -> str:
 
 
 def quick_tree(points: wp.array, indices: wp.array, *, groups: wp.array | None = None) -> wp.Mesh:
-    return wp.Mesh(points, indices, bvh_constructor=quick_builder(points.device), groups=groups)
+    return WarpMesh(points, indices, bvh_constructor=quick_builder(points.device), groups=groups)
 
 
 def in_voxel_units(meshes: Sequence[Mesh], lattices: Sequence[Lattice], boxes: list[Box] | None = None) -> Triangles:

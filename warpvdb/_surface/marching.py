@@ -24,11 +24,10 @@ from warpvdb._limits import MAX_ROWS
 from warpvdb._mesh.reals import Reals
 from warpvdb._runtime.atomics import max_int64
 from warpvdb._runtime.bits import NO_BITS, ONE_BIT, bits_below, lowest_bit
-from warpvdb._runtime.flat import at, in_table, set_at, set_in_table
+from warpvdb._runtime.indexing import at, in_table, set_at, set_in_table
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty, part, read, require_memory, upload, zeros
+from warpvdb._runtime.memory import empty, part, read, require_memory, scratch, upload, zeros
 from warpvdb._runtime.ordering import prefix_sums
-from warpvdb._runtime.shortcuts import scratch
 from warpvdb._runtime.structs import make
 from warpvdb._runtime.subgroups import (
     INTS_PER_LANE,

@@ -12,7 +12,7 @@ from warpvdb._grid.keys import neighbor_slot
 from warpvdb._grid.leaves import LeafView, Leaves, find_twin, first_row, neighbor_table
 from warpvdb._grid.masks import BYTE, Z_FIRST, Z_LAST
 from warpvdb._runtime.bits import NO_BITS, ONE_BIT, has_bit, lowest_bit
-from warpvdb._runtime.flat import at
+from warpvdb._runtime.indexing import at
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, head, reinterpreted, zeros
 from warpvdb._solid.binning.marks import SKINNED, Marks, mark, mesh_reasons

@@ -5,6 +5,7 @@ import warp as wp
 from warpvdb._mesh.adjacency import next_edge
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty
+from warpvdb._runtime.native_objects import WarpBvh
 from warpvdb._solid.topology.boundary import Loops, head_of, mesh_of_edge, tail_of
 from warpvdb._solid.triangles import quick_builder
 
@@ -29,7 +30,7 @@ def edge_tree(loops: Loops) -> wp.Bvh:
     lows, highs, meshes = empty(count, wp.vec3, device), empty(count, wp.vec3, device), empty(count, wp.int32, device)
     launch(_box_edges, count, device, loops, lows, highs, meshes)
     groups = meshes if loops.patches.members.shape[0] > 1 else None
-    return wp.Bvh(lows, highs, constructor=quick_builder(device), groups=groups)
+    return WarpBvh(lows, highs, constructor=quick_builder(device), groups=groups)
 
 
 @wp.func
