@@ -190,11 +190,19 @@ print("done")
 
 
 FORK_WHILE_ANOTHER_THREAD_COMPILES = """
-import os, signal, threading, time
+import functools, os, signal, threading, time
 import warp as wp
 from test_cpu_threads import each_is_visited_once, visit
+from warpvdb._runtime import memory
 
-compiling, load = threading.Event(), wp.Module.load
+class Lazy:
+    @functools.cached_property
+    def value(self):
+        visited = each_is_visited_once(5000)
+        return visited and (threading.current_thread() is threading.main_thread() or forked.wait())
+
+memory.Lazy = Lazy  # as the package's own classes, whose properties compile kernels
+compiling, forked, load = threading.Event(), threading.Event(), wp.Module.load
 
 def slow_load(module, *args, **options):
     if module is visit.module and not compiling.is_set():
@@ -203,11 +211,12 @@ def slow_load(module, *args, **options):
     return load(module, *args, **options)
 
 wp.Module.load = slow_load
-threading.Thread(target=each_is_visited_once, args=(10,)).start()
+threading.Thread(target=lambda: Lazy().value).start()
 compiling.wait()
 if (child := os.fork()) == 0:
     signal.alarm(30)
-    os._exit(0 if each_is_visited_once(5000) else 1)
+    os._exit(0 if Lazy().value else 1)
+forked.set()
 assert os.waitpid(child, 0)[1] == 0 and each_is_visited_once(5000)
 print("done")
 """

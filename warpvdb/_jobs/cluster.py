@@ -38,7 +38,7 @@ def private_ray() -> Iterator[None]:
 
 
 class RayRunner:
-    def __init__(self, address: str, device: Any, workers: int | None) -> None:
+    def __init__(self, address: str, device: object, workers: int | None) -> None:
         device = None if device is None else str(device)
         if device not in (None, "cpu", "cuda"):
             raise InputError(f"Ray chooses the GPUs, so device must be 'cpu' or 'cuda', not {device!r}")
@@ -128,7 +128,7 @@ def _run_on_node(job: Job, device: str, sharers: int) -> Answer:
     return {**worker.run(job), "host": socket.gethostname(), "node": ray.get_runtime_context().get_node_id()[:12]}
 
 
-_workers: dict[tuple[Any, ...], Worker] = {}
+_workers: dict[tuple[str, int, str | None], Worker] = {}
 
 
 def _worker_for(device: str, sharers: int, visible_gpus: str | None) -> Worker:

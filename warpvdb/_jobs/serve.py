@@ -11,7 +11,6 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 from warpvdb._errors import Error
 from warpvdb._jobs.jobs import Answer, Job
@@ -30,7 +29,7 @@ def main() -> None:
     jobs: queue.SimpleQueue[Job] = queue.SimpleQueue()
     warnings: list[str] = []
 
-    def say(event: str, **content: Any) -> None:
+    def say(event: str, **content: object) -> None:
         print(json.dumps({"event": event, **content}), file=answers, flush=True)
 
     def listen() -> None:
@@ -55,6 +54,7 @@ def main() -> None:
 
     threading.Thread(target=listen, daemon=True).start()
     start_warp_quietly()
+    # Only now: the listener must run while Warp loads, so that the worker ends as soon as the run does.
     import warp as wp
 
     from warpvdb._jobs.perform import perform
