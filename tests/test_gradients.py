@@ -111,7 +111,7 @@ def test_tensors_share_memory_and_are_freed(device):
     assert wv.to_torch(grid.ijk()).dtype == torch.int32 and wv.to_torch(field.sample([])).shape == (0,)
     with torch.no_grad():
         assert not wv.to_torch(field.sample(grid.centers())).requires_grad
-    memory = weakref.ref(result._ref)
+    memory = weakref.ref(result._warpvdb_memory)
     del result
     gc.collect()
     assert memory() is None
