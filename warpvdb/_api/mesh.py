@@ -28,7 +28,9 @@ from warpvdb._mesh.intake import as_float32, checked_mesh, upload_mesh, validate
 from warpvdb._mesh.triangle_mesh import TriangleMesh
 from warpvdb._names import public
 from warpvdb._runtime.devices import choose_device
+from warpvdb._runtime.dtypes import components
 from warpvdb._runtime.intake import whole_number
+from warpvdb._runtime.native_objects import WarpMesh
 from warpvdb._runtime.shown import Shown
 
 if TYPE_CHECKING:
@@ -179,12 +181,9 @@ class Mesh(Shown):
         """A `wp.Mesh` of copies of the arrays, which Warp holds in float32. `options` go to its constructor."""
         if not self.num_faces:
             raise InputError("the mesh has no faces, and a wp.Mesh needs at least one")
-        points = (
-            as_float32(self._arrays.vertices)
-            if self._arrays.vertices.dtype == wp.float64
-            else wp.clone(self._arrays.vertices)
-        )
-        return wp.Mesh(points.view(wp.vec3), wp.clone(self._arrays.faces).flatten(), **options)
+        vertices = self._arrays.vertices
+        points = as_float32(vertices) if vertices.dtype == wp.float64 else wp.clone(vertices)
+        return WarpMesh(points.view(wp.vec3), wp.clone(self._arrays.faces).flatten(), **options)
 
     def inspect(self) -> inspection.Inspection:
         """Topology, faults, area and mass properties, as Python numbers and NumPy arrays."""
@@ -332,4 +331,4 @@ def _depth(value: Any) -> int:
     """How many indices it takes to reach a number."""
     if isinstance(value, list | tuple):
         return 1 + (_depth(value[0]) if value else 1)
-    return len(getattr(value, "shape", ())) + len(getattr(getattr(value, "dtype", None), "_shape_", ()))
+    return len(getattr(value, "shape", ())) + (len(components(value.dtype)[1]) if isinstance(value, wp.array) else 0)

@@ -14,7 +14,7 @@ from warpvdb._grid.leaves import LeafView, Leaves, find_twin, first_row, neighbo
 from warpvdb._grid.masks import BYTE, Z_FIRST, Z_LAST
 from warpvdb._limits import MAX_ROWS
 from warpvdb._runtime.bits import NO_BITS, ONE_BIT, has_bit, lowest_bit
-from warpvdb._runtime.flat import at
+from warpvdb._runtime.indexing import at
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, head, reinterpreted, zeros
 from warpvdb._solid.binning.leaf_ids import find_leaf_id, mesh_of_id
