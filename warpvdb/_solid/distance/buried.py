@@ -10,38 +10,18 @@ from warpvdb._grid.keys import neighbor_step, voxel_at
 from warpvdb._grid.leaves import LeafView, Leaves, first_row, neighbor_table
 from warpvdb._grid.masks import BYTE
 from warpvdb._grid.nearby import locate
+from warpvdb._mesh.closest_point import closest_weights, mix
 from warpvdb._runtime.bits import NO_BITS, ONE_BIT, bits_below, has_bit, lowest_bit
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty
 from warpvdb._solid.binning.leaf_ids import find_leaf_id
 from warpvdb._solid.binning.repair_marks import BURIED, Marks
 from warpvdb._solid.distance.leaf_distances import NO_FACE
-from warpvdb._solid.distance.planes import TrianglePlane, triangle_plane
 from warpvdb._solid.triangles import Triangles
 
 wp.set_module_options(FORWARD_ONLY)
 
 _CURVATURE_SLACK = wp.constant(0.08)  # voxels; a smaller gap to the planes is the surface bending, not a buried face
-
-
-@wp.func
-def _nearest_on_edge(tail: wp.vec3, step: wp.vec3) -> wp.vec3:
-    return tail + step * wp.clamp(-wp.dot(tail, step) / wp.max(wp.length_sq(step), 1.0e-20), 0.0, 1.0)
-
-
-@wp.func
-def _shorter(one: wp.vec3, other: wp.vec3) -> wp.vec3:
-    return wp.where(wp.length_sq(one) <= wp.length_sq(other), one, other)
-
-
-@wp.func
-def _nearest_to_origin(triangle: TrianglePlane) -> wp.vec3:
-    a, b, c, normal = triangle.a, triangle.a + triangle.ab, triangle.a - triangle.ca, triangle.normal
-    beyond = wp.max(wp.dot(wp.cross(normal, triangle.ab), a), wp.dot(wp.cross(normal, triangle.bc), b))
-    if wp.max(beyond, wp.dot(wp.cross(normal, triangle.ca), c)) < 0.0:
-        return normal * wp.dot(normal, a)
-    nearest = _shorter(_nearest_on_edge(a, triangle.ab), _nearest_on_edge(b, triangle.bc))
-    return _shorter(nearest, _nearest_on_edge(c, triangle.ca))
 
 
 @wp.kernel
@@ -76,9 +56,8 @@ def _face_outward(
         if values[row] > 1.0e-3 and nearest[row] != NO_FACE:
             face = faces[nearest[row]]
             point = wp.vec3(voxel_at(leaves.keys[i >> 3], i & 7, lowest_bit(left)))
-            away = -_nearest_to_origin(
-                triangle_plane(points[face[0]] - point, points[face[1]] - point, points[face[2]] - point)
-            )
+            a, b, c = points[face[0]] - point, points[face[1]] - point, points[face[2]] - point
+            away = -mix(a, b, c, closest_weights(a, b, c, wp.vec3()))
             if wp.length(away) < values[row] + 1.0e-2:  # else a cap is nearer
                 normal = wp.normalize(away)
         normals[row] = normal
