@@ -129,9 +129,9 @@ if (child := os.fork()) == 0:
     os._exit(0 if run_together(3) else 1)
 assert os.waitpid(child, 0)[1] == 0
 signal.signal(signal.SIGALRM, signal.default_int_handler)
-for step in range(1, 100):
+for step in range(3000):
     try:
-        signal.setitimer(signal.ITIMER_REAL, step * 2e-5)
+        signal.setitimer(signal.ITIMER_REAL, 2e-5 + step * 2e-7)
         for _ in range(200):
             assert each_is_visited_once(2000)
     except KeyboardInterrupt:
