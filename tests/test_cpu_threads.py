@@ -222,6 +222,15 @@ print("done")
 """
 
 
+UNOPTIMIZED = """
+import warp as wp
+wp.config.{setting}
+from test_cpu_threads import each_is_visited_once
+assert all(each_is_visited_once(3000) for _ in range(500))
+print("done")
+"""
+
+
 def assert_runs_to_its_end(script):
     paths = os.pathsep.join([str(Path(__file__).parent), *sys.path])
     settings = {**os.environ, "WARPVDB_THREADS": "3", "PYTHONPATH": paths, "CUDA_VISIBLE_DEVICES": ""}
@@ -236,6 +245,11 @@ def test_a_thread_can_compile_and_launch_after_the_main_one_has_ended():
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork")
 def test_threads_survive_a_fork_and_ctrl_c_and_let_the_process_end():
     assert_runs_to_its_end(AFTER_FORK_AND_CTRL_C)
+
+
+@pytest.mark.parametrize("setting", ["mode = 'debug'", "optimization_level = 0"])
+def test_unoptimized_kernels_run(setting):
+    assert_runs_to_its_end(UNOPTIMIZED.format(setting=setting))
 
 
 def test_ctrl_c_ends_a_running_kernel():

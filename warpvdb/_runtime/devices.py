@@ -46,6 +46,8 @@ def refuse_capture(device: wp.Device) -> None:
 
 def cpu_threads() -> int:
     """How many threads CPU kernels use: `WARPVDB_THREADS`, else `cpu_cores()`."""
+    if wp.config.mode == "debug" or wp.config.optimization_level == 0:
+        return 1  # a module's kernels share one pointer to tile memory (Warp's tile.h), until the optimizer removes it
     wanted = os.environ.get("WARPVDB_THREADS")
     if wanted:
         if not wanted.isdecimal() or int(wanted) < 1:
