@@ -21,8 +21,9 @@ INTRODUCTION = """# Benchmarks
 
 `python -m benchmarks` reruns everything for the current device and rewrites this page; `--device cpu` does so for the
 CPU. Tables of the other device stay as they are in `benchmarks/results`. One script runs alone as, say,
-`python -m benchmarks.grids`. The scripts need the `benchmark` extra, and the test models in `--meshes`. The armadillo
-and the bunny are from the Stanford 3D Scanning Repository. OpenVDB is found through `WARPVDB_OPENVDB_PYTHON`.
+`python -m benchmarks.grids`. The scripts need the `benchmark` extra, the test models in `--meshes`, and the real files
+in a folder `real` beside it. The armadillo and the bunny are from the Stanford 3D Scanning Repository. OpenVDB is found
+through `WARPVDB_OPENVDB_PYTHON`.
 
 Times are medians of wall time, after a warm-up, with the GPU waited for and its memory pool allowed to keep what it
 has. Peak memory is the pool's high-water mark, so it counts the scratch of Warp's native sort and scan. Below about

@@ -38,7 +38,7 @@ def summary(rows: list[dict[str, Any]], peer: str) -> Iterator[dict[str, Any]]:
     columns = [name for name in ("ms", f"{peer} ms", "times faster") if name in rows[0]]
     total = {name: sum(row[name] for row in rows) for name in columns[:2]}
     ratio = {"times faster": total[f"{peer} ms"] / total["ms"]} if len(columns) > 1 else {}
-    yield {"file": f"all {len(rows)}", **total, **ratio}
+    yield {"file": f"all {len(rows)}", "faces in": sum(row["faces in"] for row in rows), **total, **ratio}
     yield {
         "file": "the median of each column",
         **{name: statistics.median(row[name] for row in rows) for name in columns},
