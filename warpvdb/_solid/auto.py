@@ -142,23 +142,23 @@ def _thicken(given: _Input, draft: _Draft, *, in_doubt: bool) -> _Draft:
     thin = find_thin_parts(triangles, patches, given.capped.view, draft.pairs, draft.solid, in_doubt=in_doubt)
     tallies = draft.tallies | patch_tallies(patches, given.walls.weights)  # a GPU is busy meanwhile
     if (counts := thin.counts(patches)) is None:
-        return _Draft(draft.solid, draft.pairs, draft.marks, draft.voids, tallies)
+        return replace(draft, tallies=tallies)
     solid, skin = grow_skin(triangles, draft.pairs, draft.solid, thin.cells, draft.marks)
     return replace(draft, solid=solid, skin=skin, tallies=tallies | {"thin_parts": counts.tolist()})
 
 
 def _fill(given: _Input, draft: _Draft) -> tuple[MeshSolid, np.ndarray]:
     """Fills the pockets that were not modelled. Also tells in which meshes a skin shut in more than a crevice."""
-    inside, none = draft.solid.inside, [0] * draft.solid.meshes
+    inside = draft.solid.inside
     kept = complement(inside) if _keeps_rooms(given.options) else draft.voids and without(draft.voids.inside, inside)
     if kept is not None:  # a void that holds no whole cell would be only a bubble
         kept = full_cells(kept, draft.solid.layout.neighbors)
-    filled, tallies = fill_voids(draft.solid, draft.marks, kept), dict(draft.tallies)
+    filled = fill_voids(draft.solid, draft.marks, kept)
+    tallies = draft.tallies | filled.tallies_after(draft.tallies)
     solid = MeshSolid(filled.occupancy, tallies, given.capped.triangles, draft.pairs, draft.marks, skin=draft.skin)
-    thin_parts, chambers = tallies.get("thin_parts", none), tallies.get("voids_filled", none)
+    thin_parts = tallies.get("thin_parts", [0] * draft.solid.meshes)
     tallies["thin_parts"] = [
         count * bool(marks & SKINNED) for count, marks in zip(thin_parts, solid.repairs, strict=True)
     ]
-    tallies["voids_filled"] = [sum(each) for each in zip(chambers, filled.pockets, strict=True)]
-    tallies |= {"voids_kept": filled.kept, "overlaps": [marks & PILED_UP for marks in solid.repairs]}
+    tallies["overlaps"] = [marks & PILED_UP for marks in solid.repairs]
     return solid, np.logical_and(thin_parts, filled.large)

@@ -76,7 +76,5 @@ _SOLIDS = {"auto": auto_solid, "scene": auto_solid, "flood": _flood_solid, "wind
 
 def _fill(solid: Solid, marks: Marks) -> None:
     filled = fill_voids(solid.occupancy, marks)
-    earlier = solid.tallies.get("voids_filled", [0] * len(filled.pockets))
     solid.occupancy = filled.occupancy
-    solid.tallies["voids_filled"] = [sum(each) for each in zip(earlier, filled.pockets, strict=True)]
-    solid.tallies["voids_kept"] = filled.kept
+    solid.tallies |= filled.tallies_after(solid.tallies)

@@ -15,6 +15,7 @@ from warpvdb._solid.binning.layout import Layout
 from warpvdb._solid.binning.leaf_ids import mesh_of_id
 from warpvdb._solid.binning.occupancy import Occupancy
 from warpvdb._solid.binning.repair_marks import FILLED, Marks, mark
+from warpvdb._solid.findings import Tallies
 
 wp.set_module_options(FORWARD_ONLY)
 
@@ -30,6 +31,11 @@ class Filled:
     pockets: list[int]  # that were filled
     kept: list[int]
     large: list[int]  # not zero if some pocket was more than a crevice
+
+    def tallies_after(self, earlier: Tallies) -> Tallies:
+        """The pockets add to the voids that an earlier step filled."""
+        before = earlier.get("voids_filled", [0] * len(self.pockets))
+        return {"voids_filled": [sum(each) for each in zip(before, self.pockets, strict=True)], "voids_kept": self.kept}
 
 
 @wp.func
