@@ -1,6 +1,8 @@
 """Folder runs on real Ray nodes, all on loopback."""
 
+import logging
 import socket
+import threading
 import time
 from importlib.util import find_spec
 
@@ -9,6 +11,7 @@ from command_line import finish, records, save, start
 from surfaces import assert_sound
 
 import warpvdb as wv
+from warpvdb._jobs import cluster as runners
 from warpvdb._jobs.cluster import private_ray
 
 pytestmark = pytest.mark.skipif(find_spec("ray") is None, reason="Ray is not installed")
@@ -50,6 +53,28 @@ def test_a_node_dies_midway(two_nodes, tmp_path):
     assert killed_after[0] < 38 and (run.done, run.failed, len(records(tmp_path / "out"))) == (40, 1, 41)
     assert len({path.read_bytes() for path in (tmp_path / "out").glob("*.ply")}) == 1
     assert_sound(wv.load_mesh(tmp_path / "out" / "39.ply"))
+
+
+def test_cuda_waits_for_a_gpu_node(two_nodes, monkeypatch, caplog):
+    """The test plays the autoscaler, with a node that only claims to have a GPU."""
+    import ray
+
+    def on_node(job, device, sharers):
+        return {"device": device, "gpus": ray.get_runtime_context().get_assigned_resources()["GPU"]}
+
+    cluster, answers = two_nodes[0], []
+    monkeypatch.setattr(runners, "_run_on_node", on_node)
+    ray.init(cluster.address, logging_level=logging.ERROR)
+    runner = runners.RayRunner(cluster.address, "cuda", None)
+    run = threading.Thread(target=runner.run, args=("ab", lambda _, answer: answers.append(answer)), daemon=True)
+    run.start()
+    while "waiting" not in caplog.text and run.is_alive():
+        time.sleep(0.05)
+    run.join(1)
+    assert run.is_alive() and not answers
+    cluster.add_node(num_cpus=1, num_gpus=1, object_store_memory=2**27)
+    run.join(120)
+    assert answers == [{"device": "cuda", "gpus": 0.25}] * 2
 
 
 def test_ray_local_from_the_command_line(tmp_path):

@@ -70,7 +70,13 @@ class RayRunner:
         ray, has_gpus = self._ray, self._ray.cluster_resources().get("GPU", 0) > 0
         device = self._device or ("cuda" if has_gpus else "cpu")
         if device == "cuda" and not has_gpus:
-            raise Error(f"the Ray cluster at {self._address!r} has no GPU; use device 'cpu'")
+            if self._connected and self._address == "local":  # we started it, and it will not grow
+                raise Error("Ray finds no GPU on this machine; use device 'cpu'")
+            # The tasks that wait for a GPU are what makes an autoscaler start a node with one.
+            logging.getLogger("warpvdb").warning(
+                "warpvdb: the Ray cluster has no GPU now; asking for GPUs and waiting for a node that has one. "
+                "If the cluster does not autoscale, stop and use device 'cpu'"
+            )
         sharers = 1 if alone else self._tasks_per_gpu
         gpus = (10_000 // sharers) / 10_000 if device == "cuda" else 0  # Ray counts in ten-thousandths
         task = ray.remote(num_cpus=1, num_gpus=gpus, max_retries=_RETRIES, max_calls=0)(_run_on_node)
@@ -102,6 +108,9 @@ class RayRunner:
         except self._ray.exceptions.RayTaskError as error:
             cause = str(error.cause).strip().rpartition("\n")[2]
             raise Error(f"a Ray node cannot do this work: {cause}") from None
+        except self._ray.exceptions.TaskUnschedulableError as error:
+            cause = str(error).strip().partition("\n")[0]
+            raise Error(f"no node that the Ray cluster can start fits this work: {cause}") from None
         except self._ray.exceptions.RayError as error:
             return {"cause": f"Ray lost the task {_RETRIES + 1} times ({type(error).__name__})", "retry": True}
 
