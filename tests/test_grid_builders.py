@@ -262,3 +262,11 @@ def test_bad_input_is_quoted(call, quote):
 def test_results_that_cannot_exist(call):
     with pytest.raises(wv.LimitError):
         call(Grid.from_box(2))
+
+
+@pytest.mark.parametrize("voxel_size", [1e-6, (1e-6, 1e-6, 1)])
+def test_a_voxel_size_in_the_wrong_units_is_refused_before_counting(voxel_size):
+    triangle = np.eye(3), np.array([[0, 1, 2]])
+    for given in (triangle, [(1e-5 * triangle[0], triangle[1]), triangle]):
+        with pytest.raises(wv.LimitError, match=r"(the mesh|mesh 1) is 1,000,000 voxels across.* units"):
+            wv.Grid.from_mesh(given, voxel_size)

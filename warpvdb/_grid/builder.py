@@ -118,7 +118,7 @@ def add_bits(sink: Sink, leaf: int, x: int, bits: wp.uint64) -> None:
 def out_of_range(coordinate: float) -> LimitError:
     return LimitError(
         f"voxel coordinates reach {coordinate:.0f}, outside the range {MIN_COORDINATE} to {MAX_COORDINATE}; "
-        "use larger voxels or an origin nearer the data"
+        "use larger voxels or an origin nearer the data, and check that both are in the data's units"
     )
 
 

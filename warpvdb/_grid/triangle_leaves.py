@@ -2,9 +2,10 @@
 
 import warp as wp
 
+from warpvdb._runtime.atomics import add_int64
 from warpvdb._runtime.lanes import greater, high_corner, lesser, low_corner
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty, require_memory
+from warpvdb._runtime.memory import empty, read, require_memory, zeros
 from warpvdb._runtime.ordering import to_offsets
 from warpvdb._runtime.records import record
 from warpvdb._runtime.search import entry, first_above
@@ -178,6 +179,26 @@ def _count_shares(first: int, shares: Shares) -> None:
     f = first + wp.tid()
     whole = _whole_triangle(shares, f)
     shares.starts[f] = wp.int64(wp.where(whole.high[0] - whole.low[0] < _UNCUT, 1, whole.slabs[1] - whole.slabs[0] + 1))
+
+
+@wp.kernel
+def _add_shadows(first: int, shares: Shares, total: wp.array[wp.int64]) -> None:
+    face = shares.faces[first + wp.tid()]
+    a = wp.vec3d(shares.points[face[0]])
+    twice = wp.abs(wp.cross(wp.vec3d(shares.points[face[1]]) - a, wp.vec3d(shares.points[face[2]]) - a))
+    leaves = wp.int64((twice[0] + twice[1] + twice[2]) / wp.float64(128.0))
+    if leaves > wp.int64(0):
+        add_int64(total, 0, wp.min(leaves, wp.int64(1) << wp.int64(32)))  # far past any limit, and the sum fits
+
+
+def leaves_by_area(shares: Shares) -> int:
+    """Roughly how many leaves the triangles pass through, each counted alone, in a time that their size does not set.
+
+    A plane enters a new leaf for each 8 × 8 voxels of its shadows along the three axes. Edges add more.
+    """
+    total = zeros(1, wp.int64, shares.faces.device)
+    launch(_add_shadows, shares.faces.shape[0], total.device, shares, total, grain=1 << 14)
+    return read(total)[0]
 
 
 def share_out(points: wp.array, faces: wp.array, reach: float) -> tuple[Shares, int]:

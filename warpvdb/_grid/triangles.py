@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import warp as wp
 
+from warpvdb._errors import LimitError
 from warpvdb._grid.builder import Sink, add_bits, build_leaves, open_key, require_in_range
 from warpvdb._grid.keys import leaf_at
 from warpvdb._grid.lattice import to_index, upload_lattice
@@ -146,7 +147,16 @@ def leaves_from_meshes(
         launch(_APPEND_MESH[mesh.vertices.dtype], count, device, *arguments, exact, rounded, faces, grain=1 << 15)
 
     slack = 1 / 64 + float(np.abs(reach).max()) * 2**-19  # the leaves are found in float32
-    pair_faces, pair_keys = triangle_pairs(rounded, faces, 0.5 + slack)
+    try:
+        pair_faces, pair_keys = triangle_pairs(rounded, faces, 0.5 + slack)
+    except LimitError as error:
+        spans = np.ptp(reach, axis=1)
+        widest, axis = np.unravel_index(spans.argmax(), spans.shape)
+        size, which = voxel_size[filled[widest], axis], "the mesh" if len(meshes) == 1 else f"mesh {filled[widest]}"
+        raise type(error)(
+            f"{error}. At a voxel size of {size:g}, {which} is {spans.max():,.0f} voxels across: "
+            "is voxel_size in the mesh's units?"
+        ) from None
     pairs, starts = pair_keys.shape[0], upload(np.array(face_starts, np.int32), wp.int32, device)
 
     def run(sink: Sink) -> None:
