@@ -35,12 +35,39 @@ def write_files(folder):
     wind.fill((-9, 0, 0), (9, 9, 9), (1.0, -2.0, 0.5))
     vdb.write(str(folder / "theirs.vdb"), [ball, twin, half, fog, mask, wind])
 
+    vdb.write(str(folder / "kinds.vdb"), list(grids_of_each_kind(ball)))
+    seen = vdb.FloatGrid()
+    seen.name, seen.transform = "seen", vdb.createFrustumTransform((0, 0, 0), (9, 9, 9), 0.5, 1.0)
+    seen.fill((0, 0, 0), (1, 1, 1), 1.0)
+    shared, tinted = seen.copy(), vdb.Vec3SGrid((1.0, 2.0, 3.0))
+    shared.name, shared.transform, tinted.name = "shared", vdb.createLinearTransform(0.5), "tinted"
+    vdb.write(str(folder / "refused" / "some.vdb"), [seen, tinted, shared, ball])
+
     for name, grid in {"huge": vdb.FloatGrid(), "turned": ball.deepCopy()}.items():
         if name == "huge":
             grid.fill((0, 0, 0), (8191, 8191, 8191), 1.0)
         else:
             grid.transform.preRotate(0.3, vdb.Axis.X)
         vdb.write(str(folder / "refused" / f"{name}.vdb"), [grid])
+
+
+def grids_of_each_kind(ball):
+    corners = np.indices((2, 2, 2)).reshape(3, -1).T.astype(np.float32) * 5 - 2.51
+    sides = np.array([[0, 1, 3, 2], [4, 6, 7, 5], [0, 4, 5, 1], [2, 3, 7, 6], [0, 2, 6, 4], [1, 5, 7, 3]], np.uint32)
+    for name, depth in {"deep": 0.8, "shallow": 0.15, "deep half": 0.75}.items():
+        cube = vdb.FloatGrid.createLevelSetFromPolygons(
+            corners, quads=sides, transform=vdb.createLinearTransform(0.1), exBandWidth=2.5, inBandWidth=10 * depth
+        )
+        cube.name, cube.saveFloatAsHalf = name, "half" in name
+        yield cube
+    smoke = ball.deepCopy()
+    smoke.name, smoke.gridClass = "smoke", vdb.GridClass.FOG_VOLUME
+    yield smoke
+    flow = vdb.Vec3SGrid()
+    flow.name, flow.gridClass, flow.vectorType = "flow", vdb.GridClass.STAGGERED, vdb.VectorType.COVARIANT
+    flow["is_local_space"] = True
+    flow.fill((0, 0, 0), (3, 3, 3), (1.0, 2.0, 3.0))
+    yield flow
 
 
 def describe(grid, probes):
@@ -54,6 +81,7 @@ def describe(grid, probes):
         "centers": [to_world(voxel) for voxel in voxels],
         "values": values,
         "class": grid.gridClass,
+        "metadata": dict(grid.metadata),
         "background": grid.background,
         "probes": [to_world(probe) for probe in probes],
         "probed": [accessor.getValue(probe) for probe in probes],
@@ -62,8 +90,9 @@ def describe(grid, probes):
 
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
-    (folder / "refused").mkdir()
-    write_files(folder)
+    if not (folder / "refused").exists():
+        (folder / "refused").mkdir()
+        write_files(folder)
     probes = np.random.default_rng(0).integers(-30, 30, (3000, 3)).tolist() + [
         [0, 0, z] for z in range(-11000, 11000, 61)
     ]

@@ -35,8 +35,13 @@ def folder(tmp_path_factory, ours):
     folder = tmp_path_factory.mktemp("openvdb")
     for compression in COMPRESSIONS:
         wv.save(folder / f"{compression}.vdb", ours, compression=compression)
-    subprocess.run([PYTHON, "-I", Path(__file__).with_name("openvdb_side.py"), folder], check=True)
+    run_openvdb(folder)
     return folder
+
+
+def run_openvdb(folder):
+    subprocess.run([PYTHON, "-I", Path(__file__).with_name("openvdb_side.py"), folder], check=True)
+    return pickle.loads((folder / "report.pickle").read_bytes())
 
 
 def assert_agree(item, seen):
@@ -69,6 +74,29 @@ def test_we_read_openvdbs_files(folder):
     assert list(loaded) == ["ball", "twin", "half", "fog", "mask", "wind"] and isinstance(loaded["mask"], wv.Grid)
     for name, item in loaded.items():
         assert_agree(item, seen[name])
+
+
+def test_uneven_bands_classes_and_vector_types_go_there_and_back(folder, tmp_path):
+    seen, loaded = pickle.loads((folder / "report.pickle").read_bytes())["kinds"], wv.load_all(folder / "kinds.vdb")
+    for name, depth in {"deep": 0.8, "shallow": 0.15, "deep half": 0.75}.items():
+        assert_agree(loaded[name], seen[name])
+        assert loaded[name].sample([[0, 0, 0]]).numpy() == pytest.approx(-depth)
+    (tmp_path / "refused").mkdir()
+    wv.save(tmp_path / "again.vdb", loaded)
+    for name, again in run_openvdb(tmp_path)["again"].items():
+        assert again["class"] == seen[name]["class"]
+        assert name == "smoke" or again["probed"] == seen[name]["probed"]
+        for key in ("vector_type", "is_local_space"):
+            assert again["metadata"].get(key) == seen[name]["metadata"].get(key)
+
+
+def test_unreadable_grids_do_not_block_the_rest(folder, caplog):
+    path = folder / "refused" / "some.vdb"
+    assert list(wv.load_all(path)) == ["shared", "ball"]
+    assert "'seen'" in caplog.text and "frustum" in caplog.text and "'tinted'" in caplog.text
+    assert wv.load(path).grid.voxel_size[0] == 0.5 and wv.load(path, name="ball").kind == "distance"
+    with pytest.raises(wv.InputError, match="frustum"):
+        wv.load(path, name="seen")
 
 
 def test_files_that_cannot_become_fields(folder):

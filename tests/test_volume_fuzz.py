@@ -4,6 +4,7 @@ import importlib.util
 import io
 import re
 import struct
+import tracemalloc
 import zipfile
 
 import numpy as np
@@ -11,6 +12,7 @@ import pytest
 from shapes import field_of, scattered, sphere
 
 import warpvdb as wv
+from warpvdb._io.volumes import numpy_files
 
 FORMS = [(".nvdb", "none"), (".nvdb", "zip"), (".vdb", "none"), (".vdb", "zip"), (".npz", "none"), (".npz", "zip")]
 FORMS += [(".npy", None), (".binvox", None)]
@@ -87,3 +89,17 @@ def test_claims_of_huge_sizes_and_pickles(tmp_path):
     assert "limit" in refusal(path, content[:16] + struct.pack("<Q", 2**50) + content[24:])
     np.savez(path := tmp_path / "a.npz", warpvdb_version=2)
     assert re.search("version 2.*upgrade", refusal(path, path.read_bytes()))
+
+
+def test_npz_arrays_are_judged_before_they_are_unpacked(tmp_path, monkeypatch):
+    scattered(0).save(path := tmp_path / "a.npz")
+    arrays = dict(np.load(path))
+    for name in ("warpvdb_version", "leaf_corners", "voxel_size", "values"):
+        np.savez_compressed(path, **{**arrays, name: np.zeros((1 << 20, 3), arrays[name].dtype)})
+        tracemalloc.start()
+        message, peak = refusal(path, path.read_bytes()), tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert "does not fit" in message and peak < 1 << 21
+    monkeypatch.setattr(numpy_files, "MAX_FILE_BYTES", 1 << 20)
+    with pytest.raises(wv.LimitError, match="unpacks to"):
+        wv.load(path)

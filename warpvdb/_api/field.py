@@ -31,7 +31,7 @@ from warpvdb._grid.arguments import brief, described, per_axis
 from warpvdb._grid.groups import group_by_row
 from warpvdb._grid.rows import look_up, voxels_and_grids
 from warpvdb._io.paths import as_path
-from warpvdb._io.volumes.data import Batch
+from warpvdb._io.volumes.data import Batch, Traits
 from warpvdb._names import public
 from warpvdb._runtime.devices import choose_device, device_if_here
 from warpvdb._runtime.gradients import tracked
@@ -59,6 +59,7 @@ class Field(Shown):
     _values: wp.array
     _background: float
     _kind: FieldKind
+    _traits = Traits()
 
     def __init__(
         self,
@@ -95,7 +96,7 @@ class Field(Shown):
     @cached_property
     def _arrays(self) -> SparseField:
         """What the packages below take."""
-        return SparseField(self._grid._arrays, self._values, self._background, self._kind == "distance")
+        return SparseField(self._grid._arrays, self._values, self._background, self._kind == "distance", self._traits)
 
     def _distances(self, made: SparseField) -> Field:
         """What an operation on solids made from this field."""
@@ -131,7 +132,12 @@ class Field(Shown):
         return self if device == self.device else self._with(self._grid.to(device), self._values)
 
     def _with(self, grid: Grid, values: Any) -> Field:
-        return Field(grid, values, self._background, self._kind)
+        return Field(grid, values, self._background, self._kind)._having(self._traits)
+
+    def _having(self, traits: Traits) -> Field:
+        """This field, which must be new, with those of the traits that suit its kind."""
+        self._traits = Traits(interior=traits.interior) if self._kind == "distance" else traits._replace(interior=None)
+        return self
 
     def preview(
         self,
@@ -154,15 +160,16 @@ class Field(Shown):
         return preview_field(self._arrays, Canvas.checked(path, size, background), axis, at, box)
 
     def __repr__(self) -> str:
-        return f"Field({self._kind}, shape={tuple(self._values.shape)}, background={self._background:g}, {self._grid})"
+        what = self._kind if self._traits.grid_class == "unknown" else f"{self._kind}, {self._traits.grid_class}"
+        return f"Field({what}, shape={tuple(self._values.shape)}, background={self._background:g}, {self._grid})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Field._unpickle, (tuple(self._arrays.to_host()), self.device.alias)
+        return Field._unpickle, (self._arrays.to_host().pickled(), self.device.alias)
 
     @classmethod
     def _unpickle(cls, arrays: tuple[Any, ...], device: str) -> Field:
         """Pickles name this method, so its name and its arguments must stay."""
-        return cast(Field, from_stored(Batch(*arrays), device_if_here(device)))
+        return cast(Field, from_stored(Batch.unpickled(arrays), device_if_here(device)))
 
     # Sampling
 
@@ -207,7 +214,9 @@ class Field(Shown):
             return self._with(coarse, self._values)
         parents = look_up(coarse._leaves, *voxels_and_grids(self._grid._leaves), divisor=per_axis(factor, "factor", 1))
         values = reduce_groups(self._values, *group_by_row(parents, coarse.num_voxels), reduce)
-        return Field(coarse, values, self._background, "values" if reduce == "sum" else self._kind)
+        return Field(coarse, values, self._background, "values" if reduce == "sum" else self._kind)._having(
+            self._traits
+        )
 
     def to_dense(self, *, ijk_min: ArrayLike | None = None, shape: ArrayLike | None = None) -> wp.array:
         """(X, Y, Z) or (X, Y, Z, C) float32 over the box of `Grid.to_dense`, with a leading axis for a batch.
@@ -333,4 +342,4 @@ def from_stored(batch: Batch, device: wp.Device, kind: FieldKind | None = None) 
         background = abs(background)
         if not batch.distance and not background > 0:  # such as a dense array, which has none
             background = float(np.abs(batch.values).max(initial=0))
-    return Field(grid, values, background, kind)
+    return Field(grid, values, background, kind)._having(batch.traits)

@@ -199,12 +199,12 @@ class Grid(Shown):
         return cls._wrap(leaves, *as_lattice(batch.voxel_size, batch.origin, leaves.num_grids), batch.batched)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Grid._unpickle, (tuple(self._arrays.to_host()), self.device.alias)
+        return Grid._unpickle, (self._arrays.to_host().pickled(), self.device.alias)
 
     @classmethod
     def _unpickle(cls, arrays: tuple[Any, ...], device: str) -> Grid:
         """Pickles name this method, so its name and its arguments must stay."""
-        batch = Batch(*arrays)
+        batch = Batch.unpickled(arrays)
         return cls._from_stored(stored.from_host(batch, device_if_here(device))[0], batch)
 
     # Batches

@@ -1,9 +1,11 @@
 """Loading and saving grids and fields."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, get_args, overload
+
+import warp as wp
 
 from warpvdb._api.field import Field, from_stored
 from warpvdb._api.grid import Grid
@@ -13,17 +15,19 @@ from warpvdb._api.types import (
     FieldKind,
     PathLike,
 )
-from warpvdb._errors import InputError
+from warpvdb._errors import Error, InputError
 from warpvdb._field.writing import default_name, write_volumes
 from warpvdb._io.paths import as_path, quoted, read_bytes, reading
+from warpvdb._io.volumes.data import Batch
 from warpvdb._io.volumes.files import list_contents, volume_format
 from warpvdb._runtime.devices import choose_device
 from warpvdb._runtime.intake import one_of
+from warpvdb._runtime.memory import MemoryLimitError
 
 _log = logging.getLogger("warpvdb")
 
 
-def _contents(path: Path) -> dict[str, Any]:
+def _contents(path: Path) -> dict[str, Callable[[], Batch]]:
     form, content = volume_format(path), read_bytes(path)
     with reading(path):
         return list_contents(content, form)
@@ -31,6 +35,38 @@ def _contents(path: Path) -> dict[str, Any]:
 
 def _listed(names: Any) -> str:
     return ", ".join(repr(name[:60]) for name in list(names)[:20])
+
+
+def _readable(
+    path: Path, contents: Mapping[str, Callable[[], Batch]], device: wp.Device, kind: FieldKind | None = None
+) -> Iterator[tuple[str, Grid | Field]]:
+    """Each grid that can be read, with a warning for each that cannot. If none can, the first one's error."""
+    faults: list[tuple[str, Error]] = []
+    found = False
+    for name, read in contents.items():
+        try:
+            item = from_stored(read(), device, kind)
+        except MemoryLimitError:
+            raise  # which grids a file gives must not depend on what else is running
+        except Error as error:
+            faults.append((name, error.with_traceback(None)))
+            continue
+        found = True
+        _warn_of(path, faults)
+        yield name, item
+    if found:
+        _warn_of(path, faults)
+    elif len(faults) == 1:
+        raise faults[0][1]
+    else:
+        name, fault = faults[0]
+        raise type(fault)(f"none of its {len(faults):,} grids can be read; of {name[:60]!r}: {fault}")
+
+
+def _warn_of(path: Path, faults: list[tuple[str, Error]]) -> None:
+    for name, fault in faults:
+        _log.warning("warpvdb: left out the grid %r of %s: %s", name[:60], quoted(path), fault)
+    faults.clear()
 
 
 @overload
@@ -42,29 +78,32 @@ def load(
 ) -> Grid | Field:
     """The `Grid` or `Field` in a .nvdb, .vdb, .npz, .npy or .binvox file.
 
-    `name` picks one of several grids; without it the first is read. `kind` overrides a field's, for distances that
-    the file does not mark as a level set.
+    `name` picks one of several grids; without it, the first that can be read. `kind` overrides a field's, for
+    distances that the file does not mark as a level set.
     """
     path = as_path(path)
     if kind is not None:
         one_of(kind, "kind", get_args(FieldKind))
     contents, device = _contents(path), choose_device(device)
     if name is None:
-        name = next(iter(contents))
+        with reading(path):
+            name, item = next(_readable(path, contents, device, kind))
         if len(contents) > 1:
-            _log.warning("warpvdb: %s holds %s; reading the first", quoted(path), _listed(contents))
-    elif not isinstance(name, str) or name not in contents:
+            which = "the first" if name == next(iter(contents)) else repr(name[:60])
+            _log.warning("warpvdb: %s holds %s; reading %s", quoted(path), _listed(contents), which)
+        return item
+    if not isinstance(name, str) or name not in contents:
         raise InputError(f"{quoted(path)} has no grid named {name!r}; it holds {_listed(contents)}")
     with reading(path):
         return from_stored(contents[name](), device, kind)
 
 
 def load_all(path: PathLike, device: DeviceLike = None) -> dict[str, Grid | Field]:
-    """Every `Grid` and `Field` in a file, by name."""
+    """Every `Grid` and `Field` in a file, by name. One that cannot be read is left out, with a warning of why."""
     path = as_path(path)
     contents, device = _contents(path), choose_device(device)
     with reading(path):
-        return {name: from_stored(read(), device) for name, read in contents.items()}
+        return dict(_readable(path, contents, device))
 
 
 def save(

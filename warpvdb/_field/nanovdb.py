@@ -193,12 +193,23 @@ def _inside_root_tiles(field: FieldView, uppers: np.ndarray, device: wp.Device) 
     return corners[sides.numpy() == INSIDE]
 
 
+def _class_of(field: SparseField) -> int:
+    """NanoVDB allows fog only of numbers, and staggering only of vectors."""
+    if field.signed:
+        return nano.LEVEL_SET
+    if field.view.values.shape[1] == 1:
+        return nano.FOG_VOLUME * (field.traits.grid_class == "fog volume")
+    return nano.STAGGERED * (field.traits.grid_class == "staggered")
+
+
 def nanovdb_words(item: SparseGrid | SparseField) -> wp.array:
     """int32 words of one grid: an index grid for voxels alone, else one of float32 values or vectors."""
     if isinstance(item, SparseField):
         grid, field, distance, channels = item.grid, item.view, item.signed, item.view.values.shape[1]
+        background, grid_class = item.background, _class_of(item)
     else:
         grid, field, distance, channels = item, FieldView(), False, 0
+        background, grid_class = 0.0, nano.INDEX_GRID
     leaves, device = grid.leaves, grid.device
     if channels not in _TYPES:
         raise InputError(f"a volume holds 1, 3 or 4 channels, not {channels}; use grid.to_volume() and field.values")
@@ -217,10 +228,10 @@ def nanovdb_words(item: SparseGrid | SparseField) -> wp.array:
         raise LimitError(f"the volume would take {size / 2**30:,.1f} GiB and the limit is 8 GiB; clip or coarsen it")
     entries["key"] = nano.root_keys(np.concatenate([uppers, tiles]))
     entries["child"][: len(uppers)] = starts[0] - nano.HEAD.itemsize + layout.size(32) * np.arange(len(uppers))
-    entries["value"][len(uppers) :] = -field.background if distance else 0
+    entries["value"][len(uppers) :] = field.background[1] if distance else 0
 
     out = zeros(size // 4, wp.int32, device)
-    front = _head(grid, channels, distance, starts, counts, size) + _root(grid, layout, field.background, entries)
+    front = _head(grid, channels, grid_class, starts, counts, size) + _root(grid, layout, background, entries)
     wp.copy(out, upload(np.frombuffer(front, np.int32), wp.int32, device))
     levels = [_level(layout, *shape, start) for shape, start in zip(((5, 7), (4, 3), (3, 0)), starts, strict=True)]
     for level, nodes in zip(levels, members, strict=False):
@@ -232,7 +243,7 @@ def nanovdb_words(item: SparseGrid | SparseField) -> wp.array:
 
 
 def _head(
-    grid: SparseGrid, channels: int, distance: bool, starts: list[int], counts: tuple[int, ...], size: int
+    grid: SparseGrid, channels: int, grid_class: int, starts: list[int], counts: tuple[int, ...], size: int
 ) -> bytes:
     heads = np.zeros(1, nano.HEAD)
     head, scale, origin = heads[0], grid.voxel_size[0], grid.origin[0]
@@ -241,7 +252,7 @@ def _head(
     with np.errstate(over="ignore"):
         head["map"] = head["narrow_map"] = np.diag(scale), np.diag(1 / scale), origin, 1.0
     head["world_box"], head["voxel_size"] = origin + scale * (grid.bounds[0] + [[0], [1]]), scale
-    head["class"], head["type"] = nano.LEVEL_SET * distance if channels else nano.INDEX_GRID, _TYPES[channels]
+    head["class"], head["type"] = grid_class, _TYPES[channels]
     head["blind_offset"], head["index_count"] = size, 0 if channels else grid.leaves.num_voxels + 1
     head["node_offsets"] = np.array([*starts[::-1], nano.HEAD.itemsize]) - nano.TREE_START
     head["node_counts"], head["voxel_count"] = counts[::-1], grid.leaves.num_voxels

@@ -30,7 +30,8 @@ class FieldView:
 
     grid: GridView
     values: wp.array2d[float]
-    background: float
+    background: wp.vec2  # the value off the band: outside, and inside
+    staggered: bool  # whether channel c of a voxel lies on its lower face across axis c
     inside: wp.array[wp.uint64]  # masks of the voxels that are inside, on the band or off it; empty without signs
     corners: wp.array[wp.uint8]  # for each leaf, the same at the eight corners of its part of the box
 
@@ -92,9 +93,11 @@ def _spread_signs(first: int, view: GridView, inside: wp.array[wp.uint64], corne
     corners[leaf] = wp.uint8(signs)
 
 
-def field_view(grid: GridView, leaves: Leaves, values: wp.array, background: float, signed: bool) -> FieldView:
+def field_view(
+    grid: GridView, leaves: Leaves, values: wp.array, background: tuple[float, float], signed: bool
+) -> FieldView:
     view, device = FieldView(), leaves.device
-    view.grid, view.background, view.values = grid, background, as_table(values)
+    view.grid, view.background, view.values = grid, wp.vec2(*background), as_table(values)
     view.inside = negative_masks(leaves, values) if signed else empty(0, wp.uint64, device)
     view.corners = empty(leaves.count if signed else 0, wp.uint8, device)
     launch(_spread_signs, view.corners.size, device, grid, view.inside, view.corners, grain=256)
@@ -128,10 +131,10 @@ def row_or_side(field: FieldView, grid: int, ijk: wp.vec3i) -> int:
 
 
 @wp.func
-def value_in_row(values: wp.array2d[float], background: float, row: int, channel: int) -> float:
+def value_in_row(values: wp.array2d[float], background: wp.vec2, row: int, channel: int) -> float:
     if row >= 0:
         return values[row, channel]
-    return wp.where(row == INSIDE, -background, background)
+    return wp.where(row == INSIDE, background[1], background[0])
 
 
 @wp.kernel

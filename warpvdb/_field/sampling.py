@@ -67,7 +67,12 @@ def sample(field: FieldView, values: wp.array, points: wp.array, batch: wp.array
     count, device = points.shape[0], points.device
     shape = (count, *values.shape[1:], 3) if slopes else (count, *values.shape[1:])
     out = empty(count * field.values.shape[1] * (3 if slopes else 1), wp.float32, device)
-    launch(_KERNELS[slopes, points.dtype], count, device, field, points, batch, out, grain=1024)
+    if field.staggered:
+        from warpvdb._field.staggered import sample_staggered
+
+        sample_staggered(field, points, batch, slopes, out)
+    else:
+        launch(_KERNELS[slopes, points.dtype], count, device, field, points, batch, out, grain=1024)
 
     def backward(seed: wp.array, to_values: wp.array | None, to_points: wp.array | None) -> None:
         from warpvdb._field.sampling_backward import pull_back

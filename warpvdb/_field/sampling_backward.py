@@ -3,7 +3,7 @@
 import warp as wp
 
 from warpvdb._field.off_band import FieldView, as_table
-from warpvdb._field.trilinear import cell_of, corner_rows, corner_values, position_of, slope, within_cell
+from warpvdb._field.trilinear import Rows, cell_of, corner_rows, corner_values, position_for, slope, within_cell
 from warpvdb._grid.points import grid_of_row
 from warpvdb._mesh.reals import Reals, load_row, reals, store_row
 from warpvdb._runtime.atomics import add_to_table
@@ -25,12 +25,15 @@ def _pull_back(
 ) -> None:
     i = first + wp.tid()
     grid, channels = grid_of_row(batch, i), field.values.shape[1]
-    position, size = position_of(field.grid.lattice, grid, load_row(points, i)), wp.vec3(field.grid.lattice[grid, 0])
-    cell = cell_of(position)
-    share, rows = within_cell(position, cell), corner_rows(field, grid, cell)
+    size, share, rows = wp.vec3(field.grid.lattice[grid, 0]), wp.vec3(), Rows()
     wants_values, wants_points = to_values.shape[0] > 0, to_points.narrow.shape[0] + to_points.wide.shape[0] > 0
     moved = wp.vec3()
     for channel in range(channels):
+        if channel == 0 or field.staggered:
+            position = position_for(field, grid, load_row(points, i), channel)
+            cell = cell_of(position)
+            share = within_cell(position, cell)
+            rows = corner_rows(field, grid, cell)
         values, at = corner_values(field.values, field.background, rows, channel), i * channels + channel
         on_value, on_slope = float(0.0), wp.vec3()
         if slopes:

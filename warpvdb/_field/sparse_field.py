@@ -1,7 +1,7 @@
 """The record that algorithms take and give in place of the public `Field`."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -14,7 +14,7 @@ from warpvdb._grid.dense import box_voxels
 from warpvdb._grid.leaves import Leaves
 from warpvdb._grid.rows import look_up, voxels_and_grids
 from warpvdb._grid.sparse_grid import SparseGrid
-from warpvdb._io.volumes.data import Batch
+from warpvdb._io.volumes.data import Batch, Traits
 from warpvdb._limits import MAX_ROWS
 from warpvdb._runtime.memory import empty, part, upload_int32
 
@@ -27,13 +27,21 @@ class SparseField:
     values: wp.array  # (N,) or (N, C) float32, a row for each voxel
     background: float = 0.0
     signed: bool = False  # a narrow-band distance field, whose background is negative inside
+    traits: Traits = field(default_factory=Traits)
+
+    @property
+    def interior(self) -> float:
+        """The value inside and off the band."""
+        return -self.background if self.traits.interior is None else self.traits.interior
 
     @cached_property
     def view(self) -> FieldView:
-        return field_view(self.grid.view, self.grid.leaves, self.values, self.background, self.signed)
+        view = field_view(self.grid.view, self.grid.leaves, self.values, (self.background, self.interior), self.signed)
+        view.staggered = self.traits.grid_class == "staggered" and view.values.shape[1] == 3
+        return view
 
     def with_values(self, grid: SparseGrid, values: wp.array) -> "SparseField":
-        return SparseField(grid, values, self.background, self.signed)
+        return SparseField(grid, values, self.background, self.signed, self.traits)
 
     def member(self, index: int) -> "SparseField":
         """One field of the batch, which shares its values."""
@@ -51,7 +59,7 @@ class SparseField:
         """The values at other voxels, whose coordinates plus `shifts` are this field's."""
         if leaves is self.grid.leaves and not shifts.any():
             return self.values
-        return gather(self.values, self.rows_at(*voxels_and_grids(leaves), shifts), self.background)
+        return gather(self.values, self.rows_at(*voxels_and_grids(leaves), shifts), self.background, self.interior)
 
     def onto(self, leaves: Leaves) -> "SparseField":
         """The field on other voxels of the same lattices."""
@@ -69,11 +77,13 @@ class SparseField:
         for skip in range(0, count, _DENSE_RUN):
             run = min(_DENSE_RUN, count - skip)
             rows = self.rows_at(*box_voxels(low, sides, skip, run, grid.device), unmoved)
-            gather_into(flat[skip : skip + run], self.values, rows, self.background)
+            gather_into(flat[skip : skip + run], self.values, rows, self.background, self.interior)
         if grid.batched and channels:
             return flat.view(wp.types.vector(channels[0], wp.float32)).reshape(full_shape)
         return flat.reshape((*full_shape, *channels))
 
     def to_host(self) -> Batch:
         batch = self.grid.to_host()
-        return batch._replace(values=self.values.numpy(), background=self.background, distance=self.signed)
+        return batch._replace(
+            values=self.values.numpy(), background=self.background, distance=self.signed, traits=self.traits
+        )

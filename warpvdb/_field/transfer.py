@@ -28,12 +28,13 @@ def _gather(
     values: wp.array2d[float],
     rows: wp.array[wp.int64],
     background: float,
+    interior: float,
     out: wp.array2d[float],
 ) -> None:
     i = first + wp.tid()
     row = rows[i // lanes]
     for channel in range(i % lanes, out.shape[1], lanes):
-        value = wp.where(row == wp.int64(INSIDE), -background, background)
+        value = wp.where(row == wp.int64(INSIDE), interior, background)
         if row >= wp.int64(0):
             value = values[int(row), channel]
         out[i // lanes, channel] = value
@@ -50,15 +51,18 @@ def _scatter(
             add_to_table(sums, row, channel, seed[i // lanes, channel])
 
 
-def gather_into(out: wp.array, values: wp.array, rows: wp.array, background: float) -> None:
-    """`values[rows]`, with `background` for OUTSIDE and its negative for INSIDE."""
-    _launch_by_row(_gather, as_table(out), as_table(values), rows, background)
+def gather_into(
+    out: wp.array, values: wp.array, rows: wp.array, background: float, interior: float | None = None
+) -> None:
+    """`values[rows]`, with `background` for OUTSIDE, and `interior` or else its negative for INSIDE."""
+    interior = -background if interior is None else interior
+    _launch_by_row(_gather, as_table(out), as_table(values), rows, background, interior)
 
 
-def gather(values: wp.array, rows: wp.array, background: float) -> wp.array:
+def gather(values: wp.array, rows: wp.array, background: float, interior: float | None = None) -> wp.array:
     """The same as a new array, which passes gradients back."""
     out = empty((rows.shape[0], *values.shape[1:]), wp.float32, values.device)
-    gather_into(out, values, rows, background)
+    gather_into(out, values, rows, background, interior)
 
     def backward(seed: wp.array, sums: wp.array | None) -> None:
         if sums is not None:

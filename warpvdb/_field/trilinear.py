@@ -24,6 +24,15 @@ def position_of(lattice: wp.array2d[wp.vec3d], grid: int, point: wp.vec3d) -> wp
 
 
 @wp.func
+def position_for(field: FieldView, grid: int, point: wp.vec3d, channel: int) -> wp.vec3d:
+    """A point among one channel's samples, which in a staggered field lie half a voxel lower along its axis."""
+    position = position_of(field.grid.lattice, grid, point)
+    if field.staggered:
+        position += wp.float64(0.5) * wp.vec3d(wp.vec3i(int(channel == 0), int(channel == 1), int(channel == 2)))
+    return position
+
+
+@wp.func
 def cell_of(position: wp.vec3d) -> wp.vec3i:
     return floor_voxel(position, wp.float64(0.0))
 
@@ -87,7 +96,7 @@ def _rows_have_no_gradient(field: FieldView, grid: int, cell: wp.vec3i, _: Rows)
 
 
 @wp.func
-def corner_values(table: wp.array2d[float], background: float, rows: Rows, channel: int) -> Corners:
+def corner_values(table: wp.array2d[float], background: wp.vec2, rows: Rows, channel: int) -> Corners:
     values = Corners()
     for corner in range(8):
         values[corner] = value_in_row(table, background, rows[corner], channel)

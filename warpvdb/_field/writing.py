@@ -13,6 +13,7 @@ from warpvdb._grid.dense import dense_mask, enclosing_box
 from warpvdb._grid.sparse_grid import SparseGrid
 from warpvdb._io.atomic import whole_file
 from warpvdb._io.volumes import binvox, numpy_files
+from warpvdb._io.volumes.data import Traits
 from warpvdb._io.volumes.files import member_name, volume_format
 from warpvdb._io.volumes.nanovdb import file as nvdb
 from warpvdb._io.volumes.vdb import writer as vdb_writer
@@ -43,8 +44,10 @@ def write_volumes(path: Path, named: Mapping[str, Volume], compression: str | No
     item = next(iter(named.values()))
     grid = _grid_of(item)
     with whole_file(path) as file:
-        if form.named:
-            (nvdb if suffix == ".nvdb" else vdb_writer).write(file, _as_nanovdb(named), compression)
+        if suffix == ".vdb":
+            vdb_writer.write(file, _as_nanovdb(named), compression)
+        elif suffix == ".nvdb":
+            nvdb.write(file, {name: content for name, (content, _) in _as_nanovdb(named).items()}, compression)
         elif suffix == ".npz":
             numpy_files.write_npz(file, item.to_host(), compression)
         elif grid.batched:
@@ -66,17 +69,17 @@ def _dense(item: Volume, low: list[int], sides: list[int]) -> np.ndarray:
     return dense_mask(item.leaves, low, sides).numpy().reshape(sides)
 
 
-def _as_nanovdb(named: Mapping[str, Volume]) -> dict[str, np.ndarray]:
+def _as_nanovdb(named: Mapping[str, Volume]) -> dict[str, tuple[np.ndarray, Traits]]:
     grids = {}
     for name, item in named.items():
-        grid = _grid_of(item)
+        grid, traits = _grid_of(item), item.traits if isinstance(item, SparseField) else Traits()
         if not grid.leaves.num_grids:
             raise InputError("a batch of 0 grids can only be saved as .npz")
         for index in range(grid.leaves.num_grids):
             stored = member_name(name, index) if grid.batched else name
             if stored in grids:
                 raise InputError(f"two grids would have the name {stored!r}")
-            grids[stored] = nanovdb_words(item.member(index)).numpy().view(np.uint8)
+            grids[stored] = nanovdb_words(item.member(index)).numpy().view(np.uint8), traits
     return grids
 
 

@@ -1,7 +1,9 @@
 """Grids and fields on the host: as a VDB tree, which files hold, and as a plain list of leaves, which we hold."""
 
-from dataclasses import dataclass, field
-from typing import NamedTuple
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +14,22 @@ from warpvdb._runtime.memory import require_host_memory
 ROOT_SIDE = 4096
 LEVELS = ((32, 128), (16, 8), (8, 1))  # upper nodes, lower nodes, leaves: slots along a side, and voxels along a slot
 
+# OpenVDB's words. A .npz file stores places in these lists, so add only at the end. Level sets are told by `distance`.
+GRID_CLASSES = "unknown", "fog volume", "staggered"
+VECTOR_TYPES = "invariant", "covariant", "covariant normalize", "contravariant relative", "contravariant absolute"
+
+_ROUNDING = 5e-6  # what float32, or an angle of five digits, leaves in the matrix of a quarter turn
+_log = logging.getLogger("warpvdb")
+
+
+class Traits(NamedTuple):
+    """What a VDB file says about a field's values. It stays with the field, and is written again."""
+
+    grid_class: str = GRID_CLASSES[0]
+    vector_type: str = VECTOR_TYPES[0]
+    local_space: bool = False  # whether vectors are along the grid's axes, not the world's
+    interior: float | None = None  # a level set's value inside and off the band, where that is not -background
+
 
 @dataclass
 class Header:
@@ -20,6 +38,7 @@ class Header:
     background: float = 0.0
     distance: bool = False
     turn: np.ndarray | None = None  # 3×3 of 0 and ±1: takes the file's axes to the world's, where they differ
+    traits: Traits = field(default_factory=Traits)
 
     def __post_init__(self) -> None:
         if not (np.isfinite(self.voxel_size) & (self.voxel_size > 0)).all() or not np.isfinite(self.origin).all():
@@ -48,6 +67,16 @@ class Batch(NamedTuple):
     values: np.ndarray | None = None
     background: float = 0.0
     distance: bool = False
+    traits: Traits = Traits()
+
+    def pickled(self) -> tuple[Any, ...]:
+        """Only arrays and Python's own types, so that no pickle names a private class."""
+        return self[:-1] if self.traits == Traits() else (*self[:-1], self.traits._asdict())
+
+    @classmethod
+    def unpickled(cls, parts: tuple[Any, ...]) -> "Batch":
+        batch = cls(*parts)
+        return batch._replace(traits=Traits(**parts[-1])) if isinstance(parts[-1], dict) else batch
 
 
 class Nodes(NamedTuple):
@@ -89,14 +118,31 @@ def slot_corners(corners: np.ndarray, masks: np.ndarray, across: int, side: int)
 
 def header_for(matrix: np.ndarray, translation: np.ndarray) -> Header:
     """For voxels at `matrix @ ijk + translation`. Axes may be swapped and mirrored, as from a Y-up program."""
-    size = np.abs(matrix).max(axis=1)
+    lengths = np.abs(matrix)
+    size = lengths.max(axis=1)
     with np.errstate(all="ignore"):
-        turn = np.rint(matrix / size[:, None])
-        square = (np.abs(matrix / size[:, None] - turn) < 1e-9).all() and (turn @ turn.T == np.eye(3)).all()
+        turn = np.sign(matrix) * (lengths == size[:, None])
+        stray = lengths * (turn == 0) / np.maximum.outer(size, lengths.max(axis=0))
+        if not ((stray < _ROUNDING).all() and (turn @ turn.T == np.eye(3)).all()):
+            raise InputError(f"the volume is rotated or sheared by {matrix.tolist()}; a grid must lie along the axes")
+        turned = (turn != np.eye(3)).any()
+        if (turned or stray.any()) and np.ptp(size) < _ROUNDING * size[0]:
+            size = np.full(3, size[turn.diagonal().argmax()])  # cubic voxels stay cubic; the turn's own axis is exact
         origin = translation + size * (turn.sum(axis=1) < 0)  # a mirrored voxel i becomes -1 - i, so leaves stay whole
-    if not square:
-        raise InputError(f"the volume is rotated or sheared by {matrix.tolist()}; a grid must lie along the axes")
-    return Header(size, origin, turn=None if (turn == np.eye(3)).all() else turn.astype(np.int64))
+    return Header(size, origin, turn=turn.astype(np.int64) if turned else None)
+
+
+def interior_of(lowest: Sequence[float] | np.ndarray, background: float) -> float | None:
+    """`Traits.interior`, from the lowest inactive value of each node of a level set.
+
+    It is the negative value that most nodes agree on. Where none do, they hold distances that were switched off.
+    """
+    inner = np.asarray(lowest, np.float64)
+    values, counts = np.unique(inner[inner < 0], return_counts=True)
+    if 2 * counts.max(initial=0) <= counts.sum():
+        return None
+    usual = float(values[counts.argmax()])
+    return None if usual == -abs(background) else usual
 
 
 def _turned(leaves: Nodes, turn: np.ndarray) -> Nodes:
@@ -148,9 +194,19 @@ def active_voxels(tree: Tree) -> VolumeData:
     joined = np.concatenate(values) if channels else None
     joined = joined[:, 0] if joined is not None and channels == 1 else joined
     starts = np.concatenate(corners)
+    header, traits = tree.header, tree.header.traits
     if turn is not None:
         starts = starts @ turn.T - 8 * (turn.sum(axis=1) < 0)
-    return VolumeData(tree.header, starts, np.concatenate(masks), joined)
+    if turn is not None and joined is not None and channels == 3:
+        if traits.local_space and traits.vector_type != "invariant":
+            joined = joined[:, np.abs(turn).argmax(axis=1)] * turn.sum(axis=1).astype(np.int8)
+        if traits.grid_class == "staggered":
+            _log.warning(
+                "warpvdb: a staggered grid has swapped or mirrored axes, so it is read as plain vectors, "
+                "each component half a voxel from its place"
+            )
+            header = replace(header, traits=traits._replace(grid_class="unknown"))
+    return VolumeData(header, starts, np.concatenate(masks), joined)
 
 
 def dense_voxels(header: Header, mask: np.ndarray, values: np.ndarray | None = None) -> VolumeData:

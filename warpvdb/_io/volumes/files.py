@@ -11,7 +11,7 @@ import numpy as np
 from warpvdb._errors import InputError
 from warpvdb._io.paths import quoted
 from warpvdb._io.volumes import binvox, numpy_files
-from warpvdb._io.volumes.data import Batch, VolumeData
+from warpvdb._io.volumes.data import Batch, Traits, VolumeData
 from warpvdb._io.volumes.nanovdb import file as nvdb
 from warpvdb._io.volumes.vdb import reader as vdb_reader
 
@@ -72,6 +72,9 @@ def _joined(batched: bool, members: list[Callable[[], VolumeData]]) -> Batch:
     alike = {(repr(header.background), header.distance) for header in headers}
     if len(alike) > 1 or len(values) not in (0, len(grids)) or len({each.shape[1:] for each in values}) > 1:
         raise InputError("the grids of its batch differ in type or background")
+    labels = {header.traits._replace(interior=None) for header in headers}
+    interiors = [header.traits.interior for header in headers if header.traits.interior is not None]
+    traits = (labels.pop() if len(labels) == 1 else Traits())._replace(interior=min(interiors, default=None))
     return Batch(
         np.concatenate([grid.corners for grid in grids]),
         np.concatenate([grid.masks for grid in grids]),
@@ -82,6 +85,7 @@ def _joined(batched: bool, members: list[Callable[[], VolumeData]]) -> Batch:
         np.concatenate(values) if values else None,
         headers[0].background,
         headers[0].distance,
+        traits,
     )
 
 

@@ -38,8 +38,6 @@ def read(content: bytes) -> Iterator[tuple[str, Callable[[], VolumeData]]]:
             entry = cursor.numbers(_ENTRY)
             entries.append((_name(cursor.take(entry[21])), entry[0]))
         for name, size in entries:
-            if size > MAX_FILE_BYTES:
-                raise LimitError(f"it claims a grid of {size:,} bytes and the limit is {MAX_FILE_BYTES:,}")
             if codec == 0:
                 yield name, partial(read_grid, cursor.take(size))
             else:
@@ -58,6 +56,8 @@ def _chunks(cursor: Cursor, compression: str, size: int) -> list[memoryview]:
 
 
 def _inflate(chunks: list[memoryview], compression: str, size: int) -> VolumeData:
+    if size > MAX_FILE_BYTES:
+        raise LimitError(f"it claims a grid of {size:,} bytes and the limit is {MAX_FILE_BYTES:,}")
     require_host_memory(3 * size, "its grid")
     return read_grid(b"".join(decompress(chunk, compression, size) for chunk in chunks))
 

@@ -11,19 +11,32 @@ from warpvdb._io.binary import Cursor
 from warpvdb._io.volumes.data import (
     LEVELS,
     Nodes,
+    Traits,
     Tree,
     VolumeData,
     active_voxels,
     count_bits,
     header_for,
+    interior_of,
     one_background,
     slot_corners,
     unpack,
 )
-from warpvdb._io.volumes.nanovdb.layout import GRID_MAGICS, HEAD, LAYOUTS, LEVEL_SET, TREE_START, Layout, root_corners
+from warpvdb._io.volumes.nanovdb.layout import (
+    FOG_VOLUME,
+    GRID_MAGICS,
+    HEAD,
+    LAYOUTS,
+    LEVEL_SET,
+    STAGGERED,
+    TREE_START,
+    Layout,
+    root_corners,
+)
 from warpvdb._runtime.memory import require_host_memory
 
 _BLIND_HEADER = 288
+_CLASSES = {FOG_VOLUME: "fog volume", STAGGERED: "staggered"}
 
 
 def read_head(content: Any) -> Any:
@@ -95,6 +108,20 @@ def read_tree(content: Any, with_values: bool = True) -> Tree:
         ranks = np.arange(512) if layout.leaves == "index" else np.cumsum(unpack(active), axis=1) - 1
         values = _typed(block[:, 80:88], "<i8") + ranks
     tree.levels.append(Nodes(corners, active[:, :0], active, values.reshape(len(block), 512, channels)))
+    header.traits = Traits(_CLASSES.get(int(head["class"]), "unknown"))
+    return tree
+
+
+def _lowest_inactive(nodes: Nodes) -> np.ndarray:
+    taken = unpack(nodes.active | nodes.children if nodes.children.size else nodes.active)
+    return nodes.values[:, :, 0].min(axis=1, initial=0, where=~taken[:, : nodes.values.shape[1]])
+
+
+def _with_interior(tree: Tree) -> Tree:
+    header = tree.header
+    if tree.root.values.shape[2] == 1 and header.background > 0:  # not every level set is marked as one
+        lowest = np.concatenate([_lowest_inactive(nodes) for nodes in (tree.root, *tree.levels)])
+        header.traits = header.traits._replace(interior=interior_of(lowest, header.background))
     return tree
 
 
@@ -144,7 +171,7 @@ def with_indexed_values(indices: VolumeData, values: np.ndarray, background: flo
 def read_grid(content: Any) -> VolumeData:
     """An index grid has values only if it carries them."""
     if not is_index(content):
-        return active_voxels(read_tree(content))
+        return active_voxels(_with_interior(read_tree(content)))
     channel = stored_channel(content)
     data = active_voxels(read_tree(content, channel is not None))
     return data if channel is None else with_indexed_values(data, channel[1:], one_background(channel[0].reshape(-1)))

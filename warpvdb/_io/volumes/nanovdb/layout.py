@@ -7,7 +7,7 @@ import numpy as np
 
 GRID_MAGICS = b"NanoVDB0", b"NanoVDB1"
 VERSION = 32 << 21 | 7 << 10
-LEVEL_SET, INDEX_GRID = 1, 8  # grid classes
+LEVEL_SET, FOG_VOLUME, STAGGERED, INDEX_GRID = 1, 2, 3, 8  # grid classes
 FLOAT, VEC3F, VEC4F, ON_INDEX = 1, 6, 17, 20  # grid types
 TREE_START = 672  # node offsets count from here
 

@@ -1,23 +1,29 @@
 """Reading OpenVDB files, from format version 222 (OpenVDB 2) on."""
 
+import logging
 import re
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from warpvdb._errors import InputError
 from warpvdb._io.binary import Cursor, decompress
 from warpvdb._io.volumes.data import (
+    GRID_CLASSES,
     LEVELS,
     ROOT_SIDE,
+    VECTOR_TYPES,
     Header,
     Nodes,
+    Traits,
     Tree,
     VolumeData,
     active_voxels,
     count_bits,
     header_for,
+    interior_of,
     one_background,
     slot_corners,
     unpack,
@@ -26,7 +32,12 @@ from warpvdb._runtime.memory import require_host_memory
 
 MAGIC = b" BDV\0\0\0\0"
 ZIP, ACTIVE_MASK, BLOSC = 1, 2, 4  # a grid's compression flags
-TWO_SIGNS, ALL_VALUES = 3, 6  # how a node tells its inactive values: a mask picks the background's sign; it lists all
+# How a node tells its inactive values: all are the background; all are its negative; a mask picks its sign; a mask
+# picks it or a value that the node gives; the node lists all its values.
+OUTSIDE, _INSIDE, TWO_SIGNS, ONE_OTHER, ALL_VALUES = 0, 1, 3, 4, 6
+_VALUES_GIVEN = 0, 0, 1, 0, 1, 2, 0  # for each of the seven ways
+
+_log = logging.getLogger("warpvdb")
 
 _TYPES = {
     "float": ("<f4", 1),
@@ -51,7 +62,7 @@ def read(content: bytes) -> Iterator[tuple[str, Callable[[], VolumeData]]]:
         raise InputError(f"it is of OpenVDB file version {version}, and only 222 to 225 can be read")
     _metadata(cursor)
     trees: dict[str, tuple[str, int]] = {}
-    for _ in range(cursor.number("I")):
+    for later in reversed(range(cursor.number("I"))):
         name, kind, parent = cursor.text(), cursor.text(), cursor.text()
         end, start = cursor.numbers("qqq")[2], cursor.place
         if parent and parent not in trees:
@@ -60,17 +71,28 @@ def read(content: bytes) -> Iterator[tuple[str, Callable[[], VolumeData]]]:
         yield name.partition("\x1e")[0], partial(_read_grid, content, start, *trees[name])
         if has_offsets:
             cursor.take(end - start)
-        else:  # written to a stream: the only way to the next grid is through this one
-            flags, header = _preamble(cursor)
-            if not parent:
-                _TreeReader(cursor, kind, flags).read(header)
+            continue
+        flags = _preamble(cursor).flags  # written to a stream: the only way to the next grid is through this one
+        if parent:
+            continue
+        if not _tree_type(kind):
+            if later:
+                _log.warning(
+                    "warpvdb: %d more grids lie behind %r in a stream, and cannot be reached", later, name[:60]
+                )
+            return
+        _TreeReader(cursor, kind, flags).read(Header(np.ones(3), np.zeros(3)))
 
 
 def _read_grid(content: bytes, start: int, kind: str, tree_start: int) -> VolumeData:
     """An instance has its own transform, and the tree of an earlier grid."""
-    cursor = Cursor(content, tree_start)
-    flags = _preamble(cursor)[0]
-    return active_voxels(_TreeReader(cursor, kind, flags).read(_preamble(Cursor(content, start))[1]))
+    header, cursor = _preamble(Cursor(content, start)).header(), Cursor(content, tree_start)
+    reader = _TreeReader(cursor, kind, _preamble(cursor).flags)
+    tree = reader.read(header)
+    header.background = one_background(reader.background)
+    header.distance &= reader.channels == 1
+    header.traits = header.traits._replace(interior=interior_of(reader.lowest, header.background))
+    return active_voxels(tree)
 
 
 def _metadata(cursor: Cursor) -> dict[str, memoryview]:
@@ -81,27 +103,58 @@ def _metadata(cursor: Cursor) -> dict[str, memoryview]:
     return found
 
 
-def _preamble(cursor: Cursor) -> tuple[int, Header]:
-    flags, distance = cursor.number("I"), _metadata(cursor).get("class") == b"level set"
-    kind = cursor.text()
+class _Preamble(NamedTuple):
+    """What comes before a grid's tree."""
+
+    flags: int
+    metadata: dict[str, memoryview]
+    transform: tuple[np.ndarray, np.ndarray] | None  # a matrix and a translation; None for a frustum
+
+    def header(self) -> Header:
+        if self.transform is None:
+            raise InputError("its transform is a frustum; resample it to a grid that is only scaled and moved")
+        header, grid_class = header_for(*self.transform), self._word("class", (*GRID_CLASSES, "level set"))
+        header.distance = grid_class == "level set"
+        header.traits = Traits(
+            GRID_CLASSES[0] if header.distance else grid_class,
+            self._word("vector_type", VECTOR_TYPES),
+            self.metadata.get("is_local_space") == b"\1",
+        )
+        return header
+
+    def _word(self, name: str, known: tuple[str, ...]) -> str:
+        word = bytes(self.metadata.get(name, b"")).decode(errors="replace").strip().lower()
+        return word if word in known else known[0]
+
+
+def _preamble(cursor: Cursor) -> _Preamble:
+    flags, metadata, kind = cursor.number("I"), _metadata(cursor), cursor.text()
+    if kind != "NonlinearFrustumMap":
+        return _Preamble(flags, metadata, _linear_map(cursor, kind))
+    cursor.take(64)  # its box, taper and depth
+    _linear_map(cursor, cursor.text())
+    return _Preamble(flags, metadata, None)
+
+
+def _linear_map(cursor: Cursor, kind: str) -> tuple[np.ndarray, np.ndarray]:
     if kind in ("AffineMap", "UnitaryMap"):
         matrix = cursor.array("<f8", 16).reshape(4, 4)
-        header = header_for(matrix[:3, :3].T, matrix[3, :3])
-    elif re.fullmatch("(Uniform)?Scale(Translate)?Map|TranslationMap", kind):
-        origin = cursor.array("<f8", 3) if "Translat" in kind else np.zeros(3)
-        header = header_for(np.diag(cursor.array("<f8", 15)[:3]) if "Scale" in kind else np.eye(3), origin)
-    else:
+        return matrix[:3, :3].T, matrix[3, :3]
+    if not re.fullmatch("(Uniform)?Scale(Translate)?Map|TranslationMap", kind):
         raise InputError(f"its transform is a {kind[:40]!r}; a grid can only be scaled and moved")
-    header.distance = distance
-    return flags, header
+    origin = cursor.array("<f8", 3) if "Translat" in kind else np.zeros(3)
+    return np.diag(cursor.array("<f8", 15)[:3]) if "Scale" in kind else np.eye(3), origin
+
+
+def _tree_type(kind: str) -> re.Match[str] | None:
+    return re.fullmatch(rf"Tree_({'|'.join(_TYPES)})_5_4_3(_HalfFloat)?", kind)
 
 
 class _TreeReader:
     """The file holds the topology, depth first, and then the values of every leaf in that order."""
 
     def __init__(self, cursor: Cursor, kind: str, flags: int) -> None:
-        named = re.fullmatch(r"Tree_(\w+)_5_4_3(_HalfFloat)?", kind)
-        if not named or named[1] not in _TYPES:
+        if not (named := _tree_type(kind)):
             raise InputError(f"its grid is a {kind[:60]!r}; the types that can be read are {', '.join(_TYPES)}")
         self.cursor, self.flags, self.type = cursor, flags, named[1]
         self.dtype, self.width = np.dtype(_TYPES[self.type][0]), _TYPES[self.type][1]
@@ -109,17 +162,22 @@ class _TreeReader:
         self.stored = np.dtype("<f2") if self.half else self.dtype
         self.channels = 0 if self.dtype == np.uint8 else self.width
         self.inner: tuple[list, list] = [], []
+        self.background = np.zeros(0)
+        self.signed = False
+        self.lowest: list[float] = []  # the lowest inactive value of each node that may have a negative one
 
     def read(self, header: Header) -> Tree:
         cursor = self.cursor
         if cursor.number("I") != 1:
             raise InputError("it is damaged, or its tree has several buffers")
-        header.background = one_background(cursor.array(self.dtype, self.width)[: self.channels])
-        header.distance &= self.channels == 1
+        self.background = cursor.array(self.dtype, self.width)[: self.channels]
+        self.signed = self.channels == 1 and self.background[0] > 0  # not every level set is marked as one
         tile_count, upper_count = cursor.numbers("II")
         tiles = cursor.array([("at", "<i4", 3), ("value", self.dtype, (self.width,)), ("on", "u1")], tile_count)
         active = (tiles["on"] != 0).astype(np.uint8)[:, None]
         root = Nodes(tiles["at"].astype(np.int64), 0 * active, active, tiles["value"][:, None, : self.channels])
+        if self.signed:
+            self.lowest += tiles["value"][tiles["on"] == 0, 0].tolist()
         uppers = []
         for _ in range(upper_count):
             uppers.append(cursor.numbers("3i"))
@@ -166,16 +224,24 @@ class _TreeReader:
         return values
 
     def _active_values(self, mask: memoryview) -> bytes | memoryview:
-        """One node's values. Inactive ones are passed over: the band itself tells their signs."""
+        """One node's values. Of the inactive ones only the lowest is noted: the band itself tells their signs."""
         cursor, size = self.cursor, self.stored.itemsize * self.width
         style = cursor.take(1)[0]
         if style > ALL_VALUES:
             raise InputError(f"it is damaged at byte {cursor.place:,}")
-        cursor.take((0, 0, 1, 0, 1, 2, 0)[style] * self.dtype.itemsize * self.width + (3 <= style <= 5) * len(mask))
+        given = cursor.take(_VALUES_GIVEN[style] * self.dtype.itemsize * self.width)
+        cursor.take((3 <= style <= 5) * len(mask))
         if self.flags & ACTIVE_MASK and style != ALL_VALUES:
+            if self.signed and given:
+                self.lowest.append(min(np.frombuffer(given, self.dtype).tolist()))
+            elif self.signed and style in (_INSIDE, TWO_SIGNS):
+                self.lowest.append(-self.background.item())
             return self._chunk(size * int.from_bytes(mask, "little").bit_count())
-        every = np.frombuffer(self._chunk(size * 8 * len(mask)), np.uint8).reshape(-1, size)
-        return every[unpack(np.frombuffer(mask, np.uint8))].tobytes()
+        every = np.frombuffer(self._chunk(size * 8 * len(mask)), self.stored).reshape(-1, self.width)
+        active = unpack(np.frombuffer(mask, np.uint8))
+        if self.signed:
+            self.lowest.append(every[~active].min(initial=0).item())
+        return every[active].tobytes()
 
     def _chunk(self, size: int) -> bytes | memoryview:
         if not self.flags & (ZIP | BLOSC) or (self.half and not size):

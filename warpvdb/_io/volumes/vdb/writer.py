@@ -9,22 +9,23 @@ import numpy as np
 
 from warpvdb._errors import InputError
 from warpvdb._io.binary import Cursor, compress
-from warpvdb._io.volumes.data import Header, Nodes, Tree, count_bits, pack, unpack
+from warpvdb._io.volumes.data import Header, Nodes, Traits, Tree, count_bits, pack, unpack
 from warpvdb._io.volumes.nanovdb.grid import is_index, read_head, read_tree
 from warpvdb._io.volumes.nanovdb.layout import TREE_START
-from warpvdb._io.volumes.vdb.reader import ACTIVE_MASK, BLOSC, MAGIC, TWO_SIGNS, ZIP
+from warpvdb._io.volumes.vdb.reader import ACTIVE_MASK, BLOSC, MAGIC, ONE_OTHER, OUTSIDE, TWO_SIGNS, ZIP
 
 _FLAGS = {"none": 0, "zip": ZIP, "blosc": BLOSC}
 _TYPES = {0: "bool", 1: "float", 3: "vec3s"}
 _WORTH_COMPRESSING = 128  # bytes
 
 
-def write(file: BinaryIO, grids: dict[str, np.ndarray], compression: str) -> None:
+def write(file: BinaryIO, grids: dict[str, tuple[np.ndarray, Traits]], compression: str) -> None:
     """`grids` holds the bytes of NanoVDB grids, whose trees have the shape that OpenVDB's do."""
     file.write(MAGIC + struct.pack("<III?", 224, 8, 0, True) + str(uuid.uuid4()).encode())
     file.write(_metadata({"creator": ("string", b"warpvdb")}) + struct.pack("<I", len(grids)))
-    for name, grid in grids.items():
+    for name, (grid, traits) in grids.items():
         tree = read_tree(grid, with_values=not is_index(grid))
+        tree.header.traits = traits  # NanoVDB holds only some of them
         channels = tree.root.values.shape[2]
         if channels not in _TYPES:
             raise InputError(f"a .vdb file holds 1 or 3 channels, not {channels}; use .npz")
@@ -50,13 +51,19 @@ def _describe(name: str, grid: np.ndarray, tree: Tree) -> bytes:
     """Blender and Houdini show the box and the count before they load a grid."""
     head = read_head(grid)
     box = bytes(Cursor(grid, TREE_START + int(head["node_offsets"][3])).take(24))
+    traits, of_vectors = tree.header.traits, {}
+    if traits.vector_type != "invariant":
+        of_vectors["vector_type"] = "string", traits.vector_type.encode()
+    if traits.local_space:
+        of_vectors["is_local_space"] = "bool", b"\1"
     return _metadata(
         {
-            "class": ("string", b"level set" if tree.header.distance else b"unknown"),
+            "class": ("string", b"level set" if tree.header.distance else traits.grid_class.encode()),
             "file_bbox_max": ("vec3i", box[12:]),
             "file_bbox_min": ("vec3i", box[:12]),
             "file_voxel_count": ("int64", struct.pack("<q", head["voxel_count"])),
             "name": ("string", name.encode()),
+            **of_vectors,
         }
     )
 
@@ -76,8 +83,13 @@ def _node_values(nodes: Nodes, header: Header, compression: str) -> Iterator[byt
     if header.distance:
         inside = pack(np.signbit(nodes.values[:, :, 0]) & ~active)
         inside &= ~nodes.children if nodes.children.size else 255
+    interior = header.traits.interior
+    with np.errstate(over="ignore"):
+        two_values = (
+            bytes([TWO_SIGNS]) if interior is None else bytes([ONE_OTHER]) + np.array(interior, "<f4").tobytes()
+        )
     for start, end, mixed, outside in zip([0, *ends], ends, count_bits(inside), ~inside, strict=False):
-        signs = bytes([TWO_SIGNS]) + outside.tobytes() if mixed else b"\0"
+        signs = two_values + outside.tobytes() if mixed else bytes([OUTSIDE])
         yield signs + _chunk(values[start:end], compression)
 
 
