@@ -6,6 +6,7 @@ MAX_ROWS = 2**31 - 1  # Warp indexes each array dimension with an int32
 MAX_LEAVES = MAX_ROWS // 8
 MAX_RESOLUTION = 16384  # beyond it, float32 voxel coordinates are coarser than 1/512 voxel
 MAX_FACES = 200_000_000
+MAX_CROSSING_PAIRS = 50_000_000  # a pile of triangles has a number that grows with the square of its faces
 MAX_CONCAVE_CORNERS = 20_000  # of one polygon in a file; cutting it into triangles takes quadratic time
 MAX_HASH_ROWS = 700_000_000  # its slots, a power of two, must have int32 numbers
 MAX_PICTURE_SIZE = 4096  # pixels a side

@@ -189,6 +189,15 @@ class Mesh(Shown):
         """Topology, faults, area and mass properties, as Python numbers and NumPy arrays."""
         return inspection.inspect(self._arrays.vertices, self._arrays.faces, self.bounds)
 
+    def self_intersections(self) -> wp.array:
+        """(K, 2) int32: the pairs of faces that cross, touch or lie on each other, in ascending order.
+
+        Vertices at one position count as one, and faces may share those and the edges between them.
+        """
+        from warpvdb._bvh.self_intersections import crossing_pairs
+
+        return crossing_pairs(self._arrays)
+
     def split(self) -> list[Mesh]:
         """The parts that are connected through shared positions, in the order of their lowest vertex numbers."""
         meshes = [

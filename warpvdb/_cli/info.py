@@ -9,6 +9,7 @@ import numpy as np
 from warpvdb._api.field import Field
 from warpvdb._api.grid import Grid
 from warpvdb._api.mesh import Mesh
+from warpvdb._bvh.self_intersections import crossing_faces
 from warpvdb._io.meshes.data import counted
 
 _PROBLEMS = {
@@ -18,6 +19,7 @@ _PROBLEMS = {
     "flipped_edges": ("flipped edge", "neighbours disagree on the outside"),
     "duplicate_faces": ("repeated face", "on the corners of another"),
     "degenerate_faces": ("degenerate face", "no area"),
+    "self_intersecting_faces": ("self-intersecting face", "crossing or touching another"),
 }
 
 
@@ -29,14 +31,14 @@ def describe(thing: Mesh | Grid | Field) -> tuple[dict[str, Any], list[str]]:
 
 def _mesh(mesh: Mesh) -> tuple[dict[str, Any], list[str]]:
     found = mesh.inspect()
+    crossing = crossing_faces(mesh._arrays)
     counts = dataclasses.asdict(found)
+    counts["self_intersecting_faces"] = 0 if crossing is None else int(crossing.numpy().sum())
     problems = [f"{counted(counts[key], noun)} ({what})" for key, (noun, what) in _PROBLEMS.items() if counts[key]]
     has_volume = found.closed and found.oriented
     problems += ["inside out (its faces point inward)"] * (has_volume and found.volume < 0)
     facts = {"type": "mesh", "vertices": mesh.num_vertices, "faces": mesh.num_faces, "bounds": mesh.bounds, **counts}
-    verdict = (
-        "`warpvdb remesh` repairs this" if problems else "closed and manifold; self-intersections were not checked"
-    )
+    verdict = "`warpvdb remesh` repairs this" if problems else "closed and manifold, with no self-intersections"
     return {**facts, "problems": problems, "notes": list(mesh.notes)}, [
         f"a mesh of {counted(mesh.num_faces, 'face')} in {counted(found.components, 'part')}",
         f"from {_triple(mesh.bounds[0])} to {_triple(mesh.bounds[1])}",
