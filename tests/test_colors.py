@@ -10,6 +10,7 @@ import trimesh
 from PIL import Image
 
 import warpvdb as wv
+from warpvdb._texture.transfer import transfer_attributes
 
 BALL = dirt.ball()
 
@@ -207,11 +208,12 @@ def test_the_ways_that_files_hold_colours(tmp_path, caplog, name):
 
 def test_missing_materials_and_textures_are_named_and_not_made_up(tmp_path, caplog):
     model = written(tmp_path / "inner", {"a.obj": "mtllib a.mtl\n" + TWO_MATERIALS})
-    assert not wv.remesh(model, 24, keep_colors=True).attributes and "'a.mtl' is not in or below" in caplog.text
+    assert not wv.remesh(model, 24, keep_colors=True).attributes and "'a.mtl' was left out" in caplog.text
     files = {"inner/a.mtl": "newmtl a #1\nKd 1 0 0\nmap_Kd ../a.png\nnewmtl a #2\nmap_Kd b.png\n"}
     written(tmp_path, files | {"a.png": png(GREEN), "inner/b.png": png(GREEN)[:40]})
     assert_colored(wv.remesh(model, 24, keep_colors=True), RED, WHITE)
-    assert "'../a.png' is not in or below" in caplog.text and "'b.png' is damaged" in caplog.text
+    assert "asset_root" in caplog.text and "'b.png' was left out: it is damaged" in caplog.text
+    assert_colored(wv.remesh(wv.load_mesh(model, asset_root=tmp_path), 24, keep_colors=True), GREEN, WHITE)
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -225,7 +227,7 @@ def test_damaged_colours_load_or_get_one_line(tmp_path):
             (tmp_path / name).write_bytes(damaged)
             try:
                 mesh = wv.load_mesh(model)
-                painted += "color" in mesh._attributes_at(mesh._arrays)
+                painted += "color" in transfer_attributes(mesh._arrays, mesh.attributes, mesh._look, mesh._arrays)
             except wv.Error as error:
                 assert "\n" not in str(error) and model.name in str(error)
     assert painted > 60

@@ -150,13 +150,15 @@ def test_damaged_files_load_or_get_one_line(tmp_path):
         ("a.obj", lines("v ", VERTICES), "16 points but no faces"),
         ("a.obj", obj(lambda index: index), "counts from 1"),
         ("a.obj", obj().replace("3 2 0.0", "3 x 0.0"), "line 3 has 'x'"),
-        ("a.obj", obj().replace("3 2 0.0", "3 nan 0.0"), "vertex 2 .*finite"),
+        ("a.obj", "v 0 0 0\nv 1 0 0\nv 0 nan 0\nf 1 2 3\n", "no faces.*1 vertex is not finite"),
         ("a.obj", obj() + "f 1 2", "cut short"),
         ("a.stl", stl()[:-30], "cut short"),
         ("a.ply", ply("ascii").replace(b"face 10", b"face 9"), "more numbers"),
         ("a.ply", ply("binary_big_endian").replace(b"vertex 16", b"vertex 99999999999"), "cut short"),
-        ("a.fbx", "x", r"\.ply, \.obj"),
-        ("a.gltf", '{"extensionsRequired": ["KHR_draco_mesh_compression"]}', "compressed"),
+        ("a.txt", "x", r"\.ply, \.obj"),
+        ("a.STEP", "x", "export a mesh .* FreeCAD"),
+        ("a.blend", "x", "export glTF.* from Blender"),
+        ("a.obj.gz", "x", "gzip data is damaged"),
         ("a.gltf", '{"scenes": [{"nodes": [0]}], "nodes": [{"children": [0]}]}', "loop"),
     ],
 )
@@ -167,7 +169,7 @@ def test_refusals_name_the_cause(tmp_path, name, content, message):
 
 def test_notes_tell_what_was_left_out(tmp_path):
     notes = load(tmp_path, "a.obj", "mtllib gone.mtl\n" + obj() + "l 1 2\nl 2 3\np 1\n").notes
-    assert notes[:2] == ("2 lines were left out.", "1 point was left out.") and "'gone.mtl' is missing" in notes[2]
+    assert notes[:2] == ("2 lines were left out.", "1 point was left out.") and "'gone.mtl' was left out" in notes[2]
     assert load(tmp_path, "a.obj", obj()).notes == ()
 
 

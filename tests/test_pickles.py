@@ -117,11 +117,23 @@ def test_a_point_grid_keeps_its_encoded_points(encoding):
         ("colored.off", "COFF\n3 1 0\n0 0 0 9 9 9 9\n1 0 0 9 9 9 9\n0 1 0 9 9 9 9\n3 0 1 2\n3 2 1 0\n"),
     ],
 )
-def test_a_mesh_remembers_which_notes_are_about_colours(tmp_path, name, text):
+def test_a_mesh_keeps_its_notes_and_colours(tmp_path, name, text):
     (tmp_path / name).write_text(text)
-    mesh = again(wv.load_mesh(tmp_path / name))
-    assert any("colours" in note for note in mesh.notes) and {type(note) for note in mesh.notes} == {str}
-    assert len(mesh._shape_notes) == 1 and "colours" not in mesh._shape_notes[0]
+    mesh = wv.load_mesh(tmp_path / name)
+    loaded = again(mesh)
+    assert len(loaded.notes) == 1 and loaded.notes == mesh.notes
+    assert_same_array(loaded.attributes["color"], mesh.attributes["color"])
+
+
+def test_a_mesh_of_the_first_release_finds_the_colours_in_its_file(tmp_path):
+    vertices, faces = np.float32([[0, 0, 0], [1, 0, 0], [0, 1, 0]]), [[0, 1, 2]]
+    wv.Mesh(vertices, faces, attributes={"color": vertices}).save(tmp_path / "a.ply")
+    mesh = wv.Mesh(2 * vertices, faces)
+    mesh.__setstate__(
+        {"_notes": (), "_appearance_notes": (), "_appearance": (tmp_path / "a.ply", np.diag([2.0, 2, 2, 1]))}
+    )
+    surface = wv.remesh(again(mesh), 16, keep_colors=True)
+    assert surface.attributes["color"].numpy()[:, 0] == pytest.approx(surface.numpy()[0][:, 0] / 2, abs=0.07)
 
 
 LOADER = """

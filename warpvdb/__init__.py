@@ -21,6 +21,8 @@ _HOMES = {
     "Grid": "_api.grid",
     "HashTable": "_api.hash_table",
     "Inspection": "_mesh.inspection",
+    "Material": "_io.meshes.materials",
+    "Texture": "_io.meshes.materials",
     "Mesh": "_api.mesh",
     "MeshLike": "_api.types",
     "Pipeline": "_api.pipeline",
@@ -57,6 +59,7 @@ __all__ = [
     "InputError",
     "Inspection",
     "LimitError",
+    "Material",
     "Mesh",
     "MeshLike",
     "Pipeline",
@@ -64,6 +67,7 @@ __all__ = [
     "RayHits",
     "Result",
     "SurfaceSamples",
+    "Texture",
     "compare",
     "flood_fill",
     "load",
@@ -98,6 +102,7 @@ if _TYPE_CHECKING:
     from warpvdb._bvh.rays import RayHits
     from warpvdb._fidelity.comparison import Comparison
     from warpvdb._fidelity.fidelity import Fidelity
+    from warpvdb._io.meshes.materials import Material, Texture
     from warpvdb._jobs.folder import FolderRun, process_folder
     from warpvdb._mesh.inspection import Inspection
     from warpvdb._mesh.measures import SurfaceSamples

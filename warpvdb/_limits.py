@@ -11,3 +11,5 @@ MAX_CONCAVE_CORNERS = 20_000  # of one polygon in a file; cutting it into triang
 MAX_HASH_ROWS = 700_000_000  # its slots, a power of two, must have int32 numbers
 MAX_PICTURE_SIZE = 4096  # pixels a side
 MAX_FILE_BYTES = 16 * 2**30
+MAX_PACKING_RATIO = 100  # of a gzip or zip file. Meshes reach about 20, and a run of zeros 1,000
+UNPACKED_BYTES_ALWAYS_ALLOWED = 128 * 2**20

@@ -40,7 +40,5 @@ class JobMesh(Mesh):
     @classmethod
     def of(cls, job: Job) -> "JobMesh":
         (mesh,), given = job.meshes, cls.__new__(cls)
-        given._arrays, given._appearance_notes = mesh._arrays, mesh._appearance_notes
-        given._attributes, given._notes, given._appearance = mesh._attributes, mesh._notes, mesh._appearance
-        given._job = job
+        vars(given).update(vars(mesh), _job=job)
         return given

@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Mapping, Sequence
 from functools import partial
+from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
@@ -20,8 +21,9 @@ from warpvdb._api.types import (
     PathLike,
 )
 from warpvdb._errors import InputError
-from warpvdb._io.meshes.data import AppearanceNote, MeshData, Painted
-from warpvdb._io.paths import as_path, reading
+from warpvdb._io.meshes.data import Appearance, CornerValues, MeshData
+from warpvdb._io.meshes.materials import Material
+from warpvdb._io.paths import as_path, quoted, reading
 from warpvdb._mesh import inspection, measures, parts
 from warpvdb._mesh.attributes import checked_attributes
 from warpvdb._mesh.intake import as_float32, checked_mesh, upload_mesh, validate
@@ -30,6 +32,7 @@ from warpvdb._names import public
 from warpvdb._runtime.devices import choose_device
 from warpvdb._runtime.dtypes import components
 from warpvdb._runtime.intake import whole_number
+from warpvdb._runtime.memory import upload
 from warpvdb._runtime.native_objects import WarpMesh
 from warpvdb._runtime.shown import Shown
 
@@ -53,10 +56,10 @@ class Mesh(Shown):
 
     _arrays: TriangleMesh  # what the packages below take
     _notes: tuple[str, ...] = ()
-    _appearance_notes: tuple[str, ...] = ()  # those of the notes that say colours or attributes were left out
     _attributes: Mapping[str, wp.array] = MappingProxyType({})
-    # The file or trimesh object whose colours `keep_colors` reads, and the (4, 4) matrix from it to this mesh.
-    _appearance: tuple[Any, np.ndarray] | None = None
+    _look: Appearance = Appearance()  # stays on the host, since few jobs need it
+    # The first release pickled, in place of the colours, the path of their file and the matrix from it to the mesh.
+    _appearance: tuple[Path, np.ndarray] | None = None
 
     def __init__(
         self,
@@ -117,30 +120,55 @@ class Mesh(Shown):
         return self._notes
 
     @property
-    def _shape_notes(self) -> tuple[str, ...]:
-        """The notes that still hold once the colours and attributes have been read."""
-        return tuple(note for note in self._notes if note not in self._appearance_notes)
+    def attributes(self) -> dict[str, wp.array]:
+        """(V, C) float32 values by name, from the file or from `keep_colors`. "color" is sRGB and alpha in [0, 1]."""
+        return dict(self._attributes)
 
     @property
-    def attributes(self) -> dict[str, wp.array]:
-        """(V, C) float32 values by name; "color" is sRGB and alpha in [0, 1]. `keep_colors=True` fills them."""
-        return dict(self._attributes)
+    def uv(self) -> wp.array | None:
+        """(F, 3, 2) float32 texture coordinates at each face's corners, with v pointing up the image; or None."""
+        return upload(self._look.uv_sets[0].at_corners(), wp.float32, self.device) if self._look.uv_sets else None
+
+    @property
+    def normals(self) -> wp.array | None:
+        """(F, 3, 3) float32 unit normals at each face's corners, as the file had them or as baked; or None."""
+        return upload(self._data().unit_normals(), wp.float32, self.device) if self._look.normals else None
+
+    @property
+    def materials(self) -> tuple[Material, ...]:
+        """What the file had, or what was baked."""
+        return self._look.materials
+
+    @property
+    def face_materials(self) -> wp.array | None:
+        """(F,) int32: each face's entry of `materials`, or -1. None if there are no materials."""
+        numbers = self._look.face_materials
+        return None if numbers is None else upload(numbers.astype(np.int32), wp.int32, self.device)
+
+    @property
+    def _has_colors(self) -> bool:
+        return "color" in self._attributes or self._look.tints
 
     def _host_attributes(self) -> dict[str, np.ndarray]:
         return {name: values.numpy() for name, values in self._attributes.items()}
 
-    def _attributes_at(self, target: TriangleMesh) -> dict[str, wp.array]:
-        """This mesh's colours, textures and attributes at the vertices of another."""
-        from warpvdb._bvh.attribute_transfer import transfer_attributes
-        from warpvdb._io.meshes.appearance import read_appearance
+    def _data(self) -> MeshData:
+        return MeshData(self.vertices.numpy(), self.faces.numpy(), [], self._host_attributes(), self._look)
 
+    def _painted(self) -> Mesh:
+        """The mesh that holds this one's colours: itself, unless it is from a pickle of the first release."""
         if self._appearance is None:
-            return transfer_attributes([Painted(*self.numpy(), self._host_attributes())], target)
-        source, to_mesh = self._appearance
-        painted = read_appearance(source)
-        for part in painted:
-            part.vertices = part.vertices @ to_mesh[:3, :3].T + to_mesh[:3, 3]
-        return transfer_attributes(painted, target)
+            return self
+        path, matrix = self._appearance
+        whole = load_mesh(path, self.device)
+        moved = Mesh(whole.numpy()[0] @ matrix[:3, :3].T + matrix[:3, 3], whole.faces, self.device)
+        return whole._with(moved._arrays, whole._attributes)
+
+    def _with(self, arrays: TriangleMesh, attributes: Mapping[str, wp.array]) -> Mesh:
+        """A mesh of the same faces, which looks the same."""
+        mesh = Mesh._of(arrays, attributes)
+        mesh._look, mesh._appearance = self._look, self._appearance
+        return mesh
 
     def to(self, device: DeviceLike) -> Mesh:
         """This mesh on `device`; the same object if it is there already."""
@@ -151,8 +179,8 @@ class Mesh(Shown):
         arrays = TriangleMesh(
             self._arrays.vertices.to(device), self._arrays.faces.to(device), self._arrays.known_bounds
         )
-        moved = Mesh._of(arrays, attributes)
-        moved._notes, moved._appearance_notes, moved._appearance = self._notes, self._appearance_notes, self._appearance
+        moved = self._with(arrays, attributes)
+        moved._notes = self._notes
         return moved
 
     def numpy(self) -> tuple[np.ndarray, np.ndarray]:
@@ -161,13 +189,13 @@ class Mesh(Shown):
         return self._arrays.vertices.numpy().astype(np.float64), faces if self.device.is_cuda else faces.copy()
 
     def save(self, path: PathLike) -> None:
-        """Write a .ply, .obj, .off, .stl, .glb or .gltf file, whole or not at all."""
+        """Write a .ply, .obj, .off, .stl, .glb, .gltf, .3mf or .usd* file, whole or not at all.
+
+        UVs, normals and materials go with it where the format holds them, some as files beside it.
+        """
         from warpvdb._io.meshes.files import write_mesh
 
-        write_mesh(
-            as_path(path),
-            MeshData(self._arrays.vertices.numpy(), self._arrays.faces.numpy(), [], self._host_attributes()),
-        )
+        write_mesh(as_path(path), self._data())
 
     def to_trimesh(self) -> trimesh.Trimesh:
         """A copy with the same vertices and faces in the same order."""
@@ -200,17 +228,16 @@ class Mesh(Shown):
 
     def split(self) -> list[Mesh]:
         """The parts that are connected through shared positions, in the order of their lowest vertex numbers."""
-        meshes = [
-            Mesh._wrap(*arrays) for arrays in parts.split(self._arrays.vertices, self._arrays.faces, self._attributes)
-        ]
-        for mesh in meshes:
-            mesh._appearance = self._appearance
+        meshes = []
+        for vertices, faces, attributes, old_faces in parts.split(self.vertices, self.faces, self._attributes):
+            meshes.append(self._with(TriangleMesh(vertices, faces), attributes))
+            meshes[-1]._look = self._look.of_faces(old_faces)
         return meshes
 
     def normalized(self) -> tuple[Mesh, np.ndarray]:
         """A copy centred in [-½, ½]³ with longest side 1, and the (4, 4) matrix that takes it back."""
         vertices, back = measures.in_unit_cube(self._arrays.vertices, self.bounds)
-        unit = Mesh._wrap(vertices, self._arrays.faces, self._attributes)
+        unit = self._with(TriangleMesh(vertices, self._arrays.faces), self._attributes)
         if self._appearance is not None:
             unit._appearance = self._appearance[0], np.linalg.inv(back) @ self._appearance[1]
         return unit, back
@@ -254,10 +281,17 @@ class Mesh(Shown):
 
     def __reduce__(self) -> tuple[Any, ...]:
         build = partial(Mesh, attributes=self._host_attributes())
-        state: dict[str, Any] = {"_notes": self._notes, "_appearance_notes": self._appearance_notes}
-        if self._appearance is not None and isinstance(self._appearance[0], os.PathLike):
-            state["_appearance"] = self._appearance
+        look = self._look  # as plain values, so that the pickle names no private class
+        plain = vars(look) | {"uv_sets": [*map(tuple, look.uv_sets)], "normals": look.normals and tuple(look.normals)}
+        state = {"_notes": self._notes, "_appearance": self._appearance, "look": plain}
         return build, (self._arrays.vertices.numpy(), self._arrays.faces.numpy()), state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._notes, self._appearance = state.get("_notes", ()), state.get("_appearance")
+        if look := state.get("look"):
+            tables = tuple(CornerValues(*each) for each in look["uv_sets"])
+            normals = look["normals"] and CornerValues(*look["normals"])
+            self._look = Appearance(**look | {"uv_sets": tables, "normals": normals})
 
 
 def framed_by(box: ArrayLike | Mesh | None) -> ArrayLike | TriangleMesh | None:
@@ -275,23 +309,39 @@ def check_meshes(meshes: Sequence[Mesh]) -> None:
     validate([mesh._arrays for mesh in meshes])
 
 
-def load_mesh(path: PathLike, device: DeviceLike = None) -> Mesh:
-    """Read an OBJ, STL, PLY, OFF, GLB or glTF file as one mesh, with a scene's transforms applied.
+def load_mesh(path: PathLike, device: DeviceLike = None, *, asset_root: PathLike | None = None) -> Mesh:
+    """Read a mesh or a scene as one mesh, with its UVs, normals, colours and materials.
 
-    `mesh.notes` says what was left out. A file with no faces is an `InputError`.
+    The formats are OBJ, STL, PLY, OFF, glTF, FBX, USD, DAE and 3MF, also gzipped. `mesh.notes` says what was left out.
+    A file with no faces is an `InputError`.
+
+    Args:
+        asset_root: a folder below which the model's textures and other side files may lie, besides its own.
     """
+    return read_mesh_file(as_path(path), device, checked_asset_root(asset_root))
+
+
+def checked_asset_root(asset_root: PathLike | None) -> Path | None:
+    if asset_root is not None and not os.path.isdir(as_path(asset_root)):
+        raise InputError(f"asset_root must be a folder, and there is none at {quoted(as_path(asset_root))}")
+    return None if asset_root is None else as_path(asset_root).absolute()
+
+
+def read_mesh_file(path: Path, device: DeviceLike, asset_root: Path | None, *, textures: bool = True) -> Mesh:
     from warpvdb._io.meshes.files import read_mesh
 
-    path, device = as_path(path), choose_device(device)
-    data = read_mesh(path)
+    device = choose_device(device)
+    data = read_mesh(path, asset_root, textures=textures)
     with reading(path):
-        return _from_data(data, path.absolute(), device)
+        return _from_data(data, device)
 
 
-def _from_data(data: MeshData, source: Any, device: Any) -> Mesh:
+def _from_data(data: MeshData, device: DeviceLike) -> Mesh:
     mesh = Mesh(data.vertices, data.faces, device)
-    mesh._notes, mesh._appearance = tuple(map(str, data.notes)), (source, np.eye(4))
-    mesh._appearance_notes = tuple(str(note) for note in data.notes if isinstance(note, AppearanceNote))
+    with np.errstate(over="ignore"):
+        values = {name: each.astype(np.float32) for name, each in data.attributes.items()}
+    mesh._attributes = {name: upload(each, wp.float32, mesh.device) for name, each in values.items()}
+    mesh._notes, mesh._look = tuple(data.notes), data.appearance
     return mesh
 
 
@@ -304,9 +354,9 @@ def as_mesh(value: Any, device: DeviceLike = None) -> Mesh:
     if isinstance(value, wp.Mesh):
         return Mesh(value.points, value.indices.reshape((-1, 3)), device)
     if _is_from_trimesh(value):
-        from warpvdb._io.meshes.scene import flatten_scene
+        from warpvdb._io.meshes.from_trimesh import from_trimesh
 
-        return _from_data(flatten_scene(value), value, device)
+        return _from_data(from_trimesh(value), device)
     if _is_pair(value):
         return Mesh(value[0], value[1], device)
     length = f" of length {len(value)}" if isinstance(value, list | tuple) else ""

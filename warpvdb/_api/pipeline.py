@@ -3,6 +3,7 @@
 # A path is a sequence of strings too. The first overload takes it, as the code does.
 # mypy: disable-error-code="overload-overlap"
 
+import logging
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -21,6 +22,7 @@ from warpvdb._api.result import Result, Source
 from warpvdb._api.types import DeviceLike, MeshLike, Method, Sign
 from warpvdb._errors import InputError
 from warpvdb._fidelity.intent import Intent
+from warpvdb._io.meshes.side_files import is_about_side_file
 from warpvdb._names import public
 from warpvdb._runtime.intake import flag, one_of, whole_number
 from warpvdb._runtime.stopwatch import Stopwatch
@@ -36,6 +38,8 @@ _T = TypeVar("_T")
 _Stage = TypeVar("_Stage", bound=Callable[..., object])
 
 _BACKGROUND = 2.0  # voxels: the distance that a result's field gives away from the surface
+_NO_COLORS = "The input has no colours or vertex attributes to keep."
+_UNPAINTED = "Its colours and materials were left out; keep_colors keeps the colours."
 
 
 class PipelineOptions(TypedDict, total=False):
@@ -147,6 +151,13 @@ class Pipeline:
         surfaces = [made] if len(meshes) == 1 else cast(list[Mesh], made)
         if self._keep_colors:
             surfaces[0], findings[0] = stage("colors", _painted, surfaces[0], meshes[0], findings[0])
+            for note in () if whole else filter(is_about_side_file, meshes[0].notes):  # no result will show it
+                logging.getLogger("warpvdb").warning("warpvdb: %s", note)
+        elif whole:
+            findings = [
+                _noted(found, _UNPAINTED) if mesh._has_colors else found
+                for mesh, found in zip(meshes, findings, strict=True)
+            ]
         if not whole:
             return surfaces, []
 
@@ -241,14 +252,16 @@ def _parts(voxels: Grid, dual: Grid, sdf: Field, meshes: int) -> list[tuple[Grid
 
 
 def _painted(surface: Mesh, source: Mesh, findings: Findings) -> tuple[Mesh, Findings]:
-    attributes = source._attributes_at(surface._arrays)
-    if attributes:
-        # The shape's reader notes the colours that it passed over, but they have been read now.
-        notes = list(source._shape_notes)
-        notes.append(f"Carried over: {', '.join(attributes)}.")
-    else:
-        notes = [*findings.notes, "The input has no colours or vertex attributes to keep."]
-    return Mesh._wrap(surface.vertices, surface.faces, attributes), replace(findings, notes=tuple(notes))
+    from warpvdb._texture.transfer import transfer_attributes
+
+    source = source._painted().to(surface.device)
+    attributes = transfer_attributes(source._arrays, source._attributes, source._look, surface._arrays)
+    note = f"Carried over: {', '.join(attributes)}." if attributes else _NO_COLORS
+    return Mesh._of(surface._arrays, attributes), _noted(findings, note)
+
+
+def _noted(findings: Findings, note: str) -> Findings:
+    return replace(findings, notes=(*findings.notes, note))
 
 
 def _require(value: object, kind: type[_T], name: str) -> _T:

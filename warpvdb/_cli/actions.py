@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 
 import warp as wp
 
+from warpvdb._api.mesh import checked_asset_root
 from warpvdb._cli import summaries
 from warpvdb._cli.parser import FOLDER_FLAGS
 from warpvdb._cli.terminal import Terminal
@@ -51,7 +52,8 @@ def _prepare(call: argparse.Namespace, terminal: Terminal) -> Action:
     source, given = as_path(call.source), vars(call)
     if call.command == "info":
         device = choose_device(call.device)
-        return lambda: _info(source, given.get("name"), device, terminal)
+        root = checked_asset_root(given.get("asset_root")) or (source if os.path.isdir(source) else None)
+        return lambda: _info(source, given.get("name"), root, device, terminal)
     if call.command == "compare":
         return _prepare_comparison(source, as_path(call.target), call.within, choose_device(call.device), terminal)
     task = Task.checked(call.command, {name: given[name] for name in COMMANDS[call.command].defaults if name in given})
@@ -152,13 +154,13 @@ def _convert_folder(plan: Any, terminal: Terminal) -> int:
     return int(run.failed > 0)
 
 
-def _info(source: Path, name: str | None, device: wp.Device, terminal: Terminal) -> int:
+def _info(source: Path, name: str | None, asset_root: Path | None, device: wp.Device, terminal: Terminal) -> int:
     from warpvdb._cli.info import describe
     from warpvdb._jobs.inputs import find_inputs
 
     def look(path: Path) -> tuple[dict[str, Any], list[str]]:
         with wp.ScopedDevice(device):
-            facts, lines = describe(read_file(path, "either", name))
+            facts, lines = describe(read_file(path, "either", name, asset_root))
         return {"input": str(path), "status": "ok", **facts}, [f"{path}: {lines[0]}", *lines[1:]]
 
     if not os.path.isdir(source):

@@ -5,6 +5,7 @@ import re
 from typing import Any, NoReturn
 
 from warpvdb._defaults import RESOLUTION, SIGNS, TIMEOUT
+from warpvdb._extensions import listed
 from warpvdb._jobs.commands import COMMANDS, EXTENSIONS
 from warpvdb._version import __version__
 
@@ -37,6 +38,7 @@ def _switch(name: str, help: str) -> tuple[tuple[str, ...], dict[str, Any]]:
 
 
 _OPTIONS = {
+    "asset_root": _flag("--asset-root", metavar="DIR", help="textures may lie anywhere below it (in a folder run, IN)"),
     "resolution": _flag(
         "-r", "--resolution", type=int, metavar="R", help=f"voxels along the longest side ({RESOLUTION})"
     ),
@@ -113,8 +115,8 @@ def _examples(command: str) -> str:
 
 def _add_arguments(parser: argparse.ArgumentParser, name: str) -> None:
     command = COMMANDS.get(name)
-    reads = " ".join(EXTENSIONS[command.reads if command else "either"])
-    parser.add_argument("source", metavar="IN", help=f"a file ({reads}) or a folder of them")
+    reads = listed(EXTENSIONS[command.reads if command else "either"])
+    parser.add_argument("source", metavar="IN", help=f"a file or a folder of them: {reads}")
     if command:
         parser.add_argument(
             "target", metavar="OUT", help=f"a file ({' '.join(EXTENSIONS[command.writes])}) or a folder"
@@ -122,14 +124,14 @@ def _add_arguments(parser: argparse.ArgumentParser, name: str) -> None:
         folders = parser.add_argument_group(f"when IN is a folder (outputs are {command.default_format} by default)")
         for key, (names, details) in FOLDER_FLAGS.items():
             folders.add_argument(*names, dest=key, **details)
-    for key in command.defaults if command else ["name"]:
+    for key in command.defaults if command else ["name", "asset_root"]:
         names, details = _OPTIONS[key]
         about = details["help"].format(default=command.defaults[key] if command else None)
         parser.add_argument(*names, dest=key, **(details | {"help": about}))
 
 
 def _add_comparison_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("source", metavar="SOURCE", help=f"a mesh file ({' '.join(EXTENSIONS['mesh'])})")
+    parser.add_argument("source", metavar="SOURCE", help=f"a mesh file: {listed(EXTENSIONS['mesh'])}")
     parser.add_argument("target", metavar="SURFACE", help="the mesh file that was made from it")
     about = "area farther than D world units is new or lost (1%% of the source's longest side)"
     parser.add_argument("--within", type=float, metavar="D", default=None, help=about)

@@ -1,41 +1,33 @@
 """What the text formats share: encodings, line ends, and numbers read and written in bulk."""
 
-import codecs
 import re
 import warnings
 from typing import BinaryIO
 
 import numpy as np
+import webencodings
 
 from warpvdb._errors import InputError
 from warpvdb._io.paths import cut_short
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _DECIMAL_COMMA = re.compile(rb"(?<=\d),(?=\d+(?:[eE][-+]?\d+)?(?:\s|$))")
+_WINDOWS_NAN = re.compile(rb"1\.#(?:IND|QNAN|SNAN|INF|IO|QO|J)[\w+-]*", re.IGNORECASE)  # as old C libraries print it
+_FORTRAN_EXPONENT = re.compile(rb"(?<=[\d.])[dD](?=[-+]\d)")
+_NOT_A_REAL = re.compile(
+    rb"(?<!\S)(?![-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|nan(?:\(\w*\))?|inf|infinity)(?!\S))\S+", re.IGNORECASE
+)
+_NOT_WHOLE = re.compile(rb"(?<!\S)(?![-+]?\d+(?!\S))\S+")
+_WORD = 1e290  # the k-th word that is no number is read as k times this
 _ROWS_AT_ONCE = 65536
 
 
-def without_mark(content: bytes) -> bytes:
-    """Content that starts with a byte-order mark, as plain UTF-8."""
-    for mark, encoding in _MARKS:
-        if content.startswith(mark):
-            return content.decode(encoding, errors="replace").encode()
-    return content.removeprefix(codecs.BOM_UTF8)
-
-
 def plain_text(content: bytes) -> bytes:
-    """Text whose lines end in LF and whose blanks are spaces. Names in other 8-bit encodings stay as they are."""
-    text = without_mark(content).rstrip(b"\0\x1a")
-    if b"\r" in text:
-        text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    if not text.isascii():
-        text = text.replace("\N{NO-BREAK SPACE}".encode(), b" ").replace(codecs.BOM_UTF8, b"")
-    return text.replace(b"\t", b" ")
+    """UTF-8 whose lines end in LF and whose blanks are spaces. Bytes of other encodings are escaped."""
+    text = webencodings.decode(content, "utf-8", "backslashreplace")[0].rstrip("\0\x1a")
+    for odd, plain in (("\r\n", "\n"), ("\r", "\n"), ("\t", " "), ("\N{NO-BREAK SPACE}", " "), ("\N{BOM}", "")):
+        text = text.replace(odd, plain)
+    encoded = text.encode()
+    return _WINDOWS_NAN.sub(b"nan", encoded) if b"#" in encoded and b"1.#" in encoded else encoded
 
 
 def without_comments(text: bytes) -> bytes:
@@ -54,39 +46,69 @@ def words_per_line(text: bytes) -> np.ndarray:
     return np.diff(np.searchsorted(starts, np.flatnonzero(codes == ord("\n"))), prepend=0)
 
 
-def read_numbers(
-    text: bytes, whole_text: bytes, notes: list[str], dtype: type = np.float64
-) -> tuple[np.ndarray, np.ndarray]:
-    """All numbers in `text`, and how many each line has. `whole_text` is the file, for the line number of an error."""
-    if b"," in text and b"." not in text and dtype is np.float64:
-        mended = _DECIMAL_COMMA.sub(b".", text)
-        if b"," not in mended:
+class Numbers:
+    """All numbers of some lines. A word among them is an error only where its column is needed.
+
+    `source` is the whole file, for the line number of an error.
+    """
+
+    def __init__(self, text: bytes, source: bytes, notes: list[str]) -> None:
+        if b"," in text and b"." not in text and b"," not in (mended := _DECIMAL_COMMA.sub(b".", text)):
             text = mended
             notes.append("Commas in numbers were read as decimal commas.")
-    counts = words_per_line(text)
-    if not counts.any():
-        return np.zeros(0, dtype), counts
+        self.counts = words_per_line(text)
+        self._source, self._words = source, list[bytes]()
+        values = _parse(text, np.float64, self.counts.sum())
+        if values is None:
+            text = _FORTRAN_EXPONENT.sub(b"e", re.sub(rb"(?<=\d),(?=\s)", b" ", text))
+            values = _parse(_NOT_A_REAL.sub(self._stand_in, text), np.float64, self.counts.sum())
+        if values is None:
+            raise InputError("it holds control characters where numbers belong")
+        self.values = values
+
+    def needed(self, values: np.ndarray) -> np.ndarray:
+        """Some of `values`, which must not have been words."""
+        if self._words and (words := values[self._were_words(values)]).size:
+            raise _bad_word(self._words[round(words[0] / _WORD) - 1], self._source, "number")
+        return values
+
+    def optional(self, values: np.ndarray) -> np.ndarray:
+        """Some of `values`, with NaN for words."""
+        return np.where(self._were_words(values), np.nan, values) if self._words else values
+
+    def _were_words(self, values: np.ndarray) -> np.ndarray:
+        return (values > _WORD / 2) & (values < _WORD * (len(self._words) + 0.5))
+
+    def _stand_in(self, word: re.Match[bytes]) -> bytes:
+        self._words.append(word[0])
+        return b"%de290" % len(self._words)
+
+
+def whole_numbers(text: bytes, count: int, source: bytes) -> np.ndarray:
+    """The `count` words of a text, which must all be integers."""
+    if (values := _parse(text, np.int64, count)) is None:
+        found = _NOT_WHOLE.search(text)
+        raise _bad_word(found[0] if found else b"", source, "whole number")
+    return values
+
+
+def _parse(text: bytes, dtype: type, count: int) -> np.ndarray | None:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # older NumPy warns and stops at a bad word; the count shows it
         try:
-            numbers: np.ndarray = np.fromstring(text + b" 0", dtype, sep=" ")[:-1]
+            values: np.ndarray = np.fromstring(text + b" 0", dtype, sep=" ")[:-1]
         except ValueError:
-            numbers = np.zeros(0, dtype)
-    if numbers.size != counts.sum():
-        raise _bad_word(text, whole_text, dtype is np.float64)
-    return numbers, counts
+            return None
+    return values if values.size == count else None
 
 
-def _bad_word(text: bytes, whole_text: bytes, real: bool) -> InputError:
-    number = rb"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|nan|inf|infinity)" if real else rb"[-+]?\d+"
-    found = re.search(rb"(?<!\S)(?!" + number + rb"(?!\S))\S+", text, re.IGNORECASE)
-    word = found[0] if found else b""
-    place = re.search(rb"(?<!\S)" + re.escape(word) + rb"(?![^\s/])", whole_text)
-    line = "line {}".format(whole_text.count(b"\n", 0, place.start()) + 1) if place else "a line"
-    if place and place.end() == len(whole_text):
+def _bad_word(word: bytes, source: bytes, wanted: str) -> InputError:
+    place = re.search(rb"(?<![^\s/])" + re.escape(word) + rb"(?![^\s/])", source)
+    line = "line {}".format(source.count(b"\n", 0, place.start()) + 1) if place else "a line"
+    if place and place.end() == len(source):
         return cut_short(f"{line} ends in {shown(word)}")
     hint = "; write a decimal point for a decimal comma, and spaces between numbers" * (b"," in word)
-    return InputError(f"{line} has {shown(word)} where a {'number' if real else 'whole number'} belongs{hint}")
+    return InputError(f"{line} has {shown(word)} where a {wanted} belongs{hint}")
 
 
 def run_starts(counts: np.ndarray) -> np.ndarray:
@@ -98,10 +120,10 @@ def run_items(starts: np.ndarray, counts: np.ndarray, step: int = 1) -> np.ndarr
     return np.repeat(starts - step * run_starts(counts), counts) + step * np.arange(counts.sum())
 
 
-def write_rows(file: BinaryIO, prefix: str, rows: np.ndarray) -> None:
-    """One line for each row, with the digits that give every value back."""
+def write_rows(file: BinaryIO, prefix: str, rows: np.ndarray, layout: str | None = None) -> None:
+    """One line for each row, with the digits that give every value back, or in a printf layout."""
     number = "%d" if rows.dtype.kind in "iu" else "%.9g" if rows.dtype == np.float32 else "%r"
-    line = prefix + " ".join([number] * rows.shape[1]) + "\n"
+    line = prefix + (layout or " ".join([number] * rows.shape[1])) + "\n"
     for start in range(0, len(rows), _ROWS_AT_ONCE):
         chunk = rows[start : start + _ROWS_AT_ONCE]
         file.write((line * len(chunk) % tuple(chunk.ravel().tolist())).encode())

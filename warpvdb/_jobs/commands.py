@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from warpvdb import _defaults
+from warpvdb._extensions import READ_MESHES, VOLUMES, WRITTEN_MESHES
 
 
 class Command(NamedTuple):
@@ -13,7 +14,9 @@ class Command(NamedTuple):
     defaults: Mapping[str, Any]
 
 
+_READING = {"asset_root": None}
 _SOLID = {
+    **_READING,
     "resolution": None,
     "voxel_size": None,
     "sign": _defaults.SIGN,
@@ -25,22 +28,23 @@ _SURFACE = {**_SOLID, "offset": 0.0, "method": _defaults.METHOD}
 _SAMPLES = {"count": _defaults.SAMPLE_COUNT, "near": _defaults.NEAR, "noise": _defaults.NOISE, "seed": _defaults.SEED}
 
 COMMANDS = {
-    "remesh": Command("mesh", "mesh", ".ply", {**_SURFACE, "max_faces": None, "keep_colors": False}),
+    "remesh": Command("mesh", "surface", ".ply", {**_SURFACE, "max_faces": None, "keep_colors": False}),
     "sdf": Command("mesh", "field", ".npz", {**_SOLID, "offset": 0.0, "band": _defaults.BAND}),
     "voxelize": Command("mesh", "grid", ".npz", {**_SOLID, "solid": False}),
-    "surface": Command("volume", "mesh", ".ply", {"iso": 0.0, "method": _defaults.METHOD, "name": None}),
+    "surface": Command("volume", "surface", ".ply", {"iso": 0.0, "method": _defaults.METHOD, "name": None}),
     "sample": Command("mesh", "samples", ".npz", {**_SURFACE, **_SAMPLES}),
-    "preview": Command("either", "picture", ".png", {"size": 512, "view": None, "up": "y", "axis": "z", "name": None}),
+    "preview": Command(
+        "either", "picture", ".png", {"size": 512, "view": None, "up": "y", "axis": "z", "name": None, **_READING}
+    ),
 }
 
-MESH_EXTENSIONS = (".ply", ".obj", ".stl", ".off", ".glb", ".gltf")
-VOLUME_EXTENSIONS = (".npz", ".nvdb", ".vdb", ".npy", ".binvox")
 EXTENSIONS = {
-    "mesh": MESH_EXTENSIONS,
-    "volume": VOLUME_EXTENSIONS,
-    "either": MESH_EXTENSIONS + VOLUME_EXTENSIONS,
-    "field": VOLUME_EXTENSIONS[:-1],
-    "grid": VOLUME_EXTENSIONS,
+    "mesh": READ_MESHES,
+    "surface": WRITTEN_MESHES,
+    "volume": VOLUMES,
+    "either": READ_MESHES + VOLUMES,
+    "field": VOLUMES[:-1],
+    "grid": VOLUMES,
     "samples": (".npz",),
     "picture": (".png",),
 }

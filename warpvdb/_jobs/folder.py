@@ -201,9 +201,11 @@ class FolderPlan:
                 self._retire(old)
             paths = str(self._source / name), str(self._target / output), str(drafts)
             thumbnails = str(self._thumbnails(name)) if self._report else None
-            yield Job(name, task.command, task.options, *paths, self._timeout, thumbnails, current)
+            yield Job(name, task.command, task.options, *paths, self._timeout, thumbnails, current, str(self._source))
 
     def _is_current(self, old: Record, output: str) -> bool:
+        # A line from an earlier release lacks the options that came later.
+        old = old | {"options": {**COMMANDS[self._task.command].defaults, **old.get("options", {})}}
         return all(old.get(key) == value for key, value in self._recipe().items()) and self._still_holds(old, output)
 
     def _still_holds(self, old: Record, output: str) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from warpvdb._errors import InputError
+from warpvdb._extensions import extension_of, listed
 
 STATE_FOLDER = ".warpvdb"
 _NOT_DATA = (STATE_FOLDER, ".git")
@@ -33,7 +34,7 @@ def find_inputs(folder: Path, extensions: tuple[str, ...], exclude: Path | None 
         try:
             with os.scandir(real) as listing:
                 for entry in listing:
-                    extension = os.path.splitext(entry.name)[1].lower()
+                    extension = extension_of(entry.name)
                     if _is_folder(entry):
                         if entry.name not in _NOT_DATA:
                             waiting.append((f"{prefix}{entry.name}/", (*above, real)))
@@ -44,7 +45,7 @@ def find_inputs(folder: Path, extensions: tuple[str, ...], exclude: Path | None 
         except OSError as error:
             found.unreadable[prefix or "."] = f"cannot list the folder: {error.strerror}"
     if not found.names and not found.unreadable:
-        raise InputError(f"{str(folder)!r} holds no file that ends in {', '.join(extensions)}")
+        raise InputError(f"{str(folder)!r} holds no file that ends in {listed(extensions)}")
     found.names.sort()
     return found
 
@@ -59,5 +60,5 @@ def _is_folder(entry: os.DirEntry) -> bool:
 def output_name(name: str, extension: str, input_extensions: tuple[str, ...]) -> str:
     """`a.obj` becomes `a.obj.ply` and `a.ply` stays. No two inputs share an output, whatever is added later."""
     path = PurePosixPath(name)
-    could_be_taken = PurePosixPath(path.stem).suffix.lower() in input_extensions
+    could_be_taken = extension_of(path.stem) in input_extensions
     return name if path.suffix == extension and not could_be_taken else name + extension

@@ -19,6 +19,8 @@ class Job(NamedTuple):
     thumbnails: str | None = None
     """The path of the report's pictures, without its ending."""
     only_thumbnails: bool = False
+    folder: str | None = None
+    """The inputs' folder, in a folder run."""
 
 
 Finish = Callable[[Job, Answer], None]

@@ -32,21 +32,26 @@ def perform(
 
     `written` gets the answer once the output is in place, so that trouble with thumbnails cannot fail the job.
     """
-    task, source, target = Task(job.command, job.options), Path(job.source), Path(job.target)
+    task = Task(job.command, job.options, Path(job.folder) if job.folder else None)
+    source, target = Path(job.source), Path(job.target)
     if job.only_thumbnails:
         written({})
         with wp.ScopedDevice(device):
-            made = read_file(target, "either") if COMMANDS[job.command].writes in ("mesh", "grid", "field") else None
+            made = read_file(target, "either") if COMMANDS[job.command].writes in ("surface", "grid", "field") else None
             return _draw(task.read(source), Image.open(target) if job.command == "preview" else made, job, drafts)
 
-    source_stamp, draft = stamp(source), drafts / f"output{target.suffix}"
+    source_stamp, draft = stamp(source), drafts / "output" / target.name
     try:
-        drafts.mkdir(exist_ok=True)
+        shutil.rmtree(draft.parent, ignore_errors=True)
+        draft.parent.mkdir(parents=True)
         with watch_side_files() as side_files:
             outcome = task.run(source, draft, device)
         answer = {**outcome.facts, "bytes": draft.stat().st_size, "stamp": source_stamp, "side_files": side_files}
         answer["notes"] = [*answer.get("notes", ()), *(each.replace(quoted(draft), "The output") for each in warnings)]
         start = time.perf_counter()
+        for companion in set(draft.parent.iterdir()) - {draft}:  # named by their content, so one that exists is equal
+            if not (target.parent / companion.name).exists():
+                _move(companion, target.parent / companion.name)
         _move(draft, target)
     except OSError as error:
         raise InputError(f"cannot write {quoted(target)}: {error.strerror}") from None

@@ -14,11 +14,12 @@ import warp as wp
 from warpvdb._api import conversions as _conversions
 from warpvdb._api.field import Field
 from warpvdb._api.grid import Grid
-from warpvdb._api.mesh import Mesh, load_mesh
+from warpvdb._api.mesh import Mesh, checked_asset_root, read_mesh_file
 from warpvdb._api.pipeline import Pipeline
 from warpvdb._api.result import Result
 from warpvdb._defaults import RESOLUTION
 from warpvdb._errors import Error, InputError, LimitError
+from warpvdb._extensions import extension_of, why_not_read
 from warpvdb._io.atomic import whole_file
 from warpvdb._io.paths import quoted
 from warpvdb._jobs.commands import COMMANDS, EXTENSIONS
@@ -47,6 +48,8 @@ class Task:
     command: str
     options: dict[str, Any]
     """Every option of the command, as plain values."""
+    folder: Path | None = None
+    """In a folder run, the inputs' folder. Side files may lie below it, unless the options name another."""
 
     @classmethod
     def checked(cls, command: Any, options: Mapping[str, Any]) -> "Task":
@@ -56,8 +59,10 @@ class Task:
         full = {**defaults, **{name: _plain(value) for name, value in options.items()}}
         if "resolution" in full and full["resolution"] is None and full["voxel_size"] is None:
             full["resolution"] = RESOLUTION
+        if root := checked_asset_root(full.get("asset_root")):
+            full["asset_root"] = str(root)
         if command == "remesh":
-            Pipeline(**_given(full))
+            Pipeline(**_given(_for_work(full)))
         elif command == "surface":
             finite_number(full["iso"], "iso")
             one_of(full["method"], "method", METHODS)
@@ -68,7 +73,7 @@ class Task:
             Camera.checked(full["view"], full["up"], None)
             one_of(full["axis"], "axis", tuple("xyz"))
         else:
-            _CONVERSIONS[command]([], **full)  # with no mesh, it only checks its options
+            _CONVERSIONS[command]([], **_for_work(full))  # with no mesh, it only checks its options
         return cls(command, full)
 
     def check_format(self, extension: str, what: str) -> None:
@@ -105,10 +110,12 @@ class Task:
         return Outcome(given, made, {**_sizes(given, "input_"), **_sizes(made), **facts, "timings": timings})
 
     def read(self, source: Path) -> Any:
-        return read_file(source, COMMANDS[self.command].reads, self.options.get("name"))
+        root = Path(given) if (given := self.options.get("asset_root")) else self.folder
+        textures = self.command == "preview" or bool(self.options.get("keep_colors"))
+        return read_file(source, COMMANDS[self.command].reads, self.options.get("name"), root, textures)
 
     def _compute(self, given: Any) -> tuple[Any, dict[str, Any]]:
-        options = self.options
+        options = _for_work(self.options)
         facts: dict[str, Any] = {"notes": list(given.notes)} if isinstance(given, Mesh) else {}
         if self.command == "remesh":
             made = result = Pipeline(**_given(options))(given)
@@ -145,13 +152,15 @@ def _fidelity_facts(result: Result) -> dict[str, object]:
     return {"warnings": list(figures.pop("warnings")), "fidelity": figures}
 
 
-def read_file(path: Path, kind: str, name: str | None = None) -> Any:
+def read_file(
+    path: Path, kind: str, name: str | None = None, asset_root: Path | None = None, textures: bool = True
+) -> Any:
     """The Mesh, Grid or Field in a file of a kind that `EXTENSIONS` names, on the current device."""
-    if path.suffix.lower() not in EXTENSIONS[kind]:
-        problem = "its extension is not one of " + ", ".join(EXTENSIONS[kind])
-        raise InputError(f"cannot read {quoted(path)}: {problem if path.exists() else 'no such file or directory'}")
-    if path.suffix.lower() in EXTENSIONS["mesh"]:
-        return load_mesh(path)
+    if extension_of(path) not in EXTENSIONS[kind]:
+        problem = why_not_read(path, EXTENSIONS[kind]) if path.exists() else "no such file or directory"
+        raise InputError(f"cannot read {quoted(path)}: {problem}")
+    if extension_of(path) in EXTENSIONS["mesh"]:
+        return read_mesh_file(path, None, asset_root, textures=textures)
     from warpvdb._api.volume_files import load
 
     return load(path, name=name)
@@ -163,6 +172,11 @@ def cause_of(error: Exception) -> str:
     if isinstance(error, MemoryError):
         return "the machine is out of memory; use a lower resolution or a smaller input"
     return text if isinstance(error, Error) else f"unexpected {type(error).__name__}: {text[:500]}"
+
+
+def _for_work(options: dict[str, Any]) -> dict[str, Any]:
+    """Without those that are about reading."""
+    return {name: value for name, value in options.items() if name != "asset_root"}
 
 
 def _given(options: dict[str, Any]) -> dict[str, Any]:

@@ -85,8 +85,8 @@ def _move_faces(
 
 def split(
     vertices: wp.array, faces: wp.array, attributes: Mapping[str, wp.array]
-) -> list[tuple[wp.array, wp.array, dict[str, wp.array]]]:
-    """Each part's vertices, faces and attributes, in their old order, as slices of new arrays."""
+) -> list[tuple[wp.array, wp.array, dict[str, wp.array], np.ndarray]]:
+    """Each part's vertices, faces and attributes, in their old order, as slices of new arrays; and its old faces."""
     device, vertex_count, face_count = faces.device, vertices.shape[0], faces.shape[0]
     if not face_count:
         return []
@@ -101,10 +101,16 @@ def split(
     launch(_move_faces, face_count, device, faces, face_order, renamed, new_faces)
     order = [vertex_order[:vertex_count], None]
     moved = {name: wp.indexedarray(values, order).contiguous() for name, values in attributes.items()}
+    old = face_order[:face_count].numpy()
     # Unused vertices sort last, into a run that has no faces to pair with.
     runs = zip(_runs(vertex_keys, vertex_count), _runs(face_keys, face_count), strict=False)
     return [
-        (new_vertices[rows], new_faces[own_faces], {name: values[rows] for name, values in moved.items()})
+        (
+            new_vertices[rows],
+            new_faces[own_faces],
+            {name: values[rows] for name, values in moved.items()},
+            old[own_faces],
+        )
         for rows, own_faces in runs
     ]
 

@@ -2,10 +2,17 @@
 
 from typing import Any
 
+import numpy as np
+
 from warpvdb._runtime.switch import USE_WARP_PRIVATE
 
 if USE_WARP_PRIVATE:
     from warpvdb._runtime.warp_private.structs import packed_instance
+
+
+def numpy_dtype(kind: Any) -> np.dtype:
+    """The layout of a `wp.struct`, for filling an array of them on the host."""
+    return np.dtype(kind.numpy_dtype())
 
 
 def make(kind: Any, /, **fields: object) -> Any:

@@ -1,47 +1,85 @@
 """What mesh readers return and mesh writers take."""
 
-from dataclasses import dataclass, field
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from warpvdb._errors import LimitError
+from warpvdb._io.meshes.materials import Material
 from warpvdb._limits import MAX_FACES
 
 
-class AppearanceNote(str):
-    """A note on colours, textures or attributes that a reader skipped. It is void once `read_appearance` has run."""
+class CornerValues(NamedTuple):
+    """A value at each corner of each face, kept as files keep it: a table, and a row of it for each corner."""
+
+    values: np.ndarray  # (N, C) floats
+    rows: np.ndarray  # (F, 3) integers
+
+    @staticmethod
+    def of(at_corners: np.ndarray) -> CornerValues:
+        """From (F, 3, C) values."""
+        return CornerValues(at_corners.reshape(-1, at_corners.shape[2]), np.arange(3 * len(at_corners)).reshape(-1, 3))
+
+    def at_corners(self) -> np.ndarray:
+        """(F, 3, C) float32, with zero for what is not finite."""
+        with np.errstate(over="ignore"):
+            return np.nan_to_num(self.values.astype(np.float32), copy=False, posinf=0, neginf=0)[self.rows]
+
+    def of_faces(self, chosen: np.ndarray) -> CornerValues:
+        return CornerValues(self.values, self.rows[chosen])
+
+
+@dataclass(frozen=True, eq=False)
+class Appearance:
+    """How a mesh's faces look. A point's colour is the product of its vertices', its face's and its material's."""
+
+    uv_sets: tuple[CornerValues, ...] = ()  # v points up the image
+    normals: CornerValues | None = None  # of any length; zero stands for the face's own
+    materials: tuple[Material, ...] = ()
+    face_materials: np.ndarray | None = None  # (F,) entries of `materials`, or -1. There if any material is
+    face_colors: np.ndarray | None = None  # (F, 4) sRGB and alpha in [0, 1]
+    blends_in_linear_light: bool = False  # how vertex colours are interpolated; they are kept as sRGB either way
+
+    @property
+    def tints(self) -> bool:
+        """Whether it has any say in the colour."""
+        return bool(self.materials) or self.face_colors is not None
+
+    def of_faces(self, chosen: np.ndarray) -> Appearance:
+        """For some of the faces, given as rows or as a mask."""
+        return replace(
+            self,
+            uv_sets=tuple(each.of_faces(chosen) for each in self.uv_sets),
+            normals=self.normals and self.normals.of_faces(chosen),
+            face_materials=None if self.face_materials is None else self.face_materials[chosen],
+            face_colors=None if self.face_colors is None else self.face_colors[chosen],
+        )
 
 
 @dataclass
 class MeshData:
     vertices: np.ndarray
-    """(V, 3) float32 or float64."""
+    """(V, 3) float32 or float64. Readers need not look for values that are not finite."""
     faces: np.ndarray
     """(F, 3) integers."""
     notes: list[str] = field(default_factory=list)
     """What was left out or assumed, one sentence each."""
     attributes: dict[str, np.ndarray] = field(default_factory=dict)
-    """For writers: (V, C) float32 by name. "color" is sRGB and alpha in [0, 1]."""
+    """(V, C) values by name. "color" has four columns: sRGB and alpha in [0, 1]."""
+    appearance: Appearance = Appearance()
 
-
-@dataclass
-class Painted:
-    """Triangles and how they look. Their colour is the product of the sources they have: sRGB and alpha in [0, 1]."""
-
-    vertices: np.ndarray
-    faces: np.ndarray
-    attributes: dict[str, np.ndarray] = field(default_factory=dict)  # (V, C); "color" has four columns
-    face_colors: np.ndarray | None = None  # (F, 4)
-    textures: list[np.ndarray] = field(default_factory=list)  # (H, W, 4) uint8, top row first
-    face_textures: np.ndarray | None = None  # (F,): which texture, or -1
-    uv: np.ndarray | None = None  # (F, 3, 2), with v upward
-
-    def add_textures(self, textures: list[np.ndarray | None], chosen: np.ndarray, uv: np.ndarray) -> None:
-        """`chosen` is each face's entry of `textures`. One that is None, or out of range, is no texture."""
-        found = [number for number, texture in enumerate(textures) if texture is not None]
-        if (mapped := np.isin(chosen, found)).any():
-            self.textures = [texture for texture in textures if texture is not None]
-            self.face_textures, self.uv = np.where(mapped, np.searchsorted(found, chosen), -1), np.nan_to_num(uv)
+    def unit_normals(self) -> np.ndarray:
+        """(F, 3, 3) float32: the appearance's normal at each corner, else the face's, else +z."""
+        corners = self.vertices[self.faces].astype(np.float64)
+        own = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])[:, None]
+        normals = np.tile([0.0, 0.0, 1.0], (len(self.faces), 3, 1))
+        for given in (own, self.appearance.normals.at_corners().astype(np.float64) if self.appearance.normals else own):
+            lengths = np.linalg.norm(given, axis=2, keepdims=True)
+            np.divide(given, lengths, out=normals, where=lengths > 0)
+        return normals.astype(np.float32)
 
 
 def counted(count: int, noun: str) -> str:

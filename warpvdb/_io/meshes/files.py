@@ -1,61 +1,93 @@
 """Mesh files by their extension."""
 
 import logging
-from collections.abc import Callable
+from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
+
+import numpy as np
 
 from warpvdb._errors import InputError
+from warpvdb._extensions import READ_MESHES, WRITTEN_MESHES, extension_of, why_not_read
+from warpvdb._io.archives import gunzip
 from warpvdb._io.atomic import whole_file
-from warpvdb._io.meshes import off, stl
+from warpvdb._io.meshes.companions import Companions
 from warpvdb._io.meshes.data import MeshData, counted, require_face_count
-from warpvdb._io.meshes.gltf import scene as gltf
-from warpvdb._io.meshes.obj import shape as obj
-from warpvdb._io.meshes.ply import shape as ply
+from warpvdb._io.meshes.side_files import SideFiles
 from warpvdb._io.paths import quoted, read_bytes, reading
 
 _log = logging.getLogger("warpvdb")
 
 
 class MeshFormat(NamedTuple):
-    read: Callable[[bytes, Path], MeshData]
-    write: Callable[[BinaryIO, MeshData], None]
+    """Functions are named as "module:function", so that a format's code loads only for its own files."""
+
+    read: str  # takes the file's bytes and its `SideFiles`, and gives a `MeshData`
+    write: str = ""  # takes an open file, a `MeshData` and its `Companions`
+    holds: tuple[str, ...] = ()  # of "color", "materials" and any other "attributes"
 
 
+_ALL = ("color", "materials", "attributes")
 MESH_FORMATS = {
-    ".ply": MeshFormat(ply.read, ply.write),
-    ".obj": MeshFormat(obj.read, obj.write),
-    ".stl": MeshFormat(stl.read, stl.write),
-    ".off": MeshFormat(off.read, off.write),
-    ".glb": MeshFormat(gltf.read, gltf.write_binary),
-    ".gltf": MeshFormat(gltf.read, gltf.write_text),
+    ".ply": MeshFormat("ply.reader:read", "ply.writer:write", _ALL),
+    ".obj": MeshFormat("obj.reader:read", "obj.writer:write", ("color", "materials")),
+    ".stl": MeshFormat("stl:read", "stl:write"),
+    ".off": MeshFormat("off:read", "off:write"),
+    ".glb": MeshFormat("gltf.reader:read", "gltf.writer:write_binary", _ALL),
+    ".gltf": MeshFormat("gltf.reader:read", "gltf.writer:write_text", _ALL),
 }
 
 
-def mesh_format(path: Path) -> MeshFormat:
-    """The format that a path's extension names, in either case, or an InputError."""
-    if path.suffix.lower() not in MESH_FORMATS:
-        raise InputError(f"{quoted(path)} does not end in a mesh extension; use one of {', '.join(MESH_FORMATS)}")
-    return MESH_FORMATS[path.suffix.lower()]
-
-
-def read_mesh(path: Path) -> MeshData:
-    """The triangles of a file. There is at least one."""
-    read = mesh_format(path).read
-    content = read_bytes(path)
-    with reading(path):
-        mesh = read(content, path)
+def read_mesh(path: Path, asset_root: Path | None = None, *, textures: bool = True) -> MeshData:
+    """The triangles of a file, and how they look. There is at least one, and all vertices are finite."""
+    extension = extension_of(path)
+    if extension not in READ_MESHES:
+        raise InputError(f"cannot read {quoted(path)}: {why_not_read(path, READ_MESHES)}")
+    content, side = read_bytes(path), SideFiles(path, asset_root, textures=textures)
+    module, name = MESH_FORMATS[extension.removesuffix(".gz")].read.split(":")
+    with reading(path), np.errstate(all="ignore"):
+        content = gunzip(content) if extension.endswith(".gz") else content
+        mesh = getattr(import_module(f"warpvdb._io.meshes.{module}"), name)(content, side)
         require_face_count(len(mesh.faces))
+        mesh = _finite(replace(mesh, notes=[*mesh.notes, *side.notes]))
         if not len(mesh.faces):
             points = f"{counted(len(mesh.vertices), 'point')} but " * (len(mesh.vertices) > 0)
             raise InputError(" ".join([f"it has {points}no faces.", *mesh.notes]).removesuffix("."))
     return mesh
 
 
+def _finite(mesh: MeshData) -> MeshData:
+    """Without the vertices that are NaN or infinite, and their faces."""
+    if np.isfinite(mesh.vertices).all():
+        return mesh
+    good = np.isfinite(mesh.vertices).all(axis=1)
+    kept = good[mesh.faces].all(axis=1)
+    lost, bad = int((~kept).sum()), int((~good).sum())
+    which = "1 vertex is" if bad == 1 else f"{bad:,} vertices are"
+    note = f"{counted(lost, 'face')} {'was' if lost == 1 else 'were'} left out, because {which} not finite."
+    return MeshData(
+        mesh.vertices[good],
+        (np.cumsum(good) - 1)[mesh.faces[kept]],
+        [*mesh.notes, note if lost else f"{which} not finite and in no face, and so left out."],
+        {name: values[good] for name, values in mesh.attributes.items()},
+        mesh.appearance.of_faces(kept),
+    )
+
+
 def write_mesh(path: Path, mesh: MeshData) -> None:
-    write = mesh_format(path).write
-    with whole_file(path) as file:
-        write(file, mesh)
-    held = {".obj": {"color"}, ".stl": set(), ".off": set()}.get(path.suffix.lower(), set(mesh.attributes))
-    if dropped := ", ".join(repr(name) for name in mesh.attributes if name not in held):
-        _log.warning("warpvdb: %s was saved without %s; .ply and .glb hold them", quoted(path), dropped)
+    if (extension := extension_of(path)) not in WRITTEN_MESHES:
+        raise InputError(f"cannot write a mesh as {quoted(path)}; use one of {', '.join(WRITTEN_MESHES)}")
+    kind, companions = MESH_FORMATS[extension], Companions(path)
+    module, name = kind.write.split(":")
+    try:
+        with whole_file(path) as file:
+            getattr(import_module(f"warpvdb._io.meshes.{module}"), name)(file, mesh, companions)
+    except BaseException:
+        companions.discard()
+        raise
+    dropped = [
+        repr(name) for name in mesh.attributes if ("color" if name == "color" else "attributes") not in kind.holds
+    ]
+    if dropped := dropped + ["its materials"] * (mesh.appearance.tints and "materials" not in kind.holds):
+        _log.warning("warpvdb: %s was saved without %s; .ply and .glb hold them", quoted(path), ", ".join(dropped))

@@ -12,15 +12,7 @@ _APEXES_TRIED = 8
 
 def triangulate(vertices: np.ndarray, sizes: np.ndarray, corners: np.ndarray, notes: list[str]) -> np.ndarray:
     """(F, 3) triangles, in the polygons' order. `corners` holds rows of `vertices`, `sizes[i]` for polygon `i`."""
-    if corners.dtype.kind == "f" and (broken := corners != np.floor(corners)).any():
-        raise InputError(f"a face has {corners[broken][0]} where a vertex number belongs")
-    if corners.size and (corners.min() < 0 or corners.max() >= len(vertices)):
-        place = np.flatnonzero((corners < 0) | (corners >= len(vertices)))[0]
-        raise InputError(
-            f"face {np.searchsorted(np.cumsum(sizes), place, 'right')} uses vertex {corners[place]:.0f}, "
-            f"which is out of range for {len(vertices):,} vertices"
-        )
-    corners = corners.astype(np.int32, copy=False)
+    corners = _checked(corners, sizes, len(vertices))
     if (sizes == 3).all():
         return corners.reshape(-1, 3)
 
@@ -33,7 +25,7 @@ def triangulate(vertices: np.ndarray, sizes: np.ndarray, corners: np.ndarray, no
     for size in np.unique(sizes[sizes >= 3]):
         chosen = sizes == size
         polygons = corners[sources[chosen, None] + np.arange(size)]
-        with np.errstate(all="ignore"):  # vertices that are not finite are reported later, by row
+        with np.errstate(all="ignore"):  # faces with vertices that are not finite are dropped later
             cuts, failures = _cut(vertices[polygons].astype(np.float64))
         triangles[targets[chosen, None] + np.arange(size - 2)] = polygons[np.arange(len(cuts))[:, None, None], cuts]
         tangled += failures
@@ -42,10 +34,27 @@ def triangulate(vertices: np.ndarray, sizes: np.ndarray, corners: np.ndarray, no
     return triangles
 
 
-def cut_corners(vertices: np.ndarray, sizes: np.ndarray, corners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def cut_corners(
+    vertices: np.ndarray, sizes: np.ndarray, corners: np.ndarray, notes: list[str] | None = None
+) -> tuple[np.ndarray, np.ndarray]:
     """The triangles of `triangulate` as (F, 3) places in `corners`, and the polygon that each is cut from."""
-    places = triangulate(vertices[corners.astype(np.int64)], sizes, np.arange(len(corners)), [])
+    corners = _checked(corners, sizes, len(vertices))
+    if (sizes == 3).all():
+        return np.arange(len(corners)).reshape(-1, 3), np.arange(len(sizes))
+    places = triangulate(vertices[corners], sizes, np.arange(len(corners)), [] if notes is None else notes)
     return places, np.repeat(np.arange(len(sizes)), np.maximum(sizes.astype(np.int64) - 2, 0))
+
+
+def _checked(corners: np.ndarray, sizes: np.ndarray, vertex_count: int) -> np.ndarray:
+    if corners.dtype.kind == "f" and (broken := corners != np.floor(corners)).any():
+        raise InputError(f"a face has {corners[broken][0]} where a vertex number belongs")
+    if corners.size and (corners.min() < 0 or corners.max() >= vertex_count):
+        place = np.flatnonzero((corners < 0) | (corners >= vertex_count))[0]
+        raise InputError(
+            f"face {np.searchsorted(np.cumsum(sizes), place, 'right')} uses vertex {corners[place]:.0f}, "
+            f"which is out of range for {vertex_count:,} vertices"
+        )
+    return corners.astype(np.int32, copy=False)
 
 
 def _cut(outlines: np.ndarray) -> tuple[np.ndarray, int]:

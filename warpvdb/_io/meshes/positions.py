@@ -9,7 +9,7 @@ _MOST_MOVEMENT = 1e-3  # of the mesh's size
 
 
 def distinct_positions(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct rows of (N, 3) points in order of first appearance, and for each point its row among them."""
+    """The distinct rows of (N, C) points in order of first appearance, and for each point its row among them."""
     bits = np.add(points, 0.0, dtype=np.float64).view(np.uint64)  # adding zero makes -0.0 equal to 0.0
     keys = np.zeros(len(points), np.uint64)
     for column in bits.T:

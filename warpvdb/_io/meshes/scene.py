@@ -1,51 +1,120 @@
-"""Scenes as one mesh: parts placed by their transforms, and trimesh's objects."""
+"""Scenes as one mesh: parts placed by their transforms and joined, each with its appearance."""
 
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from warpvdb._errors import InputError
-from warpvdb._io.meshes.data import MeshData, left_out, require_face_count
+from warpvdb._io.meshes.data import Appearance, CornerValues, MeshData, require_face_count
 from warpvdb._runtime.memory import require_host_memory
 
 
-def place_parts(parts: list[tuple[MeshData, np.ndarray]], notes: list[str]) -> MeshData:
-    """One mesh of parts that each come with (N, 4, 4) transforms. A mirrored copy still faces outward."""
-    face_count = sum(len(part.faces) * len(transforms) for part, transforms in parts)
+def require_room_for_scene(vertex_count: int, face_count: int) -> None:
+    """Call this with a scene's totals, instances included, before anything is expanded."""
     require_face_count(face_count)
-    vertex_count = sum(len(part.vertices) * len(transforms) for part, transforms in parts)
-    require_host_memory(72 * vertex_count + 48 * face_count, "placing the scene's parts")
+    require_host_memory(120 * vertex_count + 120 * face_count, "placing the scene's parts")
 
-    vertices, faces, first_vertex = [np.zeros((0, 3))], [np.zeros((0, 3), np.int64)], 0
-    for part, transforms in parts:
-        if part.faces.size and not 0 <= part.faces.min() <= part.faces.max() < len(part.vertices):
-            wrong = part.faces.min() if part.faces.min() < 0 else part.faces.max()
-            raise InputError(
-                f"a part uses vertex {wrong}, which is out of range for its {len(part.vertices):,} vertices"
-            )
-        linear = transforms[:, :3, :3]
-        with np.errstate(all="ignore"):  # vertices that are not finite are reported later, by row
-            vertices.append((part.vertices @ linear.transpose(0, 2, 1) + transforms[:, None, :3, 3]).reshape(-1, 3))
-            mirrored = np.linalg.slogdet(linear)[0] < 0
-        copies = part.faces + (first_vertex + len(part.vertices) * np.arange(len(transforms)))[:, None, None]
+
+def place_parts(parts: Sequence[tuple[MeshData, np.ndarray]], notes: list[str]) -> MeshData:
+    """One mesh of parts that each come with (N, 4, 4) transforms of column vectors. A mirrored copy faces outward."""
+    require_room_for_scene(
+        sum(len(part.vertices) * len(transforms) for part, transforms in parts),
+        sum(len(part.faces) * len(transforms) for part, transforms in parts),
+    )
+    return join([_copies(part, transforms) for part, transforms in parts], notes)
+
+
+def require_rows(rows: np.ndarray, count: int, what: str = "vertex") -> None:
+    if rows.size and not 0 <= rows.min() <= rows.max() < count:
+        wrong = rows.min() if rows.min() < 0 else rows.max()
+        raise InputError(f"a part uses {what} {wrong}, which is out of range: it has {count:,}")
+
+
+def _copies(part: MeshData, transforms: np.ndarray) -> MeshData:
+    require_rows(part.faces, len(part.vertices))
+    if len(transforms) == 1 and (transforms[0] == np.eye(4)).all():
+        return part
+    linear, look = transforms[:, :3, :3], part.appearance
+    # The cofactors move normals as the inverse transpose does, and exist for a flattened copy too.
+    cofactors = np.cross(linear[:, [1, 2, 0]], linear[:, [2, 0, 1]])
+    mirrored = (cofactors[:, 0] * linear[:, 0]).sum(axis=1) < 0
+
+    def corners(rows: np.ndarray, step: int) -> np.ndarray:
+        copies = rows + step * np.arange(len(transforms))[:, None, None]
         copies[mirrored] = copies[mirrored][..., [0, 2, 1]]
-        faces.append(copies.reshape(-1, 3))
-        first_vertex += len(vertices[-1])
-    return MeshData(np.concatenate(vertices), np.concatenate(faces), notes)
+        return copies.reshape(-1, 3)
+
+    if look.normals:
+        scales = np.abs(cofactors).max(axis=(1, 2)) * np.where(mirrored, -1, 1)
+        turned = look.normals.values @ (cofactors / scales[:, None, None]).transpose(0, 2, 1)
+        normals = CornerValues(turned.reshape(-1, 3), corners(look.normals.rows, len(look.normals.values)))
+    look = replace(
+        look,
+        uv_sets=tuple(CornerValues(each.values, corners(each.rows, 0)) for each in look.uv_sets),
+        normals=look.normals and normals,
+        face_materials=None if look.face_materials is None else np.tile(look.face_materials, len(transforms)),
+        face_colors=None if look.face_colors is None else np.tile(look.face_colors, (len(transforms), 1)),
+    )
+    vertices = (part.vertices @ linear.transpose(0, 2, 1) + transforms[:, None, :3, 3]).reshape(-1, 3)
+    attributes = {name: np.tile(values, (len(transforms), 1)) for name, values in part.attributes.items()}
+    return MeshData(vertices, corners(part.faces, len(part.vertices)), [], attributes, look)
 
 
-def flatten_scene(geometry: Any) -> MeshData:
-    """A `trimesh.Trimesh`, or all the triangles of a `trimesh.Scene`."""
-    import trimesh
+def join(parts: Sequence[MeshData], notes: list[str]) -> MeshData:
+    """The parts end to end. What only some have is white or zero on the others. Shared materials stay shared."""
+    for part in parts:
+        require_rows(part.faces, len(part.vertices))
+    if len(parts) == 1:
+        return replace(parts[0], notes=notes)
+    sizes, face_counts = [len(part.vertices) for part in parts], [len(part.faces) for part in parts]
+    shape = _joined_corners([CornerValues(part.vertices, part.faces) for part in parts], face_counts, 3, np.float64)
+    names = dict.fromkeys(name for part in parts for name in part.attributes)
+    attributes = {
+        name: _stacked([part.attributes.get(name) for part in parts], sizes, name == "color") for name in names
+    }
+    return MeshData(*shape, notes, attributes, _joined_appearance([part.appearance for part in parts], face_counts))
 
-    def arrays(mesh: trimesh.Trimesh) -> MeshData:
-        return MeshData(np.asarray(mesh.vertices).reshape(-1, 3), np.asarray(mesh.faces, np.int64).reshape(-1, 3))
 
-    if isinstance(geometry, trimesh.Trimesh):
-        return arrays(geometry)
-    if not isinstance(geometry, trimesh.Scene):
-        raise InputError(f"a trimesh {type(geometry).__name__} has no faces; pass a Trimesh or a Scene")
-    nodes = [geometry.graph[node] for node in geometry.graph.nodes_geometry]
-    placed = [(geometry.geometry.get(name), transform) for transform, name in nodes]
-    parts = [(arrays(part), np.array([matrix])) for part, matrix in placed if isinstance(part, trimesh.Trimesh)]
-    return place_parts(parts, left_out(len(placed) - len(parts), "path or point cloud"))
+def _joined_appearance(looks: list[Appearance], face_counts: list[int]) -> Appearance:
+    uv_sets = tuple(
+        _joined_corners([look.uv_sets[k] if k < len(look.uv_sets) else None for look in looks], face_counts, 2)
+        for k in range(max((len(look.uv_sets) for look in looks), default=0))
+    )
+    normals, colors = [look.normals for look in looks], [look.face_colors for look in looks]
+    numbers = {material: k for k, material in enumerate(dict.fromkeys(m for look in looks for m in look.materials))}
+    renumbered = (
+        np.full(count, -1)
+        if look.face_materials is None
+        else np.array([*(numbers[material] for material in look.materials), -1])[look.face_materials]
+        for look, count in zip(looks, face_counts, strict=True)
+    )
+    return Appearance(
+        uv_sets,
+        _joined_corners(normals, face_counts, 3) if any(normals) else None,
+        tuple(numbers),
+        np.concatenate(list(renumbered)) if numbers else None,
+        _stacked(colors, face_counts, 1) if any(each is not None for each in colors) else None,
+        any(look.blends_in_linear_light for look in looks),
+    )
+
+
+def _joined_corners(
+    parts: list[CornerValues | None], face_counts: list[int], width: int, dtype: type = np.float32
+) -> CornerValues:
+    values, rows, start = [np.zeros((0, width))], [np.zeros((0, 3), np.int64)], 0
+    for part, count in zip(parts, face_counts, strict=True):
+        part = part or CornerValues(np.zeros((1, width)), np.zeros((count, 3), np.int64))
+        values.append(part.values)
+        rows.append(np.add(part.rows, start, dtype=np.int64))
+        start += len(part.values)
+    return CornerValues(np.concatenate(values, dtype=dtype), np.concatenate(rows))
+
+
+def _stacked(arrays: list[np.ndarray | None], lengths: list[int], filler: float) -> np.ndarray:
+    width = max(array.shape[1] for array in arrays if array is not None)
+    table, starts = np.full((sum(lengths), width), filler, np.float32), np.cumsum([0, *lengths])
+    for array, start in zip(arrays, starts, strict=False):
+        if array is not None:
+            table[start : start + len(array), : array.shape[1]] = array
+    return table

@@ -1,24 +1,25 @@
 """STL, binary and text. It stores each triangle's corners apart, so equal ones are merged on reading."""
 
 import re
-from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 
 from warpvdb._errors import InputError
+from warpvdb._io.meshes.companions import Companions
 from warpvdb._io.meshes.data import MeshData, counted, require_face_count
 from warpvdb._io.meshes.polygons import triangulate
 from warpvdb._io.meshes.positions import as_float32, distinct_positions
+from warpvdb._io.meshes.side_files import SideFiles
 from warpvdb._io.paths import cut_short
-from warpvdb._io.text import plain_text, read_numbers
+from warpvdb._io.text import Numbers, plain_text
 
 _HEADER_BYTES = 84
 _RECORD = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("attribute", "<u2")])
 _FACES_AT_ONCE = 65536
 
 
-def read(content: bytes, path: Path) -> MeshData:
+def read(content: bytes, side: SideFiles) -> MeshData:
     # A binary header may start with "solid" too, so the size and the bytes after it decide.
     declared = int.from_bytes(content[80:_HEADER_BYTES], "little")
     if len(content) != _HEADER_BYTES + declared * _RECORD.itemsize:
@@ -49,26 +50,30 @@ def _read_binary(content: bytes, count: int) -> MeshData:
 
 
 def _read_text(source: bytes) -> MeshData:
-    text = source.lower()
-    if text.rfind(b"endsolid") < text.rfind(b"endfacet") or text.rfind(b"endfacet") < text.rfind(b"outer loop"):
+    text, notes = source.lower(), list[str]()
+    if b"end " in text or b"end_" in text:
+        text = re.sub(rb"end[ _]+(?=loop|facet|solid)", b"end", text)
+    if text.rstrip().endswith(b"endfacet"):
+        notes.append("It ends without endsolid, and so may be cut short.")
+    elif text.rfind(b"endsolid") < text.rfind(b"endfacet") or text.rfind(b"endfacet") < text.rfind(b"outer loop"):
         raise cut_short("it does not end with endfacet and endsolid")
     # A solid's name may hold any keyword, so names go first.
     text = re.sub(rb"solid(?:(?!facet +normal)[^\n])*", b"", text)
-    loops = re.findall(rb"outer\s+loop([^l]*)loop", text)
+    loops = re.findall(rb"outer[\s_]*loop([^l]*)loop", text)
     if len(loops) != text.count(b"endfacet") or sum(loop.count(b"vertex") for loop in loops) != text.count(b"vertex"):
         raise InputError("a facet is broken: each needs outer loop, its vertices, endloop and endfacet")
-    notes: list[str] = []
     rows = b"".join(loops).replace(b"end", b" ").replace(b"\n", b" ").replace(b"vertex", b"\n")
-    numbers, counts = read_numbers(rows, source.lower(), notes)
+    numbers = Numbers(rows, source.lower(), notes)
+    values, counts = numbers.needed(numbers.values), numbers.counts
     if counts[0] or (counts[1:] != 3).any():
         wrong = int(np.argmax(counts[1:] != 3))
         raise InputError(f"vertex {wrong} has {counts[wrong + 1]} coordinates, and needs three")
-    vertices, corners = distinct_positions(numbers.reshape(-1, 3))
+    vertices, corners = distinct_positions(values.reshape(-1, 3))
     sizes = np.array([loop.count(b"vertex") for loop in loops], np.int64)
     return MeshData(vertices, triangulate(vertices, sizes, corners, notes), notes)
 
 
-def write(file: BinaryIO, mesh: MeshData) -> None:
+def write(file: BinaryIO, mesh: MeshData, companions: Companions) -> None:
     vertices = as_float32(mesh.vertices, "STL")
     file.write(b"Binary STL from warpvdb".ljust(80) + len(mesh.faces).to_bytes(4, "little"))
     for start in range(0, len(mesh.faces), _FACES_AT_ONCE):

@@ -1,19 +1,15 @@
-"""Stanford PLY: text and both byte orders, with any elements and properties."""
+"""The elements and properties of a PLY file, whatever they mean: from text or either byte order."""
 
 import re
 import struct
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from warpvdb._errors import InputError
-from warpvdb._io.meshes.colors import plain_names
-from warpvdb._io.meshes.data import AppearanceNote, MeshData, left_out
-from warpvdb._io.meshes.polygons import strip_triangles, triangulate
 from warpvdb._io.paths import cut_short
-from warpvdb._io.text import plain_text, read_numbers, run_items, shown, without_mark
+from warpvdb._io.text import Numbers, plain_text, run_items, run_starts, shown
 
 _TYPES = {
     name.encode(): code
@@ -33,9 +29,6 @@ _TYPES = {
     for name in names.split()
 }
 _ORDERS = {b"ascii": "=", b"binary_little_endian": "<", b"binary_big_endian": ">"}
-_CORNER_NAMES = (b"vertex_indices", b"vertex_index")
-_SHAPE_NAMES = (b"x", b"y", b"z", b"nx", b"ny", b"nz", *_CORNER_NAMES)  # normals follow from the faces
-_FACES_AT_ONCE = 65536
 
 
 class _Property(NamedTuple):
@@ -71,38 +64,87 @@ class _Column(NamedTuple):
 Table = dict[bytes, _Column]
 
 
-def read(content: bytes, path: Path) -> MeshData:
-    notes: list[str] = []
-    _, elements, tables = read_tables(content, notes)
-    vertices = vertices_of(tables.get(b"vertex", {}))
-    return MeshData(vertices, faces_of(tables, vertices, notes), notes + _notes_on_the_rest(elements))
+class PlyFile:
+    """A file's header, and each element's count and columns. Names are in lower case."""
+
+    def __init__(self, content: bytes, notes: list[str]) -> None:
+        if plain_text(content[:256]).lstrip()[:3].lower() != b"ply":
+            raise InputError(f"a PLY file starts with 'ply', not {shown(content[:12])}")
+        if not (end := _header_end(content) or _header_end(content := plain_text(content))):
+            raise cut_short("its header has no end_header")
+        self.header = plain_text(content[: end.start()])
+        elements, is_text = _parse_header(self.header)
+        self.counts = {element.name: element.count for element in elements}
+        self._numbers: Numbers | None = None
+        body = memoryview(content)[end.end() :]
+        if is_text:
+            self._numbers = Numbers(plain_text(bytes(body)), plain_text(content), notes)
+            self.tables = _tables_by_line(elements, self._numbers, notes) or _tables_of_text(elements, self._numbers)
+        else:
+            self.tables, offset = _tables(elements, body)
+            if bytes(body[offset:]).strip(b"\0\r\n "):
+                notes.append(f"The last {len(body) - offset:,} bytes are not declared in the header and were left out.")
+
+    def needed(self, values: np.ndarray) -> np.ndarray:
+        """Values of a column in which a word is an error."""
+        return self._numbers.needed(values) if self._numbers else values
+
+    def optional(self, values: np.ndarray) -> np.ndarray:
+        """Values of a column in which a word is NaN."""
+        return self._numbers.optional(values) if self._numbers else values
 
 
-def read_tables(content: bytes, notes: list[str]) -> tuple[bytes, list[_Element], dict[bytes, Table]]:
-    """The header, its elements, and each one's columns. Names are in lower case."""
-    content = without_mark(content)
-    if content[:256].lstrip()[:3].lower() != b"ply":
-        raise InputError(f"a PLY file starts with 'ply', not {shown(content[:12])}")
+def _header_end(content: bytes) -> re.Match[bytes] | None:
     # Binary data may start with a line feed, so the header's own line end says where it stops.
     line_end = re.search(rb"\r\n|\n|\r|$", content)
     ending = rb"\r" if line_end and line_end[0] == b"\r" else rb"\r?\n"
-    end = re.search(rb"[\r\n][ \t]*end_header[ \t]*(?:" + ending + rb"|\Z)", content, re.IGNORECASE)
-    if not end:
-        raise cut_short("its header has no end_header")
-    header = plain_text(content[: end.start()])
-    elements, is_text = _parse_header(header)
+    return re.search(rb"[\r\n][ \t]*end[_ ]header[ \t]*(?:" + ending + rb"|\Z)", content, re.IGNORECASE)
 
-    body = memoryview(content)[end.end() :]
-    if is_text:  # once its numbers are doubles, text reads as binary does
-        body = read_numbers(plain_text(bytes(body)), plain_text(content), notes)[0].view(np.uint8).data
+
+def _tables(elements: list[_Element], body: memoryview) -> tuple[dict[bytes, Table], int]:
     tables, offset = {}, 0
     for element in elements:
         tables[element.name], offset = _read_element(element, body, offset)
-    if is_text and offset < len(body):
-        raise InputError(f"it holds {(len(body) - offset) // 8:,} more numbers than its header declares")
-    if bytes(body[offset:]).strip(b"\0\r\n "):
-        notes.append(f"The last {len(body) - offset:,} bytes are not declared in the header and were left out.")
-    return header, elements, tables
+    return tables, offset
+
+
+def _tables_by_line(elements: list[_Element], numbers: Numbers, notes: list[str]) -> dict[bytes, Table] | None:
+    """The tables of a text with one row on each line, or None. What follows a row on its line is passed over."""
+    lengths = numbers.counts[numbers.counts > 0]
+    elements = [element for element in elements if element.count and element.properties]
+    if len(lengths) != sum(element.count for element in elements):
+        return None
+    tables, starts, first, spare = dict[bytes, Table](), run_starts(lengths), 0, False
+    for element in elements:
+        places = starts[first : first + element.count]
+        ends, first = places + lengths[first : first + element.count], first + element.count
+        table = tables[element.name] = {}
+        for each in element.properties:
+            if (places >= ends).any():
+                return None
+            values, sizes, places = numbers.values[places], None, places + 1
+            if each.length:
+                if not ((values >= 0) & (values <= ends - places) & (values == np.floor(values))).all():
+                    return None
+                sizes = values.astype(np.int64)
+                values, places = numbers.values[run_items(places, sizes)], places + sizes
+            table[each.name] = each.column(values, sizes)
+        spare |= bool((places < ends).any())
+    notes += ["Values that the header does not declare, at the ends of lines, were left out."] * spare
+    return tables
+
+
+def _tables_of_text(elements: list[_Element], numbers: Numbers) -> dict[bytes, Table]:
+    """Whatever its line breaks. Once its numbers are doubles, text reads as binary does."""
+    body = numbers.values.view(np.uint8).data
+    try:
+        tables, offset = _tables(elements, body)
+        if offset < len(body):
+            raise InputError(f"it holds {(len(body) - offset) // 8:,} more numbers than its header declares")
+    except InputError:
+        numbers.needed(numbers.values)  # a word is the likelier cause
+        raise
+    return tables
 
 
 def _parse_header(header: bytes) -> tuple[list[_Element], bool]:
@@ -193,82 +235,3 @@ def _walk(element: _Element, body: memoryview, offset: int, rows: int) -> tuple[
 
 def _ends_within(element: _Element) -> InputError:
     return cut_short(f"it ends before the {element.count:,} rows of {shown(element.name)} that its header declares")
-
-
-def vertices_of(table: Table) -> np.ndarray:
-    if not table:
-        return np.zeros((0, 3))
-    if any(name not in table or table[name].sizes is not None for name in (b"x", b"y", b"z")):
-        raise InputError(f"its vertices need the properties x, y and z, and have {shown(b', '.join(table))}")
-    axes = [table[name].values.reshape(-1) for name in (b"x", b"y", b"z")]
-    with np.errstate(invalid="ignore"):
-        return np.stack(axes, axis=1, dtype=np.result_type(np.float32, *axes))
-
-
-def faces_of(tables: dict[bytes, Table], vertices: np.ndarray, notes: list[str]) -> np.ndarray:
-    parts = []
-    if tables.get(b"face"):
-        corners, sizes = corner_lists(tables[b"face"])
-        parts.append(triangulate(vertices, sizes, corners, notes))
-    if tables.get(b"tristrips"):
-        corners, sizes = corner_lists(tables[b"tristrips"])
-        breaks = np.flatnonzero(corners == -1)
-        strips = np.split(corners, np.unique(np.concatenate([np.cumsum(sizes).astype(np.int64), breaks, breaks + 1])))
-        corners = np.concatenate([strip_triangles(strip) for strip in strips])
-        parts.append(triangulate(vertices, np.full(len(corners), 3), corners.ravel(), notes))
-    return parts[0] if len(parts) == 1 else np.concatenate([np.zeros((0, 3), np.int32), *parts])
-
-
-def corner_lists(table: Table) -> tuple[np.ndarray, np.ndarray]:
-    for name in _CORNER_NAMES:
-        if name in table and (sizes := table[name].sizes) is not None:
-            return table[name].values.ravel(), sizes
-    raise InputError(f"its faces need the list vertex_indices, and have {shown(b', '.join(table))}")
-
-
-def _notes_on_the_rest(elements: list[_Element]) -> list[str]:
-    notes: list[str] = []
-    for element in elements:
-        if element.name not in (b"vertex", b"face", b"tristrips"):
-            notes += left_out(element.count, f"{shown(element.name)} element")
-        elif others := [each.name for each in element.properties if each.name not in _SHAPE_NAMES]:
-            notes.append(
-                AppearanceNote(f"These {element.name.decode()} properties were left out: {shown(b', '.join(others))}.")
-            )
-    return notes
-
-
-def _attribute_columns(mesh: MeshData) -> dict[str, np.ndarray]:
-    columns, channels = {}, ("red", "green", "blue", "alpha")
-    if "color" in mesh.attributes:
-        columns = dict(zip(channels, np.rint(255 * mesh.attributes["color"].T).astype(np.uint8), strict=True))
-    singles = [
-        (name + f"_{k}" * (values.shape[1] > 1), values[:, k].astype("<f4"))
-        for name, values in mesh.attributes.items()
-        if name != "color"
-        for k in range(values.shape[1])
-    ]
-    return columns | plain_names(singles, ("x", "y", "z", *channels))
-
-
-def write(file: BinaryIO, mesh: MeshData) -> None:
-    real, code = ("float", "<f4") if mesh.vertices.dtype == np.float32 else ("double", "<f8")
-    lines = ["ply", "format binary_little_endian 1.0", f"element vertex {len(mesh.vertices)}"]
-    lines += [f"property {real} {axis}" for axis in "xyz"]
-    columns = _attribute_columns(mesh)
-    lines += [f"property {'uchar' if column.dtype == np.uint8 else 'float'} {name}" for name, column in columns.items()]
-    lines += [f"element face {len(mesh.faces)}", "property list uchar int vertex_indices", "end_header", ""]
-    file.write("\n".join(lines).encode())
-    rows = np.ascontiguousarray(mesh.vertices, code).view(np.uint8)
-    if columns:
-        rows = np.hstack([rows, *(np.ascontiguousarray(column)[:, None].view(np.uint8) for column in columns.values())])
-    file.write(rows.reshape(-1).data)
-
-    # Each face moves as one 12-byte item, through a buffer that stays in the cache.
-    faces = np.ascontiguousarray(mesh.faces, "<i4").reshape(-1).view("V12")
-    records = np.empty(min(len(faces), _FACES_AT_ONCE), [("size", "u1"), ("corners", "V12")])
-    records["size"] = 3
-    for start in range(0, len(faces), _FACES_AT_ONCE):
-        chunk = faces[start : start + _FACES_AT_ONCE]
-        records["corners"][: len(chunk)] = chunk
-        file.write(records[: len(chunk)].view(np.uint8).data)

@@ -1,0 +1,40 @@
+"""The material and texture files that are written beside a model."""
+
+import hashlib
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from warpvdb._io.atomic import whole_file
+from warpvdb._io.meshes.materials import Texture
+
+
+class Companions:
+    """Files named after the model and their own content, so that one never replaces a file that differs from it."""
+
+    def __init__(self, model: Path) -> None:
+        self.model = model
+        self._created: list[Path] = []
+        self._images: dict[int, tuple[Texture, str]] = {}  # the texture is kept so that its source's id stays its own
+
+    def add(self, content: bytes, extension: str) -> str:
+        """Write a file, and give its name, which has no blanks or quotes."""
+        stem = re.sub(r"[^\w-]", "_", self.model.stem[:40])
+        path = self.model.with_name(f"{stem}-{hashlib.sha256(content).hexdigest()[:12]}{extension}")
+        if not path.exists():
+            with whole_file(path) as file:
+                file.write(content)
+            self._created.append(path)
+        return path.name
+
+    def add_image(self, texture: Texture) -> str:
+        if id(texture.source) not in self._images:
+            content, kind = texture.encoded()
+            self._images[id(texture.source)] = texture, self.add(content, ".jpg" if kind == "jpeg" else ".png")
+        return self._images[id(texture.source)][1]
+
+    def discard(self) -> None:
+        """Remove what was written, because the model was not."""
+        for path in self._created:
+            with suppress(OSError):
+                path.unlink()
