@@ -12,7 +12,7 @@ scripts = [
     "growth",
     "queries",
     "datasets",
-    *(["grids", "fields"] if chosen.device.is_cuda else ["cpu", "promises"]),
+    *(["grids", "fields"] if chosen.device.is_cuda else ["cpu", "promises", "reading"]),
 ]
 for script in scripts:
     saving = [] if chosen.quick else ["--save", str(page.RESULTS)]

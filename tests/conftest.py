@@ -1,3 +1,6 @@
+import json
+import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -25,3 +28,21 @@ def shared():
 def judge(shared):
     sys.path.insert(0, str(shared / "tools"))
     return pytest.importorskip("judge")
+
+
+VALIDATE = """
+require(process.env.WARPVDB_GLTF_VALIDATOR)
+  .validateBytes(new Uint8Array(require("fs").readFileSync(process.argv[1])))
+  .then((report) => console.log(JSON.stringify(report.issues.messages.filter((each) => each.severity == 0))));
+"""
+
+
+@pytest.fixture(scope="session")
+def validate_gltf():
+    """Asserts that Khronos's validator finds no error, where WARPVDB_GLTF_VALIDATOR names its npm package's folder."""
+
+    def validate(path):
+        if os.environ.get("WARPVDB_GLTF_VALIDATOR"):
+            assert json.loads(subprocess.check_output(["node", "-e", VALIDATE, path], timeout=120)) == []
+
+    return validate

@@ -2,6 +2,7 @@ import base64
 import io
 import json
 import pickle
+import shutil
 
 import dirt
 import numpy as np
@@ -156,6 +157,13 @@ MODELS = {  # in each, the first square is red and the second blue
         "a.mtl": "newmtl a #1\nKd 1 0 0\nnewmtl a #2\nmap_Kd C:\\art\\b.png\n",
         "b.png": png(GREEN, BLUE),
     },
+    "scaled, moved and clamped maps": {
+        "a.obj": "mtllib a.mtl\n" + TWO_MATERIALS,
+        "a.mtl": "newmtl a #1\nmap_Kd -o -3 -clamp on b.png\nnewmtl a #2\nmap_Kd -s 3 3 1 -o .2 0 0 B.PNG\n",
+        "Textures/b.png": png(RED, BLUE),
+    },
+    "diffuse names": {"a.ply": ply(RGB.format("uchar").replace(" ", " diffuse_"), on_vertices=255 * EACH_VERTEX)},
+    "MeshLab's OFF": {"a.off": "NCOFF\n8 2 0\n" + rows(SQUARES, EACH_VERTEX, [GREEN] * 8) + "4 0 1 2 3\n3 4 5 6\n"},
     "bytes in an OBJ": {"a.obj": rows(["v"] * 8, SQUARES, 255 * EACH_VERTEX) + "f\t1 2 3 4 # one\nf 5 6 7\n"},
     "PLY vertices": {"a.ply": ply(RGB.format("ushort"), on_vertices=65535 * EACH_VERTEX)},
     "PLY faces": {"a.ply": ply(face=RGB.format("uchar"), on_faces=255 * EACH_VERTEX[3:5])},
@@ -204,6 +212,31 @@ def test_the_ways_that_files_hold_colours(tmp_path, caplog, name):
     result = wv.Pipeline(24, keep_colors=True)(written(tmp_path, MODELS[name]))
     assert_colored(result.surface, RED, BLUE)
     assert not any(word in str(result.findings) + caplog.text for word in ("colours", "missing"))
+
+
+@pytest.mark.parametrize("suffix", [".obj", ".ply", ".glb", ".gltf"])
+def test_colours_are_read_once_and_saved_again(tmp_path, suffix, validate_gltf):
+    for name, files in MODELS.items():
+        mesh = wv.load_mesh(written(tmp_path / name, files))
+        shutil.rmtree(tmp_path / name)
+        mesh.save(tmp_path / f"copy{suffix}")
+        assert_colored(wv.remesh(tmp_path / f"copy{suffix}", 12, keep_colors=True), RED, BLUE)
+        if suffix == ".glb":
+            validate_gltf(tmp_path / "copy.glb")
+
+
+def test_saving_replaces_no_material_or_texture(tmp_path):
+    files = MODELS["texture on another machine"]
+    wv.load_mesh(written(tmp_path, files)).save(tmp_path / "b.obj")
+    wv.load_mesh(tmp_path / "a.obj").save(tmp_path / "a.ply")
+    assert (tmp_path / "b.png").read_bytes() == files["b.png"] and (tmp_path / "a.mtl").read_text() == files["a.mtl"]
+
+
+def test_a_folder_run_finds_textures_anywhere_in_its_folder(tmp_path):
+    model = {"models/a.obj": "mtllib a.mtl\n" + TWO_MATERIALS.replace("#2", "#1"), "images/a.png": png(RED, BLUE)}
+    written(tmp_path / "in", model | {"models/a.mtl": "newmtl a #1\nmap_Kd ../images/a.png\n"})
+    wv.process_folder(tmp_path / "in", tmp_path / "out", resolution=12, keep_colors=True, workers=1)
+    assert_colored(wv.load_mesh(tmp_path / "out/models/a.obj.ply"), RED, BLUE)
 
 
 def test_missing_materials_and_textures_are_named_and_not_made_up(tmp_path, caplog):

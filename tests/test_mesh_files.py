@@ -1,4 +1,5 @@
 import base64
+import gzip
 import json
 import struct
 
@@ -60,6 +61,21 @@ SPELLINGS = {
     "big.ply": ply("binary_big_endian"),
     "solids.stl": stl().upper().encode(),
     "modelnet.off": OFF.encode(),
+    "packed.obj.gz": gzip.compress(obj().encode()),
+    "two members.STL.GZ": gzip.compress(stl()[:99].encode()) + gzip.compress(stl()[99:].encode()),
+    "spaced.stl": stl().replace("end", "end ").encode(),
+    "no end.stl": stl().removesuffix("endsolid vertex loop\n").encode(),
+    "words.obj": obj().replace(" 0.5\n", " 0.5 top 1.#QNAN\n").encode(),
+    "mixed corners.obj": ("vt 0 0\n" + obj(lambda i: f"{i + 1}{['', '/', '/1', '//', '/1/7'][i % 5]}")).encode(),
+    "fortran.obj": obj().replace("0.5", "5.0D-01").encode(),
+    "words.ply": ply("ascii").replace(b" 7\n", b" n/a\n"),
+    "undeclared.ply": ply("ascii").replace(b" 7\n", b" 7 2 1 1\n"),
+    "wrapped.ply": ply("ascii").replace(b" 7\n", b"\n7 "),
+    "wide.ply": ply("ascii").decode().encode("utf-16"),
+    "one line.off": ("OFF 16 10 0 " + lines("", [*VERTICES, *((len(p), *p) for p in POLYGONS)]))
+    .replace("\n", " ")
+    .encode(),
+    "counts apart.off": OFF.replace("OFF16 10 0", "off\n16\n10\n0").encode(),
 }
 
 
@@ -171,6 +187,24 @@ def test_notes_tell_what_was_left_out(tmp_path):
     notes = load(tmp_path, "a.obj", "mtllib gone.mtl\n" + obj() + "l 1 2\nl 2 3\np 1\n").notes
     assert notes[:2] == ("2 lines were left out.", "1 point was left out.") and "'gone.mtl' was left out" in notes[2]
     assert load(tmp_path, "a.obj", obj()).notes == ()
+
+
+@pytest.mark.parametrize("bad", ["nan", "-inf", "1e999", "-1.#IND00", "1.#QNAN0", "-nan(ind)"])
+def test_a_vertex_that_is_not_finite_costs_only_its_faces(tmp_path, bad):
+    facet = f"facet normal 0 0 0\nouter loop\nvertex 0 0 0\nvertex 3 0 0\nvertex 0 0 {bad}\nendloop\nendfacet\n"
+    files = {
+        "a.obj": f"v 0 0 {bad}\n" + obj(lambda index: index + 2) + "f 1 2 3\n",
+        "a.off": OFF.replace("16 10", "17 11").replace("8 7 6", f"0 0 {bad}\n3 0 1 16\n8 7 6"),
+        "a.stl": stl().replace("facet normal", facet + "facet normal", 1),
+    }
+    for name, content in files.items():
+        mesh = load(tmp_path, name, content)
+        assert is_the_prism(mesh) and mesh.notes == ("1 face was left out, because 1 vertex is not finite.",)
+
+
+def test_a_gzip_that_unpacks_to_far_too_much_is_refused(tmp_path):
+    with pytest.raises(wv.LimitError, match="unpacks to more than 1.. MiB"):
+        load(tmp_path, "a.obj.gz", gzip.compress(bytes(2**24)) * 1100)
 
 
 def gltf_square(uri=None):

@@ -58,7 +58,7 @@ def value_at(field: FieldView, ijk: wp.vec3i, member: int = 0, channel: int = 0)
 
 @wp.func
 def _around(field: FieldView, point: wp.vec3, member: int, channel: int) -> tuple[_trilinear.Corners, wp.vec3]:
-    position = _trilinear.position_of(field.grid.lattice, member, wp.vec3d(point))
+    position = _trilinear.position_for(field, member, wp.vec3d(point), channel)
     cell = _trilinear.cell_of(position)
     rows = _trilinear.corner_rows(field, member, cell)
     return _trilinear.corner_values(field.values, field.background, rows, channel), _trilinear.within_cell(

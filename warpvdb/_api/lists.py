@@ -51,12 +51,13 @@ class Converter(Generic[_T]):
     convert: Callable[[Sequence[Mesh], Sequence[Lattice]], list[_T]]
     batched: bool  # whether `convert` may be given more than one
     alone: Callable[[MeshLike], _T] | None = None  # stands in for `one`, for a list's entries that go by themselves
+    textures: bool = False  # whether `convert` looks at them
 
     def __call__(self, given: "MeshLike | Sequence[MeshLike]") -> _T | list[_T]:
         return self.each(cast(Sequence[MeshLike], given)) if is_mesh_list(given) else self.one(cast(MeshLike, given))
 
     def one(self, entry: MeshLike) -> _T:
-        mesh = as_mesh(entry, self.device)
+        mesh = as_mesh(entry, self.device, textures=self.textures)
         return self.convert([mesh], [self.spacing.lattice(mesh._arrays)])[0]
 
     def each(self, given: Sequence[MeshLike]) -> list[_T]:
@@ -110,7 +111,7 @@ class Converter(Generic[_T]):
         try:
             if (mesh := unchecked_mesh(entry, self.device)) is not None:
                 return mesh, False
-            return None if is_mesh_list(entry) else as_mesh(entry, self.device), True
+            return None if is_mesh_list(entry) else as_mesh(entry, self.device, textures=self.textures), True
         except Error:
             return None, False
 

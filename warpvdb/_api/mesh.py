@@ -345,12 +345,15 @@ def _from_data(data: MeshData, device: DeviceLike) -> Mesh:
     return mesh
 
 
-def as_mesh(value: Any, device: DeviceLike = None) -> Mesh:
-    """A Mesh, a path, a Trimesh or Scene, a wp.Mesh or a `(vertices, faces)` pair, as a Mesh."""
+def as_mesh(value: Any, device: DeviceLike = None, *, textures: bool = False) -> Mesh:
+    """A Mesh, a path, a Trimesh or Scene, a wp.Mesh or a `(vertices, faces)` pair, as a Mesh.
+
+    A file's UVs and images are read only if `textures` are wanted.
+    """
     if isinstance(value, Mesh):
         return value.to(device)
     if isinstance(value, str | os.PathLike):
-        return load_mesh(value, device)
+        return read_mesh_file(as_path(value), device, None, textures=textures)
     if isinstance(value, wp.Mesh):
         return Mesh(value.points, value.indices.reshape((-1, 3)), device)
     if _is_from_trimesh(value):

@@ -229,7 +229,7 @@ class Pipeline:
         steps = self.__call__, self.voxels, self.dual, self.sdf, self.surface
         plain = self._method == "marching" and self._max_faces is None and not self._keep_colors and not self._progress
         batched = plain and self._options.takes_batches and all(hasattr(step, "takes_batches") for step in steps)
-        return Converter(self._spacing, self._device, convert, batched, alone)
+        return Converter(self._spacing, self._device, convert, batched, alone, self._keep_colors)
 
     def _job_for(self, mesh: "MeshLike | Job", device: DeviceLike) -> Job:
         """The job that is under way, or a new one for a stage that is called by itself."""

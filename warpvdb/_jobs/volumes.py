@@ -38,7 +38,8 @@ def closed_surface(volume: Grid | Field, iso: float, method: Method) -> Mesh:
 
 
 def _distances_near(field: Field, iso: float) -> tuple[Field, float]:
-    if iso and abs(iso) + _CELL_DIAGONAL * field.grid.voxel_size.max() > field.background:
+    depth = field.background if iso > 0 else -field._arrays.interior
+    if iso and abs(iso) + _CELL_DIAGONAL * field.grid.voxel_size.max() > depth:
         field, iso = field.offset(iso), 0.0
     return field.onto(field.grid.dilate(1)), iso  # a thin band lacks some corners of the cells that it crosses
 

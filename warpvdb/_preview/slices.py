@@ -53,7 +53,7 @@ def _draw_slice(field: SparseField, size: int, axis: str, at: float | None, box:
     ijk = np.full((len(rows) * len(columns), 3), coordinates("xyz".index(axis), 0.0))
     ijk[:, right], ijk[:, up] = np.tile(columns, len(rows)), np.repeat(rows, len(columns))
     found = field.rows_at(upload_int32(ijk, grid.device), None, np.zeros((1, 3), np.int64))
-    values = gather(field.values, found, field.background).numpy()
+    values = gather(field.values, found, field.background, field.interior).numpy()
     colors = _colors(values, found.numpy() >= 0, field.signed).reshape(len(rows), len(columns), 4)
     return Image.fromarray(colors[row_of][:, column_of]).resize((size, size), Image.Resampling.BOX)
 

@@ -73,7 +73,8 @@ def require_near(voxels: float) -> None:
 def require_span(voxels: float) -> None:
     if voxels > MAX_RESOLUTION + 1:
         raise LimitError(
-            f"the shape would be {voxels:,.0f} voxels across and the limit is {MAX_RESOLUTION:,}; use larger voxels"
+            f"the shape would be {voxels:,.0f} voxels across and the limit is {MAX_RESOLUTION:,}; use larger voxels, "
+            "in the mesh's own units"
         )
 
 

@@ -97,7 +97,8 @@ def read_libraries(source: bytes, side: SideFiles) -> dict[str, Definition]:
     definitions: dict[str, Definition] = {}
     for line in dict.fromkeys(_LIBRARY.findall(source)):
         whole = line.strip().decode().strip('"')  # one name with spaces, or several names
-        for name in [whole] if side.find(whole) else plain_name(without_comments(line)).split():
+        several = plain_name(without_comments(line)).split()
+        for name in several if not side.find(whole) and any(map(side.find, several)) else [whole]:
             if (library := side.find(name)) is None:
                 side.leave_out("material file", name, side.why_missing(name))
             elif library.stat().st_size:

@@ -31,7 +31,7 @@ def read(content: bytes, side: SideFiles) -> MeshData:
         raise InputError("it holds binary data, and an OBJ file is text")
     text = _statements(source)
     vertices, colors = _vertices(text, source, notes)
-    sizes, written = _corners(text, source, len(vertices))
+    sizes, written = _corners(text, source, len(vertices), side.wants_textures)
     places, polygon = cut_corners(vertices, sizes, written[0], notes)
     mesh = MeshData(vertices, written[0][places], notes)
 
@@ -74,8 +74,8 @@ def _vertices(text: bytes, source: bytes, notes: list[str]) -> tuple[np.ndarray,
     return numbers.needed(numbers.values[starts[:, None] + np.arange(3)]), colors
 
 
-def _corners(text: bytes, source: bytes, vertex_count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each face's size, and three rows: each corner's vertex, then its UV and normal as written, or 0."""
+def _corners(text: bytes, source: bytes, vertex_count: int, whole: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Each face's size, and three rows: each corner's vertex, then its UV and normal if `whole`, or 0."""
     lines = _FACE.findall(text)
     if not lines:
         return np.zeros(0, np.int64), np.zeros((3, 0), np.int64)
@@ -84,7 +84,7 @@ def _corners(text: bytes, source: bytes, vertex_count: int) -> tuple[np.ndarray,
     if sizes[-1] < 3 and text.endswith(lines[-1]):
         raise cut_short(f"the last face is {shown(lines[-1].strip())}")
     written = np.zeros((3, sizes.sum()), np.int64)
-    if b"/" in listed:
+    if b"/" in listed and whole:
         listed = listed.replace(b"//", b"/0/").replace(b"/ ", b"/0 ").replace(b"/\n", b"/0\n")
         codes = np.frombuffer(b" " + listed, np.uint8)
         gap = (codes <= ord(" ")) | (codes == ord("/"))
@@ -96,7 +96,7 @@ def _corners(text: bytes, source: bytes, vertex_count: int) -> tuple[np.ndarray,
         for k in range(min(parts.max(), 3)):
             written[k] = np.where(parts > k, values.take(firsts + k, mode="clip"), 0)
     else:
-        written[0] = whole_numbers(listed, sizes.sum(), source)
+        written[0] = whole_numbers(re.sub(rb"/[-+\d/]*", b"", listed), sizes.sum(), source)
 
     corners = _rows_named(written[0], sizes, _VERTEX, text)
     if (wrong := np.flatnonzero((corners < 0) | (corners >= vertex_count))).size:
