@@ -2,8 +2,8 @@
 
 from pathlib import PurePath
 
-WRITTEN_MESHES = (".ply", ".obj", ".stl", ".off", ".glb", ".gltf")
-MESHES = (*WRITTEN_MESHES,)
+WRITTEN_MESHES = (".ply", ".obj", ".stl", ".off", ".glb", ".gltf", ".3mf", ".usd", ".usda", ".usdc", ".usdz")
+MESHES = (*WRITTEN_MESHES, ".fbx", ".dae")
 READ_MESHES = (*MESHES, *(f"{each}.gz" for each in MESHES))
 VOLUMES = (".npz", ".nvdb", ".vdb", ".npy", ".binvox")
 

@@ -13,3 +13,7 @@ MAX_PICTURE_SIZE = 4096  # pixels a side
 MAX_FILE_BYTES = 16 * 2**30
 MAX_PACKING_RATIO = 100  # of a gzip or zip file. Meshes reach about 20, and a run of zeros 1,000
 UNPACKED_BYTES_ALWAYS_ALLOWED = 128 * 2**20
+MAX_LOADING_RATIO = 300  # of the memory in which a library loads an FBX or USD file, to the file's size
+LOADED_BYTES_ALWAYS_ALLOWED = 300 * 2**20
+MAX_USD_COPIED_PRIMS = 1_000_000  # made by references that are not instanceable
+MAX_3MF_COMPONENTS = 1_000_000  # of one object, with those of its components

@@ -36,6 +36,10 @@ MESH_FORMATS = {
     ".off": MeshFormat("off:read", "off:write"),
     ".glb": MeshFormat("gltf.reader:read", "gltf.writer:write_binary", _ALL),
     ".gltf": MeshFormat("gltf.reader:read", "gltf.writer:write_text", _ALL),
+    ".3mf": MeshFormat("three_mf:read", "three_mf:write", ("color", "materials")),
+    **dict.fromkeys((".usd", ".usda", ".usdc", ".usdz"), MeshFormat("usd:read", "usd:write", ("color", "materials"))),
+    ".fbx": MeshFormat("fbx:read"),
+    ".dae": MeshFormat("collada:read"),
 }
 
 
