@@ -201,7 +201,7 @@ def three_mf(resources, build='<item objectid="1"/>', other=None, members=()):
         archive.writestr(
             "[Content_Types].xml",
             '<Types xmlns="http://schemas.openxmlformats.org/package/2006/content-types">'
-            '<Default Extension="rels" ContentType="application/vnd.openxmlformats-package.relationships+xml"/>'
+            '<Default Extension = "rels" ContentType="application/vnd.openxmlformats-package.relationships+xml"/>'
             '<Default Extension="model" ContentType="application/vnd.ms-package.3dmanufacturing-3dmodel+xml"/></Types>',
         )
         archive.writestr("_rels/.rels", relation("/3D/3dmodel.model"))
@@ -234,6 +234,12 @@ def test_3mf_leaves_out_prusa_slicers_modifiers(tmp_path):
     resources = f'<object id="1">{cube_3mf(np.r_[FACES, FACES])}</object>'
     mesh = load(tmp_path / "a.3mf", three_mf(resources, members=[("Metadata/Slic3r_PE_model.config", config)]))
     assert len(mesh.faces) == 12 and noted(mesh, "modifier")
+
+
+def test_3mf_empty_object_does_not_cost_the_file(tmp_path):
+    resources = f'<object id="1">{cube_3mf()}</object><object id="2" type="model">\n</object>'
+    mesh = load(tmp_path / "a.3mf", three_mf(resources, '<item objectid="1"/><item objectid="2"/>'))
+    assert volume(mesh) == pytest.approx(1000)
 
 
 def test_3mf_face_that_repeats_a_vertex_does_not_cost_the_file(tmp_path):
@@ -302,6 +308,10 @@ def test_usd_reads_layers_only_below_its_folder_or_the_asset_root(tmp_path):
     mesh = load(tmp_path / "in/a.usda", text)
     assert volume(mesh) == pytest.approx(1) and noted(mesh, "asset_root")
     assert volume(load(tmp_path / "in/a.usda", text, asset_root=tmp_path)) == pytest.approx(4)
+
+
+def test_usd_layer_outside_is_not_taken_for_its_namesake(tmp_path):
+    assert noted(load(tmp_path / "a.usda", usda(BOX, "subLayers = [@../other/a.usda@]")), "asset_root")
 
 
 def test_usd_instances_hand_down_their_own_materials(tmp_path):

@@ -56,7 +56,7 @@ def read_apart(reader: str, library: str, extra: str, content: bytes, side: Side
     return result
 
 
-def one_line(error: BaseException) -> str:
+def one_line(error: BaseException | str) -> str:
     return " ".join(str(error).split())[:200] or type(error).__name__
 
 

@@ -13,6 +13,7 @@ from warpvdb._limits import MAX_3MF_COMPONENTS
 
 # lib3mf refuses a whole file for one face that repeats a vertex, and exporters do write those.
 _COLLAPSED = re.compile(rb'<triangle v1="(\d+)" v2="(?:\1" v3="\d+|(\d+)" v3="(?:\1|\2))"[^<>]*/>')
+_EMPTY_OBJECT = re.compile(rb"(<object [^<>]*(?<!/)>)\s*</object>")  # the same; Assimp writes one for each camera
 
 Object = tuple[str, int]  # a model's name in the package, and an id in that model
 
@@ -24,8 +25,11 @@ def repack(archive: zipfile.ZipFile, path: Path, keep_face_numbers: bool) -> int
     with zipfile.ZipFile(path, "w") as copy:
         for name in dict.fromkeys(archive.namelist()):
             member = archive.read(name)
-            if name.lower().endswith(".model"):
+            if name == "[Content_Types].xml" or name.endswith(".rels"):
+                member = re.sub(rb'\s*=\s*"', b'="', member)  # Assimp writes blanks there
+            elif name.lower().endswith(".model"):
                 member = re.sub(rb"&#\w{1,8};", _spelled_out, member)
+                member = _EMPTY_OBJECT.sub(rb"\1<mesh><vertices/><triangles/></mesh></object>", member)
                 if not keep_face_numbers:
                     member, count = _COLLAPSED.subn(b"", member)
                     collapsed += count

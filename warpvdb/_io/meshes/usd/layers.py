@@ -99,8 +99,8 @@ class Layers:
             with bounded_memory(len(content)):
                 layer = Sdf.Layer.FindOrOpen(copy)
         except Tf.ErrorException as error:
-            cause = re.sub(rf"@?{re.escape(copy)}@?", "line", error.args[0].commentary)
-            raise InputError(f"it is damaged or cut short ({one_line(ValueError(cause))})") from None
+            cause = re.sub(rf"@?{re.escape(copy)}@?", "the layer", error.args[0].commentary)
+            raise InputError(f"it is damaged or cut short ({one_line(cause)})") from None
         if not layer:
             raise InputError("it is damaged or cut short")
         self._places[layer] = place
@@ -139,7 +139,8 @@ class Layers:
 
     def _dependency(self, name: str, named_by: _Place) -> Sdf.Layer | None:
         if not (place := named_by.sibling(name)):
-            if not (path := self.side.find(name, named_by.path)):
+            path = self.side.find(name, named_by.path)
+            if not path or path == named_by.path != self.side.allowed(name, named_by.path):  # only a namesake
                 self.side.leave_out("layer", name, self.side.why_missing(name, named_by.path))
                 return None
             place = _Place(path)

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import replace
 
 import numpy as np
-from pxr import Sdf, Usd, UsdGeom, UsdShade, UsdSkel
+from pxr import Sdf, Tf, Usd, UsdGeom, UsdShade, UsdSkel
 
 from warpvdb._errors import InputError
 from warpvdb._io.meshes.colors import to_srgb
@@ -12,6 +12,7 @@ from warpvdb._io.meshes.corners import Polygons, make_part, table
 from warpvdb._io.meshes.data import CornerValues, MeshData, left_out
 from warpvdb._io.meshes.instances import Group, SharedGroups, metres_per_unit
 from warpvdb._io.meshes.materials import Material
+from warpvdb._io.meshes.native import one_line
 from warpvdb._io.meshes.side_files import SideFiles
 from warpvdb._io.meshes.usd.layers import Layers
 from warpvdb._io.meshes.usd.shading import Network, Shading
@@ -23,7 +24,10 @@ _UV_NAMES = ("st", "st0", "st_0", "uv", "UVMap", "map1")
 
 
 def read(content: bytes, side: SideFiles) -> MeshData:
-    return _Stage(Layers(content, side)).flattened()
+    try:
+        return _Stage(Layers(content, side)).flattened()
+    except Tf.ErrorException as error:  # a binary layer's values are unpacked only when they are asked for
+        raise InputError(f"it is damaged: {one_line(error.args[0].commentary)}") from None
 
 
 class _Stage:
