@@ -44,13 +44,13 @@ def test_copies_add_nothing_to_the_winding_sign(count):
     assert many[0] == pytest.approx(one[0], abs=0.005)
 
 
-def test_a_face_budget_refuses_an_open_surface():
+def test_a_face_budget_keeps_the_boundary_of_a_clipped_surface():
     class Clipped(wv.Pipeline):
         def dual(self, voxels):
             return voxels.dual().clip((0, 0, 0), (8, 99, 99))
 
-    with pytest.raises(wv.InputError, match="closed, manifold"):
-        Clipped(16, max_faces=50)(dirt.ball())
+    full, small = (Clipped(16, max_faces=faces)(dirt.ball()).surface for faces in (None, 150))
+    assert small.num_faces <= 150 and small.inspect().boundary_edges == full.inspect().boundary_edges > 0
 
 
 def test_any_number_of_faces_may_share_an_edge():

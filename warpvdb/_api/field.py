@@ -12,6 +12,7 @@ import warp as wp
 from warpvdb import _defaults
 from warpvdb._api.grid import Grid
 from warpvdb._api.mesh import Mesh
+from warpvdb._api.simplifying import Goal
 from warpvdb._api.types import (
     ArrayLike,
     Axis,
@@ -311,14 +312,26 @@ class Field(Shown):
 
         write_volume(as_path(path), self._arrays, name, compression)
 
-    def surface(self, iso: float = 0.0, method: Method = _defaults.METHOD) -> Mesh | list[Mesh]:
-        """The surface on which scalar values equal `iso`, facing the higher ones: a Mesh, or a list for a batch."""
+    def surface(
+        self,
+        iso: float = 0.0,
+        method: Method = _defaults.METHOD,
+        *,
+        max_faces: int | None = None,
+        tolerance: float | None = None,
+    ) -> Mesh | list[Mesh]:
+        """The surface on which scalar values equal `iso`, facing the higher ones: a Mesh, or a list for a batch.
+
+        `max_faces` and `tolerance` simplify each surface, as in `Mesh.simplify`.
+        """
         from warpvdb._surface.extract import extract_surface
 
+        goal = Goal.checked(max_faces, tolerance)
         if self._values.ndim != 1:
             raise InputError(f"a surface needs one value for each voxel, not shape {tuple(self._values.shape)}")
         surfaces = extract_surface(self._grid._arrays, self._values, finite_number(iso, "iso"), method)
-        return list(map(Mesh._of, surfaces)) if self._grid.batched else Mesh._of(surfaces[0])
+        meshes = [Mesh._noted(*goal.apply(surface)) for surface in surfaces]
+        return meshes if self._grid.batched else meshes[0]
 
 
 def _require_distance(field: object, what: str) -> None:

@@ -14,6 +14,7 @@ import numpy as np
 import warp as wp
 
 from warpvdb import _defaults
+from warpvdb._api.simplifying import Goal, require_manifold
 from warpvdb._api.types import (
     ArrayLike,
     Axis,
@@ -87,6 +88,14 @@ class Mesh(Shown):
             mesh._attributes = attributes
         return mesh
 
+    @classmethod
+    def _noted(
+        cls, arrays: TriangleMesh, notes: tuple[str, ...], attributes: Mapping[str, wp.array] | None = None
+    ) -> Mesh:
+        mesh = cls._of(arrays, attributes)
+        mesh._notes = notes
+        return mesh
+
     @property
     def vertices(self) -> wp.array:
         """(V, 3) in world units: float32, or float64 where float32 would lose the shape."""
@@ -116,7 +125,7 @@ class Mesh(Shown):
 
     @property
     def notes(self) -> tuple[str, ...]:
-        """What the reader of a file or scene left out or assumed, one sentence each."""
+        """What the reader of a file or scene, or simplifying, left out or assumed, one sentence each."""
         return self._notes
 
     @property
@@ -225,6 +234,35 @@ class Mesh(Shown):
         from warpvdb._bvh.self_intersections import crossing_pairs
 
         return crossing_pairs(self._arrays)
+
+    def simplify(self, max_faces: int | None = None, *, tolerance: float | None = None) -> Mesh:
+        """A manifold mesh with fewer faces, the same topology and boundaries, and no new self-intersections.
+
+        Vertices at one position are joined first. Attributes and colours are taken from the nearest point, textures
+        become vertex colours, and UVs, normals and materials are left out.
+
+        Args:
+            max_faces: the result has no more. Too few is a `LimitError`, which names the fewest.
+            tolerance: as few faces as stay within this distance of the mesh, both ways. If that is more than
+                `max_faces`, the tolerance gives way, and the result's `notes` say so.
+        """
+        from warpvdb._mesh.welding import welded
+
+        goal = Goal.checked(max_faces, tolerance)
+        if not goal.is_set:
+            raise InputError("simplify needs max_faces, tolerance or both")
+        require_manifold(self.inspect())
+        if goal.tolerance is None and self.num_faces <= (goal.max_faces or 0):
+            return self
+        arrays, notes = goal.apply(welded(self._arrays))
+        source, attributes = self._painted().to(self.device), {}
+        if source._attributes or source._has_colors:
+            from warpvdb._texture.transfer import transfer_attributes
+
+            attributes = transfer_attributes(source._arrays, source._attributes, source._look, arrays)
+        if source._look.uv_sets or source._look.normals or source._look.materials:
+            notes += ("UVs, normals and materials were left out.",)
+        return Mesh._noted(arrays, notes, attributes)
 
     def split(self) -> list[Mesh]:
         """The parts that are connected through shared positions, in the order of their lowest vertex numbers."""

@@ -19,6 +19,7 @@ from warpvdb._api.job import Job, JobMesh
 from warpvdb._api.lists import Converter, grid_on, split_field, split_grid
 from warpvdb._api.mesh import Mesh, as_mesh, is_mesh_list
 from warpvdb._api.result import Result, Source
+from warpvdb._api.simplifying import Goal
 from warpvdb._api.types import DeviceLike, MeshLike, Method, Sign
 from warpvdb._errors import InputError
 from warpvdb._fidelity.intent import Intent
@@ -211,9 +212,7 @@ class Pipeline:
             surface = cast(Mesh, _require(sdf, Field, "sdf").surface(method=self._method))
         if self._max_faces is None:
             return surface
-        from warpvdb._mesh.simplify import simplify  # few jobs need it, and parsing its kernels takes time
-
-        return Mesh._of(simplify(surface._arrays, self._max_faces))
+        return Mesh._noted(*Goal(self._max_faces, None).apply(surface._arrays))
 
     def _results(self, meshes: Sequence[Mesh], lattices: Sequence[Lattice]) -> list[Result]:
         return self._run(meshes, lattices, whole=True)[1]

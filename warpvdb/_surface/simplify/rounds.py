@@ -1,0 +1,134 @@
+"""One round of collapses, and what is kept from one round to the next."""
+
+import math
+from typing import NamedTuple
+
+import warp as wp
+
+from warpvdb._bvh.self_intersections import crossing_faces
+from warpvdb._mesh.triangle_mesh import TriangleMesh
+from warpvdb._runtime.atomics import or_int32
+from warpvdb._runtime.launch import FORWARD_ONLY, launch
+from warpvdb._runtime.memory import at_most, empty, zeros
+from warpvdb._runtime.structs import make
+from warpvdb._surface.simplify.collisions import refuse_collisions
+from warpvdb._surface.simplify.deviation import Reference
+from warpvdb._surface.simplify.drift import refuse_drift
+from warpvdb._surface.simplify.face_tree import fit_tree
+from warpvdb._surface.simplify.intake import scale_of, to_mesh, to_surface
+from warpvdb._surface.simplify.proposals import Rules, propose
+from warpvdb._surface.simplify.rebuild import keep_cheapest, rebuild, settle
+from warpvdb._surface.simplify.selection import select
+from warpvdb._surface.simplify.surface import STALE, TANGLED, THOROUGH, Collapses, Surface
+
+wp.set_module_options(FORWARD_ONLY)
+
+_SHARE = 0.3  # of the vertices propose in a round. More would take fewer rounds, but stray from the order of cost
+
+
+class Limits(NamedTuple):
+    """What a round may do. Distances are in world units."""
+
+    least_cosine: float
+    least_width: float
+    most_error: float = math.inf
+    most_drift: float | None = None
+    reference: Reference | None = None
+
+
+class Outcome(NamedTuple):
+    winners: int
+    accepted: int
+    hopeful: float  # the share of the vertices that had an option left
+
+
+@wp.kernel
+def _forget_failures(first: int, surface: Surface) -> None:
+    vertex = first + wp.tid()
+    surface.choices[vertex] = STALE
+    surface.failed[vertex] = wp.uint64(0)
+    surface.flags[vertex] = surface.flags[vertex] & ~THOROUGH
+
+
+@wp.kernel
+def _mark_tangles(first: int, crossing: wp.array[int], surface: Surface) -> None:
+    face = first + wp.tid()
+    if crossing[face] != 0:
+        for k in range(3):
+            or_int32(surface.flags, surface.faces[face][k], TANGLED)
+
+
+class Simplifier:
+    def __init__(self, mesh: TriangleMesh, with_drift: bool) -> None:
+        self._scale, self._device, self._with_drift = scale_of(mesh), mesh.device, with_drift
+        self._center = wp.vec3d(mesh.bounds.mean(axis=0) * self._scale)
+        self._surface = to_surface(mesh, self._scale, with_drift)
+        self._knows_tangles = False
+
+    @property
+    def num_faces(self) -> int:
+        return self._surface.faces.size
+
+    def mesh(self) -> TriangleMesh:
+        return to_mesh(self._surface, self._scale)
+
+    def forget_failures(self) -> None:
+        """An option may pass later, under other limits or once what was in its way has moved."""
+        launch(_forget_failures, self._surface.points.size, self._device, self._surface)
+
+    def as_reference(self, reach: float) -> Reference:
+        """The surface as it is now, from which drift is then counted."""
+        surface = make(Surface, points=self._surface.points, faces=self._surface.faces)
+        self._surface.drift.zero_()
+        return Reference(surface, fit_tree(surface, make(Collapses), self._center), reach * self._scale)
+
+    def run_round(self, limits: Limits, fewest_faces: int) -> Outcome:
+        """`fewest_faces` only cuts the round short, so every budget is met on the way to a smaller one."""
+        surface, collapses = self._surface, self._blank_collapses()
+        most_error = min((limits.most_error * self._scale) ** 2, 1.0)
+        rules = make(Rules, least_cosine=limits.least_cosine, least_width=limits.least_width, most_error=most_error)
+        hopeful = propose(surface, rules, _SHARE, collapses)
+        select(surface, collapses)
+
+        threads = at_most(collapses.counts, collapses.winners.size)
+        if limits.most_drift is not None:
+            refuse_drift(surface, collapses, threads, limits.most_drift * self._scale)
+        if limits.reference is not None:
+            limits.reference.probe(surface, collapses, threads)
+        tree = fit_tree(surface, collapses, self._center)
+        refuse_collisions(surface, collapses, tree, threads)
+        if limits.reference is not None:
+            limits.reference.refuse_strays(surface, collapses, tree)
+
+        winners, accepted = settle(surface, collapses, threads)
+        if accepted > (wanted := (self.num_faces - fewest_faces + 1) // 2):
+            keep_cheapest(surface, collapses, winners, wanted)
+            accepted = wanted
+        if accepted:
+            self._surface = rebuild(surface, collapses, winners, accepted)
+        if 4 * accepted < 3 * winners and not self._knows_tangles:
+            self._find_tangles()
+        return Outcome(winners, accepted, hopeful)
+
+    def _blank_collapses(self) -> Collapses:
+        count, device = self._surface.points.size, self._device
+        return make(
+            Collapses,
+            winners=empty(count // 2, wp.int32, device),
+            counts=zeros(2, wp.int32, device),
+            partners=empty(count, wp.int32, device),
+            targets=empty(count, wp.vec3d, device),
+            movers=empty(count, wp.int32, device),
+            refused=zeros(count, wp.int32, device),
+            drift=empty(count, wp.float32, device) if self._with_drift else None,
+        )
+
+    def _find_tangles(self) -> None:
+        """Where the input crosses itself every collapse is refused, so faces there are let cross each other.
+
+        Most inputs have no such place, so the search waits until many collapses fail, when the mesh is smaller.
+        """
+        self._knows_tangles = True
+        if (crossing := crossing_faces(self.mesh())) is not None:
+            launch(_mark_tangles, self.num_faces, self._device, crossing, self._surface)
+            self.forget_failures()

@@ -1,0 +1,71 @@
+"""Which limits the rounds run under, and when they stop."""
+
+from collections import deque
+from typing import NamedTuple
+
+import numpy as np
+
+from warpvdb._errors import LimitError
+from warpvdb._mesh.triangle_mesh import TriangleMesh
+from warpvdb._surface.simplify.rounds import Limits, Simplifier
+
+_CAREFUL = Limits(least_cosine=0.4, least_width=0.01)
+_SLENDER = Limits(least_cosine=0.2, least_width=0.002)
+_LAST_RESORT = Limits(least_cosine=-0.5, least_width=0.002)
+_REFERENCE_SHARE = 0.125  # of the tolerance, spent on a smaller mesh to measure against
+
+
+class Simplified(NamedTuple):
+    mesh: TriangleMesh
+    faces_for_tolerance: int | None = None
+    """How many faces the tolerance needed, if the budget allowed fewer and so the tolerance gave way."""
+
+
+def simplify(mesh: TriangleMesh, max_faces: int | None = None, tolerance: float | None = None) -> Simplified:
+    """As few faces as stay within `tolerance` of the mesh both ways, and in any case no more than `max_faces`.
+
+    The mesh is manifold and welded. Boundary vertices stay as they are.
+    """
+    if not mesh.num_faces or (tolerance is None and (max_faces is None or mesh.num_faces <= max_faces)):
+        return Simplified(mesh)
+    simplifier, needed = Simplifier(mesh, with_drift=tolerance is not None), None
+    if tolerance is not None:
+        size = float(np.ptp(mesh.bounds, axis=0).max())
+        _within_tolerance(simplifier, min(tolerance, 2 * size) - 4e-7 * size)
+    if max_faces is not None and simplifier.num_faces > max_faces:
+        needed = None if tolerance is None else simplifier.num_faces
+        _within_budget(simplifier, max_faces)
+    return Simplified(simplifier.mesh(), needed)
+
+
+def _within_budget(simplifier: Simplifier, max_faces: int) -> None:
+    for limits in (_CAREFUL, _SLENDER):
+        _run(simplifier, limits, max_faces, patience=8, least_gain=0.02)
+    while (before := simplifier.num_faces) > max_faces:
+        _run(simplifier, _LAST_RESORT, max_faces, patience=24, least_gain=0.002)
+        if simplifier.num_faces > max(max_faces, 0.995 * before):
+            raise LimitError(
+                f"max_faces={max_faces:,} is too few: with its parts, handles and boundaries kept and no faces "
+                f"crossing, this surface goes down to {simplifier.num_faces:,}. Use max_faces={simplifier.num_faces} "
+                "for that, or lower the resolution so that small details merge"
+            )
+
+
+def _within_tolerance(simplifier: Simplifier, tolerance: float) -> None:
+    """Summed drift is quick to check but overstates. Once it is used up, distances are measured."""
+    first, rest = _REFERENCE_SHARE * tolerance, (1 - _REFERENCE_SHARE) * tolerance
+    _run(simplifier, _CAREFUL._replace(most_error=first, most_drift=first), 0, patience=2, least_gain=0.04)
+    reference = simplifier.as_reference(rest)
+    _run(simplifier, _CAREFUL._replace(most_error=rest, most_drift=rest), 0, patience=2, least_gain=0.04)
+    _run(simplifier, _SLENDER._replace(most_error=rest, reference=reference), 0, patience=6, least_gain=0.01)
+
+
+def _run(simplifier: Simplifier, limits: Limits, fewest_faces: int, patience: int, least_gain: float) -> None:
+    """Rounds, until the last `patience` of them have removed less than the share `least_gain` of the faces."""
+    history = deque([simplifier.num_faces], patience + 1)
+    simplifier.forget_failures()
+    while simplifier.num_faces > fewest_faces:
+        outcome = simplifier.run_round(limits, fewest_faces)
+        history.append(simplifier.num_faces)
+        if not outcome.hopeful or (len(history) > patience and history[-1] > (1 - least_gain) * history[0]):
+            break
