@@ -77,6 +77,10 @@ def _cut(outlines: np.ndarray) -> tuple[np.ndarray, int]:
         cuts[waiting[fits]] = (fan + apex) % size
         waiting = waiting[~fits]
 
+    if size == 4:  # what is left repeats a corner or crosses itself, and neither diagonal is the better one
+        spokes = outlines[waiting, 1:]
+        areas = np.einsum("pij,pj->pi", np.cross(spokes[:, :-1], spokes[:, 1:]), normals[waiting])
+        return cuts, int((areas < -1e-12).any(axis=1).sum())
     if waiting.size and size > MAX_CONCAVE_CORNERS:
         raise LimitError(
             f"a concave polygon has {size:,} corners and the limit is {MAX_CONCAVE_CORNERS:,}; export triangles"
