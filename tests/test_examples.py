@@ -19,6 +19,7 @@ CHECKS = {
     "particles": lambda nearest, radius: nearest > 0.9 * radius,
     "hollow_part": lambda solid, hollow: solid / 3 < hollow < solid / 2,
     "fit_shape": lambda *steps_and_losses: steps_and_losses[-1] < steps_and_losses[1] / 1000,
+    "textured_asset": lambda before, after: after <= 1000 < before / 50,
     "point_cloud": lambda miss: miss < 0.01,
 }
 
@@ -28,6 +29,8 @@ def test_example(name, tmp_path, monkeypatch, capsys):
     script = ROOT / "examples" / f"{name}.py"
     if "import torch" in script.read_text():
         pytest.importorskip("torch").set_num_threads(1)  # its idle threads spin, which is slow on a busy machine
+    if "texture_size" in script.read_text():
+        pytest.importorskip("xatlas")
     monkeypatch.setattr(sys, "argv", [str(script), str(tmp_path / "out")])
     runpy.run_path(str(script), run_name="__main__")
     printed = "".join(line for line in capsys.readouterr().out.splitlines(True) if not line.startswith("Module "))

@@ -22,7 +22,7 @@ from warpvdb._api.types import (
     PathLike,
 )
 from warpvdb._errors import InputError
-from warpvdb._io.meshes.data import Appearance, CornerValues, MeshData
+from warpvdb._io.meshes.data import Appearance, MeshData
 from warpvdb._io.meshes.materials import Material
 from warpvdb._io.paths import as_path, quoted, reading
 from warpvdb._mesh import inspection, measures, parts
@@ -305,31 +305,35 @@ class Mesh(Shown):
             view: (3,) direction from the mesh to the eye; by default from the front, the right and above.
             up: the axis that points up: "x", "y" or "z".
             box: what to frame: (2, 3) low and high corners, or another Mesh. Pictures with one box line up.
-            color, background: names or like "#8fb4dc". `background=None` is transparent.
+            color, background: names or like "#8fb4dc". `color` replaces the mesh's own colours and textures.
+                `background=None` is transparent.
         """
         from warpvdb._preview.camera import Camera
         from warpvdb._preview.pictures import Canvas
         from warpvdb._preview.solids import preview_mesh
 
         canvas, camera = Canvas.checked(path, size, background), Camera.checked(view, up, framed_by(box))
-        return preview_mesh(self._arrays, canvas, camera, color)
+        shader = None
+        if color is None and self._has_colors:
+            from warpvdb._texture.shading import COLOR_MAPS, make_shader
+
+            bumpy = any(material.normal_texture for material in self.materials)
+            shader = make_shader(
+                self.faces, self._attributes.get("color"), self._look, COLOR_MAPS + ("normal",) * bumpy
+            )
+        return preview_mesh(self._arrays, canvas, camera, color, shader)
 
     def __repr__(self) -> str:
         return f"Mesh({self.num_vertices:,} vertices, {self.num_faces:,} faces, on {self.device})"
 
     def __reduce__(self) -> tuple[Any, ...]:
         build = partial(Mesh, attributes=self._host_attributes())
-        look = self._look  # as plain values, so that the pickle names no private class
-        plain = vars(look) | {"uv_sets": [*map(tuple, look.uv_sets)], "normals": look.normals and tuple(look.normals)}
-        state = {"_notes": self._notes, "_appearance": self._appearance, "look": plain}
+        state = {"_notes": self._notes, "_appearance": self._appearance, "look": self._look.as_plain_values()}
         return build, (self._arrays.vertices.numpy(), self._arrays.faces.numpy()), state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._notes, self._appearance = state.get("_notes", ()), state.get("_appearance")
-        if look := state.get("look"):
-            tables = tuple(CornerValues(*each) for each in look["uv_sets"])
-            normals = look["normals"] and CornerValues(*look["normals"])
-            self._look = Appearance(**look | {"uv_sets": tables, "normals": normals})
+        self._look = Appearance.from_plain_values(state.get("look", {}))
 
 
 def framed_by(box: ArrayLike | Mesh | None) -> ArrayLike | TriangleMesh | None:

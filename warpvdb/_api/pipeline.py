@@ -12,6 +12,7 @@ from typing import TypedDict, TypeVar, cast, overload
 import numpy as np
 
 from warpvdb import _defaults
+from warpvdb._api.appearance import checked_texture_size, with_attributes, with_textures
 from warpvdb._api.field import Field
 from warpvdb._api.grid import Grid
 from warpvdb._api.guided_field import GuidedField
@@ -39,8 +40,7 @@ _T = TypeVar("_T")
 _Stage = TypeVar("_Stage", bound=Callable[..., object])
 
 _BACKGROUND = 2.0  # voxels: the distance that a result's field gives away from the surface
-_NO_COLORS = "The input has no colours or vertex attributes to keep."
-_UNPAINTED = "Its colours and materials were left out; keep_colors keeps the colours."
+_UNPAINTED = "Its colours and materials were left out; keep_colors and texture_size keep them."
 
 
 class PipelineOptions(TypedDict, total=False):
@@ -57,6 +57,7 @@ class PipelineOptions(TypedDict, total=False):
     thickness: float | None
     max_faces: int | None
     keep_colors: bool
+    texture_size: int | None
 
 
 def _takes_batches(stage: _Stage) -> _Stage:
@@ -85,7 +86,11 @@ class Pipeline:
         thickness: with `sign="shell"`, in world units; two voxels by default.
         max_faces: simplifies the surface until it has no more faces than this. It stays closed and manifold.
         keep_colors: gives the surface the input's colours, textures and vertex attributes, as `surface.attributes`.
+        texture_size: unwraps the surface, and bakes the input's materials and normals into textures of this many
+            texels a side. It needs the extra `texture`.
     """
+
+    _texture_size: int | None = None  # for pickles that are older than the option
 
     def __init__(
         self,
@@ -102,6 +107,7 @@ class Pipeline:
         thickness: float | None = None,
         max_faces: int | None = None,
         keep_colors: bool = False,
+        texture_size: int | None = None,
     ) -> None:
         if progress is not None and not callable(progress):
             raise InputError(f"progress must be a function that takes a stage's name, not {progress!r}")
@@ -109,6 +115,7 @@ class Pipeline:
         self._options = SolidOptions.checked(sign, offset, fill_cavities, close_gaps, thickness)
         self._max_faces = None if max_faces is None else whole_number(max_faces, "max_faces", 4)
         self._keep_colors = flag(keep_colors, "keep_colors")
+        self._texture_size = checked_texture_size(texture_size)
         self._method, self._progress, self._device = one_of(method, "method", METHODS), progress, device
 
     def __setstate__(self, state: dict[str, object]) -> None:
@@ -151,10 +158,16 @@ class Pipeline:
         made = stage("surface", self.surface, sdf)
         surfaces = [made] if len(meshes) == 1 else cast(list[Mesh], made)
         if self._keep_colors:
-            surfaces[0], findings[0] = stage("colors", _painted, surfaces[0], meshes[0], findings[0])
-            for note in () if whole else filter(is_about_side_file, meshes[0].notes):  # no result will show it
+            surfaces[0], notes = stage("colors", with_attributes, surfaces[0], meshes[0])
+            findings[0] = _noted(findings[0], *notes)
+        if self._texture_size:
+            voxel = float(voxels.voxel_size[0])
+            surfaces[0], notes = stage("texture", with_textures, surfaces[0], meshes[0], self._texture_size, voxel)
+            findings[0] = _noted(findings[0], *notes)
+        if self._keeps_look and not whole:  # no result will show the notes
+            for note in filter(is_about_side_file, meshes[0].notes):
                 logging.getLogger("warpvdb").warning("warpvdb: %s", note)
-        elif whole:
+        elif whole and not self._keeps_look:
             findings = [
                 _noted(found, _UNPAINTED) if mesh._has_colors else found
                 for mesh, found in zip(meshes, findings, strict=True)
@@ -226,9 +239,9 @@ class Pipeline:
         alone: Callable[[MeshLike], _T] | None = None,
     ) -> Converter[_T]:
         steps = self.__call__, self.voxels, self.dual, self.sdf, self.surface
-        plain = self._method == "marching" and self._max_faces is None and not self._keep_colors and not self._progress
+        plain = self._method == "marching" and self._max_faces is None and not self._keeps_look and not self._progress
         batched = plain and self._options.takes_batches and all(hasattr(step, "takes_batches") for step in steps)
-        return Converter(self._spacing, self._device, convert, batched, alone, self._keep_colors)
+        return Converter(self._spacing, self._device, convert, batched, alone, self._keeps_look)
 
     def _job_for(self, mesh: "MeshLike | Job", device: DeviceLike) -> Job:
         """The job that is under way, or a new one for a stage that is called by itself."""
@@ -238,6 +251,10 @@ class Pipeline:
         if isinstance(mesh, JobMesh) and mesh._job.options is self._options:
             return mesh._job
         return Job([mesh], [], self._options)
+
+    @property
+    def _keeps_look(self) -> bool:
+        return self._keep_colors or self._texture_size is not None
 
     def _intent(self) -> Intent:
         return Intent(self._options, self._max_faces)
@@ -250,17 +267,8 @@ def _parts(voxels: Grid, dual: Grid, sdf: Field, meshes: int) -> list[tuple[Grid
     return [(grid, field.grid, field) for grid, field in zip(split_grid(voxels), fields, strict=True)]
 
 
-def _painted(surface: Mesh, source: Mesh, findings: Findings) -> tuple[Mesh, Findings]:
-    from warpvdb._texture.transfer import transfer_attributes
-
-    source = source._painted().to(surface.device)
-    attributes = transfer_attributes(source._arrays, source._attributes, source._look, surface._arrays)
-    note = f"Carried over: {', '.join(attributes)}." if attributes else _NO_COLORS
-    return Mesh._of(surface._arrays, attributes), _noted(findings, note)
-
-
-def _noted(findings: Findings, note: str) -> Findings:
-    return replace(findings, notes=(*findings.notes, note))
+def _noted(findings: Findings, *notes: str) -> Findings:
+    return replace(findings, notes=(*findings.notes, *notes))
 
 
 def _require(value: object, kind: type[_T], name: str) -> _T:

@@ -57,6 +57,9 @@ _OPTIONS = {
     "method": _flag("--sharp", action="store_const", const="sharp", help="keep edges and corners"),
     "max_faces": _flag("--max-faces", type=int, metavar="N", help="at most N faces, still closed and manifold"),
     "keep_colors": _switch("--keep-colors", "carry the input's colours over to the new vertices"),
+    "texture_size": _flag(
+        "--texture-size", type=int, metavar="N", help="bake materials and normals into N x N textures"
+    ),
     "band": _flag("--band", type=float, metavar="N", help="voxels to each side of the surface ({default:g})"),
     "solid": _switch("--solid", "also the voxels inside"),
     "iso": _flag("--iso", type=float, metavar="V", help="the field's value on the surface ({default:g})"),

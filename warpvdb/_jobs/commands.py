@@ -28,7 +28,9 @@ _SURFACE = {**_SOLID, "offset": 0.0, "method": _defaults.METHOD}
 _SAMPLES = {"count": _defaults.SAMPLE_COUNT, "near": _defaults.NEAR, "noise": _defaults.NOISE, "seed": _defaults.SEED}
 
 COMMANDS = {
-    "remesh": Command("mesh", "surface", ".ply", {**_SURFACE, "max_faces": None, "keep_colors": False}),
+    "remesh": Command(
+        "mesh", "surface", ".ply", {**_SURFACE, "max_faces": None, "keep_colors": False, "texture_size": None}
+    ),
     "sdf": Command("mesh", "field", ".npz", {**_SOLID, "offset": 0.0, "band": _defaults.BAND}),
     "voxelize": Command("mesh", "grid", ".npz", {**_SOLID, "solid": False}),
     "surface": Command("volume", "surface", ".ply", {"iso": 0.0, "method": _defaults.METHOD, "name": None}),

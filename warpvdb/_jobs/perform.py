@@ -32,7 +32,7 @@ def perform(
 
     `written` gets the answer once the output is in place, so that trouble with thumbnails cannot fail the job.
     """
-    task = Task(job.command, job.options, Path(job.folder) if job.folder else None)
+    task = Task(job.command, job.options, Path(job.folder) if job.folder else None, bool(job.thumbnails))
     source, target = Path(job.source), Path(job.target)
     if job.only_thumbnails:
         written({})

@@ -50,6 +50,8 @@ class Task:
     """Every option of the command, as plain values."""
     folder: Path | None = None
     """In a folder run, the inputs' folder. Side files may lie below it, unless the options name another."""
+    drawn: bool = False
+    """Whether a report will show the input."""
 
     @classmethod
     def checked(cls, command: Any, options: Mapping[str, Any]) -> "Task":
@@ -111,7 +113,9 @@ class Task:
 
     def read(self, source: Path) -> Any:
         root = Path(given) if (given := self.options.get("asset_root")) else self.folder
-        textures = self.command == "preview" or bool(self.options.get("keep_colors"))
+        textures = (
+            self.drawn or self.command == "preview" or any(map(self.options.get, ("keep_colors", "texture_size")))
+        )
         return read_file(source, COMMANDS[self.command].reads, self.options.get("name"), root, textures)
 
     def _compute(self, given: Any) -> tuple[Any, dict[str, Any]]:

@@ -12,11 +12,15 @@ from warpvdb._mesh.triangle_mesh import TriangleMesh
 from warpvdb._preview.camera import Camera
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, upload
+from warpvdb._runtime.optional import is_given
+from warpvdb._texture.shading import Shader
+from warpvdb._texture.views import shade_hits
 
 wp.set_module_options(FORWARD_ONLY)
 
 _SAMPLES = 2  # along each side of a pixel
 _BACK_FACE = wp.constant(wp.vec3(0.85, 0.045, 0.03))
+_WHITEST = wp.constant(0.72)  # so that a white part in full light still stands out from a white background
 _GOLDEN_ANGLE = wp.constant(2.3999632)
 _HOLLOW_REACH = wp.constant(0.045)  # of the picture's width
 _GAMMA = wp.constant(2.2)
@@ -29,6 +33,8 @@ class _Scene:
     barycentric: wp.array2d[float]
     axes: wp.mat33
     color: wp.vec3
+    colors: wp.array[wp.vec3]  # for each ray, in place of `color`; or empty
+    shading_normals: wp.array[wp.vec3]  # with `colors`
     side: int
     step: float  # between samples, in the mesh's units
     outline: float  # how far a square's dark edge reaches into it, as a share; negative for none
@@ -66,14 +72,20 @@ def _openness(scene: _Scene, x: int, y: int, normal: wp.vec3) -> float:
 def _shade(scene: _Scene, x: int, y: int) -> wp.vec3:
     ray = y * scene.side + x
     normal = scene.axes * wp.vec3(scene.normal[ray, 0], scene.normal[ray, 1], scene.normal[ray, 2])
-    color = wp.where(normal[2] < 0.0, _BACK_FACE, scene.color)
-    normal = wp.where(normal[2] < 0.0, -normal, normal)
+    color = scene.color
+    is_back = normal[2] < 0.0
+    normal = wp.where(is_back, -normal, normal)
+    openness = _openness(scene, x, y, normal)
+    if is_given(scene.colors):
+        color = _WHITEST * scene.colors[ray]
+        normal = scene.axes * scene.shading_normals[ray]
+    color = wp.where(is_back, _BACK_FACE, color)
     if wp.min(scene.barycentric[ray, 0], scene.barycentric[ray, 2]) < scene.outline:
         color *= 0.55
     key, fill = wp.normalize(wp.vec3(-0.5, 0.7, 0.6)), wp.normalize(wp.vec3(0.8, -0.1, 0.5))
     light = 0.16 + 0.07 * normal[1] + 0.9 * wp.max(wp.dot(normal, key), 0.0) + 0.2 * wp.max(wp.dot(normal, fill), 0.0)
     gloss = 0.14 * wp.pow(wp.max(wp.dot(normal, wp.normalize(key + wp.vec3(0.0, 0.0, 1.0))), 0.0), 36.0)
-    return (light * color + wp.vec3(gloss)) * _openness(scene, x, y, normal)
+    return (light * color + wp.vec3(gloss)) * openness
 
 
 @wp.kernel
@@ -91,9 +103,17 @@ def _paint(first: int, scene: _Scene, samples: int, pixels: wp.array2d[wp.uint8]
 
 
 def draw_mesh(
-    mesh: TriangleMesh, size: int, camera: Camera, color: tuple[int, ...], square: float = 0.0
+    mesh: TriangleMesh,
+    size: int,
+    camera: Camera,
+    color: tuple[int, ...],
+    square: float = 0.0,
+    shader: "Shader | None" = None,
 ) -> Image.Image:
-    """An RGBA picture. `square` is the side of the squares that pairs of faces form, if those are to be outlined."""
+    """An RGBA picture. `square` is the side of the squares that pairs of faces form, if those are to be outlined.
+
+    A `shader` gives the colours in place of `color`.
+    """
     if not mesh.num_faces or not np.ptp(mesh.bounds, axis=0).any():
         return Image.new("RGBA", (size, size))
     device, side = mesh.device, size * _SAMPLES
@@ -113,6 +133,8 @@ def draw_mesh(
     scene.axes, scene.color = wp.mat33(camera.axes), wp.vec3((np.array(color) / 255) ** _GAMMA)
     scene.side, scene.step, scene.taps = side, step, 12
     scene.outline = 0.5 / square_pixels if square_pixels >= 6 else -1.0
+    if shader is not None:
+        scene.colors, scene.shading_normals = shade_hits(shader, vertices, hits, wp.vec3(toward))
     pixels = empty((size * size, 4), wp.uint8, device)
     launch(_paint, size * size, device, scene, _SAMPLES, pixels, grain=256)
     return Image.fromarray(pixels.numpy().reshape(size, size, 4).copy())

@@ -15,14 +15,17 @@ from warpvdb._mesh.triangle_mesh import TriangleMesh
 from warpvdb._preview.camera import Camera
 from warpvdb._preview.pictures import Canvas, rgb
 from warpvdb._preview.shading import draw_mesh
+from warpvdb._texture.shading import Shader
 
 _MESH_COLOR, _GRID_COLOR = "#a4c2e6", "#a9d48a"
 _MOST_CUBES_ACROSS = 512
 
 
-def preview_mesh(mesh: TriangleMesh, canvas: Canvas, camera: Camera, color: Any) -> Image.Image:
+def preview_mesh(
+    mesh: TriangleMesh, canvas: Canvas, camera: Camera, color: Any, shader: "Shader | None"
+) -> Image.Image:
     color = rgb(_MESH_COLOR if color is None else color, "color")
-    return canvas.finish(1, lambda _, size: draw_mesh(mesh, size, camera, color))
+    return canvas.finish(1, lambda _, size: draw_mesh(mesh, size, camera, color, shader=shader))
 
 
 def preview_grid(grid: SparseGrid, canvas: Canvas, camera: Camera, color: Any) -> Image.Image:

@@ -1,23 +1,22 @@
 """A mesh's materials on the device, and kernel functions that evaluate them at a point of a face."""
 
-import logging
 from collections.abc import Collection
 
 import numpy as np
 import warp as wp
 
-from warpvdb._errors import InputError, LimitError
 from warpvdb._io.meshes.colors import to_linear
 from warpvdb._io.meshes.data import Appearance
 from warpvdb._io.meshes.materials import Material
-from warpvdb._limits import MAX_ROWS
+from warpvdb._mesh.reals import Reals, load_face, unit_normal
 from warpvdb._runtime.launch import FORWARD_ONLY
-from warpvdb._runtime.memory import require_host_memory, upload
+from warpvdb._runtime.memory import upload
 from warpvdb._runtime.optional import is_given
 from warpvdb._runtime.structs import make, numpy_dtype
+from warpvdb._texture.frames import uv_axes
+from warpvdb._texture.images import upload_images
 
 wp.set_module_options(FORWARD_ONLY)
-_log = logging.getLogger("warpvdb")
 
 MAPS = ("base_color", "alpha", "metallic", "roughness", "emission", "normal")
 COLOR_MAPS = MAPS[:2]
@@ -64,6 +63,7 @@ class Shader:
     face_colors: wp.array[wp.vec4]  # linear
     face_materials: wp.array[int]
     uv: wp.array3d[wp.vec2]  # by set, face and corner
+    normals: wp.array2d[wp.vec3]  # by face and corner
     factors: wp.array[Factors]
     maps: wp.array2d[Map]  # by material and kind
     texels: wp.array[wp.vec4ub]
@@ -72,35 +72,26 @@ class Shader:
 
 
 def make_shader(faces: wp.array, colors: wp.array | None, look: Appearance, wanted: Collection[str] = MAPS) -> Shader:
-    """Only the images of the `wanted` maps are decoded. One that is damaged is left out with a warning."""
+    """Only the images of the `wanted` maps are decoded."""
     device, materials = faces.device, (Material(alpha_mode="blend"), *look.materials)
+    textures = {
+        (number, kind): texture
+        for number, material in enumerate(materials)
+        for kind, name in enumerate(MAPS)
+        if name in wanted and (texture := getattr(material, f"{name}_texture")) and texture.uv_set < len(look.uv_sets)
+    }
+    texels, layouts = upload_images(textures.values(), device)
     factors, maps = np.zeros(len(materials), numpy_dtype(Factors)), np.zeros((len(materials), 6), numpy_dtype(Map))
-    images, size = dict[int, tuple[int, np.ndarray]](), 0
     for number, each in enumerate(materials):
         numbers = each.metallic, each.roughness, each.normal_scale, each.alpha_cutoff
         factors[number] = (each.base_color, each.emission, *numbers, _ALPHA_MODES.index(each.alpha_mode))
-        for kind, name in enumerate(MAPS):
-            texture = getattr(each, f"{name}_texture")
-            if texture is None or name not in wanted or texture.uv_set >= len(look.uv_sets):
-                continue
-            if id(texture.source) not in images:
-                try:
-                    pixels = texture.pixels()
-                except InputError as error:
-                    _log.warning("warpvdb: %s, and was left out", error)
-                    pixels = np.zeros((0, 0, 4), np.uint8)
-                images[id(texture.source)], size = (size, pixels), size + pixels.size // 4
-                if size > MAX_ROWS:
-                    raise LimitError(f"the textures have more than {MAX_ROWS:,} texels together; scale them down")
-                require_host_memory(8 * size, "decoding the textures")
-            start, pixels = images[id(texture.source)]
-            mapping = texture.channel, texture.uv_set, *map(_WRAPS.index, texture.wrap), texture.nearest
-            maps[number, kind] = (start, *pixels.shape[1::-1], *mapping, *texture.transform)
+    for (place, texture), layout in zip(textures.items(), layouts, strict=True):
+        mapping = texture.channel, texture.uv_set, *map(_WRAPS.index, texture.wrap), texture.nearest
+        maps[place] = (*layout, *mapping, *texture.transform)
 
     def sent(values: np.ndarray | None, dtype: type) -> wp.array | None:
         return None if values is None else upload(values, dtype, device)
 
-    texels = np.concatenate([pixels.reshape(-1, 4) for _, pixels in images.values()]) if size else None
     return make(
         Shader,
         faces=faces,
@@ -109,10 +100,11 @@ def make_shader(faces: wp.array, colors: wp.array | None, look: Appearance, want
         face_materials=sent(
             None if look.face_materials is None else (look.face_materials + 1).astype(np.int32), wp.int32
         ),
-        uv=sent(np.stack([each.at_corners() for each in look.uv_sets]) if size else None, wp.vec2),
+        uv=sent(np.stack([each.at_corners() for each in look.uv_sets]) if textures else None, wp.vec2),
+        normals=sent(look.normals.at_corners() if look.normals and "normal" in wanted else None, wp.vec3),
         factors=wp.array(factors, Factors, device=device),
         maps=wp.array(maps, Map, device=device),
-        texels=sent(texels, wp.vec4ub),
+        texels=texels,
         linear_levels=sent(to_linear(np.arange(256, dtype=np.float32)[:, None] / 255)[:, 0], wp.float32),
         blends_in_linear_light=int(look.blends_in_linear_light),
     )
@@ -243,3 +235,27 @@ def emission_at(shader: Shader, face: int, weights: wp.vec3) -> wp.vec3:
     material = material_of(shader, face)
     texel = texel_at(shader, shader.maps[material, EMISSION], face, weights, True)
     return wp.cw_mul(shader.factors[material].emission, wp.vec3(texel[0], texel[1], texel[2]))
+
+
+@wp.func
+def normal_at(shader: Shader, vertices: Reals, face: int, weights: wp.vec3, toward: wp.vec3) -> wp.vec3:
+    """The unit shading normal, normal map included, on the side of the face that looks `toward`."""
+    a, b, c = load_face(vertices, shader.faces, face)
+    flat, normal = wp.vec3(unit_normal(a, b, c)), wp.vec3()
+    if shader.normals.shape[0] > 0:
+        for k in range(3):
+            normal += weights[k] * wp.normalize(shader.normals[face, k])
+    normal = wp.where(wp.length(normal) > 1e-3, wp.normalize(normal) * wp.sign(wp.dot(normal, flat)), flat)
+    material = material_of(shader, face)
+    texture = shader.maps[material, NORMAL]
+    if texture.width > 0:
+        start = uv_at(shader, texture, face, wp.vec3(1.0, 0.0, 0.0))
+        step = uv_at(shader, texture, face, wp.vec3(0.0, 1.0, 0.0)) - start
+        other_step = uv_at(shader, texture, face, wp.vec3(0.0, 0.0, 1.0)) - start
+        along_u, along_v = uv_axes(b - a, c - a, wp.vec2d(step), wp.vec2d(other_step))
+        tangent = wp.normalize(wp.vec3(along_u) - wp.dot(wp.vec3(along_u), normal) * normal)
+        bitangent = wp.cross(normal, tangent) * wp.sign(wp.dot(wp.cross(normal, tangent), wp.vec3(along_v)))
+        local = 2.0 * texel_at(shader, texture, face, weights, False) - wp.vec4(1.0)
+        tilt = shader.factors[material].normal_scale * (local[0] * tangent + local[1] * bitangent)
+        normal = wp.normalize(tilt + wp.max(local[2], 1e-3) * normal)
+    return normal * wp.sign(wp.dot(flat, toward))

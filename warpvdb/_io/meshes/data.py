@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -42,11 +42,25 @@ class Appearance:
     face_materials: np.ndarray | None = None  # (F,) entries of `materials`, or -1. There if any material is
     face_colors: np.ndarray | None = None  # (F, 4) sRGB and alpha in [0, 1]
     blends_in_linear_light: bool = False  # how vertex colours are interpolated; they are kept as sRGB either way
+    tangents: CornerValues | None = None  # as in glTF. Only a baked normal map comes with them
 
     @property
     def tints(self) -> bool:
         """Whether it has any say in the colour."""
         return bool(self.materials) or self.face_colors is not None
+
+    def as_plain_values(self) -> dict[str, object]:
+        """For a pickle, which must name no private class."""
+        tables = {name: tuple(value) for name, value in vars(self).items() if isinstance(value, CornerValues)}
+        return vars(self) | tables | {"uv_sets": [*map(tuple, self.uv_sets)]}
+
+    @staticmethod
+    def from_plain_values(values: dict[str, Any]) -> Appearance:
+        tables: dict[str, Any] = {
+            name: CornerValues(*values[name]) for name in ("normals", "tangents") if values.get(name)
+        }
+        tables["uv_sets"] = tuple(CornerValues(*each) for each in values.get("uv_sets", ()))
+        return Appearance(**values | tables)
 
     def of_faces(self, chosen: np.ndarray) -> Appearance:
         """For some of the faces, given as rows or as a mask."""
@@ -54,6 +68,7 @@ class Appearance:
             self,
             uv_sets=tuple(each.of_faces(chosen) for each in self.uv_sets),
             normals=self.normals and self.normals.of_faces(chosen),
+            tangents=self.tangents and self.tangents.of_faces(chosen),
             face_materials=None if self.face_materials is None else self.face_materials[chosen],
             face_colors=None if self.face_colors is None else self.face_colors[chosen],
         )

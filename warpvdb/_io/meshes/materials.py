@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Literal
@@ -59,6 +60,14 @@ class Texture:
         pixels, file = self.pixels(), io.BytesIO()
         Image.fromarray(pixels[..., :3] if pixels[..., 3].min() == 255 else pixels).save(file, "png", compress_level=2)
         return file.getvalue(), "png"
+
+    def _declared_texels(self) -> int:
+        """How many a file's header promises; none for an image that is in memory already, or cannot be opened."""
+        from PIL import Image
+
+        if not isinstance(self.source, bytes) or image_fault(self.source):
+            return 0
+        return math.prod(Image.open(io.BytesIO(self.source)).size)
 
     def __reduce__(self) -> tuple[type[Texture], tuple[object, ...]]:
         # A function would tie the pickle to a private name.

@@ -196,6 +196,7 @@ def _vertex_arrays(mesh: MeshData, positions: np.ndarray) -> tuple[dict[str, np.
     look = mesh.appearance
     at_corners = {f"TEXCOORD_{k}": uv.at_corners() * [1, -1] + [0, 1] for k, uv in enumerate(look.uv_sets)}
     at_corners |= {"NORMAL": mesh.unit_normals()} if look.normals else {}
+    at_corners |= {"TANGENT": look.tangents.at_corners()} if look.tangents else {}
     if look.face_colors is not None:
         own = arrays.pop("COLOR_0")[mesh.faces] if "COLOR_0" in arrays else np.ones((len(mesh.faces), 3, 4))
         at_corners["COLOR_0"] = own * to_linear(look.face_colors).clip(0, 1)[:, None]

@@ -1,0 +1,90 @@
+"""Baked textures: how like the input a small textured surface looks, and the time that unwrapping and baking take."""
+
+import math
+import tempfile
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import warp as wp
+
+import warpvdb as wv
+from benchmarks import harness
+from warpvdb._bvh.fit import Fit
+from warpvdb._io.meshes.colors import to_srgb
+from warpvdb._io.meshes.data import Appearance
+from warpvdb._texture.bake import bake
+from warpvdb._texture.shading import COLOR_MAPS, make_shader
+from warpvdb._texture.unwrap import unwrap
+from warpvdb._texture.views import shade_hits
+
+MODELS = ("DamagedHelmet", "Duck", "CesiumMilkTruck")
+VIEWS = 16
+
+
+def views_of(mesh: wv.Mesh, box: np.ndarray, side: int) -> tuple[np.ndarray, np.ndarray]:
+    """The unlit sRGB base colour of each pixel of each view, on white, and which pixels show the mesh."""
+    bvh, shader = wv.BVH(mesh), make_shader(mesh.faces, mesh.attributes.get("color"), mesh._look, COLOR_MAPS)
+    radius, colors, shown = np.linalg.norm(box[1] - box[0]) / 2, [], []
+    x, y = (each.reshape(-1, 1) for each in np.meshgrid(*[np.linspace(-radius, radius, side)] * 2))
+    for view in range(VIEWS):  # along a Fibonacci spiral
+        height, angle = 1 - (2 * view + 1) / VIEWS, view * math.pi * (3 - math.sqrt(5))
+        toward = np.array([math.cos(angle), 0, math.sin(angle)]) * math.sqrt(1 - height**2) + [0, height, 0]
+        right = np.cross([0, 1, 0], toward) / math.sqrt(1 - height**2)
+        hits = bvh.raycast(box.mean(axis=0) + 2 * radius * toward + x * right + y * np.cross(toward, right), -toward)
+        shown.append(hits.face.numpy() >= 0)
+        linear = shade_hits(shader, mesh.vertices, hits, wp.vec3(toward))[0].numpy()
+        colors.append(np.where(shown[-1][:, None], to_srgb(linear.clip(0, 1)), 1))
+    return np.concatenate(colors), np.concatenate(shown)
+
+
+def decoded(look: Appearance) -> Appearance:
+    images = {id(each.source): each.pixels() for material in look.materials for _, each in material._textures()}
+    materials = [
+        replace(
+            material, **{name: replace(each, source=images[id(each.source)]) for name, each in material._textures()}
+        )
+        for material in look.materials
+    ]
+    return replace(look, materials=tuple(materials))
+
+
+def rows(folder: Path, resolution: int, size: int) -> Iterator[dict[str, object]]:
+    for name in MODELS:
+        mesh = wv.load_mesh(folder / f"{name}.glb")
+        result = wv.Pipeline(resolution, max_faces=5000, texture_size=size)(mesh)
+        with tempfile.TemporaryDirectory() as scratch:
+            result.surface.save(Path(scratch, "baked.glb"))
+            saved = wv.load_mesh(Path(scratch, "baked.glb"))
+        (before, in_before), (after, in_after) = (views_of(each, mesh.bounds, size // 4) for each in (mesh, saved))
+        errors = np.square(before - after).mean(axis=1)
+        fit, voxel = Fit(result.surface._arrays), float(result.voxels.voxel_size[0])
+        baking = partial(bake, mesh._arrays, {}, surface=fit, uv=unwrap(fit, size).uv, size=size, voxel=voxel)
+        yield {
+            "model": name,
+            "faces": saved.num_faces,
+            "dB where both show": -10 * math.log10(errors[in_before & in_after].mean()),
+            "dB, whole pictures": -10 * math.log10(errors.mean()),
+            "unwrap ms": harness.milliseconds(partial(unwrap, fit, size), most=1),
+            "bake ms": harness.milliseconds(partial(baking, look=decoded(mesh._look))),
+            "bake ms, with decoding": harness.milliseconds(partial(baking, look=mesh._look)),
+        }
+
+
+def main() -> None:
+    chosen = harness.options(__doc__)
+    resolution, size = (32, 128) if chosen.quick else (256, 2048)
+    method = (
+        f"Resolution {resolution}, `max_faces=5000`, `texture_size={size}`, saved as GLB and read again. PSNR of the "
+        f"unlit sRGB base colour against the input's, over {VIEWS} views of {size // 4}² pixels from all around; whole "
+        "pictures have a white background, so the outline counts. xatlas unwraps on the CPU. Decoding is that of the "
+        "input's JPEG and PNG images."
+    )
+    found = list(rows(chosen.meshes.parent / "real" / "gltf", resolution, size))
+    harness.report(chosen, "textures", "Baked textures", method, found)
+
+
+if __name__ == "__main__":
+    main()

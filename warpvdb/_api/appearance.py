@@ -1,0 +1,46 @@
+"""The pipeline's last stages, which give a surface the look of its source. Each also gives notes on what it did."""
+
+from warpvdb._api.mesh import Mesh
+from warpvdb._errors import LimitError
+from warpvdb._io.extras import import_extra
+from warpvdb._limits import MAX_TEXTURE_SIZE
+from warpvdb._runtime.intake import whole_number
+
+_LEAST_PADDING = 0.5  # texels; with less, filtering mixes the colours of charts that lie side by side
+
+
+def checked_texture_size(given: object) -> int | None:
+    if given is None:
+        return None
+    if (size := whole_number(given, "texture_size", 16)) > MAX_TEXTURE_SIZE:
+        raise LimitError(f"texture_size is {size:,} and the limit is {MAX_TEXTURE_SIZE:,}")
+    import_extra("xatlas", "texture", "texture_size")
+    return size
+
+
+def with_attributes(surface: Mesh, source: Mesh) -> tuple[Mesh, list[str]]:
+    from warpvdb._texture.transfer import transfer_attributes
+
+    source = source._painted().to(surface.device)
+    attributes = transfer_attributes(source._arrays, source._attributes, source._look, surface._arrays)
+    if not attributes:
+        return surface, ["The input has no colours or vertex attributes to keep."]
+    return Mesh._of(surface._arrays, attributes), [f"Carried over: {', '.join(attributes)}."]
+
+
+def with_textures(surface: Mesh, source: Mesh, size: int, voxel: float) -> tuple[Mesh, list[str]]:
+    from warpvdb._bvh.fit import Fit
+    from warpvdb._texture.bake import bake
+    from warpvdb._texture.unwrap import unwrap
+
+    if not surface.num_faces:
+        return surface, []
+    source, fit = source._painted().to(surface.device), Fit(surface._arrays)
+    atlas = unwrap(fit, size)
+    # Colours on the vertices would multiply those of the texture.
+    textured = Mesh._of(surface._arrays, {name: each for name, each in surface._attributes.items() if name != "color"})
+    textured._look = bake(source._arrays, source._attributes, source._look, fit, atlas.uv, size, voxel)
+    notes = [f"Baked into {size} × {size} textures, in {atlas.charts:,} charts."]
+    if atlas.padding < _LEAST_PADDING:
+        notes.append("The charts are so close that their colours may mix; give a larger texture_size or fewer faces.")
+    return textured, notes
