@@ -4,8 +4,10 @@ import os
 
 import dirt
 import pytest
+from PIL import Image
 
 import warpvdb as wv
+from warpvdb._cli import main
 
 
 def box_at(path):
@@ -47,3 +49,12 @@ def test_a_failed_retry_keeps_the_output_of_an_unchanged_input(tmp_path, retry):
     (source / "a.ply").write_text("no longer a mesh")
     assert wv.process_folder(source, target, resolution=8, workers=1).failed == 1
     assert not (target / "a.ply").exists()
+
+
+def test_no_output_lands_on_a_side_file_of_its_input(tmp_path, capsys):
+    Image.new("RGB", (2, 2), "red").save(tmp_path / "a.png")
+    (tmp_path / "a.mtl").write_text("newmtl m\nmap_Kd a.png\n")
+    (tmp_path / "a.obj").write_text("mtllib a.mtl\nusemtl m\nv 0 0 0\nv 1 0 0\nv 0 1 0\nvt 0 0\nf 1/1 2/1 3/1\n")
+    texture = (tmp_path / "a.png").read_bytes()
+    assert main(["preview", str(tmp_path / "a.obj"), str(tmp_path / "a.png")]) == 1
+    assert "part of the input" in capsys.readouterr().err and (tmp_path / "a.png").read_bytes() == texture

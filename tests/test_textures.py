@@ -117,7 +117,7 @@ def test_the_normal_map_keeps_what_the_face_budget_lost():
     rise = 2 * texels(baked.materials[0].normal_texture, mixed(baked.uv.numpy()))[:, 2] - 1
     normals = trimesh.util.unitize(mixed(baked.normals.numpy()))
     # A ray along the normal meets the unit sphere at an angle whose sine is the ray's distance from the centre.
-    wanted = np.sqrt(1 - np.square(np.cross(points, normals)).sum(axis=1))
+    wanted = np.sqrt(1 - np.square(np.cross(points, normals)).sum(axis=1).clip(max=1))
     assert np.abs(rise - wanted).mean() < np.abs(1 - wanted).mean() / 3
 
 

@@ -21,8 +21,8 @@ from warpvdb._io.paths import as_path, quoted, read_bytes, reading
 from warpvdb._io.volumes.data import Batch
 from warpvdb._io.volumes.files import list_contents, volume_format
 from warpvdb._runtime.devices import choose_device
+from warpvdb._runtime.host_memory import MemoryLimitError
 from warpvdb._runtime.intake import one_of
-from warpvdb._runtime.memory import MemoryLimitError
 
 _log = logging.getLogger("warpvdb")
 

@@ -8,7 +8,7 @@ import zlib
 from warpvdb._errors import InputError, LimitError
 from warpvdb._io.paths import cut_short
 from warpvdb._limits import MAX_FILE_BYTES, MAX_PACKING_RATIO, UNPACKED_BYTES_ALWAYS_ALLOWED
-from warpvdb._runtime.memory import require_host_memory
+from warpvdb._runtime.host_memory import require_host_memory
 
 _PIECE = 2**22
 

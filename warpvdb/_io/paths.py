@@ -9,7 +9,7 @@ from typing import Any
 
 from warpvdb._errors import Error, InputError, LimitError
 from warpvdb._limits import MAX_FILE_BYTES
-from warpvdb._runtime.memory import require_host_memory
+from warpvdb._runtime.host_memory import require_host_memory
 
 
 def as_path(value: Any) -> Path:

@@ -16,7 +16,6 @@ from warpvdb._api.grid import Grid
 from warpvdb._api.mesh import Mesh
 from warpvdb._errors import Error, InputError
 from warpvdb._io.atomic import whole_file
-from warpvdb._io.meshes.side_files import watch_side_files
 from warpvdb._io.paths import quoted, stamp
 from warpvdb._jobs.commands import COMMANDS
 from warpvdb._jobs.jobs import Answer, Job
@@ -44,9 +43,13 @@ def perform(
     try:
         shutil.rmtree(draft.parent, ignore_errors=True)
         draft.parent.mkdir(parents=True)
-        with watch_side_files() as side_files:
-            outcome = task.run(source, draft, device)
-        answer = {**outcome.facts, "bytes": draft.stat().st_size, "stamp": source_stamp, "side_files": side_files}
+        outcome = task.run(source, draft, device, final_target=target)
+        answer = {
+            **outcome.facts,
+            "bytes": draft.stat().st_size,
+            "stamp": source_stamp,
+            "side_files": outcome.side_files,
+        }
         answer["notes"] = [*answer.get("notes", ()), *(each.replace(quoted(draft), "The output") for each in warnings)]
         start = time.perf_counter()
         for companion in set(draft.parent.iterdir()) - {draft}:  # named by their content, so one that exists is equal

@@ -61,7 +61,7 @@ def main() -> None:
     from warpvdb._jobs.task import cause_of
     from warpvdb._runtime import loading
     from warpvdb._runtime.devices import choose_device
-    from warpvdb._runtime.memory import MemoryLimitError
+    from warpvdb._runtime.host_memory import MemoryLimitError
 
     try:
         device = choose_device(device_name or None)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,7 +21,8 @@ from warpvdb._defaults import RESOLUTION
 from warpvdb._errors import Error, InputError, LimitError
 from warpvdb._extensions import extension_of, why_not_read
 from warpvdb._io.atomic import whole_file
-from warpvdb._io.paths import quoted
+from warpvdb._io.meshes.side_files import watch_side_files
+from warpvdb._io.paths import identity, quoted
 from warpvdb._jobs.commands import COMMANDS, EXTENSIONS
 from warpvdb._jobs.volumes import closed_surface
 from warpvdb._runtime.intake import finite_number, one_of
@@ -41,6 +42,8 @@ class Outcome:
     made: Any
     facts: dict[str, Any]
     """Plain values for JSON."""
+    side_files: dict[str, list[int] | None]
+    """The stamp of each that was looked for."""
 
 
 @dataclass(frozen=True)
@@ -84,8 +87,14 @@ class Task:
             raise InputError(f"{self.command} cannot write {what}; use {', '.join(known)}")
 
     def run(
-        self, source: Path, target: Path, device: wp.Device, progress: Callable[[str], Any] | None = None
+        self,
+        source: Path,
+        target: Path,
+        device: wp.Device,
+        progress: Callable[[str], Any] | None = None,
+        final_target: Path | None = None,
     ) -> Outcome:
+        """`final_target` is where the output will be moved to, if `target` is a draft."""
         timings: dict[str, float] = {}
 
         def timed(stage: str, work: Callable[..., Any], *inputs: Any) -> Any:
@@ -100,7 +109,9 @@ class Task:
         makes_solid = self.command in ("remesh", "sdf", "sample")
         with wp.ScopedDevice(device):
             with compiling_for_surfaces(device) if makes_solid else nullcontext():
-                given = timed("read", self.read, source)
+                with watch_side_files() as side_files:
+                    given = timed("read", self.read, source)
+                _require_no_side_file(final_target or target, source, side_files)
                 made, facts = timed("compute", self._compute, given)
             if isinstance(made, Result):
                 facts |= timed("compute", _fidelity_facts, made)
@@ -109,7 +120,9 @@ class Task:
             if target.suffix.lower() == ".npy":  # the file itself has no place for this
                 grid = made if isinstance(made, Grid) else made.grid
                 facts["array_origin"] = (grid.origin + grid.voxel_size * grid.bounds[0]).tolist()
-        return Outcome(given, made, {**_sizes(given, "input_"), **_sizes(made), **facts, "timings": timings})
+        return Outcome(
+            given, made, {**_sizes(given, "input_"), **_sizes(made), **facts, "timings": timings}, side_files
+        )
 
     def read(self, source: Path) -> Any:
         root = Path(given) if (given := self.options.get("asset_root")) else self.folder
@@ -146,6 +159,11 @@ class Task:
         if self.options.get("sign") in ("winding", "flood", "shell"):  # the others keep every face that has area
             return f"sign={self.options['sign']!r} finds nothing inside at this voxel size; try sign='auto'"
         return "nothing is inside at this voxel size"
+
+
+def _require_no_side_file(target: Path, source: Path, names: Iterable[str]) -> None:
+    if (existing := identity(target)) and any(identity(source.parent / name) == existing for name in names):
+        raise InputError(f"{quoted(target)} is a part of the input, such as its texture; choose another output")
 
 
 def _fidelity_facts(result: Result) -> dict[str, object]:

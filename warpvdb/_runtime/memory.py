@@ -1,10 +1,8 @@
 """Allocation with the size checked first, and small reads back to the host."""
 
 import math
-import os
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,8 +10,8 @@ import warp as wp
 
 from warpvdb._errors import LimitError
 from warpvdb._limits import MAX_ROWS
-from warpvdb._runtime import cgroups
-from warpvdb._runtime.devices import choose_device, refuse_capture
+from warpvdb._runtime.devices import refuse_capture
+from warpvdb._runtime.host_memory import WORTH_ASKING, MemoryLimitError, require_host_memory, require_room
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.switch import USE_WARP_PRIVATE
 
@@ -23,40 +21,19 @@ if USE_WARP_PRIVATE:
 
 wp.set_module_options(FORWARD_ONLY)
 
-_WORTH_ASKING = 2**28  # bytes; below this, asking the system costs more than it can save
 _PIECE_BYTES = wp.constant(2**16)
 _numpy_type = cache(wp.dtype_to_numpy)
 _item_size = cache(wp.types.type_size_in_bytes)
 
 
-class MemoryLimitError(LimitError):
-    """The same work may fit when less else is running."""
-
-
 def require_memory(nbytes: int, device: wp.Device, what: str = "this step") -> None:
     """Refuse work that cannot fit, before it starts."""
-    if nbytes < _WORTH_ASKING:
+    if nbytes < WORTH_ASKING:
         return
-    room = device.total_memory if device.is_cuda else min(_free_host_memory(), cgroups.free_memory())
-    if nbytes > room:
-        raise MemoryLimitError(
-            f"{what} needs {nbytes / 2**30:,.1f} GiB and {device} has {room / 2**30:,.1f} GiB; "
-            "use a lower resolution or a smaller input"
-        )
-
-
-def require_host_memory(nbytes: int, what: str) -> None:
-    """The same for NumPy's allocations. Small ones pass without starting Warp."""
-    if nbytes >= _WORTH_ASKING:
-        require_memory(nbytes, choose_device("cpu"), what)
-
-
-def _free_host_memory() -> float:
-    try:
-        lines = Path("/proc/meminfo").read_text().splitlines()
-        return next(int(line.split()[1]) * 1024 for line in lines if line.startswith("MemAvailable"))
-    except (OSError, StopIteration):
-        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else math.inf
+    if device.is_cuda:
+        require_room(nbytes, device.total_memory, device, what)
+    else:
+        require_host_memory(nbytes, what)
 
 
 def scratch(device: wp.Device, largest: int, size: int | None = None) -> AbstractContextManager[None]:
@@ -78,7 +55,7 @@ def _refuse_capture(device: wp.Device) -> None:
 def empty(shape: int | tuple[int, ...], dtype: type, device: wp.Device) -> wp.array:
     """An uninitialised array from Warp's allocator, or a LimitError."""
     try:
-        if USE_WARP_PRIVATE and (array := arrays.small_array(shape, dtype, device, _WORTH_ASKING)) is not None:
+        if USE_WARP_PRIVATE and (array := arrays.small_array(shape, dtype, device, WORTH_ASKING)) is not None:
             return array
         _refuse_capture(device)
         shape = shape if isinstance(shape, tuple) else (shape,)

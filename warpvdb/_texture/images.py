@@ -11,7 +11,8 @@ from warpvdb._errors import InputError, LimitError
 from warpvdb._io.meshes.materials import Texture
 from warpvdb._limits import MAX_ROWS
 from warpvdb._runtime.devices import cpu_threads
-from warpvdb._runtime.memory import copy, empty, require_host_memory, upload
+from warpvdb._runtime.host_memory import require_host_memory
+from warpvdb._runtime.memory import copy, empty, upload
 
 _log = logging.getLogger("warpvdb")
 

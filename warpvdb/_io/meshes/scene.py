@@ -7,7 +7,7 @@ import numpy as np
 
 from warpvdb._errors import InputError
 from warpvdb._io.meshes.data import Appearance, CornerValues, MeshData, require_face_count
-from warpvdb._runtime.memory import require_host_memory
+from warpvdb._runtime.host_memory import require_host_memory
 
 
 def require_room_for_scene(vertex_count: int, face_count: int) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from warpvdb._errors import InputError
 from warpvdb._io.volumes.data import Header, VolumeData, dense_voxels
-from warpvdb._runtime.memory import require_host_memory
+from warpvdb._runtime.host_memory import require_host_memory
 
 
 def read(content: bytes) -> Iterator[tuple[str, Callable[[], VolumeData]]]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from warpvdb._errors import InputError, LimitError
 from warpvdb._limits import MAX_COORDINATE, MAX_ROWS, MIN_COORDINATE
-from warpvdb._runtime.memory import require_host_memory
+from warpvdb._runtime.host_memory import require_host_memory
 
 ROOT_SIDE = 4096
 LEVELS = ((32, 128), (16, 8), (8, 1))  # upper nodes, lower nodes, leaves: slots along a side, and voxels along a slot

@@ -24,7 +24,7 @@ from warpvdb._io.volumes.data import (
     dense_voxels,
 )
 from warpvdb._limits import MAX_FILE_BYTES
-from warpvdb._runtime.memory import require_host_memory
+from warpvdb._runtime.host_memory import require_host_memory
 
 NPZ_VERSION = 1
 

@@ -13,7 +13,7 @@ from warpvdb._io.volumes.data import VolumeData
 from warpvdb._io.volumes.nanovdb.grid import read_grid, read_head
 from warpvdb._io.volumes.nanovdb.layout import GRID_MAGICS, HEAD, TREE_START, VERSION
 from warpvdb._limits import MAX_FILE_BYTES
-from warpvdb._runtime.memory import require_host_memory
+from warpvdb._runtime.host_memory import require_host_memory
 
 _FILE_MAGICS = b"NanoVDB0", b"NanoVDB2"
 _BLOSC_CHUNK = 1 << 30

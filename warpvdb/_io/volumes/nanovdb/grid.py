@@ -33,7 +33,7 @@ from warpvdb._io.volumes.nanovdb.layout import (
     Layout,
     root_corners,
 )
-from warpvdb._runtime.memory import require_host_memory
+from warpvdb._runtime.host_memory import require_host_memory
 
 _BLIND_HEADER = 288
 _CLASSES = {FOG_VOLUME: "fog volume", STAGGERED: "staggered"}

@@ -28,7 +28,7 @@ from warpvdb._io.volumes.data import (
     slot_corners,
     unpack,
 )
-from warpvdb._runtime.memory import require_host_memory
+from warpvdb._runtime.host_memory import require_host_memory
 
 MAGIC = b" BDV\0\0\0\0"
 ZIP, ACTIVE_MASK, BLOSC = 1, 2, 4  # a grid's compression flags
