@@ -11,6 +11,7 @@ scripts = [
     "real",
     "growth",
     "queries",
+    "simplify",
     "datasets",
     *(["grids", "fields"] if chosen.device.is_cuda else ["cpu", "promises", "reading"]),
 ]

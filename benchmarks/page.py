@@ -12,6 +12,7 @@ SECTIONS = {
     "The CPU": ("peers", "cores", "first-run"),
     "Surfaces": ("promises", "finished", "simplif", "textures"),
     "Files": ("reading",),
+    "Simplifying": ("simplify",),
     "Grids": ("grid",),
     "Queries": ("quer", "bvh", "flood", "hash"),
     "Fields": ("field",),

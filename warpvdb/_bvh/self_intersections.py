@@ -39,7 +39,7 @@ class _Search:
 
 
 @wp.func
-def boxes_overlap(low: wp.vec3, high: wp.vec3, other_low: wp.vec3, other_high: wp.vec3) -> bool:
+def _boxes_overlap(low: wp.vec3, high: wp.vec3, other_low: wp.vec3, other_high: wp.vec3) -> bool:
     """The comparisons are summed, because six branches that are hard to predict cost more than they save."""
     misses = int(low[0] > other_high[0]) + int(low[1] > other_high[1]) + int(low[2] > other_high[2])
     return misses + int(other_low[0] > high[0]) + int(other_low[1] > high[1]) + int(other_low[2] > high[2]) == 0
@@ -83,7 +83,7 @@ def _search_pairs(
         node_low = fetch(search.boxes, 2 * node)
         if search.ranges[node][1] <= start:
             continue
-        if not boxes_overlap(low, high, xyz(node_low), xyz(fetch(search.boxes, 2 * node + 1))):
+        if not _boxes_overlap(low, high, xyz(node_low), xyz(fetch(search.boxes, 2 * node + 1))):
             continue
         link = wp.cast(node_low[3], wp.int32)
         if link > 0:
@@ -93,7 +93,7 @@ def _search_pairs(
             continue
         for near in range(wp.max(leaf_begin(link), start), leaf_end(link)):
             p, q, r = corners_of(search.corners, near)
-            if near != triangle and boxes_overlap(low, high, low_corner(p, q, r), high_corner(p, q, r)):
+            if near != triangle and _boxes_overlap(low, high, low_corner(p, q, r), high_corner(p, q, r)):
                 other = search.order[near]
                 both = suspect and _is_suspect(search, other)
                 if wp.where(marking, suspect or _is_suspect(search, other), near > triangle or not both):

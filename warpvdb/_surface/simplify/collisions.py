@@ -6,32 +6,42 @@ free of crossings whichever of the remaining winners go ahead.
 
 import warp as wp
 
-from warpvdb._bvh.self_intersections import boxes_overlap
+from warpvdb._mesh.closest_point import perpendicular
 from warpvdb._mesh.triangle_intersection import triangles_cross
-from warpvdb._runtime.lanes import high_corner, low_corner
-from warpvdb._runtime.launch import FORWARD_ONLY, launch
+from warpvdb._runtime.bits import NO_BITS, bit, lowest_bit
+from warpvdb._runtime.indexing import at
+from warpvdb._runtime.lanes import WITH_LANES, IntLanes, Lanes, greater, high_corner, lesser, low_corner
+from warpvdb._runtime.launch import launch
 from warpvdb._surface.simplify.face_tree import MARGIN, FaceTree, local, new_search, next_face
 from warpvdb._surface.simplify.surface import (
     MOST_VALENCE,
     TANGLED,
     Collapses,
+    Fan,
     Surface,
     corners,
     fan_entry,
-    mover_of,
     on_edge,
     point_at,
     triple_at,
     winning_fan,
 )
 
-wp.set_module_options(FORWARD_ONLY)
+wp.set_module_options(WITH_LANES)
 
 CROSSES = wp.constant(2)  # in `refused`
 _GAP = wp.constant(wp.float64(2.0e-7))  # a few roundings of float32, so that writing the mesh as text does no harm
 
-_Boxes = wp.types.matrix((2 * MOST_VALENCE, 3), wp.float32)
-_Entries = wp.types.matrix((MOST_VALENCE, 3), wp.int32)
+_DOUBT = wp.constant(4.0e-6)  # more than float32 gets wrong in an area, as a share of the longest length squared
+
+# The new faces, eight to a group. A group has two rows of vertex numbers, and four of their coordinates in a plane.
+_Names = wp.types.matrix((2 * MOST_VALENCE // 8, 8), wp.int32)
+_Coordinates = wp.types.matrix((4 * MOST_VALENCE // 8, 8), wp.float32)
+
+
+@wp.func
+def _has(face: wp.vec3i, vertex: int) -> bool:
+    return face[0] == vertex or face[1] == vertex or face[2] == vertex
 
 
 @wp.func
@@ -40,54 +50,146 @@ def _is_tangled(surface: Surface, face: wp.vec3i) -> bool:
 
 
 @wp.func
-def _collides(surface: Surface, collapses: Collapses, tree: FaceTree, owner: int) -> bool:
-    fan, target = winning_fan(surface, collapses, owner), point_at(collapses.targets, owner)
-    tangled = ((surface.flags[owner] | surface.flags[fan.partner]) & TANGLED) != 0
-    boxes, entries, count = _Boxes(), _Entries(), int(0)
-    low, high, reach = local(tree, target), local(tree, target), wp.vec3(MARGIN + float(_GAP))
+def _frame_of(surface: Surface, fan: Fan, target: wp.vec3d) -> wp.mat33:
+    """Axes of which the last is the way that the fan faces."""
+    rise = wp.vec3d()
     for i in range(fan.size):
         entry = fan_entry(surface, fan, i)
         if not on_edge(fan, i, entry):
-            b, c = local(tree, point_at(surface.points, entry[0])), local(tree, point_at(surface.points, entry[1]))
-            entries[count] = entry
-            boxes[2 * count] = low_corner(local(tree, target), b, c) - reach
-            boxes[2 * count + 1] = high_corner(local(tree, target), b, c) + reach
-            low, high = low_corner(low, b, c), high_corner(high, b, c)
+            rise += wp.cross(point_at(surface.points, entry[0]) - target, point_at(surface.points, entry[1]) - target)
+    up = wp.vec3(wp.normalize(rise))
+    across = perpendicular(up)
+    return wp.matrix_from_rows(across, wp.cross(up, across), up)
+
+
+@wp.func
+def _sides_passed(
+    bx: float, by: float, cx: float, cy: float, b: int, c: int, point: wp.vec3, name: int, hub: int, doubt: float
+) -> int:
+    """A bit for each side of triangle (0, b, c) that a vertex is clearly outside of, or an end of."""
+    before, after = point[0] * by - point[1] * bx, point[1] * cx - point[0] * cy
+    beyond = (point[0] - bx) * (cy - by) - (point[1] - by) * (cx - bx)
+    ends = wp.where(name == b, 5, 0) | wp.where(name == c, 6, 0) | wp.where(name == hub, 3, 0)
+    return ends | wp.where(before > doubt, 1, 0) | wp.where(after > doubt, 2, 0) | wp.where(beyond > doubt, 4, 0)
+
+
+@wp.func
+def _beside(
+    bx: Lanes,
+    by: Lanes,
+    cx: Lanes,
+    cy: Lanes,
+    b: IntLanes,
+    c: IntLanes,
+    other: wp.mat33,
+    names: wp.vec3i,
+    hub: int,
+    doubt: float,
+) -> int:
+    """A bit for each of eight new faces that, seen from above, another face meets only in the corners they share.
+
+    Nearly all pairs are neighbours on one smooth sheet, and this settles them at a tenth of the full test's cost.
+    """
+    p, q, r = other[0], other[1], other[2]
+    found = int(0)
+    for k in range(8):
+        sides = _sides_passed(bx[k], by[k], cx[k], cy[k], b[k], c[k], p, names[0], hub, doubt)
+        sides &= _sides_passed(bx[k], by[k], cx[k], cy[k], b[k], c[k], q, names[1], hub, doubt)
+        sides &= _sides_passed(bx[k], by[k], cx[k], cy[k], b[k], c[k], r, names[2], hub, doubt)
+        found |= wp.where(sides != 0, 1 << k, 0)
+    return found
+
+
+@wp.func
+def _collides(surface: Surface, collapses: Collapses, tree: FaceTree, owner: int) -> bool:
+    fan, target = winning_fan(surface, collapses, owner), point_at(collapses.targets, owner)
+    frame, tangled = (
+        _frame_of(surface, fan, target),
+        ((surface.flags[owner] | surface.flags[fan.partner]) & TANGLED) != 0,
+    )
+    names, flat, count = _Names(), _Coordinates(), int(0)
+    low, high, bottom, top, radius_squared = (
+        local(tree, target),
+        local(tree, target),
+        float(0.0),
+        float(0.0),
+        float(0.0),
+    )
+    turns = int(0)
+    level = int(0)  # a bit for each new face that is far from upright, so that none beside it can be folded onto it
+    for i in range(fan.size):
+        entry = fan_entry(surface, fan, i)
+        if not on_edge(fan, i, entry):
+            second, third = point_at(surface.points, entry[0]), point_at(surface.points, entry[1])
+            low = low_corner(low, local(tree, second), local(tree, third))
+            high = high_corner(high, local(tree, second), local(tree, third))
+            b, c = frame * wp.vec3(second - target), frame * wp.vec3(third - target)
+            bottom, top = lesser(bottom, lesser(b[2], c[2])), greater(top, greater(b[2], c[2]))
+            longest, normal = greater(wp.length_sq(b), wp.length_sq(c)), wp.cross(b, c)
+            radius_squared = greater(radius_squared, longest)
+            level |= int(normal[2] > 0.05 * wp.length(normal) + _DOUBT * longest) << count
+            turns += int(b[1] < 0.0 and c[1] >= 0.0)
+            for k in range(2):
+                names[2 * (count >> 3) + k, count & 7] = entry[k]
+                flat[4 * (count >> 3) + k, count & 7] = b[k]
+                flat[4 * (count >> 3) + 2 + k, count & 7] = c[k]
             count += 1
 
-    search = new_search(tree)
+    # Faces that all face up, and go round their vertex once, cannot cross each other.
+    is_simple = fan.size > fan.own and turns == 1 and wp.uint64(wp.uint32(level)) == bit(count) - bit(0)
+
+    search, reach = new_search(tree), wp.vec3(MARGIN + float(_GAP))
     while True:
         search = next_face(tree, search, low - reach, high + reach)
         if search.face < 0:
             break
         face = triple_at(surface.faces, search.face)
-        mover = mover_of(collapses, face)
+        movers = wp.vec3i(at(collapses.movers, face[0]), at(collapses.movers, face[1]), at(collapses.movers, face[2]))
+        mover = wp.max(movers)
+        if mover == owner and is_simple:
+            continue
         # Version 0 is the face as it is, and version 1 as it would be. Of two new faces, the higher owner's yields.
         for version in range(int(mover == owner), 1 + int(mover >= 0 and mover <= owner)):
             p, q, r = corners(surface, face)
+            named = face
             if version == 1:
-                moved = point_at(collapses.targets, mover)
-                p = wp.where(collapses.movers[face[0]] >= 0, moved, p)
-                q = wp.where(collapses.movers[face[1]] >= 0, moved, q)
-                r = wp.where(collapses.movers[face[2]] >= 0, moved, r)
-                if p == q or q == r or r == p:
+                moved, partner = point_at(collapses.targets, mover), at(collapses.partners, mover)
+                p, q = wp.where(movers[0] >= 0, moved, p), wp.where(movers[1] >= 0, moved, q)
+                r = wp.where(movers[2] >= 0, moved, r)
+                named = wp.vec3i(
+                    wp.where(movers[0] >= 0, partner, face[0]),
+                    wp.where(movers[1] >= 0, partner, face[1]),
+                    wp.where(movers[2] >= 0, partner, face[2]),
+                )
+                if named[0] == named[1] or named[1] == named[2] or named[2] == named[0]:
                     continue
-            # The test below would take a vertex at the very same place for a shared one.
-            if mover != owner and (p == target or q == target or r == target):
-                if face[0] != fan.partner and face[1] != fan.partner and face[2] != fan.partner:
-                    return True
-            if tangled:
-                if _is_tangled(surface, face):
+            # The full test would take another vertex at the very same place for a shared one.
+            if (p == target or q == target or r == target) and not _has(named, fan.partner):
+                return True
+            u, v, w = frame * wp.vec3(p - target), frame * wp.vec3(q - target), frame * wp.vec3(r - target)
+            if low_corner(u, v, w)[2] > top + 4.0 * MARGIN or high_corner(u, v, w)[2] < bottom - 4.0 * MARGIN:
+                continue
+            longest = greater(greater(radius_squared, wp.length_sq(u)), greater(wp.length_sq(v), wp.length_sq(w)))
+            doubt, other, beside = (
+                _DOUBT * longest + float(_GAP) * wp.sqrt(longest),
+                wp.matrix_from_rows(u, v, w),
+                int(0),
+            )
+            for group in range((count + 7) >> 3):
+                bx, by, cx, cy = flat[4 * group], flat[4 * group + 1], flat[4 * group + 2], flat[4 * group + 3]
+                seconds, thirds = names[2 * group], names[2 * group + 1]
+                beside |= _beside(bx, by, cx, cy, seconds, thirds, other, named, fan.partner, doubt) << (8 * group)
+            suspects = wp.uint64(~(beside & level)) & (bit(count) - bit(0))
+            while suspects != NO_BITS:
+                k = lowest_bit(suspects)
+                suspects &= suspects - bit(0)
+                b_name, c_name = names[2 * (k >> 3), k & 7], names[2 * (k >> 3) + 1, k & 7]
+                if mover == owner and _has(face, b_name) and _has(face, c_name):  # it is this very face
                     continue
-            u, v, w = local(tree, p), local(tree, q), local(tree, r)
-            near_low, near_high = low_corner(u, v, w), high_corner(u, v, w)
-            for k in range(count):
-                if boxes_overlap(boxes[2 * k], boxes[2 * k + 1], near_low, near_high):
-                    own = entries[k]
-                    if mover != owner or own[2] < search.face:
-                        second, third = point_at(surface.points, own[0]), point_at(surface.points, own[1])
-                        if triangles_cross(target, second, third, p, q, r, _GAP):
-                            return True
+                second, third = point_at(surface.points, b_name), point_at(surface.points, c_name)
+                if triangles_cross(target, second, third, p, q, r, _GAP):
+                    if not tangled or not _is_tangled(surface, face):
+                        return True
     return False
 
 

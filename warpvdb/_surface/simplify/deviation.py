@@ -6,8 +6,8 @@ polygons: the triangle nearest to its middle takes what it can, and the pieces t
 
 import warp as wp
 
-from warpvdb._runtime.lanes import high_corner, low_corner
-from warpvdb._runtime.launch import FORWARD_ONLY, launch
+from warpvdb._runtime.lanes import WITH_LANES, high_corner, low_corner
+from warpvdb._runtime.launch import launch
 from warpvdb._runtime.memory import zeros
 from warpvdb._surface.simplify.face_tree import MARGIN, FaceTree, local, new_search, next_face
 from warpvdb._surface.simplify.surface import (
@@ -22,7 +22,7 @@ from warpvdb._surface.simplify.surface import (
     winning_fan,
 )
 
-wp.set_module_options(FORWARD_ONLY)
+wp.set_module_options(WITH_LANES)
 
 # A face that needs more than these counts as too far.
 _MOST_CORNERS = wp.constant(12)

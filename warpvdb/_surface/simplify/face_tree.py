@@ -5,16 +5,14 @@
 
 import warp as wp
 
-from warpvdb._bvh.layout import fetch, with_w, xyz
-from warpvdb._bvh.self_intersections import boxes_overlap
 from warpvdb._runtime.bits import lowest_bit
-from warpvdb._runtime.lanes import high_corner, low_corner
-from warpvdb._runtime.launch import FORWARD_ONLY, launch
+from warpvdb._runtime.lanes import WITH_LANES, Lanes, greater, high_corner, low_corner
+from warpvdb._runtime.launch import launch
 from warpvdb._runtime.memory import empty
 from warpvdb._runtime.structs import make
 from warpvdb._surface.simplify.surface import Collapses, Surface, corners, mover_of, triple_at
 
-wp.set_module_options(FORWARD_ONLY)
+wp.set_module_options(WITH_LANES)
 
 MARGIN = wp.constant(2.0e-7)  # above the rounding of a box, whose coordinates are within about ½ of zero
 
@@ -23,7 +21,7 @@ MARGIN = wp.constant(2.0e-7)  # above the rounding of a box, whose coordinates a
 class FaceTree:
     """Level 0 has a node for each face. Node n of a level holds nodes 8n to 8n + 7 of the one below."""
 
-    boxes: wp.array[wp.vec4]  # two rows for each node
+    boxes: wp.array[float]  # for each group of eight nodes, six rows of eight: low x, y and z, then high
     center: wp.vec3d
     faces: int
     depth: int
@@ -38,6 +36,26 @@ def local(tree: FaceTree, point: wp.vec3d) -> wp.vec3:
 def _level_start(faces: int, level: int) -> int:
     """Levels lie end to end from the faces up, each with room to fill its last group of eight."""
     return (faces - (faces >> (3 * level))) // 7 * 8 + 24 * level
+
+
+@wp.func_native("""
+#ifdef __CUDA_ARCH__
+float4 a = __ldg((const float4*)boxes.data + 2 * row), b = __ldg((const float4*)boxes.data + 2 * row + 1);
+return wp::vec_t<8, float>({a.x, a.y, a.z, a.w, b.x, b.y, b.z, b.w});
+#else
+return ((const wp::vec_t<8, float>*)boxes.data)[row];
+#endif
+""")
+def _row(boxes: wp.array[float], row: int) -> Lanes:
+    """Eight numbers in one or two loads."""
+    ...
+
+
+@wp.func
+def _set_box(tree: FaceTree, node: int, low: wp.vec3, high: wp.vec3) -> None:
+    for axis in range(3):
+        tree.boxes[48 * (node >> 3) + 8 * axis + (node & 7)] = low[axis]
+        tree.boxes[48 * (node >> 3) + 8 * axis + (node & 7) + 24] = high[axis]
 
 
 @wp.kernel
@@ -55,8 +73,7 @@ def _fit_faces(first: int, surface: Surface, collapses: Collapses, tree: FaceTre
             if mover >= 0:
                 target = local(tree, collapses.targets[mover])
                 low, high = low_corner(low, target, target), high_corner(high, target, target)
-    tree.boxes[2 * index] = with_w(low, 0.0)
-    tree.boxes[2 * index + 1] = with_w(high, 0.0)
+    _set_box(tree, index, low, high)
 
 
 @wp.kernel
@@ -64,16 +81,11 @@ def _fit_level(first: int, tree: FaceTree, level: int, count: int) -> None:
     index = first + wp.tid()
     low, high = wp.vec3(wp.inf), wp.vec3(-wp.inf)
     if index < count:
-        children = _level_start(tree.faces, level - 1) + 8 * index
-        for k in range(8):
-            child_low, child_high = (
-                xyz(fetch(tree.boxes, 2 * (children + k))),
-                xyz(fetch(tree.boxes, 2 * (children + k) + 1)),
-            )
-            low, high = low_corner(low, child_low, child_low), high_corner(high, child_high, child_high)
-    node = _level_start(tree.faces, level) + index
-    tree.boxes[2 * node] = with_w(low, 0.0)
-    tree.boxes[2 * node + 1] = with_w(high, 0.0)
+        rows = 6 * (_level_start(tree.faces, level - 1) // 8 + index)
+        for axis in range(3):
+            low[axis] = wp.min(_row(tree.boxes, rows + axis))
+            high[axis] = wp.max(_row(tree.boxes, rows + 3 + axis))
+    _set_box(tree, _level_start(tree.faces, level) + index, low, high)
 
 
 @wp.struct
@@ -89,10 +101,13 @@ class Search:
 
 @wp.func
 def _overlapping(tree: FaceTree, level: int, group: int, low: wp.vec3, high: wp.vec3) -> wp.uint64:
-    row, found = 2 * (_level_start(tree.faces, level) + 8 * group), int(0)
+    rows, found = 6 * (_level_start(tree.faces, level) // 8 + group), int(0)
+    x0, y0, z0 = _row(tree.boxes, rows), _row(tree.boxes, rows + 1), _row(tree.boxes, rows + 2)
+    x1, y1, z1 = _row(tree.boxes, rows + 3), _row(tree.boxes, rows + 4), _row(tree.boxes, rows + 5)
     for k in range(8):
-        box_low, box_high = xyz(fetch(tree.boxes, row + 2 * k)), xyz(fetch(tree.boxes, row + 2 * k + 1))
-        found |= int(boxes_overlap(low, high, box_low, box_high)) << k
+        ahead = greater(x0[k] - high[0], greater(y0[k] - high[1], z0[k] - high[2]))
+        behind = greater(low[0] - x1[k], greater(low[1] - y1[k], low[2] - z1[k]))
+        found |= wp.where(greater(ahead, behind) <= 0.0, 1 << k, 0)
     return wp.uint64(found)
 
 
@@ -127,7 +142,7 @@ def next_face(tree: FaceTree, search: Search, low: wp.vec3, high: wp.vec3) -> Se
 def fit_tree(surface: Surface, collapses: Collapses, center: wp.vec3d) -> FaceTree:
     count, device = surface.faces.size, surface.faces.device
     depth = max(-(-(count - 1).bit_length() // 3), 1)
-    boxes = empty(2 * (count // 7 * 8 + 24 * depth), wp.vec4, device)
+    boxes = empty(6 * (count // 7 * 8 + 24 * depth), wp.float32, device)
     tree = make(FaceTree, boxes=boxes, center=center, faces=count, depth=depth)
     launch(_fit_faces, -(-count // 8) * 8, device, surface, collapses, tree)
     for level in range(1, depth):

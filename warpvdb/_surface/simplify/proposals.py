@@ -6,6 +6,7 @@ An option is a neighbour, by its slot in the ring, and one of four places for th
 import warp as wp
 
 from warpvdb._runtime.bits import bit, has_bit
+from warpvdb._runtime.indexing import at
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, read_array
 from warpvdb._surface.simplify.quadrics import Quadric, about, added, solve, weight
@@ -109,7 +110,7 @@ def _choose(surface: Surface, owner: int, rules: Rules) -> wp.int64:
     if (flags & LOCKED) != 0 or own > MOST_VALENCE:
         return best
     for slot in range(own):
-        partner = triple_at(surface.rings, surface.starts[owner] + slot)[0]
+        partner = triple_at(surface.rings, at(surface.starts, owner) + slot)[0]
         # Places that move both ends are the same from either, so the lower vertex has them.
         locked = (surface.flags[partner] & LOCKED) != 0
         both_move, thorough = partner > owner and not locked, (flags & THOROUGH) != 0
@@ -141,9 +142,9 @@ def _price(first: int, surface: Surface, rules: Rules, stride: int, samples: wp.
 def _keeps_topology(surface: Surface, owner: int, partner: int) -> bool:
     """The link condition: the ends share only the two neighbours across the edge, and no edge between those."""
     shared, capped = int(0), bool(False)
-    for i in range(surface.starts[owner], surface.starts[owner + 1]):
+    for i in range(at(surface.starts, owner), at(surface.starts, owner + 1)):
         entry, found = triple_at(surface.rings, i), int(0)
-        for j in range(surface.starts[partner], surface.starts[partner + 1]):
+        for j in range(at(surface.starts, partner), at(surface.starts, partner + 1)):
             other = triple_at(surface.rings, j)
             follows, leads = int(other[0] == entry[0]), int(other[1] == entry[0])
             found |= follows | leads
@@ -209,7 +210,7 @@ def _propose(first: int, surface: Surface, rules: Rules, most: float, collapses:
         if not cost_of(surface.choices[owner]) <= most:
             return
         option = int(surface.choices[owner] & wp.int64(255))
-        partner, place = triple_at(surface.rings, surface.starts[owner] + (option >> 2))[0], option & 3
+        partner, place = triple_at(surface.rings, at(surface.starts, owner) + (option >> 2))[0], option & 3
         if not _keeps_topology(surface, owner, partner):
             surface.failed[owner] = surface.failed[owner] | (wp.uint64(15) << wp.uint64(option & 60))
             strike_choice(surface, owner)

@@ -9,6 +9,7 @@ changes are its fan: those of the owner, and those of the partner too unless tha
 
 import warp as wp
 
+from warpvdb._runtime.indexing import at
 from warpvdb._surface.simplify.quadrics import Quadric
 
 MOST_VALENCE = wp.constant(32)  # no collapse leaves more faces at a vertex, which bounds the work of a thread
@@ -61,7 +62,7 @@ def triple_at(array: wp.array[wp.vec3i], index: int) -> wp.vec3i: ...
 
 @wp.func
 def valence(surface: Surface, vertex: int) -> int:
-    return surface.starts[vertex + 1] - surface.starts[vertex]
+    return at(surface.starts, vertex + 1) - at(surface.starts, vertex)
 
 
 @wp.struct
@@ -78,13 +79,13 @@ class Fan:
 def fan_of(surface: Surface, owner: int, partner: int, both_move: bool) -> Fan:
     own = valence(surface, owner)
     size = own + wp.where(both_move, valence(surface, partner), 0)
-    return Fan(owner, partner, own, size, surface.starts[owner], surface.starts[partner] - own)
+    return Fan(owner, partner, own, size, at(surface.starts, owner), at(surface.starts, partner) - own)
 
 
 @wp.func
 def winning_fan(surface: Surface, collapses: Collapses, owner: int) -> Fan:
     partner = collapses.partners[owner]
-    return fan_of(surface, owner, partner, collapses.movers[partner] == owner)
+    return fan_of(surface, owner, partner, at(collapses.movers, partner) == owner)
 
 
 @wp.func
@@ -113,4 +114,4 @@ def corners(surface: Surface, face: wp.vec3i) -> tuple[wp.vec3d, wp.vec3d, wp.ve
 @wp.func
 def mover_of(collapses: Collapses, face: wp.vec3i) -> int:
     """The winner whose fan holds a face, or -1."""
-    return wp.max(collapses.movers[face[0]], wp.max(collapses.movers[face[1]], collapses.movers[face[2]]))
+    return wp.max(at(collapses.movers, face[0]), wp.max(at(collapses.movers, face[1]), at(collapses.movers, face[2])))
