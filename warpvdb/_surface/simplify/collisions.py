@@ -14,6 +14,7 @@ from warpvdb._runtime.lanes import WITH_LANES, IntLanes, Lanes, greater, high_co
 from warpvdb._runtime.launch import launch
 from warpvdb._surface.simplify.face_tree import MARGIN, FaceTree, local, new_search, next_face
 from warpvdb._surface.simplify.surface import (
+    CROSSES,
     MOST_VALENCE,
     TANGLED,
     Collapses,
@@ -29,8 +30,7 @@ from warpvdb._surface.simplify.surface import (
 
 wp.set_module_options(WITH_LANES)
 
-CROSSES = wp.constant(2)  # in `refused`
-_GAP = wp.constant(wp.float64(2.0e-7))  # a few roundings of float32, so that writing the mesh as text does no harm
+GAP = wp.constant(wp.float64(2.0e-7))  # a few roundings of float32, so that writing the mesh as text does no harm
 
 _DOUBT = wp.constant(4.0e-6)  # more than float32 gets wrong in an area, as a share of the longest length squared
 
@@ -138,7 +138,7 @@ def _collides(surface: Surface, collapses: Collapses, tree: FaceTree, owner: int
     # Faces that all face up, and go round their vertex once, cannot cross each other.
     is_simple = fan.size > fan.own and turns == 1 and wp.uint64(wp.uint32(level)) == bit(count) - bit(0)
 
-    search, reach = new_search(tree), wp.vec3(MARGIN + float(_GAP))
+    search, reach = new_search(tree), wp.vec3(MARGIN + float(GAP))
     while True:
         search = next_face(tree, search, low - reach, high + reach)
         if search.face < 0:
@@ -171,7 +171,7 @@ def _collides(surface: Surface, collapses: Collapses, tree: FaceTree, owner: int
                 continue
             longest = greater(greater(radius_squared, wp.length_sq(u)), greater(wp.length_sq(v), wp.length_sq(w)))
             doubt, other, beside = (
-                _DOUBT * longest + float(_GAP) * wp.sqrt(longest),
+                _DOUBT * longest + float(GAP) * wp.sqrt(longest),
                 wp.matrix_from_rows(u, v, w),
                 int(0),
             )
@@ -187,7 +187,7 @@ def _collides(surface: Surface, collapses: Collapses, tree: FaceTree, owner: int
                 if mover == owner and _has(face, b_name) and _has(face, c_name):  # it is this very face
                     continue
                 second, third = point_at(surface.points, b_name), point_at(surface.points, c_name)
-                if triangles_cross(target, second, third, p, q, r, _GAP):
+                if triangles_cross(target, second, third, p, q, r, GAP):
                     if not tangled or not _is_tangled(surface, face):
                         return True
     return False

@@ -11,6 +11,7 @@ from warpvdb._runtime.launch import launch
 from warpvdb._runtime.memory import zeros
 from warpvdb._surface.simplify.face_tree import MARGIN, FaceTree, local, new_search, next_face
 from warpvdb._surface.simplify.surface import (
+    TOO_FAR,
     Collapses,
     Surface,
     corners,
@@ -187,12 +188,14 @@ def _probe_new_faces(
     if first + wp.tid() >= collapses.counts[0]:
         return
     owner = collapses.winners[first + wp.tid()]
+    if collapses.refused[owner] != 0:
+        return
     fan, target = winning_fan(surface, collapses, owner), point_at(collapses.targets, owner)
     for i in range(fan.size):
         entry = fan_entry(surface, fan, i)
         end = wp.where(on_edge(fan, i, entry), target, point_at(surface.points, entry[0]))
         if _nearest_face(reference, tree, (target + end) * wp.float64(0.5), reach * _SPARE) < 0:
-            collapses.refused[owner] = 1
+            collapses.refused[owner] = TOO_FAR
             return
 
 
@@ -278,7 +281,8 @@ def _check_reference(
 @wp.kernel
 def _refuse_vetoed(first: int, vetoes: wp.array[int], collapses: Collapses) -> None:
     owner = first + wp.tid()
-    collapses.refused[owner] = wp.max(collapses.refused[owner], vetoes[owner])
+    if vetoes[owner] != 0 and collapses.refused[owner] == 0:
+        collapses.refused[owner] = TOO_FAR
 
 
 class Reference:

@@ -11,6 +11,7 @@ from warpvdb._mesh.closest_point import perpendicular
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._surface.simplify.surface import (
     MOST_VALENCE,
+    TOO_FAR,
     Collapses,
     Fan,
     Surface,
@@ -93,12 +94,14 @@ def _refuse_drift(first: int, surface: Surface, collapses: Collapses, most: floa
     if first + wp.tid() >= collapses.counts[0]:
         return
     owner = collapses.winners[first + wp.tid()]
+    if collapses.refused[owner] != 0:
+        return
     fan, before = winning_fan(surface, collapses, owner), float(0.0)
     for i in range(fan.size):
         before = wp.max(before, surface.drift[fan_entry(surface, fan, i)[2]])
     collapses.drift[owner] = before + float(_step(surface, fan, point_at(collapses.targets, owner)))
     if not collapses.drift[owner] <= most:
-        collapses.refused[owner] = 1
+        collapses.refused[owner] = TOO_FAR
 
 
 def refuse_drift(surface: Surface, collapses: Collapses, threads: int, most: float) -> None:

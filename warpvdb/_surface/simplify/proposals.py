@@ -1,14 +1,18 @@
-"""Each vertex prices its options and proposes the cheapest that keeps the topology and turns no face over.
+"""Each vertex prices its options and proposes the cheapest, which must keep the topology and turn no face over.
 
-An option is a neighbour, by its slot in the ring, and one of four places for the two to meet.
+An option is a neighbour, by its slot in the ring, and one of four places for the two to meet. Most first choices are
+sound and most proposals lose, so a first choice is examined only once it has won. A vertex whose first choice failed
+is THOROUGH until it moves: it examines a choice before it proposes it, and on failure prices all its options.
 """
 
+import numpy as np
 import warp as wp
 
+from warpvdb._runtime.atomics import add_int32
 from warpvdb._runtime.bits import bit, has_bit
 from warpvdb._runtime.indexing import at
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty, read_array
+from warpvdb._runtime.memory import at_most, empty, read_array, zeros
 from warpvdb._surface.simplify.quadrics import Quadric, about, added, solve, weight
 from warpvdb._surface.simplify.surface import (
     BLOCKED,
@@ -16,6 +20,7 @@ from warpvdb._surface.simplify.surface import (
     MOST_VALENCE,
     STALE,
     THOROUGH,
+    UNSOUND,
     Collapses,
     Fan,
     Surface,
@@ -37,6 +42,7 @@ _OUTSIDE = wp.constant(2)
 _INSIDE = wp.constant(3)
 
 _NO_CHOICE = wp.constant(wp.int64(0x7F800000 << 32))  # its cost reads as infinity
+_UNDECIDED = wp.constant(wp.int64(255))  # in place of the option that failed, whose cost stays as an estimate
 _TRIES = wp.constant(4)  # in one round
 _SAMPLES = 2048
 _LENGTH_COST = wp.constant(wp.float64(1.0e-8))  # where the surface is flat, short edges go first
@@ -104,28 +110,44 @@ def _place(surface: Surface, fan: Fan, q: Quadric, half: wp.vec3d, place: int) -
 
 
 @wp.func
-def _choose(surface: Surface, owner: int, rules: Rules) -> wp.int64:
-    """Unless the vertex is THOROUGH, this takes one option for each edge and leaves the volume out of its cost."""
-    best, flags, own = wp.int64(_NO_CHOICE), int(surface.flags[owner]), valence(surface, owner)
-    if (flags & LOCKED) != 0 or own > MOST_VALENCE:
+def _may_join(surface: Surface, owner: int, partner: int) -> bool:
+    return valence(surface, owner) + valence(surface, partner) - 4 <= MOST_VALENCE
+
+
+@wp.func
+def _neighbor(surface: Surface, owner: int, slot: int) -> int:
+    return triple_at(surface.rings, at(surface.starts, owner) + slot)[0]
+
+
+@wp.func
+def _first_choice(surface: Surface, owner: int, rules: Rules) -> wp.int64:
+    """One option for each edge, which its lower vertex has. What keeping the volume costs is left out."""
+    best = wp.int64(_NO_CHOICE)
+    if (at(surface.flags, owner) & LOCKED) != 0:
         return best
-    for slot in range(own):
-        partner = triple_at(surface.rings, at(surface.starts, owner) + slot)[0]
-        # Places that move both ends are the same from either, so the lower vertex has them.
-        locked = (surface.flags[partner] & LOCKED) != 0
-        both_move, thorough = partner > owner and not locked, (flags & THOROUGH) != 0
-        if (both_move or locked or thorough) and own + valence(surface, partner) - 4 <= MOST_VALENCE:
+    for slot in range(valence(surface, owner)):
+        partner = _neighbor(surface, owner, slot)
+        locked = (at(surface.flags, partner) & LOCKED) != 0
+        if (partner > owner or locked) and _may_join(surface, owner, partner):
             q, half = _edge_quadric(surface, owner, partner)
-            if thorough:
-                for place in range(wp.where((flags & BLOCKED) != 0, 4, 2)):
-                    option = 4 * slot + place
-                    if (both_move or place == _AT_PARTNER) and not has_bit(surface.failed[owner], option & 63):
-                        step = _place(surface, fan_of(surface, owner, partner, True), q, half, place)
-                        best = wp.min(best, _choice(q, half, step, option, rules))
-            elif locked:
-                best = wp.min(best, _choice(q, half, half, 4 * slot + _AT_PARTNER, rules))
-            else:
-                best = wp.min(best, _choice(q, half, -solve(q, q.slope), 4 * slot + _BEST, rules))
+            step, place = wp.where(locked, half, -solve(q, q.slope)), wp.where(locked, _AT_PARTNER, _BEST)
+            best = wp.min(best, _choice(q, half, step, 4 * slot + place, rules))
+    return best
+
+
+@wp.func
+def _thorough_choice(surface: Surface, owner: int, rules: Rules) -> wp.int64:
+    best, places = wp.int64(_NO_CHOICE), wp.where((at(surface.flags, owner) & BLOCKED) != 0, 4, 2)
+    for slot in range(valence(surface, owner)):
+        partner = _neighbor(surface, owner, slot)
+        if _may_join(surface, owner, partner):
+            may_move = partner > owner and (at(surface.flags, partner) & LOCKED) == 0
+            q, half = _edge_quadric(surface, owner, partner)
+            for place in range(places):
+                option = 4 * slot + place
+                if (may_move or place == _AT_PARTNER) and not has_bit(surface.failed[owner], option & 63):
+                    step = _place(surface, fan_of(surface, owner, partner, True), q, half, place)
+                    best = wp.min(best, _choice(q, half, step, option, rules))
     return best
 
 
@@ -133,7 +155,7 @@ def _choose(surface: Surface, owner: int, rules: Rules) -> wp.int64:
 def _price(first: int, surface: Surface, rules: Rules, stride: int, samples: wp.array[float]) -> None:
     vertex = first + wp.tid()
     if surface.choices[vertex] == STALE:
-        surface.choices[vertex] = _choose(surface, vertex, rules)
+        surface.choices[vertex] = _first_choice(surface, vertex, rules)
     if vertex % stride == 0:
         samples[vertex // stride] = cost_of(surface.choices[vertex])
 
@@ -190,62 +212,124 @@ def _keeps_faces(surface: Surface, fan: Fan, target: wp.vec3d, rules: Rules) -> 
 
 
 @wp.func
-def strike_choice(surface: Surface, owner: int) -> None:
-    surface.failed[owner] = surface.failed[owner] | bit(int(surface.choices[owner] & wp.int64(63)))
-    surface.flags[owner] = surface.flags[owner] | THOROUGH
-    surface.choices[owner] = STALE
-
-
-@wp.kernel
-def _propose(first: int, surface: Surface, rules: Rules, most: float, collapses: Collapses) -> None:
-    """Of the neighbours' flags only LOCKED is read, which nothing here changes."""
-    owner = first + wp.tid()
-    collapses.partners[owner] = -1
-    collapses.movers[owner] = -1
-    tries = int(0)
-    while tries < _TRIES:
-        tries += 1
-        if surface.choices[owner] == STALE:
-            surface.choices[owner] = _choose(surface, owner, rules)
-        if not cost_of(surface.choices[owner]) <= most:
-            return
-        option = int(surface.choices[owner] & wp.int64(255))
-        partner, place = triple_at(surface.rings, at(surface.starts, owner) + (option >> 2))[0], option & 3
-        if not _keeps_topology(surface, owner, partner):
-            surface.failed[owner] = surface.failed[owner] | (wp.uint64(15) << wp.uint64(option & 60))
-            strike_choice(surface, owner)
-            continue
-        fan, target = fan_of(surface, owner, partner, place != _AT_PARTNER), point_at(surface.points, partner)
-        if place != _AT_PARTNER:
-            q, half = _edge_quadric(surface, owner, partner)
-            step = _place(surface, fan, q, half, place)
-            if not cost_of(_choice(q, half, step, option, rules)) <= 2.0 * most:  # keeping the volume is dear here
-                surface.flags[owner] = surface.flags[owner] | THOROUGH
-                surface.choices[owner] = STALE
-                continue
-            target += step - half
-            if surface.narrow:
-                target = wp.vec3d(wp.vec3(target))
-        if _keeps_faces(surface, fan, target, rules):
-            collapses.partners[owner] = partner
-            collapses.targets[owner] = target
-            return
-        strike_choice(surface, owner)
+def _option_of(surface: Surface, owner: int) -> int:
+    return int(surface.choices[owner] & wp.int64(255))
 
 
 @wp.func
 def moves_partner(surface: Surface, owner: int) -> bool:
-    return int(surface.choices[owner] & wp.int64(3)) != _AT_PARTNER
+    return (_option_of(surface, owner) & 3) != _AT_PARTNER
 
 
-def propose(surface: Surface, rules: Rules, share: float, collapses: Collapses) -> float:
-    """About `share` of the vertices propose, those with the cheapest options. Returns the share that has any."""
+@wp.func
+def _reconsider(surface: Surface, owner: int) -> None:
+    """Other threads may be reading the flags, but only for LOCKED."""
+    surface.flags[owner] = surface.flags[owner] | THOROUGH
+    surface.choices[owner] = surface.choices[owner] | _UNDECIDED
+
+
+@wp.func
+def strike_choice(surface: Surface, owner: int) -> None:
+    """Options whose numbers differ by 64 share a bit, so a vertex with over 16 neighbours misses a few."""
+    surface.failed[owner] = surface.failed[owner] | bit(_option_of(surface, owner) & 63)
+    _reconsider(surface, owner)
+
+
+@wp.func
+def _examine(surface: Surface, owner: int, rules: Rules, most: float, collapses: Collapses) -> bool:
+    """Whether a vertex's choice is sound. If so its target is stored, and if not the vertex has to choose again."""
+    option = _option_of(surface, owner)
+    partner, place = _neighbor(surface, owner, option >> 2), option & 3
+    if not _keeps_topology(surface, owner, partner):
+        surface.failed[owner] = surface.failed[owner] | (wp.uint64(15) << wp.uint64(option & 60))
+        _reconsider(surface, owner)
+        return False
+    fan, target = fan_of(surface, owner, partner, place != _AT_PARTNER), point_at(surface.points, partner)
+    if place != _AT_PARTNER:
+        q, half = _edge_quadric(surface, owner, partner)
+        step = _place(surface, fan, q, half, place)
+        if not cost_of(_choice(q, half, step, option, rules)) <= 2.0 * most:  # keeping the volume is dear here
+            _reconsider(surface, owner)
+            return False
+        target += step - half
+        if surface.narrow:
+            target = wp.vec3d(wp.vec3(target))
+    if not _keeps_faces(surface, fan, target, rules):
+        strike_choice(surface, owner)
+        return False
+    collapses.targets[owner] = target
+    return True
+
+
+@wp.kernel
+def _propose_first_choices(
+    first: int, surface: Surface, most: float, collapses: Collapses, others: wp.array[int], count: wp.array[int]
+) -> None:
+    """THOROUGH vertices are listed in `others`, so that their long work does not hold up a GPU's other lanes."""
+    owner, partner = first + wp.tid(), int(-1)
+    if cost_of(surface.choices[owner]) <= most:
+        if (at(surface.flags, owner) & THOROUGH) != 0:
+            others[add_int32(count, 0, 1)] = owner
+        else:
+            partner = _neighbor(surface, owner, _option_of(surface, owner) >> 2)
+    collapses.partners[owner] = partner
+    collapses.movers[owner] = -1
+
+
+@wp.kernel
+def _propose_thoroughly(
+    first: int,
+    surface: Surface,
+    rules: Rules,
+    most: float,
+    collapses: Collapses,
+    owners: wp.array[int],
+    count: wp.array[int],
+) -> None:
+    if first + wp.tid() >= count[0]:
+        return
+    owner, tries = owners[first + wp.tid()], int(0)
+    while tries < _TRIES:
+        tries += 1
+        if wp.int64(_option_of(surface, owner)) == _UNDECIDED:
+            surface.choices[owner] = _thorough_choice(surface, owner, rules)
+        if not cost_of(surface.choices[owner]) <= most:
+            return
+        if _examine(surface, owner, rules, most, collapses):
+            collapses.partners[owner] = _neighbor(surface, owner, _option_of(surface, owner) >> 2)
+            return
+
+
+@wp.kernel
+def _examine_winners(first: int, surface: Surface, rules: Rules, most: float, collapses: Collapses) -> None:
+    if first + wp.tid() >= collapses.counts[0]:
+        return
+    owner = collapses.winners[first + wp.tid()]
+    if (at(surface.flags, owner) & THOROUGH) == 0:
+        if not _examine(surface, owner, rules, most, collapses):
+            collapses.refused[owner] = UNSOUND
+            collapses.movers[owner] = -1
+            collapses.movers[collapses.partners[owner]] = -1
+
+
+def price(surface: Surface, rules: Rules) -> np.ndarray:
+    """Brings the choices up to date. Returns the costs of an even sample of the vertices, in ascending order."""
     count, device = surface.points.size, surface.points.device
     stride = count // _SAMPLES + 1
     samples = empty(-(-count // stride), wp.float32, device)
     launch(_price, count, device, surface, rules, stride, samples, grain=512)
-    costs = read_array(samples)
-    rank = int(share * len(costs))
-    costs.partition(rank)
-    launch(_propose, count, device, surface, rules, min(float(costs[rank]), 1e30), collapses, grain=256)
-    return float((costs < 1e30).mean())
+    return np.sort(read_array(samples))
+
+
+def propose(surface: Surface, rules: Rules, most: float, collapses: Collapses) -> None:
+    """Each vertex that has an option of cost up to `most` proposes it."""
+    count, device = surface.points.size, surface.points.device
+    others, listed = empty(count, wp.int32, device), zeros(1, wp.int32, device)
+    launch(_propose_first_choices, count, device, surface, most, collapses, others, listed)
+    launch(
+        _propose_thoroughly, at_most(listed, count), device, surface, rules, most, collapses, others, listed, grain=64
+    )
+
+
+def examine_winners(surface: Surface, rules: Rules, most: float, collapses: Collapses, threads: int) -> None:
+    launch(_examine_winners, threads, surface.points.device, surface, rules, most, collapses, grain=128)

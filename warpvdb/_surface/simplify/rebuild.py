@@ -7,13 +7,15 @@ from warpvdb._runtime.indexing import at
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, read
 from warpvdb._runtime.ordering import prefix_sums, sort_buffers, sort_pairs
-from warpvdb._surface.simplify.collisions import CROSSES
 from warpvdb._surface.simplify.intake import blank_surface
 from warpvdb._surface.simplify.proposals import strike_choice
 from warpvdb._surface.simplify.quadrics import about, added
 from warpvdb._surface.simplify.surface import (
     BLOCKED,
+    CROSSES,
+    NOT_NEEDED,
     THOROUGH,
+    UNSOUND,
     Collapses,
     Surface,
     mover_of,
@@ -31,7 +33,7 @@ def _settle(first: int, surface: Surface, collapses: Collapses) -> None:
         owner = collapses.winners[first + wp.tid()]
         if collapses.refused[owner] == 0:
             add_int32(collapses.counts, 1, 1)
-        else:
+        elif collapses.refused[owner] != UNSOUND:
             strike_choice(surface, owner)
             if collapses.refused[owner] == CROSSES:
                 surface.flags[owner] = surface.flags[owner] | BLOCKED
@@ -56,7 +58,7 @@ def _rank_winners(
 
 @wp.kernel
 def _refuse_from(first: int, owners: wp.array[int], start: int, collapses: Collapses) -> None:
-    collapses.refused[owners[start + first + wp.tid()]] = 1
+    collapses.refused[owners[start + first + wp.tid()]] = NOT_NEEDED
 
 
 def keep_cheapest(surface: Surface, collapses: Collapses, winners: int, wanted: int) -> None:
@@ -148,10 +150,8 @@ def _pack_vertices(
         return
     packed.points[name] = point_at(old.points, vertex)
     packed.quadrics[name] = old.quadrics[vertex]
-    if (changed & 1) != 0:
-        packed.flags[name] = old.flags[vertex] & ~THOROUGH
-    else:
-        packed.flags[name] = old.flags[vertex]
+    packed.flags[name] = old.flags[vertex]
+    if (changed & 1) == 0:
         packed.choices[name] = old.choices[vertex]
         packed.failed[name] = old.failed[vertex]
 

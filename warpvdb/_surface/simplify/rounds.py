@@ -6,17 +6,18 @@ from typing import NamedTuple
 import warp as wp
 
 from warpvdb._bvh.self_intersections import crossing_faces
+from warpvdb._mesh.parts import first_at_position
 from warpvdb._mesh.triangle_mesh import TriangleMesh
 from warpvdb._runtime.atomics import or_int32
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import at_most, empty, zeros
+from warpvdb._runtime.memory import at_most, empty, read, zeros
 from warpvdb._runtime.structs import make
-from warpvdb._surface.simplify.collisions import refuse_collisions
+from warpvdb._surface.simplify.collisions import GAP, refuse_collisions
 from warpvdb._surface.simplify.deviation import Reference
 from warpvdb._surface.simplify.drift import refuse_drift
 from warpvdb._surface.simplify.face_tree import fit_tree
 from warpvdb._surface.simplify.intake import scale_of, to_mesh, to_surface
-from warpvdb._surface.simplify.proposals import Rules, propose
+from warpvdb._surface.simplify.proposals import Rules, examine_winners, price, propose
 from warpvdb._surface.simplify.rebuild import keep_cheapest, rebuild, settle
 from warpvdb._surface.simplify.selection import select
 from warpvdb._surface.simplify.surface import STALE, TANGLED, THOROUGH, Collapses, Surface
@@ -36,12 +37,6 @@ class Limits(NamedTuple):
     reference: Reference | None = None
 
 
-class Outcome(NamedTuple):
-    winners: int
-    accepted: int
-    hopeful: float  # the share of the vertices that had an option left
-
-
 @wp.kernel
 def _forget_failures(first: int, surface: Surface) -> None:
     vertex = first + wp.tid()
@@ -58,12 +53,19 @@ def _mark_tangles(first: int, crossing: wp.array[int], surface: Surface) -> None
             or_int32(surface.flags, surface.faces[face][k], TANGLED)
 
 
+@wp.kernel
+def _find_copies(first: int, firsts: wp.array[int], found: wp.array[int]) -> None:
+    if firsts[first + wp.tid()] != first + wp.tid():
+        found[0] = 1
+
+
 class Simplifier:
     def __init__(self, mesh: TriangleMesh, with_drift: bool) -> None:
         self._scale, self._device, self._with_drift = scale_of(mesh), mesh.device, with_drift
         self._center = wp.vec3d(mesh.bounds.mean(axis=0) * self._scale)
         self._surface = to_surface(mesh, self._scale, with_drift)
         self._knows_tangles = False
+        self._last_clean: Surface | None = self._surface  # None once each collapse is tested for crossings
 
     @property
     def num_faces(self) -> int:
@@ -71,6 +73,32 @@ class Simplifier:
 
     def mesh(self) -> TriangleMesh:
         return to_mesh(self._surface, self._scale)
+
+    @property
+    def unchecked_shrinking(self) -> float:
+        """By what factor the faces have become fewer since they were last known not to cross."""
+        return 1.0 if self._last_clean is None else self._last_clean.faces.size / self.num_faces
+
+    def check(self) -> bool:
+        """Looks for crossings in the whole surface. If it has any, this goes back to when it had none and gives False.
+
+        Few collapses make a crossing while faces are small against the walls, and one look at the result costs far
+        less than a test of each collapse. So those tests start only when a look has failed.
+        """
+        if self._last_clean is None or self._last_clean is self._surface:
+            return True
+        mesh, copies = self.mesh(), zeros(1, wp.int32, self._device)
+        launch(_find_copies, mesh.num_vertices, self._device, first_at_position(mesh.vertices), copies)
+        if crossing_faces(mesh, gap=float(GAP) / self._scale) is None and not read(copies)[0]:
+            self._last_clean = self._surface
+            return True
+        self._surface, self._last_clean = self._last_clean, None
+        self.forget_failures()
+        return False
+
+    def test_each_collapse(self) -> None:
+        """From now on. The surface must have passed `check`."""
+        self._last_clean = None
 
     def forget_failures(self) -> None:
         """An option may pass later, under other limits or once what was in its way has moved."""
@@ -82,23 +110,30 @@ class Simplifier:
         self._surface.drift.zero_()
         return Reference(surface, fit_tree(surface, make(Collapses), self._center), reach * self._scale)
 
-    def run_round(self, limits: Limits, fewest_faces: int) -> Outcome:
-        """`fewest_faces` only cuts the round short, so every budget is met on the way to a smaller one."""
+    def run_round(self, limits: Limits, fewest_faces: int) -> bool:
+        """False if no vertex seems to have an option left.
+
+        `fewest_faces` only cuts the round short, so every budget is met on the way to a smaller one.
+        """
         surface, collapses = self._surface, self._blank_collapses()
         most_error = min((limits.most_error * self._scale) ** 2, 1.0)
         rules = make(Rules, least_cosine=limits.least_cosine, least_width=limits.least_width, most_error=most_error)
-        hopeful = propose(surface, rules, _SHARE, collapses)
+        costs = price(surface, rules)
+        most_cost = min(float(costs[int(_SHARE * len(costs))]), 1e30)
+        propose(surface, rules, most_cost, collapses)
         select(surface, collapses)
 
         threads = at_most(collapses.counts, collapses.winners.size)
+        examine_winners(surface, rules, most_cost, collapses, threads)
         if limits.most_drift is not None:
             refuse_drift(surface, collapses, threads, limits.most_drift * self._scale)
         if limits.reference is not None:
             limits.reference.probe(surface, collapses, threads)
-        tree = fit_tree(surface, collapses, self._center)
-        refuse_collisions(surface, collapses, tree, threads)
-        if limits.reference is not None:
-            limits.reference.refuse_strays(surface, collapses, tree)
+        if self._last_clean is None:
+            tree = fit_tree(surface, collapses, self._center)
+            refuse_collisions(surface, collapses, tree, threads)
+            if limits.reference is not None:
+                limits.reference.refuse_strays(surface, collapses, tree)
 
         winners, accepted = settle(surface, collapses, threads)
         if accepted > (wanted := (self.num_faces - fewest_faces + 1) // 2):
@@ -106,9 +141,9 @@ class Simplifier:
             accepted = wanted
         if accepted:
             self._surface = rebuild(surface, collapses, winners, accepted)
-        if 4 * accepted < 3 * winners and not self._knows_tangles:
+        if self._last_clean is None and 4 * accepted < 3 * winners and not self._knows_tangles:
             self._find_tangles()
-        return Outcome(winners, accepted, hopeful)
+        return winners > 0 or costs[0] < math.inf
 
     def _blank_collapses(self) -> Collapses:
         count, device = self._surface.points.size, self._device

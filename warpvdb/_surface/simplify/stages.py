@@ -12,6 +12,7 @@ from warpvdb._surface.simplify.rounds import Limits, Simplifier
 _CAREFUL = Limits(least_cosine=0.4, least_width=0.01)
 _SLENDER = Limits(least_cosine=0.2, least_width=0.002)
 _LAST_RESORT = Limits(least_cosine=-0.5, least_width=0.002)
+_SHRINKING_PER_CHECK = 6
 _REFERENCE_SHARE = 0.125  # of the tolerance, spent on a smaller mesh to measure against
 
 
@@ -57,15 +58,20 @@ def _within_tolerance(simplifier: Simplifier, tolerance: float) -> None:
     _run(simplifier, _CAREFUL._replace(most_error=first, most_drift=first), 0, patience=2, least_gain=0.04)
     reference = simplifier.as_reference(rest)
     _run(simplifier, _CAREFUL._replace(most_error=rest, most_drift=rest), 0, patience=2, least_gain=0.04)
+    simplifier.test_each_collapse()  # these rounds cost too much to be run twice
     _run(simplifier, _SLENDER._replace(most_error=rest, reference=reference), 0, patience=6, least_gain=0.01)
 
 
 def _run(simplifier: Simplifier, limits: Limits, fewest_faces: int, patience: int, least_gain: float) -> None:
     """Rounds, until the last `patience` of them have removed less than the share `least_gain` of the faces."""
-    history = deque([simplifier.num_faces], patience + 1)
+    if simplifier.num_faces <= fewest_faces:
+        return
     simplifier.forget_failures()
-    while simplifier.num_faces > fewest_faces:
-        outcome = simplifier.run_round(limits, fewest_faces)
+    history, done = deque([simplifier.num_faces], patience + 1), False
+    while not done:
+        hopeful = simplifier.run_round(limits, fewest_faces)
         history.append(simplifier.num_faces)
-        if not outcome.hopeful or (len(history) > patience and history[-1] > (1 - least_gain) * history[0]):
-            break
+        stalled = len(history) > patience and history[-1] > (1 - least_gain) * history[0]
+        done = simplifier.num_faces <= fewest_faces or stalled or not hopeful
+        if (done or simplifier.unchecked_shrinking > _SHRINKING_PER_CHECK) and not simplifier.check():
+            history, done = deque([simplifier.num_faces], patience + 1), False

@@ -16,9 +16,15 @@ MOST_VALENCE = wp.constant(32)  # no collapse leaves more faces at a vertex, whi
 
 # A vertex's flags.
 LOCKED = wp.constant(1)  # its faces do not close around it, as on a boundary: it neither moves nor goes
-THOROUGH = wp.constant(2)  # its first choice of collapse failed, so all its options are priced
+THOROUGH = wp.constant(2)  # its first choice of collapse failed, so it takes more care
 BLOCKED = wp.constant(4)  # another part of the surface has been in the way here
 TANGLED = wp.constant(8)  # the input crosses itself here
+
+# Why a winner is refused.
+TOO_FAR = wp.constant(1)
+CROSSES = wp.constant(2)
+UNSOUND = wp.constant(3)  # it would change the topology or turn a face over
+NOT_NEEDED = wp.constant(4)
 
 STALE = wp.constant(wp.int64(-1))  # in place of a choice that has to be made again
 
@@ -46,7 +52,7 @@ class Collapses:
     partners: wp.array[int]  # -1 where the vertex proposes nothing
     targets: wp.array[wp.vec3d]  # where owner and partner meet
     movers: wp.array[int]  # the winner that moves this vertex, or -1
-    refused: wp.array[int]
+    refused: wp.array[int]  # the reason, or 0
     drift: wp.array[float]  # of the new faces
 
 
