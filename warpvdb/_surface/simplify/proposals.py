@@ -66,12 +66,12 @@ def _edge_quadric(surface: Surface, owner: int, partner: int) -> tuple[Quadric, 
 
 @wp.func
 def _choice(q: Quadric, half: wp.vec3d, step: wp.vec3d, option: int, rules: Rules) -> wp.int64:
-    """The summed error would wear away small features, and the mean error large gentle ones. The cost lies between."""
+    """The cost is the mean squared distance to the planes. Their sum would let small features wear away."""
     error = wp.abs(about(q, step).value) / weight(q)
     if not error <= rules.most_error:
         return _NO_CHOICE
     cost = error + _LENGTH_COST * (wp.length_sq(half) + wp.length_sq(step))
-    cost *= wp.sqrt(weight(q)) * wp.where((option & 3) == _BEST, wp.float64(1.0), _FALLBACK_COST)
+    cost *= wp.where((option & 3) == _BEST, wp.float64(1.0), _FALLBACK_COST)
     return (wp.int64(wp.cast(wp.float32(cost), wp.int32)) << wp.int64(32)) | wp.int64(option)
 
 

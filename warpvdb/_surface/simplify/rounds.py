@@ -24,7 +24,7 @@ from warpvdb._surface.simplify.surface import STALE, TANGLED, THOROUGH, Collapse
 
 wp.set_module_options(FORWARD_ONLY)
 
-_SHARE = 0.3  # of the vertices propose in a round. More would take fewer rounds, but stray from the order of cost
+_SHARE = 0.4  # of the vertices propose in a round. More would take fewer rounds, but stray from the order of cost
 
 
 class Limits(NamedTuple):
