@@ -45,7 +45,7 @@ _NO_CHOICE = wp.constant(wp.int64(0x7F800000 << 32))  # its cost reads as infini
 _UNDECIDED = wp.constant(wp.int64(255))  # in place of the option that failed, whose cost stays as an estimate
 _TRIES = wp.constant(4)  # in one round
 _SAMPLES = 2048
-_LENGTH_COST = wp.constant(wp.float64(1.0e-8))  # where the surface is flat, short edges go first
+_LENGTH_COST = wp.constant(wp.float64(2.0e-5))  # where the surface is flat, short edges go first
 _FALLBACK_COST = wp.constant(wp.float64(4.0))  # a factor on the places that change the volume
 _ZERO = wp.constant(wp.float64(0.0))
 

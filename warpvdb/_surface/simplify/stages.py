@@ -9,10 +9,10 @@ from warpvdb._errors import LimitError
 from warpvdb._mesh.triangle_mesh import TriangleMesh
 from warpvdb._surface.simplify.rounds import Limits, Simplifier
 
-_CAREFUL = Limits(least_cosine=0.4, least_width=0.01)
+_CAREFUL = Limits(least_cosine=0.3, least_width=0.005)
 _SLENDER = Limits(least_cosine=0.2, least_width=0.002)
 _LAST_RESORT = Limits(least_cosine=-0.5, least_width=0.002)
-_SHRINKING_PER_CHECK = 6
+_SHRINKING_PER_CHECK = 4
 _REFERENCE_SHARE = 0.125  # of the tolerance, spent on a smaller mesh to measure against
 
 
@@ -40,8 +40,7 @@ def simplify(mesh: TriangleMesh, max_faces: int | None = None, tolerance: float 
 
 
 def _within_budget(simplifier: Simplifier, max_faces: int) -> None:
-    for limits in (_CAREFUL, _SLENDER):
-        _run(simplifier, limits, max_faces, patience=8, least_gain=0.02)
+    _run(simplifier, _CAREFUL, max_faces, patience=8, least_gain=0.02)
     while (before := simplifier.num_faces) > max_faces:
         _run(simplifier, _LAST_RESORT, max_faces, patience=24, least_gain=0.002)
         if simplifier.num_faces > max(max_faces, 0.995 * before):
