@@ -13,6 +13,8 @@ scripts = [
     "queries",
     "simplify",
     "datasets",
+    "textures",
+    "training",
     *(["grids", "fields"] if chosen.device.is_cuda else ["cpu", "promises", "reading"]),
 ]
 for script in scripts:

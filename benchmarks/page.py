@@ -11,6 +11,7 @@ SECTIONS = {
     "Real and hostile input": ("real", "growth"),
     "The CPU": ("peers", "cores", "first-run"),
     "Surfaces": ("promises", "finished", "simplif", "textures"),
+    "Training data": ("training",),
     "Files": ("reading",),
     "Simplifying": ("simplify",),
     "Grids": ("grid",),

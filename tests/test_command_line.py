@@ -191,7 +191,7 @@ def test_help_has_examples_and_needs_no_warp(call):
     assert call("--version")[1] == f"warpvdb {wv.__version__}\n"
     assert set(EXTENSIONS["mesh"]) == {name + packed for name in MESH_FORMATS for packed in ("", ".gz")}
     written = [name for name, each in MESH_FORMATS.items() if each.write]
-    for kind, known in {"surface": written, "field": FIELD_SUFFIXES, "volume": VOLUME_SUFFIXES}.items():
+    for kind, known in {"surface": written, "field": FIELD_SUFFIXES, "grid": VOLUME_SUFFIXES}.items():
         assert set(EXTENSIONS[kind]) == set(known)
     check = "import sys, warpvdb._cli as c; c.build_parser().format_help(); sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", check], env=ENVIRONMENT).returncode == 0

@@ -14,7 +14,9 @@ _HOMES = {
     "BVH": "_api.bvh",
     "ClosestPoints": "_bvh.nearest",
     "Comparison": "_fidelity.comparison",
-    "DistanceSamples": "_api.conversions",
+    "DistanceSamples": "_api.training",
+    "EdgeSamples": "_mesh.creases",
+    "FlexibleDualGrid": "_api.dual_grid",
     "Fidelity": "_fidelity.fidelity",
     "Field": "_api.field",
     "FolderRun": "_jobs.folder",
@@ -41,7 +43,10 @@ _HOMES = {
     "mesh_to_sdf": "_api.conversions",
     "process_folder": "_jobs.folder",
     "remesh": "_api.conversions",
-    "sample_sdf": "_api.conversions",
+    "sample_sdf": "_api.training",
+    "training_samples": "_api.training",
+    "farthest_points": "_api.training",
+    "paint": "_api.paint",
     "voxelize": "_api.conversions",
 }
 
@@ -50,9 +55,11 @@ __all__ = [
     "ClosestPoints",
     "Comparison",
     "DistanceSamples",
+    "EdgeSamples",
     "Error",
     "Fidelity",
     "Field",
+    "FlexibleDualGrid",
     "FolderRun",
     "Grid",
     "HashTable",
@@ -69,33 +76,39 @@ __all__ = [
     "SurfaceSamples",
     "Texture",
     "compare",
+    "farthest_points",
     "flood_fill",
     "load",
     "load_all",
     "load_mesh",
     "marching_cubes",
     "mesh_to_sdf",
+    "paint",
     "process_folder",
     "remesh",
     "sample_sdf",
     "save",
     "to_torch",
+    "training_samples",
     "voxelize",
 ]
 
 if _TYPE_CHECKING:
     from warpvdb._api.bvh import BVH
     from warpvdb._api.compare import compare
-    from warpvdb._api.conversions import DistanceSamples, mesh_to_sdf, remesh, sample_sdf, voxelize
+    from warpvdb._api.conversions import mesh_to_sdf, remesh, voxelize
+    from warpvdb._api.dual_grid import FlexibleDualGrid
     from warpvdb._api.field import Field
     from warpvdb._api.flood_fill import flood_fill
     from warpvdb._api.grid import Grid
     from warpvdb._api.hash_table import HashTable
     from warpvdb._api.marching_cubes import marching_cubes
     from warpvdb._api.mesh import Mesh, load_mesh
+    from warpvdb._api.paint import paint
     from warpvdb._api.pipeline import Pipeline
     from warpvdb._api.point_grid import PointGrid
     from warpvdb._api.result import Result
+    from warpvdb._api.training import DistanceSamples, farthest_points, sample_sdf, training_samples
     from warpvdb._api.types import MeshLike
     from warpvdb._api.volume_files import load, load_all, save
     from warpvdb._bvh.nearest import ClosestPoints
@@ -104,6 +117,7 @@ if _TYPE_CHECKING:
     from warpvdb._fidelity.fidelity import Fidelity
     from warpvdb._io.meshes.materials import Material, Texture
     from warpvdb._jobs.folder import FolderRun, process_folder
+    from warpvdb._mesh.creases import EdgeSamples
     from warpvdb._mesh.inspection import Inspection
     from warpvdb._mesh.measures import SurfaceSamples
     from warpvdb._runtime.gradients import to_torch

@@ -4,8 +4,12 @@ from typing import Final, Literal, TypeAlias, get_args
 
 Sign: TypeAlias = Literal["auto", "scene", "winding", "flood", "shell"]
 SIGNS: Final = get_args(Sign)
+Layout: TypeAlias = Literal["default", "dora", "hunyuan3d"]
+LAYOUTS: Final = get_args(Layout)
 
 RESOLUTION: Final = 256
+UNIT_BOUNDS: Final = (-0.5, 0.5)
+ENCODING_RESOLUTION: Final = 512  # for the command; the function has no default
 SIGN: Final = "auto"
 METHOD: Final = "marching"
 BAND: Final = 3.0  # voxels

@@ -19,3 +19,4 @@ MAX_USD_COPIED_PRIMS = 1_000_000  # made by references that are not instanceable
 MAX_3MF_COMPONENTS = 1_000_000  # of one object, with those of its components
 MAX_TEXTURE_SIZE = 8192  # texels a side
 MAX_TEXTURED_FACES = 1_000_000  # unwrapping them takes about a minute of one core
+MAX_VXZ_VOXELS = 200_000_000

@@ -1,4 +1,4 @@
-"""One-call conversions of a mesh: to a closed surface, a distance field, voxels, or training samples.
+"""One-call conversions of a mesh: to a closed surface, a distance field or voxels.
 
 Each takes one mesh, or a list of meshes for a list of results.
 """
@@ -7,38 +7,23 @@ Each takes one mesh, or a list of meshes for a list of results.
 # mypy: disable-error-code="overload-overlap"
 
 from collections.abc import Sequence
-from typing import NamedTuple, TypedDict, Unpack, overload
+from typing import TypedDict, Unpack, overload
 
 import numpy as np
-import warp as wp
 
 from warpvdb import _defaults
-from warpvdb._api.bvh import BVH
 from warpvdb._api.field import Field
 from warpvdb._api.grid import Grid
 from warpvdb._api.lists import Converter, grid_on, split_field
 from warpvdb._api.mesh import Mesh
 from warpvdb._api.pipeline import Pipeline, PipelineOptions
-from warpvdb._api.types import DeviceLike, MeshLike, Sign
-from warpvdb._array_pickling import array_tuple
-from warpvdb._errors import InputError
-from warpvdb._names import public
-from warpvdb._runtime.intake import finite_number, whole_number
+from warpvdb._api.types import Bounds, DeviceLike, MeshLike, Sign
+from warpvdb._runtime.intake import finite_number
 from warpvdb._solid.band import WIDEST_BATCHED_BAND, band_distances
 from warpvdb._solid.build import build_solid
 from warpvdb._solid.lattice import Lattice, Spacing
 from warpvdb._solid.options import SolidOptions
-from warpvdb._solid.voxels import fitted_to_cube, inner_voxels, require_room_for_voxels
-from warpvdb._training.points import training_points
-
-
-@public
-@array_tuple
-class DistanceSamples(NamedTuple):
-    points: wp.array
-    """(N, 3) in world units."""
-    distances: wp.array
-    """(N,) signed, negative inside."""
+from warpvdb._solid.voxels import fitted_to_box, inner_voxels, require_room_for_voxels
 
 
 class _SolidKeywords(TypedDict, total=False):
@@ -48,6 +33,7 @@ class _SolidKeywords(TypedDict, total=False):
     close_gaps: float | None
     thickness: float | None
     device: DeviceLike
+    bounds: Bounds | None
 
 
 class _FieldKeywords(_SolidKeywords, total=False):
@@ -57,10 +43,6 @@ class _FieldKeywords(_SolidKeywords, total=False):
 
 class _VoxelKeywords(_SolidKeywords, total=False):
     solid: bool
-
-
-class _SampleKeywords(PipelineOptions, total=False):
-    resolution: int | None
 
 
 @overload
@@ -103,13 +85,14 @@ def mesh_to_sdf(
     close_gaps: float | None = None,
     thickness: float | None = None,
     device: DeviceLike = None,
+    bounds: Bounds | None = None,
 ) -> Field | list[Field]:
     """A `Field` of signed distances to the repaired solid, `band` voxels to each side of its surface.
 
     Buried faces do not count. Distances are exact where the input needed no repair. The other options are those of
     `Pipeline`, and the field's surface is the one that `remesh` gives.
     """
-    spacing, band = Spacing.checked(resolution, voxel_size), finite_number(band, "band", positive=True)
+    spacing, band = Spacing.checked(resolution, voxel_size, bounds), finite_number(band, "band", positive=True)
     options = SolidOptions.checked(sign, offset, fill_cavities, close_gaps, thickness)
 
     def convert(meshes: Sequence[Mesh], lattices: Sequence[Lattice]) -> list[Field]:
@@ -142,85 +125,37 @@ def voxelize(
     close_gaps: float | None = None,
     thickness: float | None = None,
     device: DeviceLike = None,
+    bounds: Bounds | None = None,
 ) -> Grid | list[Grid]:
     """A `Grid` of the voxels that a triangle touches; with `solid`, also those whose centres are inside.
 
     With a resolution R, voxel 0's low corner is the bounding box's and coordinates lie in [0, R). With `voxel_size`,
-    centres lie on its whole multiples. The inside is that of `remesh` with the same options.
+    centres lie on its whole multiples. With `bounds`, voxel 0's low corner is theirs and the rest is cut off. The
+    inside is that of `remesh` with the same options.
     """
-    spacing = Spacing.checked(resolution, voxel_size)
+    spacing = Spacing.checked(resolution, voxel_size, bounds)
     options = SolidOptions.checked(sign, 0.0, fill_cavities, close_gaps, thickness)
 
     def convert(meshes: Sequence[Mesh], lattices: Sequence[Lattice]) -> list[Grid]:
-        return [_voxels_of(meshes[0], lattices[0], spacing.resolution, options if solid else None)]
+        return [_voxels_of(meshes[0], lattices[0], spacing, options if solid else None)]
 
     return Converter(spacing, device, convert, batched=False)(mesh)
 
 
-def _voxels_of(mesh: Mesh, lattice: Lattice, resolution: int | None, options: SolidOptions | None) -> Grid:
-    """With `options`, their solid's inner voxels too. With a `resolution`, the lattice must be that one's."""
-    arrays, size = mesh._arrays, lattice.voxel_size
+def _voxels_of(mesh: Mesh, lattice: Lattice, spacing: Spacing, options: SolidOptions | None) -> Grid:
+    """With `options`, their solid's inner voxels too. The lattice must be the spacing's."""
+    arrays, size, box = mesh._arrays, lattice.voxel_size, spacing.box
+    spacing.require_overlap(arrays)
     require_room_for_voxels(arrays, size, solid=options is not None)
-    if resolution is None:
-        grid = Grid.from_mesh(mesh, size, lattice.origin)
+    if box is not None:
+        low, shape = box[0], spacing.box_voxels()[1]
+    elif spacing.resolution:
+        low, shape = mesh.bounds[0], [spacing.resolution] * 3
     else:
-        lattice = Lattice(size, tuple(mesh.bounds[0].tolist())).moved(0.5)
-        grid = grid_on(Grid.from_mesh(Mesh._of(fitted_to_cube(arrays, size, resolution)), 1.0, 0.5)._leaves, [lattice])
+        grid = Grid.from_mesh(mesh, size, lattice.origin)
+        return grid if options is None else grid | grid_on(inner_voxels(arrays, lattice, options), [lattice])
+    lattice = Lattice(size, tuple(low.tolist())).moved(0.5)
+    grid = grid_on(Grid.from_mesh(Mesh._of(fitted_to_box(arrays, low, size, shape)), 1.0, 0.5)._leaves, [lattice])
     if options is not None:
         grid |= grid_on(inner_voxels(arrays, lattice, options), [lattice])
-    return grid if resolution is None else grid.clip(np.zeros(3, int), np.full(3, resolution - 1))
-
-
-@overload
-def sample_sdf(
-    mesh: MeshLike,
-    count: int,
-    *,
-    near: float = ...,
-    noise: float = ...,
-    seed: int = ...,
-    **pipeline_options: Unpack[_SampleKeywords],
-) -> DistanceSamples: ...
-
-
-@overload
-def sample_sdf(
-    mesh: Sequence[MeshLike],
-    count: int,
-    *,
-    near: float = ...,
-    noise: float = ...,
-    seed: int = ...,
-    **pipeline_options: Unpack[_SampleKeywords],
-) -> list[DistanceSamples]: ...
-
-
-def sample_sdf(
-    mesh: "MeshLike | Sequence[MeshLike]",
-    count: int,
-    *,
-    near: float = _defaults.NEAR,
-    noise: float = _defaults.NOISE,
-    seed: int = _defaults.SEED,
-    **pipeline_options: Unpack[_SampleKeywords],
-) -> DistanceSamples | list[DistanceSamples]:
-    """`points` (count, 3) and their signed `distances` (count,) to the mesh's closed surface.
-
-    The first points, a share `near` of them, lie on the surface with Gaussian noise whose spread is `noise` times the
-    longest side. The others are uniform in the bounding box, grown by 5% of that side. The options are `Pipeline`'s.
-    """
-    count, seed = whole_number(count, "count", 0), whole_number(seed, "seed")
-    if not 0 <= finite_number(near, "near") <= 1:
-        raise InputError(f"near is a share from 0 to 1, not {near!r}")
-    if finite_number(noise, "noise") < 0:
-        raise InputError(f"noise must not be negative, not {noise!r}")
-    pipeline = Pipeline(**pipeline_options)
-
-    def convert(meshes: Sequence[Mesh], lattices: Sequence[Lattice]) -> list[DistanceSamples]:
-        (surface,) = pipeline._surfaces(meshes, lattices)
-        if not surface.num_faces:
-            raise InputError("these options leave nothing inside, so there is no surface to sample; try sign='auto'")
-        points = training_points(surface._arrays, count, round(near * count), noise, seed)
-        return [DistanceSamples(points, BVH(surface).signed_distance(points).distance)]
-
-    return Converter(pipeline._spacing, pipeline._device, convert, batched=False)(mesh)
+    return grid.clip(np.zeros(3, int), np.subtract(shape, 1))

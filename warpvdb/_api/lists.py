@@ -128,10 +128,13 @@ class Converter(Generic[_T]):
 
 
 @contextmanager
-def naming_mesh(number: int) -> Iterator[None]:
+def naming_mesh(number: int | None) -> Iterator[None]:
+    """Errors in this block say which mesh of a list they are about. None is a mesh by itself."""
     try:
         yield
     except Error as error:
+        if number is None:
+            raise
         raise type(error)(f"mesh {number} of the list: {error}") from None
 
 

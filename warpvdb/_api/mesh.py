@@ -32,7 +32,7 @@ from warpvdb._mesh.triangle_mesh import TriangleMesh
 from warpvdb._names import public
 from warpvdb._runtime.devices import choose_device
 from warpvdb._runtime.dtypes import components
-from warpvdb._runtime.intake import whole_number
+from warpvdb._runtime.intake import finite_number, whole_number
 from warpvdb._runtime.memory import upload
 from warpvdb._runtime.native_objects import WarpMesh
 from warpvdb._runtime.shown import Shown
@@ -40,6 +40,8 @@ from warpvdb._runtime.shown import Shown
 if TYPE_CHECKING:
     import trimesh
     from PIL.Image import Image
+
+    from warpvdb._mesh.creases import EdgeSamples
 
 
 @public
@@ -288,6 +290,18 @@ class Mesh(Shown):
             self._arrays.vertices, self._arrays.faces, area, count, seed, self._arrays.vertices.dtype
         )
 
+    def sample_edges(self, count: int, *, angle: float = 30, seed: int = 0) -> EdgeSamples:
+        """`points` (N, 3) and `normals` (N, 3) of `count` points on creases, uniform by length; none if it has none.
+
+        A crease is an edge with two faces whose normals differ by more than `angle` degrees.
+        """
+        from warpvdb._mesh.creases import find_creases, sample_creases
+
+        count, seed = whole_number(count, "count", 0), whole_number(seed, "seed")
+        if not 0 <= finite_number(angle, "angle") <= 180:
+            raise InputError(f"angle is in degrees from 0 to 180, not {angle!r}")
+        return sample_creases(find_creases(self._arrays, angle), count, seed)
+
     def preview(
         self,
         path: PathLike | None = None,
@@ -308,6 +322,20 @@ class Mesh(Shown):
             color, background: names or like "#8fb4dc". `color` replaces the mesh's own colours and textures.
                 `background=None` is transparent.
         """
+        return self._picture(path, size, view, up, box, color, background)
+
+    def _picture(
+        self,
+        path: PathLike | None,
+        size: int,
+        view: ArrayLike | None,
+        up: Axis,
+        box: ArrayLike | Mesh | None,
+        color: str | None,
+        background: str | None,
+        *,
+        two_sided: bool = False,
+    ) -> Image:
         from warpvdb._preview.camera import Camera
         from warpvdb._preview.pictures import Canvas
         from warpvdb._preview.solids import preview_mesh
@@ -321,7 +349,7 @@ class Mesh(Shown):
             shader = make_shader(
                 self.faces, self._attributes.get("color"), self._look, COLOR_MAPS + ("normal",) * bumpy
             )
-        return preview_mesh(self._arrays, canvas, camera, color, shader)
+        return preview_mesh(self._arrays, canvas, camera, color, shader, two_sided)
 
     def __repr__(self) -> str:
         return f"Mesh({self.num_vertices:,} vertices, {self.num_faces:,} faces, on {self.device})"

@@ -21,7 +21,7 @@ from warpvdb._api.lists import Converter, grid_on, split_field, split_grid
 from warpvdb._api.mesh import Mesh, as_mesh, is_mesh_list
 from warpvdb._api.result import Result, Source
 from warpvdb._api.simplifying import Goal
-from warpvdb._api.types import DeviceLike, MeshLike, Method, Sign
+from warpvdb._api.types import Bounds, DeviceLike, MeshLike, Method, Sign
 from warpvdb._errors import InputError
 from warpvdb._fidelity.intent import Intent
 from warpvdb._io.meshes.side_files import is_about_side_file
@@ -58,6 +58,7 @@ class PipelineOptions(TypedDict, total=False):
     max_faces: int | None
     keep_colors: bool
     texture_size: int | None
+    bounds: Bounds | None
 
 
 def _takes_batches(stage: _Stage) -> _Stage:
@@ -88,6 +89,8 @@ class Pipeline:
         keep_colors: gives the surface the input's colours, textures and vertex attributes, as `surface.attributes`.
         texture_size: unwraps the surface, and bakes the input's materials and normals into textures of this many
             texels a side. It needs the extra `texture`.
+        bounds: `(low, high)`, numbers or triples: a fixed box in place of the mesh's own. Distance sample 0 is the
+            centre of its first voxel. Nothing is cut off at its sides.
     """
 
     _texture_size: int | None = None  # for pickles that are older than the option
@@ -108,10 +111,11 @@ class Pipeline:
         max_faces: int | None = None,
         keep_colors: bool = False,
         texture_size: int | None = None,
+        bounds: Bounds | None = None,
     ) -> None:
         if progress is not None and not callable(progress):
             raise InputError(f"progress must be a function that takes a stage's name, not {progress!r}")
-        self._spacing = Spacing.checked(resolution, voxel_size)
+        self._spacing = Spacing.checked(resolution, voxel_size, bounds)
         self._options = SolidOptions.checked(sign, offset, fill_cavities, close_gaps, thickness)
         self._max_faces = None if max_faces is None else whole_number(max_faces, "max_faces", 4)
         self._keep_colors = flag(keep_colors, "keep_colors")

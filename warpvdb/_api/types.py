@@ -5,6 +5,7 @@ from typing import Any, Literal, Protocol, TypeAlias
 
 import numpy.typing as npt
 
+from warpvdb._defaults import Layout as Layout
 from warpvdb._defaults import Sign as Sign
 
 
@@ -32,6 +33,7 @@ class TorchDevice(Protocol):
 
 
 ArrayLike: TypeAlias = npt.ArrayLike | DLPackArray
+Bounds: TypeAlias = tuple[ArrayLike, ArrayLike] | ArrayLike  # (low, high), each one number or three
 PathLike: TypeAlias = str | os.PathLike[str]
 DeviceLike: TypeAlias = str | WarpDevice | TorchDevice | None
 Method: TypeAlias = Literal["marching", "sharp"]

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, get_args, overload
+from typing import TYPE_CHECKING, Any, get_args, overload
 
 import warp as wp
 
@@ -22,7 +22,10 @@ from warpvdb._io.volumes.data import Batch
 from warpvdb._io.volumes.files import list_contents, volume_format
 from warpvdb._runtime.devices import choose_device
 from warpvdb._runtime.host_memory import MemoryLimitError
-from warpvdb._runtime.intake import one_of
+from warpvdb._runtime.intake import one_of, whole_number
+
+if TYPE_CHECKING:
+    from warpvdb._api.dual_grid import FlexibleDualGrid
 
 _log = logging.getLogger("warpvdb")
 
@@ -72,16 +75,35 @@ def _warn_of(path: Path, faults: list[tuple[str, Error]]) -> None:
 @overload
 def load(path: PathLike, device: DeviceLike = None, *, name: str | None = None, kind: FieldKind) -> Field: ...
 @overload
-def load(path: PathLike, device: DeviceLike = None, *, name: str | None = None, kind: None = None) -> Grid | Field: ...
+def load(path: PathLike, device: DeviceLike = None, *, resolution: int) -> "FlexibleDualGrid": ...
+@overload
 def load(
-    path: PathLike, device: DeviceLike = None, *, name: str | None = None, kind: FieldKind | None = None
-) -> Grid | Field:
-    """The `Grid` or `Field` in a .nvdb, .vdb, .npz, .npy or .binvox file.
+    path: PathLike, device: DeviceLike = None, *, name: str | None = None, kind: None = None
+) -> "Grid | Field | FlexibleDualGrid": ...
+def load(
+    path: PathLike,
+    device: DeviceLike = None,
+    *,
+    name: str | None = None,
+    kind: FieldKind | None = None,
+    resolution: int | None = None,
+) -> "Grid | Field | FlexibleDualGrid":
+    """The `Grid` or `Field` in a .nvdb, .vdb, .npz, .npy or .binvox file, or the `FlexibleDualGrid` in a .vxz file.
 
     `name` picks one of several grids; without it, the first that can be read. `kind` overrides a field's, for
-    distances that the file does not mark as a level set.
+    distances that the file does not mark as a level set. `resolution` places a .vxz file's grid in [−½, ½]³.
     """
     path = as_path(path)
+    if path.suffix.lower() == ".vxz":
+        from warpvdb._api.dual_grid import load_vxz
+
+        if name is not None or kind is not None:
+            raise InputError(f"{quoted(path)} holds one dual grid, so it takes no name or kind")
+        return load_vxz(
+            path, choose_device(device), None if resolution is None else whole_number(resolution, "resolution", 1)
+        )
+    if resolution is not None:
+        raise InputError(f"resolution is for .vxz files, and {quoted(path)} is not one")
     if kind is not None:
         one_of(kind, "kind", get_args(FieldKind))
     contents, device = _contents(path), choose_device(device)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,6 +11,9 @@ from warpvdb._api.grid import Grid
 from warpvdb._api.mesh import Mesh
 from warpvdb._bvh.self_intersections import crossing_faces
 from warpvdb._io.meshes.data import counted
+
+if TYPE_CHECKING:
+    from warpvdb._api.dual_grid import FlexibleDualGrid
 
 _PROBLEMS = {
     "boundary_edges": ("open edge", "holes, slits or sheets"),
@@ -23,7 +26,7 @@ _PROBLEMS = {
 }
 
 
-def describe(thing: Mesh | Grid | Field) -> tuple[dict[str, Any], list[str]]:
+def describe(thing: "Mesh | Grid | Field | FlexibleDualGrid") -> tuple[dict[str, Any], list[str]]:
     """Facts for JSON, and lines for people."""
     facts, lines = _mesh(thing) if isinstance(thing, Mesh) else _volume(thing)
     return {name: _for_json(value) for name, value in facts.items()}, lines
@@ -49,7 +52,7 @@ def _mesh(mesh: Mesh) -> tuple[dict[str, Any], list[str]]:
     ]
 
 
-def _volume(thing: Grid | Field) -> tuple[dict[str, Any], list[str]]:
+def _volume(thing: "Grid | Field | FlexibleDualGrid") -> tuple[dict[str, Any], list[str]]:
     grid = thing if isinstance(thing, Grid) else thing.grid
     facts: dict[str, Any] = {"type": "grid", "grids": len(grid), "voxels": grid.num_voxels, "leaves": grid.num_leaves}
     facts |= {"voxel_size": grid.voxel_size, "origin": grid.origin, "bounds": grid.bounds}
@@ -70,6 +73,10 @@ def _volume(thing: Grid | Field) -> tuple[dict[str, Any], list[str]]:
         span = "values from {:.6g} to {:.6g}, ".format(*extremes) if extremes else ""
         lines.append(f"{span}background {thing.background:.6g}")
         lines += [f"{counted(facts['not_finite'], 'value')} not finite"] * (facts["not_finite"] > 0)
+    elif not isinstance(thing, Grid):
+        what = "a flexible dual grid"
+        facts |= {"type": "dual grid", "crossed_edges": thing.crossed.numpy().sum(), "attributes": [*thing.attributes]}
+        lines += [f"attributes {', '.join(map(repr, thing.attributes))}"] * bool(thing.attributes)
     batch = f", a batch of {len(grid):,}" * grid.batched
     return facts, [f"{what} of {counted(grid.num_voxels, 'voxel')}{batch}", *lines]
 

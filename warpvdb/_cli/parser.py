@@ -4,7 +4,7 @@ import argparse
 import re
 from typing import Any, NoReturn
 
-from warpvdb._defaults import RESOLUTION, SIGNS, TIMEOUT
+from warpvdb._defaults import LAYOUTS, RESOLUTION, SIGNS, TIMEOUT
 from warpvdb._extensions import listed
 from warpvdb._jobs.commands import COMMANDS, EXTENSIONS
 from warpvdb._version import __version__
@@ -18,7 +18,16 @@ _ABOUT = {
     "sdf": ("signed distances in a band around a mesh", "part.stl part.vdb --band 5", "assets/ fields/ --format nvdb"),
     "voxelize": ("the voxels that a mesh touches or fills", "chair.glb chair.binvox -r 64 --solid", "assets/ voxels/"),
     "surface": ("the closed surface of a field or of voxels", "part.vdb part.ply", "fields/ meshes/ --format glb"),
-    "sample": ("points and their signed distances, for training", "chair.glb chair.npz -n 100000", "assets/ samples/"),
+    "sample": (
+        "points and their signed distances, for training",
+        "chair.glb chair.npz -n 100000",
+        "assets/ samples/ --layout dora",
+    ),
+    "encode": (
+        "a mesh as the flexible dual grid of TRELLIS.2",
+        "chair.glb chair.vxz --materials",
+        "assets/ encoded/ --normalize",
+    ),
     "info": ("what is wrong with a mesh, or what a grid file holds", "scan.obj", "assets/ --json"),
     "compare": (
         "how near a surface is to its source",
@@ -39,9 +48,13 @@ def _switch(name: str, help: str) -> tuple[tuple[str, ...], dict[str, Any]]:
 
 _OPTIONS = {
     "asset_root": _flag("--asset-root", metavar="DIR", help="textures may lie anywhere below it (in a folder run, IN)"),
-    "resolution": _flag(
-        "-r", "--resolution", type=int, metavar="R", help=f"voxels along the longest side ({RESOLUTION})"
+    "normalize": _switch("--normalize", "fit each input into the cube from -0.5 to 0.5 first; the matrix back is kept"),
+    "bounds": _flag(
+        "--bounds", type=float, nargs="+", metavar="X", help="a fixed box for the voxels: LOW HIGH, or two triples"
     ),
+    "layout": _flag("--layout", choices=LAYOUTS, help="named arrays: ours, or those that a project's loader reads"),
+    "materials": _switch("--materials", "also base colour, metallic, roughness and alpha"),
+    "resolution": _flag("-r", "--resolution", type=int, metavar="R", help="voxels along the longest side ({default})"),
     "voxel_size": _flag("--voxel-size", type=float, metavar="H", help="in world units, instead of -r"),
     "sign": _flag("--sign", choices=SIGNS, help="what counts as inside ({default})"),
     "fill_cavities": _switch("--fill-cavities", "also fill the voids that were modelled"),
@@ -128,8 +141,8 @@ def _add_arguments(parser: argparse.ArgumentParser, name: str) -> None:
         for key, (names, details) in FOLDER_FLAGS.items():
             folders.add_argument(*names, dest=key, **details)
     for key in command.defaults if command else ["name", "asset_root"]:
-        names, details = _OPTIONS[key]
-        about = details["help"].format(default=command.defaults[key] if command else None)
+        (names, details), default = _OPTIONS[key], command and command.defaults[key]
+        about = details["help"].format(default=RESOLUTION if key == "resolution" and not default else default)
         parser.add_argument(*names, dest=key, **(details | {"help": about}))
 
 

@@ -19,6 +19,9 @@ def of_file(facts: dict[str, Any]) -> list[str]:
     lines = [f"{facts['output']}: {made}", *facts.get("notes", ()), *repairs]
     if "array_origin" in facts:
         lines.append("entry (0, 0, 0) lies at ({:.9g}, {:.9g}, {:.9g})".format(*facts["array_origin"]))
+    if "to_input" in facts:
+        (scale, _, _, x), (*_, y), (*_, z), _ = facts["to_input"]
+        lines.append(f"back to the input: times {scale:.9g}, plus ({x:.9g}, {y:.9g}, {z:.9g})")
     return lines + [f"warning: {sentence}" for sentence in facts.get("warnings", ())]
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import warp as wp
 
-from warpvdb._grid.keys import bit_of, find_key, leaf_at, leaf_key, leaf_of, neighbor_step
+from warpvdb._grid.keys import bit_of, find_key, leaf_at, leaf_key, leaf_of, neighbor_step, voxel_at
 from warpvdb._runtime.bits import NO_BITS, bits_below, has_bit
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, upload, zeros
@@ -98,6 +98,21 @@ def row_in_leaf(leaves: LeafView, leaf: int, ijk: wp.vec3i) -> wp.int64:
 @wp.func
 def find_row(leaves: LeafView, grid: int, ijk: wp.vec3i) -> wp.int64:
     return row_in_leaf(leaves, find_leaf(leaves, grid, leaf_of(ijk)), ijk)
+
+
+@wp.func
+def voxel_of_row(leaves: LeafView, row: wp.int64) -> tuple[int, wp.vec3i]:
+    """A row's leaf and coordinates."""
+    leaf, word = run_of(leaves.offsets, row), int(0)
+    rank = int(row - leaves.offsets[leaf])
+    while rank >= wp.bit_count(leaves.masks[8 * leaf + word]):
+        rank -= wp.bit_count(leaves.masks[8 * leaf + word])
+        word += 1
+    place = int(0)
+    for step in range(6):
+        further = place + (32 >> step)
+        place = wp.where(bits_below(leaves.masks[8 * leaf + word], further) <= rank, further, place)
+    return leaf, voxel_at(leaves.keys[leaf], word, place)
 
 
 @wp.kernel

@@ -1,7 +1,7 @@
 """Every voxel whose closed box a triangle touches, by separating axes in float64 (Akenine-Möller 2001)."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import warp as wp
@@ -125,13 +125,23 @@ def _touch_voxels(
         add_bits(sink, leaf, x, word)
 
 
-def leaves_from_meshes(
+class PairedTriangles(NamedTuple):
+    """The triangles of several meshes end to end, and each with every leaf whose voxels it may touch."""
+
+    points: wp.array  # vec3d, in voxel units
+    faces: wp.array  # vec3i
+    face_starts: wp.array  # each mesh's first face, then their number
+    pair_faces: wp.array
+    pair_keys: wp.array
+
+
+def pair_with_leaves(
     meshes: Sequence[TriangleMesh], voxel_size: np.ndarray, origin: np.ndarray, device: wp.Device
-) -> Leaves:
-    """One grid for each mesh."""
+) -> PairedTriangles | None:
+    """Each mesh has its own lattice. None if there is no face."""
     filled = [grid for grid, mesh in enumerate(meshes) if mesh.num_faces]
     if not filled:
-        return no_leaves(len(meshes), device)
+        return None
     with np.errstate(over="ignore"):
         reach = np.array([(meshes[grid].bounds - origin[grid]) / voxel_size[grid] for grid in filled])
     require_in_range(np.ceil(reach.min() - 0.5), np.floor(reach.max() + 0.5))
@@ -157,9 +167,21 @@ def leaves_from_meshes(
             f"{error}. At a voxel size of {size:g}, {which} is {spans.max():,.0f} voxels across: "
             "is voxel_size in the mesh's units?"
         ) from None
-    pairs, starts = pair_keys.shape[0], upload(np.array(face_starts, np.int32), wp.int32, device)
+    return PairedTriangles(
+        exact, faces, upload(np.array(face_starts, np.int32), wp.int32, device), pair_faces, pair_keys
+    )
+
+
+def leaves_from_meshes(
+    meshes: Sequence[TriangleMesh], voxel_size: np.ndarray, origin: np.ndarray, device: wp.Device
+) -> Leaves:
+    """One grid for each mesh."""
+    if (triangles := pair_with_leaves(meshes, voxel_size, origin, device)) is None:
+        return no_leaves(len(meshes), device)
+    points, faces, starts, pair_faces, pair_keys = triangles
+    pairs = pair_keys.shape[0]
 
     def run(sink: Sink) -> None:
-        launch(_touch_voxels, pairs, device, pair_faces, pair_keys, exact, faces, starts, sink, grain=256)
+        launch(_touch_voxels, pairs, device, pair_faces, pair_keys, points, faces, starts, sink, grain=256)
 
     return build_leaves(run, device, len(meshes), pairs, pairs, may_be_empty=True)

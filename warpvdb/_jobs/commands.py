@@ -8,15 +8,16 @@ from warpvdb._extensions import READ_MESHES, VOLUMES, WRITTEN_MESHES
 
 
 class Command(NamedTuple):
-    reads: str  # this and `writes` are keys of EXTENSIONS
+    reads: str  # this and, but for a function, `writes` are keys of EXTENSIONS
     writes: str
     default_format: str
     defaults: Mapping[str, Any]
 
 
-_READING = {"asset_root": None}
+READING_OPTIONS = {"asset_root": None, "normalize": False}
 _SOLID = {
-    **_READING,
+    **READING_OPTIONS,
+    "bounds": None,
     "resolution": None,
     "voxel_size": None,
     "sign": _defaults.SIGN,
@@ -25,7 +26,14 @@ _SOLID = {
     "thickness": None,
 }
 _SURFACE = {**_SOLID, "offset": 0.0, "method": _defaults.METHOD}
-_SAMPLES = {"count": _defaults.SAMPLE_COUNT, "near": _defaults.NEAR, "noise": _defaults.NOISE, "seed": _defaults.SEED}
+SAMPLE_OPTIONS = {
+    "layout": None,
+    "count": _defaults.SAMPLE_COUNT,
+    "near": _defaults.NEAR,
+    "noise": _defaults.NOISE,
+    "seed": _defaults.SEED,
+}
+_ENCODING = {**READING_OPTIONS, "resolution": _defaults.ENCODING_RESOLUTION, "bounds": None, "materials": False}
 
 COMMANDS = {
     "remesh": Command(
@@ -34,17 +42,23 @@ COMMANDS = {
     "sdf": Command("mesh", "field", ".npz", {**_SOLID, "offset": 0.0, "band": _defaults.BAND}),
     "voxelize": Command("mesh", "grid", ".npz", {**_SOLID, "solid": False}),
     "surface": Command("volume", "surface", ".ply", {"iso": 0.0, "method": _defaults.METHOD, "name": None}),
-    "sample": Command("mesh", "samples", ".npz", {**_SURFACE, **_SAMPLES}),
+    "sample": Command("mesh", "samples", ".npz", {**_SURFACE, **SAMPLE_OPTIONS}),
+    "encode": Command("mesh", "dual grid", ".vxz", _ENCODING),
     "preview": Command(
-        "either", "picture", ".png", {"size": 512, "view": None, "up": "y", "axis": "z", "name": None, **_READING}
+        "either",
+        "picture",
+        ".png",
+        {"size": 512, "view": None, "up": "y", "axis": "z", "name": None, "asset_root": None},
     ),
 }
+FUNCTION = Command("mesh", "anything", ".npz", READING_OPTIONS)  # the user's own
 
 EXTENSIONS = {
     "mesh": READ_MESHES,
     "surface": WRITTEN_MESHES,
-    "volume": VOLUMES,
-    "either": READ_MESHES + VOLUMES,
+    "volume": (*VOLUMES, ".vxz"),
+    "dual grid": (".vxz",),
+    "either": (*READ_MESHES, *VOLUMES, ".vxz"),
     "field": VOLUMES[:-1],
     "grid": VOLUMES,
     "samples": (".npz",),

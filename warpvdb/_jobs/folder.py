@@ -12,11 +12,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from warpvdb._api.mesh import Mesh
 from warpvdb._api.types import DeviceLike, PathLike
 from warpvdb._defaults import TIMEOUT
 from warpvdb._errors import Error, InputError
 from warpvdb._io.paths import as_path, identity, quoted, stamp
-from warpvdb._jobs.commands import COMMANDS, EXTENSIONS
+from warpvdb._jobs.commands import EXTENSIONS
 from warpvdb._jobs.inputs import STATE_FOLDER, Inputs, find_inputs, output_name
 from warpvdb._jobs.jobs import Answer, Job
 from warpvdb._jobs.local import LocalRunner
@@ -27,6 +28,7 @@ from warpvdb._names import public
 from warpvdb._runtime.intake import finite_number, whole_number
 from warpvdb._version import __version__
 
+CommandName = Literal["remesh", "sdf", "voxelize", "surface", "sample", "encode", "preview"]
 Progress = Callable[[Record, int, int], object]
 
 
@@ -58,7 +60,7 @@ class FolderRun:
 def process_folder(
     source: PathLike,
     target: PathLike,
-    command: Literal["remesh", "sdf", "voxelize", "surface", "sample", "preview"] = "remesh",
+    command: CommandName | Callable[[Mesh], object] = "remesh",
     *,
     format: str | None = None,
     device: "DeviceLike | Sequence[DeviceLike]" = None,
@@ -75,8 +77,10 @@ def process_folder(
     A file that fails raises nothing: it has its cause in `target/manifest.jsonl`.
 
     Args:
-        command: "remesh", "sdf", "voxelize", "surface", "sample" or "preview".
-        format: the outputs' extension; by default "ply" for meshes, "png" for pictures and "npz" for the rest.
+        command: "remesh", "sdf", "voxelize", "surface", "sample", "encode" or "preview". Or your own function of a
+            `Mesh`, which returns a dict of arrays or something with `.save(path)`. When it changes, the work is redone.
+        format: the outputs' extension; by default "ply" for meshes, "png" for pictures, "vxz" for "encode" and
+            "npz" for the rest.
         device: one device or a list; by default every GPU, or the CPU if there is none.
         workers: processes for each device.
         timeout: seconds for each file. Compiling kernels does not count.
@@ -84,7 +88,9 @@ def process_folder(
         report: True for `target/report.html`, or a path.
         ray: the address of a Ray cluster, or "local" to start one. A connection that is open already is used instead.
         progress: called with an input's record, the number of inputs finished, and the number in all.
-        options: the command's, named as in `Pipeline`, `mesh_to_sdf`, `voxelize` and `sample_sdf`.
+        options: the command's, named as in `Pipeline`, `mesh_to_sdf`, `voxelize`, `sample_sdf`,
+            `training_samples` and `FlexibleDualGrid.from_mesh`. All that read meshes take `asset_root`, and most
+            `normalize`.
     """
     plan = FolderPlan(
         source, target, Task.checked(command, options), device, format, workers, timeout, force, report, ray
@@ -111,8 +117,8 @@ class FolderPlan:
         self._source, self._target = (Path(os.path.realpath(as_path(each))) for each in (source, target))
         _check_folders(self._source, self._target)
         self._task, self._force, self._state = task, force, self._target / STATE_FOLDER
-        self._reads = EXTENSIONS[COMMANDS[task.command].reads]
-        self._extension = "." + str(format or COMMANDS[task.command].default_format).lower().lstrip(".")
+        self._reads = EXTENSIONS[task.kind.reads]
+        self._extension = "." + str(format or task.kind.default_format).lower().lstrip(".")
         task.check_format(self._extension, f"the format {format!r}")
         self._timeout = finite_number(timeout, "timeout", positive=True)
         self._report = _report_path(report, self._target)
@@ -201,11 +207,21 @@ class FolderPlan:
                 self._retire(old)
             paths = str(self._source / name), str(self._target / output), str(drafts)
             thumbnails = str(self._thumbnails(name)) if self._report else None
-            yield Job(name, task.command, task.options, *paths, self._timeout, thumbnails, current, str(self._source))
+            yield Job(
+                name,
+                task.command,
+                task.options,
+                *paths,
+                self._timeout,
+                thumbnails,
+                current,
+                str(self._source),
+                task.function,
+            )
 
     def _is_current(self, old: Record, output: str) -> bool:
         # A line from an earlier release lacks the options that came later.
-        old = old | {"options": {**COMMANDS[self._task.command].defaults, **old.get("options", {})}}
+        old = old | {"options": {**self._task.kind.defaults, **old.get("options", {})}}
         return all(old.get(key) == value for key, value in self._recipe().items()) and self._still_holds(old, output)
 
     def _still_holds(self, old: Record, output: str) -> bool:

@@ -21,6 +21,8 @@ class Job(NamedTuple):
     only_thumbnails: bool = False
     folder: str | None = None
     """The inputs' folder, in a folder run."""
+    function: str | None = None
+    """The user's own, packed."""
 
 
 Finish = Callable[[Job, Answer], None]

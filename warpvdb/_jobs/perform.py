@@ -17,9 +17,9 @@ from warpvdb._api.mesh import Mesh
 from warpvdb._errors import Error, InputError
 from warpvdb._io.atomic import whole_file
 from warpvdb._io.paths import quoted, stamp
-from warpvdb._jobs.commands import COMMANDS
 from warpvdb._jobs.jobs import Answer, Job
 from warpvdb._jobs.task import Task, read_file
+from warpvdb._runtime.shown import Shown
 
 _THUMBNAIL_SIZE = 160
 
@@ -31,13 +31,13 @@ def perform(
 
     `written` gets the answer once the output is in place, so that trouble with thumbnails cannot fail the job.
     """
-    task = Task(job.command, job.options, Path(job.folder) if job.folder else None, bool(job.thumbnails))
+    task = Task(job.command, job.options, job.function, Path(job.folder) if job.folder else None, bool(job.thumbnails))
     source, target = Path(job.source), Path(job.target)
     if job.only_thumbnails:
         written({})
         with wp.ScopedDevice(device):
-            made = read_file(target, "either") if COMMANDS[job.command].writes in ("surface", "grid", "field") else None
-            return _draw(task.read(source), Image.open(target) if job.command == "preview" else made, job, drafts)
+            made = _read_back(target, task)
+            return _draw(task.read(source)[0], made, job, drafts)
 
     source_stamp, draft = stamp(source), drafts / "output" / target.name
     try:
@@ -67,6 +67,16 @@ def perform(
     return answer
 
 
+def _read_back(target: Path, task: Task) -> object:
+    """An earlier output, if it is of a kind that can be drawn."""
+    with suppress(Error, OSError):
+        if target.suffix.lower() == ".png":
+            return Image.open(target)
+        if task.kind.writes != "samples":
+            return read_file(target, "either")
+    return None
+
+
 def _move(draft: Path, target: Path) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     try:
@@ -83,10 +93,11 @@ def _draw(before: Any, after: Any, job: Job, drafts: Path) -> Answer:
     for side, thing in (("before", before), ("after", after)):
         with suppress(Error, OSError):
             if isinstance(thing, Image.Image):
-                picture = thing.resize((_THUMBNAIL_SIZE, _THUMBNAIL_SIZE))
-            elif hasattr(thing, "preview"):
+                picture = thing.convert("RGB").resize((_THUMBNAIL_SIZE, _THUMBNAIL_SIZE))
+            elif isinstance(thing, Shown):
                 framed = isinstance(before, Mesh) and isinstance(thing, Mesh | Grid) and not job.options.get("offset")
-                picture = thing.preview(size=_THUMBNAIL_SIZE, **({"box": before} if framed else {}))
+                options: dict[str, Any] = {"box": before} if framed and not job.function else {}
+                picture = thing.preview(size=_THUMBNAIL_SIZE, **options)
             else:
                 continue
             drafts.mkdir(exist_ok=True)

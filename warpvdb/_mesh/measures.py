@@ -123,7 +123,7 @@ def _quantize_areas(
 
 
 @wp.func
-def _fraction(bits: wp.uint64) -> wp.float64:
+def random_fraction(bits: wp.uint64) -> wp.float64:
     return wp.float64(bits >> wp.uint64(11)) / wp.float64(wp.uint64(1) << wp.uint64(53))
 
 
@@ -140,8 +140,11 @@ def _draw(
 ) -> None:
     sample = first + wp.tid()
     stream = scramble(seed + wp.uint64(1)) + wp.uint64(3) * wp.uint64(sample)
-    face = run_of(areas, wp.int64(_fraction(scramble(stream)) * wp.float64(areas[faces.shape[0]])))
-    reach, turn = wp.sqrt(_fraction(scramble(stream + wp.uint64(1)))), _fraction(scramble(stream + wp.uint64(2)))
+    face = run_of(areas, wp.int64(random_fraction(scramble(stream)) * wp.float64(areas[faces.shape[0]])))
+    reach, turn = (
+        wp.sqrt(random_fraction(scramble(stream + wp.uint64(1)))),
+        random_fraction(scramble(stream + wp.uint64(2))),
+    )
     a, b, c = load_face(vertices, faces, face)
     store_row(points, sample, a + reach * (b - a + turn * (c - b)))
     store_row(normals, sample, unit_normal(a, b, c))

@@ -39,6 +39,7 @@ class _Scene:
     step: float  # between samples, in the mesh's units
     outline: float  # how far a square's dark edge reaches into it, as a share; negative for none
     taps: int
+    two_sided: bool
 
 
 @wp.kernel
@@ -79,7 +80,7 @@ def _shade(scene: _Scene, x: int, y: int) -> wp.vec3:
     if is_given(scene.colors):
         color = _WHITEST * scene.colors[ray]
         normal = scene.axes * scene.shading_normals[ray]
-    color = wp.where(is_back, _BACK_FACE, color)
+    color = wp.where(is_back and not scene.two_sided, _BACK_FACE, color)
     if wp.min(scene.barycentric[ray, 0], scene.barycentric[ray, 2]) < scene.outline:
         color *= 0.55
     key, fill = wp.normalize(wp.vec3(-0.5, 0.7, 0.6)), wp.normalize(wp.vec3(0.8, -0.1, 0.5))
@@ -109,10 +110,11 @@ def draw_mesh(
     color: tuple[int, ...],
     square: float = 0.0,
     shader: "Shader | None" = None,
+    two_sided: bool = False,
 ) -> Image.Image:
     """An RGBA picture. `square` is the side of the squares that pairs of faces form, if those are to be outlined.
 
-    A `shader` gives the colours in place of `color`.
+    A `shader` gives the colours in place of `color`. Unless the faces are `two_sided`, their backs are red.
     """
     if not mesh.num_faces or not np.ptp(mesh.bounds, axis=0).any():
         return Image.new("RGBA", (size, size))
@@ -131,7 +133,7 @@ def draw_mesh(
     scene, square_pixels = _Scene(), square / width * size
     scene.depth, scene.normal, scene.barycentric = hits.distance.flatten(), hits.normal, hits.barycentric
     scene.axes, scene.color = wp.mat33(camera.axes), wp.vec3((np.array(color) / 255) ** _GAMMA)
-    scene.side, scene.step, scene.taps = side, step, 12
+    scene.side, scene.step, scene.taps, scene.two_sided = side, step, 12, two_sided
     scene.outline = 0.5 / square_pixels if square_pixels >= 6 else -1.0
     if shader is not None:
         scene.colors, scene.shading_normals = shade_hits(shader, vertices, hits, wp.vec3(toward))

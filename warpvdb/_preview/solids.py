@@ -22,10 +22,10 @@ _MOST_CUBES_ACROSS = 512
 
 
 def preview_mesh(
-    mesh: TriangleMesh, canvas: Canvas, camera: Camera, color: Any, shader: "Shader | None"
+    mesh: TriangleMesh, canvas: Canvas, camera: Camera, color: Any, shader: "Shader | None", two_sided: bool
 ) -> Image.Image:
     color = rgb(_MESH_COLOR if color is None else color, "color")
-    return canvas.finish(1, lambda _, size: draw_mesh(mesh, size, camera, color, shader=shader))
+    return canvas.finish(1, lambda _, size: draw_mesh(mesh, size, camera, color, shader=shader, two_sided=two_sided))
 
 
 def preview_grid(grid: SparseGrid, canvas: Canvas, camera: Camera, color: Any) -> Image.Image:

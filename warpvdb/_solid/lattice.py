@@ -1,5 +1,6 @@
 """Where the samples lie."""
 
+import logging
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ import numpy as np
 
 from warpvdb._defaults import RESOLUTION
 from warpvdb._errors import InputError, LimitError
+from warpvdb._grid.arguments import brief, on_host
 from warpvdb._limits import MAX_RESOLUTION
 from warpvdb._mesh.measures import mass_properties
 from warpvdb._mesh.triangle_mesh import TriangleMesh
@@ -19,6 +21,8 @@ CELL_DIAGONAL = 1.74  # voxels, rounded up: no corner of a surface cell is farth
 
 BYTES_PER_AREA = 60  # of a result, for each square voxel of surface
 
+_ROUNDING = 1e-5
+_MOST_BOXES_ACROSS = 16  # of a mesh that is cut to a box
 _NEAR_ZERO = 4096  # voxels; a mesh this near keeps the world's origin as its lattice's
 _FARTHEST = 24_000  # voxels; fixed-point coordinates must fit an int32
 _WORTH_MEASURING = 2048  # voxels across
@@ -87,41 +91,81 @@ def require_room(mesh: TriangleMesh, size: float, bytes_per_area: float, bytes_p
         require_memory(int(nbytes), mesh.device, "this resolution")
 
 
+def _checked_box(bounds: object) -> Box:
+    try:
+        low, high = (np.broadcast_to(on_host(each, "bounds"), 3).astype(float).tolist() for each in bounds)  # type: ignore[attr-defined]
+    except (TypeError, ValueError):
+        raise InputError(f"bounds must be (low, high), each a number or three, not {brief(bounds)}") from None
+    if not all(-math.inf < each < other < math.inf for each, other in zip(low, high, strict=True)):
+        raise InputError(f"bounds must be finite, with low below high on every axis, not {brief(bounds)}")
+    return tuple(low), tuple(high)
+
+
 @dataclass(frozen=True)
 class Spacing:
-    """What the user asked for: a resolution or a voxel size."""
+    """What the user asked for: a resolution or a voxel size, and perhaps a box in place of the mesh's own."""
 
     resolution: int | None
     voxel_size: float | None
+    bounds: Box | None = None
 
     @classmethod
-    def checked(cls, resolution: int | None, voxel_size: float | None) -> "Spacing":
+    def checked(cls, resolution: int | None, voxel_size: float | None, bounds: object = None) -> "Spacing":
+        box = None if bounds is None else _checked_box(bounds)
         if voxel_size is not None:
             if resolution is not None:
                 raise InputError(f"give resolution ({resolution!r}) or voxel_size ({voxel_size!r}), not both")
-            return cls(None, finite_number(voxel_size, "voxel_size", positive=True))
+            return cls(None, finite_number(voxel_size, "voxel_size", positive=True), box)
         resolution = RESOLUTION if resolution is None else whole_number(resolution, "resolution", 1)
         if resolution > MAX_RESOLUTION:
             raise LimitError(f"resolution {resolution:,} is past the limit of {MAX_RESOLUTION:,}")
-        return cls(resolution, None)
+        return cls(resolution, None, box)
+
+    @property
+    def box(self) -> np.ndarray | None:
+        """`bounds` as (2, 3)."""
+        return None if self.bounds is None else np.array(self.bounds)
+
+    def box_voxels(self) -> tuple[float, list[int]]:
+        """With `bounds`: the voxel size, and how many voxels cover the box along each axis."""
+        sides = np.ptp(np.array(self.bounds), axis=0)
+        size = self.voxel_size or float(sides.max()) / (self.resolution or RESOLUTION)
+        require_span(sides.max() / size)
+        return size, np.ceil(sides / size - _ROUNDING).clip(1).astype(int).tolist()
+
+    def require_overlap(self, mesh: TriangleMesh) -> None:
+        """With `bounds`, for results that are cut off there: refuse a mesh that is in other units or elsewhere."""
+        if (box := self.box) is None or not mesh.num_faces:
+            return
+        (low, high), side = mesh.bounds, np.ptp(box, axis=0).max()
+        where = "the mesh spans ({:.4g}, {:.4g}, {:.4g}) to ({:.4g}, {:.4g}, {:.4g})".format(*low, *high)
+        if (low > box[1]).any() or (high < box[0]).any() or (high - low).max() > _MOST_BOXES_ACROSS * side:
+            raise InputError(f"{where}, which is far from `bounds` or far larger; normalize it, or give its own bounds")
+        if (low < box[0] - _ROUNDING * side).any() or (high > box[1] + _ROUNDING * side).any():
+            logging.getLogger("warpvdb").warning("warpvdb: %s, and what lies outside `bounds` was left out", where)
 
     def lattice(self, mesh: TriangleMesh) -> Lattice:
-        """With a resolution, samples stay half a voxel off the bounding box's sides, where flat faces often lie."""
+        """With a resolution, samples stay half a voxel off the bounding box's sides, where flat faces often lie.
+
+        With `bounds`, sample 0 is the centre of the box's first voxel.
+        """
         if mesh.num_faces == 0:
             raise InputError("the mesh is empty: it has no faces")
         bounds = mesh.bounds.tolist()
         (longest, farthest), (x, y, z) = extent_of(bounds), bounds[0]
         if longest == 0:
             raise InputError("the mesh has no size: all its vertices lie at one point")
-        size = self.voxel_size or longest / (self.resolution or RESOLUTION)
-        if self.voxel_size:
+        size = self.box_voxels()[0] if self.bounds else self.voxel_size or longest / (self.resolution or RESOLUTION)
+        if self.voxel_size or self.bounds:
             require_span(longest / size)
         if not _VOXEL_SIZES[0] < size < _VOXEL_SIZES[1]:
             raise LimitError(f"a voxel size of {size:.3g} is outside 1e-30 to 1e30; scale the mesh")
         if farthest > size * 2**40:
             raise LimitError(f"voxels of {size:.3g} are too fine {farthest:.3g} from the origin; move the mesh nearer")
         half = size / 2
-        if self.voxel_size is None:
+        if self.bounds:
+            x, y, z = (each + half for each in self.bounds[0])
+        elif self.voxel_size is None:
             x, y, z = x - half, y - half, z - half
         else:
             x, y, z = (0.0 if farthest < _NEAR_ZERO * size else math.floor(each / size) * size for each in (x, y, z))

@@ -1,5 +1,8 @@
 """The voxels that a mesh touches or fills."""
 
+from collections.abc import Sequence
+
+import numpy as np
 import warp as wp
 
 from warpvdb._grid.builder import LEAF_BYTES
@@ -16,17 +19,22 @@ from warpvdb._solid.options import SolidOptions
 wp.set_module_options(FORWARD_ONLY)
 
 
+_ROUNDING = wp.constant(wp.float64(1e-6))  # of the box's side
+
+
 @wp.kernel
-def _fit_to_cube(first: int, vertices: Reals, low: wp.vec3d, size: wp.float64, side: wp.float64, fitted: Reals) -> None:
+def _fit_to_box(first: int, vertices: Reals, low: wp.vec3d, size: wp.float64, shape: wp.vec3d, fitted: Reals) -> None:
     v = first + wp.tid()
-    store_row(fitted, v, wp.min((load_row(vertices, v) - low) / size, wp.vec3d(side)))
+    position = (load_row(vertices, v) - low) / size
+    inside = wp.min(wp.max(position, wp.vec3d()), shape)
+    store_row(fitted, v, wp.where(wp.length(position - inside) < _ROUNDING * wp.max(shape), inside, position))
 
 
-def fitted_to_cube(mesh: TriangleMesh, voxel_size: float, resolution: int) -> TriangleMesh:
-    """In voxel units from the box's low corner. Its sides are exact there, so no flat face is rounded out of it."""
+def fitted_to_box(mesh: TriangleMesh, low: np.ndarray, voxel_size: float, shape: Sequence[int]) -> TriangleMesh:
+    """In voxel units from a box's low corner. Its sides are exact there, so no flat face is rounded out of it."""
     fitted = empty((mesh.num_vertices, 3), wp.float64, mesh.device)
-    frame = wp.vec3d(*mesh.bounds[0]), voxel_size, float(resolution)
-    launch(_fit_to_cube, mesh.num_vertices, mesh.device, reals(mesh.vertices), *frame, reals(fitted))
+    frame = wp.vec3d(*low), voxel_size, wp.vec3d(*map(float, shape))
+    launch(_fit_to_box, mesh.num_vertices, mesh.device, reals(mesh.vertices), *frame, reals(fitted))
     return TriangleMesh(fitted, mesh.faces)
 
 

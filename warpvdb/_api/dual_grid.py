@@ -1,0 +1,240 @@
+"""The flexible dual grid of TRELLIS.2, and its .vxz files."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, cast
+
+import numpy as np
+import warp as wp
+
+from warpvdb import _defaults
+from warpvdb._api.grid import Grid
+from warpvdb._api.lists import naming_mesh
+from warpvdb._api.mesh import Mesh, as_mesh, is_mesh_list
+from warpvdb._api.paint import paint
+from warpvdb._api.types import ArrayLike, Bounds, DeviceLike, MeshLike, PathLike
+from warpvdb._errors import InputError
+from warpvdb._grid.arguments import described
+from warpvdb._io.atomic import whole_file
+from warpvdb._io.paths import as_path, quoted, read_bytes, reading
+from warpvdb._io.volumes.vxz import file as vxz
+from warpvdb._names import public
+from warpvdb._runtime.devices import choose_device
+from warpvdb._runtime.gradients import tracked
+from warpvdb._runtime.intake import as_array, flag, one_of, view, whole_number
+from warpvdb._runtime.shown import Shown
+from warpvdb._solid.lattice import Spacing
+from warpvdb._training.dual_grid.decode import decode
+from warpvdb._training.dual_grid.encode import encode
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+_log = logging.getLogger("warpvdb")
+_SHAPE_NAMES = ("vertices", "intersected")  # in a file
+
+
+@public
+class FlexibleDualGrid(Shown):
+    """A surface as voxels with a vertex in each: the O-Voxel of TRELLIS.2. It may be open or not manifold.
+
+    Args:
+        grid: the cells, or a batch of them. All arrays are in its row order.
+        fractions: (N, 3): where each cell's vertex lies, from 0 at its low corner to 1 at its high one.
+        crossed: (N, 3) booleans: whether the surface crosses the cell's edge along each axis. That is the edge at
+            its high corner in the other two axes.
+        attributes: names with (N,) or (N, C) values in [0, 1].
+    """
+
+    def __init__(
+        self, grid: Grid, fractions: ArrayLike, crossed: ArrayLike, attributes: Mapping[str, ArrayLike] | None = None
+    ) -> None:
+        if not isinstance(grid, Grid):
+            raise InputError(f"grid must be a Grid, not {described(grid)}")
+        if not isinstance(attributes := attributes or {}, Mapping) or not all(isinstance(n, str) for n in attributes):
+            raise InputError(f"attributes must map names to arrays, not {attributes!r:.80}")
+        self._grid, shape = grid, (grid.num_voxels, 3)
+        self._fractions = tracked(fractions, as_array(fractions, "fractions", wp.float32, grid.device, shape))
+        self._crossed = as_array(crossed, "crossed", wp.bool, grid.device, shape)
+        self._attributes = {}
+        for name, values in attributes.items():
+            wanted = (grid.num_voxels, None)[: min(max(view(values, name).ndim, 1), 2)]
+            self._attributes[name] = as_array(values, f"attribute {name!r}", wp.float32, grid.device, wanted)
+
+    @classmethod
+    def from_mesh(
+        cls,
+        mesh: MeshLike | Sequence[MeshLike],
+        resolution: int,
+        *,
+        bounds: Bounds = _defaults.UNIT_BOUNDS,
+        materials: bool = False,
+        device: DeviceLike = None,
+    ) -> FlexibleDualGrid:
+        """Encode a mesh, or a list of meshes as a batch, with the weights of TRELLIS.2's dataset.
+
+        Args:
+            resolution: cells along the longest side of `bounds`. Cell (0, 0, 0) starts at its low corner.
+            bounds: `(low, high)`, numbers or triples. What lies outside is left out, with a warning.
+            materials: fills `attributes` with what `paint` gives.
+        """
+        spacing, materials = (
+            Spacing.checked(whole_number(resolution, "resolution", 1), None, bounds),
+            flag(materials, "materials"),
+        )
+        box, batched = spacing.box, is_mesh_list(mesh)
+        if box is None:
+            raise InputError("bounds must be (low, high), not None")
+        meshes = [
+            as_mesh(each, device, textures=materials) for each in cast(Sequence[MeshLike], mesh if batched else [mesh])
+        ]
+        device = choose_device(device, *meshes)
+        meshes = [each.to(device) for each in meshes]
+        for number, each in enumerate(meshes):
+            with naming_mesh(number if batched else None):
+                spacing.require_overlap(each._arrays)
+        size, shape = spacing.box_voxels()
+        leaves, fractions, crossed = encode([each._arrays for each in meshes], box[0], size, shape, device)
+        grid = Grid._wrap(leaves, size, box[0] + size / 2, batched)
+        fields = paint(grid, meshes if batched else meshes[0]) if materials else {}
+        return cls(grid, fractions, crossed, {name: field.values for name, field in fields.items()})
+
+    @property
+    def grid(self) -> Grid:
+        return self._grid
+
+    @property
+    def fractions(self) -> wp.array:
+        """(N, 3) float32."""
+        return self._fractions
+
+    @property
+    def crossed(self) -> wp.array:
+        """(N, 3) bool."""
+        return self._crossed
+
+    @property
+    def attributes(self) -> dict[str, wp.array]:
+        """float32 values by name. Materials are `base_color` (N, 3, sRGB), `metallic`, `roughness` and `alpha`."""
+        return dict(self._attributes)
+
+    @property
+    def device(self) -> wp.Device:
+        return self._grid.device
+
+    def __len__(self) -> int:
+        """The number of grids: 1 unless batched."""
+        return len(self._grid)
+
+    def __getitem__(self, index: int) -> FlexibleDualGrid:
+        """One of a batch. It shares the batch's arrays."""
+        grid = self._grid[whole_number(index, "index")]
+        begin, end = self._grid._arrays.row_starts[index % len(self) :][:2]
+        arrays = self._fractions, self._crossed, *self._attributes.values()
+        fractions, crossed, *others = (each[begin:end] if end > begin else each.numpy()[:0] for each in arrays)
+        return FlexibleDualGrid(grid, fractions, crossed, dict(zip(self._attributes, others, strict=True)))
+
+    def to(self, device: DeviceLike) -> FlexibleDualGrid:
+        return FlexibleDualGrid(self._grid.to(device), self._fractions, self._crossed, self._attributes)
+
+    def surface(self, split_weight: ArrayLike | None = None) -> Mesh | list[Mesh]:
+        """A mesh with each cell's vertex, in row order, or a list for a batch. Its vertices pass gradients back.
+
+        The flags do not tell the sides apart, so faces are wound by their axis. Base colours become vertex colours.
+
+        Args:
+            split_weight: (N,) or (N, 1). A quad is cut along the diagonal whose cells have the larger product, and by
+                default along the one that bends it less.
+        """
+        weights = None
+        if split_weight is not None:
+            shape = (self._grid.num_voxels, 1)[: min(max(view(split_weight, "split_weight").ndim, 1), 2)]
+            weights = as_array(split_weight, "split_weight", wp.float32, self.device, shape).flatten()
+        meshes = [Mesh._of(each) for each in decode(self._grid._arrays, self._fractions, self._crossed, weights)]
+        if "base_color" in self._attributes and self._attributes["base_color"].shape[1:] == (3,):
+            from warpvdb._texture.paint import vertex_colors
+
+            colors, starts = vertex_colors(self._attributes), self._grid._arrays.row_starts
+            for mesh, begin in zip(meshes, starts, strict=False):
+                mesh._attributes = {"color": colors[begin : begin + mesh.num_vertices]} if mesh.num_vertices else {}
+        return meshes if self._grid.batched else meshes[0]
+
+    def save(
+        self, path: PathLike, *, chunk_size: int = 256, compression: Literal["lzma", "deflate", "none"] = "lzma"
+    ) -> None:
+        """Write a .vxz file, whole or not at all. Fractions and attributes become bytes, rounded down."""
+        if (path := as_path(path)).suffix.lower() != ".vxz":
+            raise InputError(f"{quoted(path)} does not end in .vxz; for a mesh file, save `.surface()`")
+        if len(self) != 1:
+            raise InputError(f"a .vxz file holds one grid, and this is a batch of {len(self):,}; save each of them")
+        if taken := set(self._attributes) & {*_SHAPE_NAMES, *vxz.RESERVED_NAMES}:
+            raise InputError(f"a .vxz file keeps the name {taken.pop()!r} for itself; rename that attribute")
+        settings = (
+            one_of(chunk_size, "chunk_size", vxz.CHUNK_SIZES),
+            one_of(compression, "compression", vxz.WRITTEN_COMPRESSIONS),
+        )
+        crossed = np.packbits(self._crossed.numpy(), axis=1, bitorder="little")
+        columns = {"vertices": _as_bytes(self._fractions), "intersected": crossed}
+        columns |= {name: _as_bytes(values) for name, values in self._attributes.items()}
+        placement = self._grid._voxel_size[0].tolist(), self._grid._origin[0].tolist()
+        with whole_file(path) as file:
+            vxz.write(file, vxz.Voxels(self._grid.ijk().numpy(), columns, placement), int(settings[0]), settings[1])
+
+    def preview(
+        self,
+        path: PathLike | None = None,
+        size: int = _defaults.PREVIEW_SIZE,
+        *,
+        view: ArrayLike | None = None,
+        up: Literal["x", "y", "z"] = _defaults.PREVIEW_UP,
+        box: ArrayLike | Mesh | None = None,
+    ) -> Image:
+        """A picture of the surface, or of a batch's first. The options are those of `Mesh.preview`."""
+        surface = cast(Mesh, (self[0] if self._grid.batched else self).surface())
+        return surface._picture(path, size, view, up, box, None, _defaults.PREVIEW_BACKGROUND, two_sided=True)
+
+    def __repr__(self) -> str:
+        batch = f", a batch of {len(self):,}" * self._grid.batched
+        return f"FlexibleDualGrid({self._grid.num_voxels:,} voxels{batch}, on {self.device})"
+
+    def __reduce__(self) -> tuple[type[FlexibleDualGrid], tuple[object, ...]]:
+        attributes = {name: values.numpy() for name, values in self._attributes.items()}
+        return FlexibleDualGrid, (self._grid, self._fractions.numpy(), self._crossed.numpy(), attributes)
+
+
+def _as_bytes(values: wp.array) -> np.ndarray:
+    levels = np.nan_to_num(values.numpy()).clip(0, 1) * np.float32(255)
+    return levels.astype(np.uint8).reshape(len(levels), *(values.shape[1:] or (1,)))
+
+
+def load_vxz(path: Path, device: wp.Device, resolution: int | None) -> FlexibleDualGrid:
+    content = read_bytes(path)
+    with reading(path):
+        ijk, columns, placement = vars(vxz.read(content)).values()
+        if placement is None or resolution is not None:
+            size = 1 / (resolution or _likely_resolution(ijk))
+            placement = size, size / 2 - 0.5
+        grid = Grid.from_ijk(ijk, *placement, device=device)
+        if grid.num_voxels != len(ijk):
+            raise InputError("it is damaged: two of its chunks hold the same voxels")
+        order = np.empty(len(ijk), np.int64)
+        order[grid.index_of(ijk).numpy()] = np.arange(len(ijk))
+        values = {name: each[order] / np.float32(255) for name, each in columns.items() if name != "intersected"}
+        fractions = values.pop("vertices", values.pop("dual_vertices", None))
+        if fractions is None or "intersected" not in columns:
+            _log.warning("warpvdb: %s holds attributes but no shape, so its surface is empty", quoted(path))
+            fractions, crossed = np.full((len(ijk), 3), 0.5), np.zeros((len(ijk), 3), bool)
+        else:
+            crossed = np.unpackbits(columns["intersected"][order, :1], axis=1, count=3, bitorder="little").astype(bool)
+        attributes = {name: each[:, 0] if each.shape[1] == 1 else each for name, each in values.items()}
+        return FlexibleDualGrid(grid, fractions, crossed, attributes)
+
+
+def _likely_resolution(ijk: np.ndarray) -> int:
+    """The original's files do not say. A normalised shape spans its cube; for another we take a power of two."""
+    highest = int(ijk.max(initial=0))
+    spans = len(ijk) and ((ijk.min(axis=0) == 0) & (ijk.max(axis=0) == highest)).any()
+    return highest + 1 if spans else 1 << highest.bit_length()

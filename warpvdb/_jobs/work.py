@@ -1,0 +1,154 @@
+"""What each command checks beforehand, and what it computes from its input."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from warpvdb._api.conversions import mesh_to_sdf, voxelize
+from warpvdb._api.field import Field
+from warpvdb._api.grid import Grid
+from warpvdb._api.mesh import Mesh
+from warpvdb._api.pipeline import Pipeline
+from warpvdb._api.result import Result
+from warpvdb._api.training import distance_samples, layout_samples, sample_sdf, training_samples
+from warpvdb._defaults import UNIT_BOUNDS
+from warpvdb._errors import InputError, LimitError
+from warpvdb._jobs.commands import SAMPLE_OPTIONS
+from warpvdb._jobs.volumes import closed_surface
+from warpvdb._mesh.measures import center_and_size
+from warpvdb._runtime.intake import finite_number, flag, one_of
+from warpvdb._solid.lattice import Spacing
+from warpvdb._surface.extract import METHODS
+
+Options = dict[str, Any]  # plain values, as the manifest keeps them
+Facts = dict[str, Any]
+
+_FILL = 0.99999  # of its cube's side, for a shape in TRELLIS.2's dataset
+
+
+class Made(NamedTuple):
+    thing: object
+    facts: Facts = {}
+
+
+class Work(NamedTuple):
+    check: Callable[[Options], object]
+    compute: Callable[[Any, Options], Made]
+
+
+def plain(value: object) -> object:
+    if isinstance(value, list | tuple):
+        return [plain(each) for each in value]
+    return value.tolist() if isinstance(value, np.generic | np.ndarray) else value
+
+
+def facts_of(result: Result) -> Facts:
+    """What was repaired, and how true the surface is to the input."""
+    counts = dataclasses.asdict(result.findings)
+    facts: Facts = {"voxel_size": float(result.voxels.voxel_size[0]), "notes": list(counts.pop("notes"))}
+    facts["repairs"] = dataclasses.replace(result.findings, notes=()).sentences()
+    facts["findings"] = {name: plain(count) for name, count in counts.items() if count}
+    if not result.surface.num_faces:
+        return facts
+    try:
+        figures = dataclasses.asdict(result.fidelity)
+    except (LimitError, MemoryError):  # the surface is good, and must not fail for the sake of its check
+        return facts | {
+            "warnings": ["The surface was too large to compare with the input; use a lower resolution for that."]
+        }
+    return facts | {"warnings": list(figures.pop("warnings")), "fidelity": figures}
+
+
+def _pipeline(options: Options) -> Pipeline:
+    return Pipeline(**{name: value for name, value in options.items() if value is not None and value is not False})
+
+
+def _remesh(mesh: Mesh, options: Options) -> Made:
+    result = _pipeline(options)(mesh)
+    return Made(result.surface, facts_of(result))
+
+
+def _check_sample(options: Options) -> None:
+    others = {name: value for name, value in options.items() if name not in SAMPLE_OPTIONS}
+    if options["layout"] is None:
+        sample_sdf([], **{name: value for name, value in options.items() if name != "layout"})
+    elif given := [name for name in ("count", "near", "noise") if options[name] != SAMPLE_OPTIONS[name]]:
+        raise InputError(f"a layout has its own numbers of points and its own noise, so it takes no {given[0]}")
+    else:
+        training_samples([], options["layout"], seed=options["seed"], **others)
+
+
+def _sample(mesh: Mesh, options: Options) -> Made:
+    pipeline = _pipeline({name: value for name, value in options.items() if name not in SAMPLE_OPTIONS})
+    result, layout = pipeline(mesh), options["layout"]
+    facts = facts_of(result)
+    if layout is None:
+        return Made(
+            distance_samples(pipeline, result.surface, *(options[name] for name in ("count", "near", "noise", "seed"))),
+            facts,
+        )
+    if layout != "default":
+        from warpvdb._training.layouts import frame_of
+
+        facts["to_input"] = frame_of(mesh.bounds if (box := pipeline._spacing.box) is None else box).tolist()
+    return Made(layout_samples(pipeline, mesh, result.surface, facts["voxel_size"], layout, options["seed"]), facts)
+
+
+def _check_encode(options: Options) -> None:
+    Spacing.checked(options["resolution"], None, options["bounds"])
+    flag(options["materials"], "materials")
+
+
+def _encode(mesh: Mesh, options: Options) -> Made:
+    from warpvdb._api.dual_grid import FlexibleDualGrid
+
+    bounds, notes, (center, side) = options["bounds"] or UNIT_BOUNDS, list(mesh.notes), center_and_size(mesh.bounds)
+    if options["bounds"] is None and np.abs(mesh.bounds).max() > 0.5 / _FILL:
+        bounds = center - side / 2 / _FILL, center + side / 2 / _FILL
+        notes.append("It does not lie in the unit cube, so it was encoded in a cube of its own, which the file keeps.")
+    elif options["bounds"] is None and side < 0.5:
+        notes.append(f"It spans only {side:.0%} of the unit cube; --normalize would fill that.")
+    made = FlexibleDualGrid.from_mesh(mesh, options["resolution"], bounds=bounds, materials=options["materials"])
+    return Made(made, {"notes": notes})
+
+
+def _check_surface(options: Options) -> None:
+    finite_number(options["iso"], "iso")
+    one_of(options["method"], "method", METHODS)
+
+
+def _surface(volume: Any, options: Options) -> Made:
+    if isinstance(volume, Grid | Field):
+        return Made(closed_surface(volume, options["iso"], options["method"]))
+    return Made(volume.surface())  # a dual grid has its own vertices
+
+
+def _check_preview(options: Options) -> None:
+    from warpvdb._preview.solids import Camera, Canvas
+
+    Canvas.checked(None, options["size"], None)
+    Camera.checked(options["view"], options["up"], None)
+    one_of(options["axis"], "axis", tuple("xyz"))
+
+
+def _preview(given: Any, options: Options) -> Made:
+    names = ("axis",) if isinstance(given, Field) else ("view", "up")
+    return Made(given.preview(size=options["size"], **{name: options[name] for name in names}))
+
+
+def _conversion(convert: Callable[..., object]) -> Work:
+    """With an empty list, a conversion only checks its options."""
+    return Work(lambda options: convert([], **options), lambda mesh, options: Made(convert(mesh, **options)))
+
+
+WORK = {
+    "remesh": Work(_pipeline, _remesh),
+    "sdf": _conversion(mesh_to_sdf),
+    "voxelize": _conversion(voxelize),
+    "sample": Work(_check_sample, _sample),
+    "encode": Work(_check_encode, _encode),
+    "surface": Work(_check_surface, _surface),
+    "preview": Work(_check_preview, _preview),
+}
