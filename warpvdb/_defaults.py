@@ -6,6 +6,8 @@ Sign: TypeAlias = Literal["auto", "scene", "winding", "flood", "shell"]
 SIGNS: Final = get_args(Sign)
 Layout: TypeAlias = Literal["default", "dora", "hunyuan3d"]
 LAYOUTS: Final = get_args(Layout)
+Method: TypeAlias = Literal["marching", "sharp", "fitted"]
+METHODS: Final = get_args(Method)
 
 RESOLUTION: Final = 256
 UNIT_BOUNDS: Final = (-0.5, 0.5)

@@ -322,6 +322,7 @@ class Field(Shown):
     ) -> Mesh | list[Mesh]:
         """The surface on which scalar values equal `iso`, facing the higher ones: a Mesh, or a list for a batch.
 
+        A field holds no triangles to fit to, so "fitted" is "sharp" here.
         `max_faces` and `tolerance` simplify each surface, as in `Mesh.simplify`.
         """
         from warpvdb._surface.extract import extract_surface

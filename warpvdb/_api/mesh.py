@@ -237,6 +237,15 @@ class Mesh(Shown):
 
         return crossing_pairs(self._arrays)
 
+    def thickness(self) -> wp.array:
+        """(V,) float32: the wall's thickness at each vertex, in world units; infinite where nothing lies behind it.
+
+        It is the least distance through the mesh, straight in from the faces around the vertex.
+        """
+        from warpvdb._bvh.thickness import wall_thickness
+
+        return wall_thickness(self._arrays)
+
     def simplify(self, max_faces: int | None = None, *, tolerance: float | None = None) -> Mesh:
         """A manifold mesh with fewer faces, the same topology and boundaries, and no new self-intersections.
 

@@ -7,7 +7,7 @@ import logging
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TypedDict, TypeVar, cast, overload
+from typing import TYPE_CHECKING, TypedDict, TypeVar, cast, overload
 
 import numpy as np
 
@@ -34,7 +34,9 @@ from warpvdb._solid.findings import Findings
 from warpvdb._solid.lattice import Lattice, Spacing
 from warpvdb._solid.options import SolidOptions
 from warpvdb._solid.solid import MeshSolid
-from warpvdb._surface.extract import METHODS
+
+if TYPE_CHECKING:
+    from warpvdb._fidelity.tolerance import ResolutionSearch
 
 _T = TypeVar("_T")
 _Stage = TypeVar("_Stage", bound=Callable[..., object])
@@ -50,12 +52,13 @@ class PipelineOptions(TypedDict, total=False):
     sign: Sign
     offset: float
     fill_cavities: bool
-    method: Method
+    method: Method | None
     progress: Callable[[str], object] | None
     device: DeviceLike
     close_gaps: float | None
     thickness: float | None
     max_faces: int | None
+    tolerance: float | None
     keep_colors: bool
     texture_size: int | None
     bounds: Bounds | None
@@ -79,13 +82,16 @@ class Pipeline:
         sign: what counts as inside: "auto", "scene", "winding", "flood" or "shell".
         offset: grows the solid by this distance in world units, or shrinks it if negative.
         fill_cavities: also fill the voids that were modelled.
-        method: "marching", or "sharp" to keep edges and corners.
+        method: "marching" by default. "sharp" keeps edges and corners, and "fitted" also draws the surface onto the
+            input, so that thin parts get their thickness back.
         progress: called with each stage's name as that stage begins.
         device: by default that of the mesh, else Warp's current device.
         close_gaps: fills the spaces that are reached only through openings narrower than this many voxels. With
             `sign="flood"`, it seals slits of that width.
         thickness: with `sign="shell"`, in world units; two voxels by default.
         max_faces: simplifies the surface until it has no more faces than this. It stays closed and manifold.
+        tolerance: as few faces as stay within this distance of the full surface, in world units. With no `resolution`
+            or `voxel_size`, it chooses voxels that follow the input about as closely, and `method` is "fitted".
         keep_colors: gives the surface the input's colours, textures and vertex attributes, as `surface.attributes`.
         texture_size: unwraps the surface, and bakes the input's materials and normals into textures of this many
             texels a side. It needs the extra `texture`.
@@ -93,7 +99,10 @@ class Pipeline:
             centre of its first voxel. Nothing is cut off at its sides.
     """
 
-    _texture_size: int | None = None  # for pickles that are older than the option
+    # For pickles that are older than the options.
+    _texture_size: int | None = None
+    _tolerance: float | None = None
+    _chooses_voxels = False
 
     def __init__(
         self,
@@ -103,12 +112,13 @@ class Pipeline:
         sign: Sign = _defaults.SIGN,
         offset: float = 0.0,
         fill_cavities: bool = False,
-        method: Method = _defaults.METHOD,
+        method: Method | None = None,
         progress: Callable[[str], object] | None = None,
         device: DeviceLike = None,
         close_gaps: float | None = None,
         thickness: float | None = None,
         max_faces: int | None = None,
+        tolerance: float | None = None,
         keep_colors: bool = False,
         texture_size: int | None = None,
         bounds: Bounds | None = None,
@@ -118,9 +128,13 @@ class Pipeline:
         self._spacing = Spacing.checked(resolution, voxel_size, bounds)
         self._options = SolidOptions.checked(sign, offset, fill_cavities, close_gaps, thickness)
         self._max_faces = None if max_faces is None else whole_number(max_faces, "max_faces", 4)
+        self._tolerance = Goal.checked(None, tolerance).tolerance
+        self._chooses_voxels = tolerance is not None and resolution is None and voxel_size is None
+        if method is None:
+            method = "fitted" if self._chooses_voxels else _defaults.METHOD
         self._keep_colors = flag(keep_colors, "keep_colors")
         self._texture_size = checked_texture_size(texture_size)
-        self._method, self._progress, self._device = one_of(method, "method", METHODS), progress, device
+        self._method, self._progress, self._device = one_of(method, "method", _defaults.METHODS), progress, device
 
     def __setstate__(self, state: dict[str, object]) -> None:
         if "_recipe" in state:  # the first release's name. Its 0 for `close_gaps` stood for none given
@@ -144,8 +158,7 @@ class Pipeline:
         self, meshes: Sequence[Mesh], lattices: Sequence[Lattice], *, whole: bool
     ) -> tuple[list[Mesh], list[Result]]:
         """The one way through the stages, for one mesh or a batch. It gives the surfaces and, if `whole`, results."""
-        job, clock = Job(meshes, lattices, self._options), Stopwatch(meshes[0].device)
-        given = JobMesh.of(job) if len(meshes) == 1 else job
+        clock, search = Stopwatch(meshes[0].device), self._search(meshes[0], lattices[0])
 
         def stage(name: str, step: Callable[..., _T], *inputs: object) -> _T:
             if self._progress:
@@ -154,13 +167,20 @@ class Pipeline:
             clock.lap(name)
             return output
 
-        voxels = stage("voxels", self.voxels, given)
-        dual = stage("dual", self.dual, voxels)
-        sdf = stage("sdf", self.sdf, given, dual)
-        # A GPU is busy with the distances meanwhile.
-        findings, parts = job.finish(), _parts(voxels, dual, sdf, len(meshes)) if whole else []
+        while True:  # once, unless a tolerance asks for finer voxels
+            job = Job(meshes, [self._lattice(meshes[0], search.resolution)] if search else lattices, self._options)
+            given = JobMesh.of(job) if len(meshes) == 1 else job
+            voxels = stage("voxels", self.voxels, given)
+            dual = stage("dual", self.dual, voxels)
+            sdf = stage("sdf", self.sdf, given, dual)
+            findings = job.finish()  # a GPU is busy with the distances meanwhile
+            if not (search and stage("surface", self._needs_finer, search, sdf)):
+                break
+        parts = _parts(voxels, dual, sdf, len(meshes)) if whole else []
         made = stage("surface", self.surface, sdf)
         surfaces = [made] if len(meshes) == 1 else cast(list[Mesh], made)
+        if self._tolerance is not None:
+            findings[0] = _noted(findings[0], *made.notes)
         if self._keep_colors:
             surfaces[0], notes = stage("colors", with_attributes, surfaces[0], meshes[0])
             findings[0] = _noted(findings[0], *notes)
@@ -190,6 +210,8 @@ class Pipeline:
         """The cells that the closed surface passes through, caps over holes included."""
         job = self._job_for(mesh, self._device)
         lattices = job.lattices if job.lattices else [self._spacing.lattice(job.arrays[0])]
+        if not job.lattices and (search := self._search(job.meshes[0], lattices[0])):
+            lattices = [self._lattice(job.meshes[0], search.usual)]
         return grid_on(job.solid_on(lattices).cells, [each.moved(0.5) for each in lattices])
 
     @_takes_batches
@@ -216,20 +238,38 @@ class Pipeline:
             values = solid.distances(dual._leaves, math.inf, scales)
             background = np.abs(values.numpy()).max(initial=background)
         field = Field._wrap(dual, values, background, "distance")
-        if self._method == "sharp" and isinstance(solid, MeshSolid):
+        if self._method != "marching" and isinstance(solid, MeshSolid):
             return GuidedField.of(field, Mesh._of(solid.triangles.as_mesh()))
         return field
 
     @_takes_batches
     def surface(self, sdf: Field) -> Mesh:
-        """The zero level of the distances, within the face budget if there is one."""
-        if self._method == "sharp" and isinstance(sdf, GuidedField):
-            surface = sdf._sharp_surface()
-        else:
-            surface = cast(Mesh, _require(sdf, Field, "sdf").surface(method=self._method))
-        if self._max_faces is None:
-            return surface
-        return Mesh._noted(*Goal(self._max_faces, None).apply(surface._arrays))
+        """The zero level of the distances, within the face budget and the tolerance if there are any."""
+        surface, goal = self._full_surface(sdf), Goal(self._max_faces, self._tolerance)
+        return Mesh._noted(*goal.apply(surface._arrays)) if goal.is_set else surface
+
+    def _full_surface(self, sdf: Field) -> Mesh:
+        if self._method != "marching" and isinstance(sdf, GuidedField):
+            return sdf._guided_surface(self._method)
+        return cast(Mesh, _require(sdf, Field, "sdf").surface(method=self._method))
+
+    def _search(self, mesh: Mesh, lattice: Lattice) -> "ResolutionSearch | None":
+        """For a tolerance that chooses the voxel size. `lattice` is the one of the default resolution."""
+        if not (self._chooses_voxels and self._tolerance):
+            return None
+        from warpvdb._fidelity.tolerance import ResolutionSearch
+
+        longest, on_input = lattice.voxel_size * _defaults.RESOLUTION, not self._options.shift(lattice.voxel_size)
+        return ResolutionSearch(mesh._arrays, longest, self._tolerance, checked=on_input)
+
+    def _lattice(self, mesh: Mesh, resolution: int) -> Lattice:
+        return replace(self._spacing, resolution=resolution).lattice(mesh._arrays)
+
+    def _needs_finer(self, search: "ResolutionSearch", sdf: Field) -> bool:
+        surface = self._full_surface(sdf)
+        if isinstance(sdf, GuidedField):
+            sdf._keep(self._method, surface)
+        return search.refine(surface._arrays)
 
     def _results(self, meshes: Sequence[Mesh], lattices: Sequence[Lattice]) -> list[Result]:
         return self._run(meshes, lattices, whole=True)[1]
@@ -243,7 +283,8 @@ class Pipeline:
         alone: Callable[[MeshLike], _T] | None = None,
     ) -> Converter[_T]:
         steps = self.__call__, self.voxels, self.dual, self.sdf, self.surface
-        plain = self._method == "marching" and self._max_faces is None and not self._keeps_look and not self._progress
+        simplifies = Goal(self._max_faces, self._tolerance).is_set
+        plain = self._method == "marching" and not simplifies and not self._keeps_look and not self._progress
         batched = plain and self._options.takes_batches and all(hasattr(step, "takes_batches") for step in steps)
         return Converter(self._spacing, self._device, convert, batched, alone, self._keeps_look)
 
@@ -261,7 +302,7 @@ class Pipeline:
         return self._keep_colors or self._texture_size is not None
 
     def _intent(self) -> Intent:
-        return Intent(self._options, self._max_faces)
+        return Intent(self._options, self._max_faces, self._method, self._tolerance, self._chooses_voxels)
 
 
 def _parts(voxels: Grid, dual: Grid, sdf: Field, meshes: int) -> list[tuple[Grid, Grid, Field]]:

@@ -6,6 +6,7 @@ from typing import Any, Literal, Protocol, TypeAlias
 import numpy.typing as npt
 
 from warpvdb._defaults import Layout as Layout
+from warpvdb._defaults import Method as Method
 from warpvdb._defaults import Sign as Sign
 
 
@@ -36,7 +37,6 @@ ArrayLike: TypeAlias = npt.ArrayLike | DLPackArray
 Bounds: TypeAlias = tuple[ArrayLike, ArrayLike] | ArrayLike  # (low, high), each one number or three
 PathLike: TypeAlias = str | os.PathLike[str]
 DeviceLike: TypeAlias = str | WarpDevice | TorchDevice | None
-Method: TypeAlias = Literal["marching", "sharp"]
 Axis: TypeAlias = Literal["x", "y", "z"]
 Compression: TypeAlias = Literal["none", "zip", "blosc"]
 Connectivity: TypeAlias = Literal[6, 18, 26]

@@ -4,7 +4,7 @@ import argparse
 import re
 from typing import Any, NoReturn
 
-from warpvdb._defaults import LAYOUTS, RESOLUTION, SIGNS, TIMEOUT
+from warpvdb._defaults import LAYOUTS, METHODS, RESOLUTION, SIGNS, TIMEOUT
 from warpvdb._extensions import listed
 from warpvdb._jobs.commands import COMMANDS, EXTENSIONS
 from warpvdb._version import __version__
@@ -67,8 +67,14 @@ _OPTIONS = {
     ),
     "thickness": _flag("--thickness", type=float, metavar="T", help="with --sign shell: in world units (two voxels)"),
     "offset": _flag("--offset", type=float, metavar="D", help="grow by D world units, or shrink if negative"),
-    "method": _flag("--sharp", action="store_const", const="sharp", help="keep edges and corners"),
+    "method": _flag("--method", choices=METHODS, help="how the surface is made ({default})"),
     "max_faces": _flag("--max-faces", type=int, metavar="N", help="at most N faces, still closed and manifold"),
+    "tolerance": _flag(
+        "--tolerance",
+        type=float,
+        metavar="D",
+        help="as few faces as stay within D world units; alone, it also chooses remesh's voxel size and --fitted",
+    ),
     "keep_colors": _switch("--keep-colors", "carry the input's colours over to the new vertices"),
     "texture_size": _flag(
         "--texture-size", type=int, metavar="N", help="bake materials and normals into N x N textures"
@@ -86,6 +92,7 @@ _OPTIONS = {
     "up": _flag("--up", choices=tuple("xyz"), help="the axis that points up ({default})"),
     "axis": _flag("--axis", choices=tuple("xyz"), help="a field is sliced across this axis ({default})"),
 }
+_METHOD_FLAGS = {"sharp": "keep edges and corners", "fitted": "also draw the surface onto the input mesh"}
 FOLDER_FLAGS = {
     "format": _flag("--format", metavar="EXT", help="the outputs' extension"),
     "workers": _flag("--workers", type=int, metavar="N", help="processes for each device"),
@@ -144,6 +151,8 @@ def _add_arguments(parser: argparse.ArgumentParser, name: str) -> None:
         (names, details), default = _OPTIONS[key], command and command.defaults[key]
         about = details["help"].format(default=RESOLUTION if key == "resolution" and not default else default)
         parser.add_argument(*names, dest=key, **(details | {"help": about}))
+        for method, effect in _METHOD_FLAGS.items() if key == "method" else ():
+            parser.add_argument(f"--{method}", dest=key, action="store_const", const=method, help=effect)
 
 
 def _add_comparison_arguments(parser: argparse.ArgumentParser) -> None:

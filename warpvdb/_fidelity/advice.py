@@ -9,6 +9,7 @@ from warpvdb._fidelity.comparison import Comparison, Pair
 from warpvdb._fidelity.intent import Intent
 from warpvdb._fidelity.sampling import SAMPLES
 from warpvdb._fidelity.thin_parts import ThinParts
+from warpvdb._fidelity.tolerance import Gauge
 from warpvdb._limits import MAX_RESOLUTION
 
 # Shares of area above which there is a warning.
@@ -25,20 +26,29 @@ _ENOUGH = 2.1  # voxels across a part that keeps its thickness, however it lies 
 def warnings_for(pair: Pair, found: Comparison, thin: ThinParts, intent: Intent, voxel_size: float) -> Iterator[str]:
     shift, keeps_sheets = intent.solid.shift(voxel_size), intent.solid.sign in ("auto", "scene")
     # A collapse takes two faces, so a surface that was simplified ends at its budget or just below.
-    simplified = intent.max_faces is not None and pair.surface.num_faces > 0.9 * intent.max_faces
-    raise_budget = f"raise max_faces above {intent.max_faces}"
+    at_budget = intent.max_faces is not None and pair.surface.num_faces > 0.9 * intent.max_faces
+    simplified = at_budget or (intent.tolerance or 0.0) > voxel_size
+    keep_more = f"raise max_faces above {intent.max_faces}" if at_budget else "lower the tolerance"
     if not pair.surface.num_faces:
         yield f"The surface is empty; {_way_to_keep(intent)}."
         return
 
     if keeps_sheets and not shift:
         if thin.solids > _MOST_THICKENED:
-            yield _thickened(pair, thin)
+            yield _thickened(pair, thin, intent)
         if thin.sheets > _MOST_SHEETS and intent.solid.sign != "scene":
             yield _sheets(thin, intent)
 
+    if intent.tolerance and intent.chose_voxels and not shift and not at_budget:
+        misses = Gauge(pair.source_tree, pair.source_mass.area).misses(pair.surface_tree, 2 * intent.tolerance)
+        if misses.points:
+            yield (
+                f"Some of the input is up to {misses.largest:.2g} from the surface, over twice the tolerance; if that "
+                f"is a gap or a detail that matters, give a voxel_size under {voxel_size:.2g} too."
+            )
+
     new = float((pair.distances > found.within + abs(shift)).mean())
-    ways = [raise_budget] * simplified
+    ways = [keep_more] * simplified
     if not intent.solid.close_gaps and intent.solid.sign != "shell":
         ways.append("use sign='shell' if it caps openings that should stay open")
     if new > _MOST_NEW and ways:
@@ -46,16 +56,16 @@ def warnings_for(pair: Pair, found: Comparison, thin: ThinParts, intent: Intent,
         yield f"{_percent(new)} of the surface is new, over 3 voxels {where}; {', or '.join(ways)}."
 
     if found.lost_area > _MOST_LOST and intent.solid.offset >= 0:
-        ways = [raise_budget] * simplified + [_way_to_keep(intent)] * (not simplified or not keeps_sheets)
+        ways = [keep_more] * simplified + [_way_to_keep(intent)] * (not simplified or not keeps_sheets)
         yield f"{_percent(found.lost_area)} of the input's visible area is lost; {', or '.join(ways)}."
 
     if (growth := (found.growth - max(shift, 0.0)) / voxel_size) > _MOST_GROWTH:
-        way = raise_budget if simplified else "use sign='shell', which caps no holes"
+        way = keep_more if simplified else "use sign='shell', which caps no holes"
         where = "farther than asked beyond" if shift > 0 else "beyond"
         yield f"The surface reaches {growth:.1f} voxels {where} the input's bounding box; {way}."
 
 
-def _thickened(pair: Pair, thin: ThinParts) -> str:
+def _thickened(pair: Pair, thin: ThinParts, intent: Intent) -> str:
     factor, volume = float(thin.after.sum() / thin.before.sum()), abs(pair.source_mass.volume)
     what = f"Thin parts, {_percent(thin.solids)} of the input's area, came out {factor:.1f} times as thick"
     if _has_plain_volume(pair) and 1.05 * volume < pair.surface_mass.volume < 1.5 * factor * volume:
@@ -63,12 +73,13 @@ def _thickened(pair: Pair, thin: ThinParts) -> str:
     longest = float(np.ptp(pair.source.bounds, axis=0).max())
     # The few thinnest samples are left out: the edge of a wedge is thin at every resolution.
     needed = _rounded_up(_ENOUGH * longest / thin.before[int(_LEFT_THIN * SAMPLES)])
+    also, instead = ("", "") if intent.method == "fitted" else (" or method='fitted'", "use method='fitted', ")
     if needed > MAX_RESOLUTION:
         return (
             f"{what}; keeping them would take a resolution of about {needed:,}, past the limit of {MAX_RESOLUTION:,}, "
-            "so remesh smaller pieces one by one, or thicken those parts in the model."
+            f"so remesh smaller pieces one by one, {instead}or thicken those parts in the model."
         )
-    return f"{what}; use resolution {needed} (voxel size {longest / needed:.3g}) to keep them as they are."
+    return f"{what}; use resolution {needed} (voxel size {longest / needed:.3g}){also} to keep them as they are."
 
 
 def _has_plain_volume(pair: Pair) -> bool:
@@ -79,9 +90,11 @@ def _has_plain_volume(pair: Pair) -> bool:
 
 def _sheets(thin: ThinParts, intent: Intent) -> str:
     fill = "a larger close_gaps" if intent.solid.close_gaps else "close_gaps or sign='winding'"
+    thinner = "" if intent.method == "fitted" else "make them thin with method='fitted', "
     return (
         f"{_percent(thin.sheets)} of the input's area is sheets with no thickness, which became walls about two voxels "
-        f"thick; choose their thickness with sign='shell' and thickness, or fill what they surround with {fill}."
+        f"thick; {thinner}choose their thickness with sign='shell' and thickness, or fill what they surround with "
+        f"{fill}."
     )
 
 

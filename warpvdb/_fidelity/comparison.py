@@ -86,7 +86,7 @@ class Pair:
         near, inside = self.near_and_inside
         if not self.source_mass.area or (near | inside).all():  # the usual case needs no rays
             return 0.0
-        seen = sampling.seen_from_outside(self.source_tree, self.source_samples)
+        seen = sampling.seen_from_outside(self.source_tree, self.source_samples.points, self.source_samples.normals)
         return int((seen & ~near & ~inside).sum()) / max(int(seen.sum()), 1)
 
 

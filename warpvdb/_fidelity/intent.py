@@ -11,3 +11,7 @@ class Intent:
 
     solid: SolidOptions
     max_faces: int | None
+    method: str = "marching"
+    tolerance: float | None = None
+    chose_voxels: bool = False
+    """Whether the tolerance chose the voxel size, and so speaks of the input too."""

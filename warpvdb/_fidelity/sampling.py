@@ -46,9 +46,9 @@ def _pick_corners(first: int, vertices: Reals, faces: wp.array2d[int], count: in
     store_row(points, row, load_row(vertices, faces[corner // 3, corner % 3]))
 
 
-def corners_of(mesh: TriangleMesh) -> wp.array:
+def corners_of(mesh: TriangleMesh, most: int = _CORNERS) -> wp.array:
     """(N, 3) corners from all over the list of faces; every one of a small mesh."""
-    count = min(3 * mesh.num_faces, _CORNERS)
+    count = min(3 * mesh.num_faces, most)
     points = empty((count, 3), wp.float64, mesh.device)
     launch(_pick_corners, count, mesh.device, reals(mesh.vertices), mesh.faces, count, reals(points))
     return points
@@ -98,10 +98,10 @@ def _look_out(
     seen[sample] = int(view < _VIEWS)
 
 
-def seen_from_outside(source: Fit, samples: SurfaceSamples) -> np.ndarray:
-    device = source.mesh.device
-    points, seen = place_probes(samples.points, source.space).points, empty(SAMPLES, wp.int32, device)
-    launch(_look_out, SAMPLES, device, source.boxes, source.corners, points, reals(samples.normals), seen, grain=16)
+def seen_from_outside(source: Fit, points: wp.array, normals: wp.array) -> np.ndarray:
+    device, count = source.mesh.device, points.shape[0]
+    local, seen = place_probes(points, source.space).points, empty(count, wp.int32, device)
+    launch(_look_out, count, device, source.boxes, source.corners, local, reals(normals), seen, grain=16)
     return read_array(seen) > 0
 
 

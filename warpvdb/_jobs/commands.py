@@ -37,11 +37,16 @@ _ENCODING = {**READING_OPTIONS, "resolution": _defaults.ENCODING_RESOLUTION, "bo
 
 COMMANDS = {
     "remesh": Command(
-        "mesh", "surface", ".ply", {**_SURFACE, "max_faces": None, "keep_colors": False, "texture_size": None}
+        "mesh",
+        "surface",
+        ".ply",
+        {**_SURFACE, "max_faces": None, "tolerance": None, "keep_colors": False, "texture_size": None},
     ),
     "sdf": Command("mesh", "field", ".npz", {**_SOLID, "offset": 0.0, "band": _defaults.BAND}),
     "voxelize": Command("mesh", "grid", ".npz", {**_SOLID, "solid": False}),
-    "surface": Command("volume", "surface", ".ply", {"iso": 0.0, "method": _defaults.METHOD, "name": None}),
+    "surface": Command(
+        "volume", "surface", ".ply", {"iso": 0.0, "method": _defaults.METHOD, "tolerance": None, "name": None}
+    ),
     "sample": Command("mesh", "samples", ".npz", {**_SURFACE, **SAMPLE_OPTIONS}),
     "encode": Command("mesh", "dual grid", ".vxz", _ENCODING),
     "preview": Command(

@@ -60,8 +60,11 @@ class Task:
             return cls("function", own, packed)
         name = one_of(command, "command", tuple(COMMANDS))
         full = _with_defaults(name, COMMANDS[name], options)
-        if "resolution" in full and full["resolution"] is None and full.get("voxel_size") is None:
+        unsized = "resolution" in full and full["resolution"] is None and full.get("voxel_size") is None
+        if unsized and full.get("tolerance") is None:
             full["resolution"] = RESOLUTION
+        elif unsized and name == "remesh" and options.get("method") is None:  # the tolerance chooses both
+            full["method"] = "fitted"
         if name in ("sdf", "voxelize") and full["normalize"] and full["bounds"] is None:
             full["bounds"] = list(UNIT_BOUNDS)
         WORK[name].check(_for_work(full))

@@ -13,7 +13,7 @@ from warpvdb._runtime.memory import full
 _CELL_DIAGONAL = 1.75  # voxels, rounded up: a level is whole if the band reaches this far beyond it
 
 
-def closed_surface(volume: Grid | Field, iso: float, method: Method) -> Mesh:
+def closed_surface(volume: Grid | Field, iso: float, method: Method, tolerance: float | None = None) -> Mesh:
     grid = volume if isinstance(volume, Grid) else volume.grid
     if len(grid) != 1:
         raise InputError(f"it holds a batch of {len(grid):,} grids and a mesh file holds one surface; use wv.load")
@@ -29,7 +29,7 @@ def closed_surface(volume: Grid | Field, iso: float, method: Method) -> Mesh:
         field, iso = _distances_near(volume, iso)
     else:
         field, iso = _enclosed_values(volume, iso)
-    surface = field.surface(iso, method)
+    surface = field.surface(iso, method, tolerance=tolerance)
     surface = surface[0] if isinstance(surface, list) else surface
     if not surface.num_faces and isinstance(volume, Field):
         low, high = np.nanmin(volume.values.numpy()), np.nanmax(volume.values.numpy())

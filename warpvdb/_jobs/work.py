@@ -12,15 +12,15 @@ from warpvdb._api.grid import Grid
 from warpvdb._api.mesh import Mesh
 from warpvdb._api.pipeline import Pipeline
 from warpvdb._api.result import Result
+from warpvdb._api.simplifying import Goal
 from warpvdb._api.training import distance_samples, layout_samples, sample_sdf, training_samples
-from warpvdb._defaults import UNIT_BOUNDS
+from warpvdb._defaults import METHODS, UNIT_BOUNDS
 from warpvdb._errors import InputError, LimitError
 from warpvdb._jobs.commands import SAMPLE_OPTIONS
 from warpvdb._jobs.volumes import closed_surface
 from warpvdb._mesh.measures import center_and_size
 from warpvdb._runtime.intake import finite_number, flag, one_of
 from warpvdb._solid.lattice import Spacing
-from warpvdb._surface.extract import METHODS
 
 Options = dict[str, Any]  # plain values, as the manifest keeps them
 Facts = dict[str, Any]
@@ -117,12 +117,14 @@ def _encode(mesh: Mesh, options: Options) -> Made:
 def _check_surface(options: Options) -> None:
     finite_number(options["iso"], "iso")
     one_of(options["method"], "method", METHODS)
+    Goal.checked(None, options["tolerance"])
 
 
 def _surface(volume: Any, options: Options) -> Made:
     if isinstance(volume, Grid | Field):
-        return Made(closed_surface(volume, options["iso"], options["method"]))
-    return Made(volume.surface())  # a dual grid has its own vertices
+        return Made(closed_surface(volume, options["iso"], options["method"], options["tolerance"]))
+    surface = volume.surface()  # a dual grid has its own vertices
+    return Made(surface if options["tolerance"] is None else surface.simplify(tolerance=options["tolerance"]))
 
 
 def _check_preview(options: Options) -> None:

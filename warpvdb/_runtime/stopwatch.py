@@ -35,9 +35,11 @@ class Stopwatch:
         self._mark()
 
     def seconds(self) -> dict[str, float]:
-        """Waits until the last lap's work is done."""
-        laps = zip(self._names, pairwise(self._marks), strict=True)
-        if self._idle is None:
-            return {name: end - start for name, (start, end) in laps}
-        wp.synchronize_event(self._marks[-1])
-        return {name: wp.get_event_elapsed_time(*marks, synchronize=False) / 1e3 for name, marks in laps}
+        """Waits until the last lap's work is done. Laps of one name add up."""
+        if self._idle is not None:
+            wp.synchronize_event(self._marks[-1])
+        totals = dict.fromkeys(self._names, 0.0)
+        for name, (start, end) in zip(self._names, pairwise(self._marks), strict=True):
+            on_host = self._idle is None
+            totals[name] += end - start if on_host else wp.get_event_elapsed_time(start, end, synchronize=False) / 1e3
+        return totals

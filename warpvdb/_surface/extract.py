@@ -2,6 +2,7 @@
 
 import warp as wp
 
+from warpvdb._defaults import METHODS
 from warpvdb._grid.sparse_grid import SparseGrid
 from warpvdb._mesh.triangle_mesh import TriangleMesh
 from warpvdb._runtime.gradients import wants_gradient
@@ -10,19 +11,18 @@ from warpvdb._runtime.memory import part
 from warpvdb._surface.marching import march
 from warpvdb._surface.vertex_gradients import tie_to_values
 
-METHODS = ("marching", "sharp")
-
 
 def extract_surface(
     grid: SparseGrid, values: wp.array, iso: float, method: str, guide: wp.Mesh | None = None
 ) -> list[TriangleMesh]:
     """The `iso` surface of (N,) float32 values on a grid: a mesh for each grid of the batch.
 
-    `guide` holds the triangles that the values are distances to, in the grid's voxel units.
+    `guide` holds the triangles that the values are distances to, in the grid's voxel units. Without it there is
+    nothing to fit to, and "fitted" is "sharp".
     """
-    if one_of(method, "method", METHODS) == "sharp":
+    if one_of(method, "method", METHODS) != "marching":
         if not grid.batched:
-            return [_sharp_surface(grid, values, iso, guide)]
+            return [_sharp_surface(grid, values, iso, guide, fitted=method == "fitted")]
         starts = grid.row_starts
         return [_sharp_surface(grid.member(i), _rows(values, starts, i), iso, None) for i in range(len(starts) - 1)]
     tied = wants_gradient(values)
@@ -35,7 +35,10 @@ def extract_surface(
     return meshes
 
 
-def _sharp_surface(grid: SparseGrid, values: wp.array, iso: float, guide: wp.Mesh | None) -> TriangleMesh:
+def _sharp_surface(
+    grid: SparseGrid, values: wp.array, iso: float, guide: wp.Mesh | None, *, fitted: bool = False
+) -> TriangleMesh:
+    from warpvdb._surface.draft import Frame
     from warpvdb._surface.sharp import sharpen
     from warpvdb._surface.tangents import tangents_from_triangles, tangents_from_values
 
@@ -46,7 +49,12 @@ def _sharp_surface(grid: SparseGrid, values: wp.array, iso: float, guide: wp.Mes
         tangents = tangents_from_values(grid.leaves, values, iso, contour.edges)
     else:
         tangents = tangents_from_triangles(grid.leaves, values, grid.voxel_size[0, 0], contour.edges, guide)
-    return TriangleMesh(*sharpen(contour, tangents, grid.voxel_size[0], grid.origin[0], guide))
+    draft = sharpen(contour, tangents, Frame(grid.origin[0], grid.voxel_size[0], contour.vertices.dtype), guide)
+    if fitted and guide is not None:
+        from warpvdb._surface.fitting import fit
+
+        fit(draft, guide)
+    return draft.mesh()
 
 
 def _rows(array: wp.array, starts: list[int], grid: int) -> wp.array:
