@@ -1,0 +1,201 @@
+import pickle
+
+import dirt
+import numpy as np
+import pytest
+import trimesh
+from surfaces import assert_sound, distances_to
+
+import warpvdb as wv
+
+
+def arrays(mesh):
+    return np.array(mesh.vertices), np.array(mesh.faces)
+
+
+def turned(mesh, seed):
+    return mesh.apply_transform(trimesh.transformations.random_rotation_matrix(np.random.default_rng(seed).random(3)))
+
+
+def assert_finished(surface):
+    volumes = assert_sound(surface)
+    assert len(surface.self_intersections()) == 0
+    return volumes.sum()
+
+
+def largest_distance(one, other):
+    one, other = (wv.Mesh(each.vertices, each.faces) for each in (one, other))
+    points = np.r_[one.sample_surface(5000).points.numpy(), one.numpy()[0]]
+    return wv.BVH(other).closest(points).distance.numpy().max()
+
+
+def clutter(seed):
+    """Blocks, plates, rods and loose triangles that pass through each other."""
+    random, parts = np.random.default_rng(seed), []
+    for i in range(8):
+        part = trimesh.creation.box(10 ** random.uniform(-2.3, 0, 3)) if i % 3 else trimesh.creation.cone(0.1, 0.6, 7)
+        parts.append(turned(part, 10 * seed + i).apply_translation(random.uniform(-0.3, 0.3, 3)))
+    parts.append(trimesh.Trimesh(random.uniform(-0.5, 0.5, (9, 3)), np.arange(9).reshape(3, 3)))
+    return arrays(trimesh.util.concatenate(parts))
+
+
+@pytest.mark.parametrize("method", ["marching", "sharp", "fitted"])
+@pytest.mark.parametrize(("seed", "shift"), [(0, 0), (1, 0), (2, 600), (3, 1e7)])
+def test_no_faces_cross_on_clutter_near_or_far(method, seed, shift):
+    vertices, faces = clutter(seed)
+    surface = wv.remesh((vertices + shift, faces), 40, method=method)
+    assert_finished(surface)
+    assert surface.vertices.numpy().dtype == (np.float64 if shift > 1e6 else np.float32)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_no_faces_cross_in_a_sharp_surface_from_values(seed):
+    field = wv.mesh_to_sdf(clutter(seed), 32)
+    sharp = field.surface(method="sharp")
+    assert_finished(sharp)
+    assert sharp.num_faces > field.surface().num_faces
+    assert np.array_equal(field.surface(method="fitted").numpy()[0], sharp.numpy()[0])
+
+
+@pytest.mark.parametrize("method", ["sharp", "fitted"])
+def test_faces_on_the_samples_keep_their_edges(method):
+    cube = trimesh.creation.box((1, 1, 1))
+    surface = wv.remesh(cube, voxel_size=0.125, method=method)
+    assert assert_finished(surface) == pytest.approx(1, abs=0.004)
+    assert largest_distance(cube, surface) < 0.125 * 0.05
+
+
+@pytest.mark.parametrize(("seed", "voxels"), [(0, 0.1), (1, 0.4), (2, 1.0), (None, 0.3)])
+def test_a_thin_plate_gets_its_thickness_back(seed, voxels):
+    plate = trimesh.creation.box((1, 0.8, voxels / 48))
+    plate = plate if seed is None else turned(plate, seed)
+    result = wv.Pipeline(voxel_size=1 / 48, method="fitted")(plate)
+    assert assert_finished(result.surface) == pytest.approx(plate.volume, rel=0.03)
+    assert np.median(result.surface.thickness().numpy()) == pytest.approx(voxels / 48, rel=0.01)
+    assert result.fidelity.thickened_area < 0.01 and not result.fidelity.warnings
+    assert "method='fitted'" in wv.Pipeline(voxel_size=1 / 48)(plate).fidelity.warnings[0]
+
+
+def test_a_sheet_becomes_thin_and_stays_closed():
+    ball = trimesh.creation.icosphere(3)
+    bowl = trimesh.Trimesh(ball.vertices, ball.faces[ball.triangles_center[:, 2] < -0.2])
+    result = wv.Pipeline(voxel_size=0.05, method="fitted")(bowl)
+    assert 0.05 < assert_finished(result.surface) / bowl.area / 0.05 < 0.15
+    assert not result.fidelity.warnings
+
+
+def test_a_hole_in_a_thin_washer_has_its_diameter():
+    washer = trimesh.creation.annulus(0.1, 0.5, 0.01, sections=96)
+    vertices = wv.remesh(washer, 40, method="fitted").numpy()[0]
+    assert np.linalg.norm(vertices[:, :2], axis=1).min() == pytest.approx(0.1, abs=0.001)
+    assert np.abs(vertices[:, 2]).max() == pytest.approx(0.005, abs=0.001)
+
+
+def test_caps_stay_and_buried_faces_attract_nothing():
+    ball = trimesh.creation.icosphere(3)
+    holed = trimesh.Trimesh(ball.vertices, ball.faces[ball.triangles_center[:, 2] < 0.93])
+    volume = assert_finished(wv.remesh(holed, 32, method="fitted"))
+    assert volume == pytest.approx(wv.remesh(holed, 32).inspect().volume, rel=0.01)
+
+    outer = turned(trimesh.creation.box((1, 1, 1)), 4)
+    both = trimesh.util.concatenate([outer, outer.copy().apply_scale(0.97)])
+    surface = wv.remesh(both, 32, method="fitted")
+    assert distances_to(surface.numpy()[0], *arrays(outer)).max() < 0.002
+
+
+@pytest.mark.parametrize("options", [{"offset": 0.1}, {"sign": "shell", "thickness": 0.2}])
+def test_fitting_does_not_undo_an_offset(options):
+    fitted, sharp = (wv.remesh(dirt.box(), 24, method=method, **options) for method in ("fitted", "sharp"))
+    assert np.array_equal(fitted.numpy()[0], sharp.numpy()[0])
+
+
+def test_fitting_repeats_itself_and_works_far_off():
+    vertices, faces = clutter(5)
+    one, other = (wv.remesh((vertices, faces), 40, method="fitted") for _ in range(2))
+    assert np.array_equal(one.numpy()[0], other.numpy()[0])
+    far = wv.remesh((vertices + 1e8, faces), 40, method="fitted")
+    assert far.inspect().volume == pytest.approx(one.inspect().volume, rel=0.02)
+
+
+def test_a_tolerance_alone_follows_the_input_with_few_faces():
+    part = turned(trimesh.creation.annulus(3, 10, 0.2, sections=48), 0)
+    result = pickle.loads(pickle.dumps(wv.Pipeline(tolerance=0.02)))(part)
+    assert assert_finished(result.surface) == pytest.approx(part.volume, rel=0.1)
+    assert max(largest_distance(part, result.surface), largest_distance(result.surface, part)) < 0.04
+    assert result.surface.num_faces < 3 * len(part.faces) and not result.fidelity.warnings
+
+
+def slotted(gap):
+    blocks = [trimesh.creation.box((0.5, 0.1, 0.1)).apply_translation((0, y, 0)) for y in (0, 0.1 + gap)]
+    return turned(trimesh.util.concatenate(blocks), 1)
+
+
+def test_voxels_are_only_as_fine_as_the_part_needs():
+    wide, narrow = (wv.Pipeline(tolerance=0.0006)(slotted(gap)) for gap in (0.05, 0.006))
+    assert wide.voxels.voxel_size[0] > 2 * narrow.voxels.voxel_size[0]
+    assert len(narrow.surface.split()) == 2 and largest_distance(slotted(0.006), narrow.surface) < 0.0012
+
+
+def test_a_gap_that_the_tolerance_cannot_keep_gives_a_warning():
+    assert any("twice the tolerance" in each for each in wv.Pipeline(tolerance=0.003)(slotted(0.002)).fidelity.warnings)
+
+
+def test_a_resolution_or_method_that_is_given_wins():
+    plate = trimesh.creation.box((1, 1, 0.004))
+    result, full = wv.Pipeline(24, tolerance=0.002)(plate), wv.remesh(plate, 24)
+    assert result.voxels.voxel_size[0] == pytest.approx(1 / 24) and result.surface.num_faces < full.num_faces / 4
+    assert max(largest_distance(full, result.surface), largest_distance(result.surface, full)) <= 0.002
+    assert wv.remesh(plate, tolerance=0.01, method="marching").inspect().volume > 3 * plate.volume
+
+
+def test_a_tolerance_with_an_offset_or_a_budget():
+    ball = trimesh.creation.icosphere(4)
+    radii = np.linalg.norm(wv.remesh(ball, tolerance=0.02, offset=0.2).numpy()[0], axis=1)
+    assert np.abs(radii - 1.2).max() < 0.025
+    result = wv.Pipeline(24, tolerance=0.001, max_faces=100)(ball)
+    assert result.surface.num_faces <= 100 and "gave way" in result.findings.notes[-1]
+
+
+@pytest.mark.parametrize(
+    ("tolerance", "error"), [(1e-7, wv.LimitError), (0, wv.InputError), (np.nan, wv.InputError), ("1", wv.InputError)]
+)
+def test_a_tolerance_that_cannot_be_kept_is_refused(tolerance, error):
+    with pytest.raises(error, match="tolerance"):
+        wv.remesh(dirt.box(), tolerance=tolerance)
+
+
+def test_the_commands_take_a_tolerance(tmp_path):
+    from warpvdb._cli.parser import build_parser
+    from warpvdb._jobs.task import Task
+
+    def options(flags):
+        given = vars(build_parser().parse_args(["remesh", "in.stl", "out.stl", *flags.split()]))
+        task = Task.checked(
+            "remesh", {name: given[name] for name in given.keys() & {"method", "resolution", "tolerance"}}
+        )
+        return task.options["resolution"], task.options["method"]
+
+    assert options("--tolerance 1") == (None, "fitted")
+    assert options("--tolerance 1 --method marching") == (None, "marching")
+    assert options("--tolerance 1 -r 20") == (20, "marching")
+    assert options("--fitted") == (256, "fitted")
+    (tmp_path / "in").mkdir()
+    trimesh.creation.box((1, 1, 0.004)).export(tmp_path / "in" / "plate.stl")
+    wv.process_folder(tmp_path / "in", tmp_path / "out", tolerance=0.001, workers=1)
+    (made,) = map(wv.load_mesh, (tmp_path / "out").glob("*.ply"))
+    assert made.num_faces < 100 and made.inspect().volume == pytest.approx(0.004, rel=0.2)
+
+
+@pytest.mark.parametrize("shift", [0, 1e8])
+def test_thickness_of_known_walls(shift):
+    def thickness(mesh):
+        return wv.Mesh(mesh.vertices + shift, mesh.faces).thickness().numpy()
+
+    plate = turned(trimesh.creation.box((3, 2, 0.1)), 0)
+    assert thickness(plate) == pytest.approx(0.1, rel=1e-3)
+    plate.invert()
+    plate.unmerge_vertices()
+    assert thickness(plate) == pytest.approx(0.1, rel=1e-3)
+    assert thickness(trimesh.creation.icosphere(3)) == pytest.approx(2, rel=0.02)
+    assert thickness(trimesh.creation.annulus(0.8, 1, 3, sections=64)) == pytest.approx(0.2, rel=0.01)
+    assert np.isinf(thickness(trimesh.Trimesh(np.eye(3), [[0, 1, 2]]))).all()
