@@ -12,6 +12,7 @@ scripts = [
     "growth",
     "queries",
     "simplify",
+    "finished",
     "datasets",
     "textures",
     "training",

@@ -5,7 +5,9 @@ from typing import NamedTuple
 import numpy as np
 import warp as wp
 
+from warpvdb._bvh.fit import Fit
 from warpvdb._bvh.self_intersections import crossing_faces
+from warpvdb._bvh.traversal import hit_distance
 from warpvdb._bvh.tree import Tree, build_tree, space_of
 from warpvdb._mesh.adjacency import first_equal_row, next_edge, twin_edges
 from warpvdb._mesh.reals import Reals, load_row, reals, store_row
@@ -37,6 +39,24 @@ class Fans:
     corners: wp.array[int]
     twins: wp.array[int]
     firsts: wp.array[int]
+
+
+@wp.struct
+class Boxes:
+    """A surface's BVH, for rays. It has a point of cubic voxel units at `point * scale + shift`."""
+
+    boxes: wp.array[wp.vec4]
+    corners: wp.array[wp.vec4]
+    scale: float
+    shift: wp.vec3d
+
+
+@wp.func
+def distance_along(surface: Boxes, start: wp.vec3, direction: wp.vec3, reach: float) -> float:
+    """In voxels to the first face, or infinity if there is none within `reach`."""
+    local, limit = wp.vec3(wp.vec3d(start) * wp.float64(surface.scale) + surface.shift), reach * surface.scale
+    found = hit_distance(surface.boxes, surface.corners, local, direction, limit, False)
+    return wp.where(found < limit, found / surface.scale, wp.inf)
 
 
 @wp.func
@@ -164,7 +184,15 @@ class Draft:
         launch(_store, count, self.device, self.points, wp.vec3d(*origin), wp.vec3d(*size), reals(vertices))
         return TriangleMesh(vertices, self.faces)
 
-    def tree(self, mesh: TriangleMesh) -> Tree:
+    def fitted_tree(self) -> tuple[Fit, Boxes]:
+        """The BVH of the surface as it is now."""
+        mesh = self.mesh()
+        fit = Fit(mesh, self._shared_tree(mesh))
+        center, scale = fit.space
+        shift, size = (wp.vec3d(*self.frame.origin) - center) * wp.float64(scale), float(self.frame.voxel_size[0])
+        return fit, make(Boxes, boxes=fit.boxes, corners=fit.corners, scale=scale * size, shift=shift)
+
+    def _shared_tree(self, mesh: TriangleMesh) -> Tree:
         """Vertices stay within a few voxels, so the tree of the first `mesh()` serves them all."""
         if self._tree is None:
             self._tree = build_tree(mesh, space_of(mesh))
@@ -175,7 +203,7 @@ class Draft:
         mesh, device, size = self.mesh(), self.device, self.frame.voxel_size
         suspects, blamed = empty(mesh.num_faces, wp.int32, device), zeros(mesh.num_vertices, wp.int32, device)
         launch(_suspect_faces, mesh.num_faces, device, self.fans.corners, moved, suspects, grain=1 << 15)
-        crossing = crossing_faces(mesh, suspects=suspects, gap=_GAP * float(size.min()), tree=self.tree(mesh))
+        crossing = crossing_faces(mesh, suspects=suspects, gap=_GAP * float(size.min()), tree=self._shared_tree(mesh))
         equals = first_equal_row(reinterpreted(mesh.vertices, wp.int32).reshape((mesh.num_vertices, -1)))
         inputs = self.fans.corners, reals(mesh.vertices), wp.vec3d(*size), suspects, crossing, equals
         launch(_blame, mesh.num_faces, device, *inputs, blamed)

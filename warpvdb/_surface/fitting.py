@@ -6,18 +6,15 @@ there first. `polishing` then mends the faces that still cut across a crease.
 
 import warp as wp
 
-from warpvdb._bvh.fit import Fit
-from warpvdb._bvh.traversal import hit_distance
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, zeros
-from warpvdb._runtime.structs import make
-from warpvdb._surface.draft import Draft
+from warpvdb._surface.draft import Boxes, Draft, distance_along
 from warpvdb._surface.polishing import REACH, guide_triangle, polish
 
 wp.set_module_options(FORWARD_ONLY)
 
 # These are in voxels.
-SHEET_RADIUS = wp.constant(0.04)
+_SHEET_RADIUS = wp.constant(0.04)
 _ON_GUIDE = wp.constant(1.0e-4)
 _THICKEST_SKIN = wp.constant(1.5)
 _LEAST_WALL = wp.constant(4.0e-3)  # two faces nearer than this are one sheet
@@ -25,35 +22,24 @@ _LEAST_WALL = wp.constant(4.0e-3)  # two faces nearer than this are one sheet
 _STEPS_BACK = 5
 
 
-@wp.struct
-class _Skin:
-    """The surface before it is drawn. Its tree has a point of voxel units at `point * scale + shift`."""
-
-    boxes: wp.array[wp.vec4]
-    corners: wp.array[wp.vec4]
-    scale: float
-    shift: wp.vec3d
-
-
 @wp.func
-def _is_sheet(guide: wp.uint64, skin: _Skin, face: int, point: wp.vec3, inward: wp.vec3) -> bool:
+def _is_sheet(guide: wp.uint64, skin: Boxes, face: int, point: wp.vec3, inward: wp.vec3) -> bool:
     """Whether the surface's other side comes soon behind a point of a face, with no other face before it."""
     a, b, c = guide_triangle(guide, face)
     normal, to_center = wp.normalize(wp.cross(b - a, c - a)), (a + b + c) / 3.0 - point
     normal *= wp.sign(wp.dot(normal, inward))
     start = point + to_center * wp.min(1.0, 0.05 / wp.length(to_center))  # off the face's edge, where a ray would graze
-    local, reach = wp.vec3(wp.vec3d(start) * wp.float64(skin.scale) + skin.shift), _THICKEST_SKIN * skin.scale
-    depth = hit_distance(skin.boxes, skin.corners, local, normal, reach, False)
-    if depth == reach:
+    depth = distance_along(skin, start, normal, _THICKEST_SKIN)
+    if depth > _THICKEST_SKIN:
         return False
-    return not wp.mesh_query_ray(guide, start + normal * _LEAST_WALL, normal, depth / skin.scale + 0.1).result
+    return not wp.mesh_query_ray(guide, start + normal * _LEAST_WALL, normal, depth + 0.1).result
 
 
 @wp.kernel
 def _draw(
     first: int,
     guide: wp.uint64,
-    skin: _Skin,
+    skin: Boxes,
     points: wp.array[wp.vec3d],
     safe: wp.array[wp.vec3d],
     moved: wp.array[int],
@@ -69,9 +55,9 @@ def _draw(
     distance = wp.length(nearest - point)
     if distance < _ON_GUIDE + 4.0e-7 * wp.max(wp.abs(point)):
         return
-    if distance > SHEET_RADIUS:
+    if distance > _SHEET_RADIUS:
         if _is_sheet(guide, skin, found.face, nearest, nearest - point):
-            nearest += (point - nearest) * (SHEET_RADIUS / distance)
+            nearest += (point - nearest) * (_SHEET_RADIUS / distance)
             on_sheet[vertex] = 1
     points[vertex] = wp.vec3d(nearest)
     moved[vertex] = 1
@@ -79,17 +65,9 @@ def _draw(
 
 def fit(draft: Draft, guide: wp.Mesh) -> None:
     """`guide` is in the draft's voxel units, and voxels are cubes."""
-    count, device, mesh = draft.points.size, draft.device, draft.mesh()
-    tree = Fit(mesh, draft.tree(mesh))
-    center, scale = tree.space
-    shift = (wp.vec3d(*draft.frame.origin) - center) * wp.float64(scale)
-    skin = make(_Skin, boxes=tree.boxes, corners=tree.corners, scale=scale * draft.frame.voxel_size[0], shift=shift)
-    safe, moved, on_sheet = (
-        empty(count, wp.vec3d, device),
-        zeros(count, wp.int32, device),
-        zeros(count, wp.int32, device),
-    )
-    launch(_draw, count, device, guide.id, skin, draft.points, safe, moved, on_sheet, grain=128)
-    del tree, skin, mesh
+    count, device = draft.points.size, draft.device
+    safe = empty(count, wp.vec3d, device)
+    moved, on_sheet = zeros(count, wp.int32, device), zeros(count, wp.int32, device)
+    launch(_draw, count, device, guide.id, draft.fitted_tree()[1], draft.points, safe, moved, on_sheet, grain=128)
     draft.retreat(safe, moved, _STEPS_BACK)
     polish(draft, guide, on_sheet)

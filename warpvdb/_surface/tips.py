@@ -4,18 +4,18 @@ import math
 
 import warp as wp
 
-from warpvdb._bvh.fit import Fit
 from warpvdb._bvh.traversal import random_direction
 from warpvdb._mesh.reals import Reals, load_row, reals, store_row
 from warpvdb._runtime.atomics import max_int64
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import full
-from warpvdb._surface.draft import Draft
+from warpvdb._surface.draft import Boxes, Draft, distance_along
 
 wp.set_module_options(FORWARD_ONLY)
 
 _MISSED, _FARTHEST = wp.constant(0.1), 2.0  # voxels from the surface
-_VIEWS = wp.constant(24)
+_VIEWS = wp.constant(48)
+_LONGEST_VIEW, _IN_THE_AIR = wp.constant(8.0), wp.constant(0.3)  # voxels
 
 
 @wp.func
@@ -30,10 +30,25 @@ def _list_corners(first: int, guide: wp.uint64, origin: wp.vec3d, size: wp.float
     store_row(points, wp.mesh_get_index(guide, corner), point)
 
 
+@wp.func
+def _meets_air(guide: wp.uint64, surface: Boxes, point: wp.vec3, seed: int) -> bool:
+    """Whether a ray gets through the surface and on. From a buried point, each one meets the input by then."""
+    view = int(0)
+    while view < _VIEWS:
+        way = random_direction(seed, view)
+        out = distance_along(surface, point, way, _LONGEST_VIEW)
+        reach = wp.min(out + _IN_THE_AIR, 1.0e6)  # a point outside the surface may see no face of it
+        if not wp.mesh_query_ray(guide, point + way * 0.02, way, reach).result:
+            return True
+        view += 1
+    return False
+
+
 @wp.kernel
 def _claim(
     first: int,
     guide: wp.uint64,
+    surface: Boxes,
     size: wp.float64,
     points: Reals,
     nearest: Reals,
@@ -50,12 +65,9 @@ def _claim(
     if distance < _MISSED:
         return
     claim = (wp.int64(distance * 1000.0) << wp.int64(32)) | wp.int64(tip)
-    for view in range(_VIEWS):
-        way = random_direction(tip, view)
-        if not wp.mesh_query_ray(guide, tip_of(guide, claim) + way * 0.02, way, 1.0e6).result:  # so it is not buried
-            corner = (int(wp.argmax(load_row(weights, tip))) + rank) % 3
-            max_int64(claims, corners[3 * faces[tip] + corner], claim)
-            return
+    if _meets_air(guide, surface, tip_of(guide, claim), tip):
+        corner = (int(wp.argmax(load_row(weights, tip))) + rank) % 3
+        max_int64(claims, corners[3 * faces[tip] + corner], claim)
 
 
 def claim_tips(draft: Draft, guide: wp.Mesh, rank: int) -> wp.array:
@@ -63,11 +75,11 @@ def claim_tips(draft: Draft, guide: wp.Mesh, rank: int) -> wp.array:
 
     A corner asks the nearest face, and `rank` says which of its vertices, counted from the nearest one.
     """
-    device, mesh, size = draft.device, draft.mesh(), float(draft.frame.voxel_size[0])
+    device, (fit, surface), size = draft.device, draft.fitted_tree(), float(draft.frame.voxel_size[0])
     points = full((guide.points.size, 3), math.nan, wp.float64, device)  # those that no face uses find nothing
     launch(_list_corners, guide.indices.size, device, guide.id, wp.vec3d(*draft.frame.origin), size, reals(points))
-    found = Fit(mesh, draft.tree(mesh)).closest(points, None, _FARTHEST * size)
+    found = fit.closest(points, None, _FARTHEST * size)
     claims = full(draft.points.size, -1, wp.int64, device)
-    inputs = guide.id, size, reals(points), reals(found.point), found.face, reals(found.barycentric)
+    inputs = guide.id, surface, size, reals(points), reals(found.point), found.face, reals(found.barycentric)
     launch(_claim, guide.points.size, device, *inputs, draft.fans.corners, rank, claims, grain=256)
     return claims
