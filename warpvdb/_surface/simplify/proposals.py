@@ -13,7 +13,7 @@ from warpvdb._runtime.bits import bit, has_bit
 from warpvdb._runtime.indexing import at
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import at_most, empty, read_array, zeros
-from warpvdb._surface.simplify.quadrics import Quadric, about, added, solve, weight
+from warpvdb._surface.simplify.quadrics import Quadric, about, added, lowest_point, solve, weight
 from warpvdb._surface.simplify.surface import (
     BLOCKED,
     LOCKED,
@@ -90,7 +90,7 @@ def _place(surface: Surface, fan: Fan, q: Quadric, half: wp.vec3d, place: int) -
     """From the edge's middle. It is not finite if there is no such place."""
     if place == _AT_PARTNER:
         return half
-    step = -solve(q, q.slope)
+    step = lowest_point(q)
     rise, volume = wp.vec3d(), wp.float64(0.0)
     for i in range(fan.size):
         entry = fan_entry(surface, fan, i)
@@ -130,7 +130,7 @@ def _first_choice(surface: Surface, owner: int, rules: Rules) -> wp.int64:
         locked = (at(surface.flags, partner) & LOCKED) != 0
         if (partner > owner or locked) and _may_join(surface, owner, partner):
             q, half = _edge_quadric(surface, owner, partner)
-            step, place = wp.where(locked, half, -solve(q, q.slope)), wp.where(locked, _AT_PARTNER, _BEST)
+            step, place = wp.where(locked, half, lowest_point(q)), wp.where(locked, _AT_PARTNER, _BEST)
             best = wp.min(best, _choice(q, half, step, 4 * slot + place, rules))
     return best
 

@@ -66,3 +66,10 @@ def solve(q: Quadric, right: wp.vec3d) -> wp.vec3d:
     diagonal = wp.vec3d(d[1] * d[2] - m[0] * m[0], d[2] * d[0] - m[1] * m[1], d[0] * d[1] - m[2] * m[2])
     mixed = wp.vec3d(m[1] * m[2] - m[0] * d[0], m[2] * m[0] - m[1] * d[1], m[0] * m[1] - m[2] * d[2])
     return _times(diagonal, mixed, right) * (wp.float64(1.0) / (d[0] * diagonal[0] + m[2] * mixed[2] + m[1] * mixed[1]))
+
+
+@wp.func
+def lowest_point(q: Quadric) -> wp.vec3d:
+    """The second step takes back the damping's pull on a corner or a crease, which a fine tolerance would notice."""
+    step = -solve(q, q.slope)
+    return step - solve(q, about(q, step).slope)

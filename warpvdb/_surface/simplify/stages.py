@@ -7,11 +7,13 @@ import numpy as np
 
 from warpvdb._errors import LimitError
 from warpvdb._mesh.triangle_mesh import TriangleMesh
+from warpvdb._runtime.loading import CompilingAhead
 from warpvdb._surface.simplify.rounds import Limits, Simplifier
 
 _CAREFUL = Limits(least_cosine=0.3, least_width=0.005)
 _SLENDER = Limits(least_cosine=0.2, least_width=0.002)
 _LAST_RESORT = Limits(least_cosine=-0.5, least_width=0.002)
+_MODULES = "proposals rebuild selection rounds"  # that every call launches from
 _SHRINKING_PER_CHECK = 4
 _REFERENCE_SHARE = 0.125  # of the tolerance, spent on a smaller mesh to measure against
 
@@ -29,14 +31,14 @@ def simplify(mesh: TriangleMesh, max_faces: int | None = None, tolerance: float 
     """
     if not mesh.num_faces or (tolerance is None and (max_faces is None or mesh.num_faces <= max_faces)):
         return Simplified(mesh)
-    simplifier, needed = Simplifier(mesh, with_drift=tolerance is not None), None
-    if tolerance is not None:
-        size = float(np.ptp(mesh.bounds, axis=0).max())
-        _within_tolerance(simplifier, min(tolerance, 2 * size) - 4e-7 * size)
-    if max_faces is not None and simplifier.num_faces > max_faces:
-        needed = None if tolerance is None else simplifier.num_faces
-        _within_budget(simplifier, max_faces)
-    return Simplified(simplifier.mesh(), needed)
+    with CompilingAhead([f"{__package__}.{name}" for name in _MODULES.split()], mesh.device):
+        simplifier, needed = Simplifier(mesh, with_drift=tolerance is not None), None
+        if tolerance is not None:
+            _within_tolerance(simplifier, tolerance, float(np.ptp(mesh.bounds, axis=0).max()))
+        if max_faces is not None and simplifier.num_faces > max_faces:
+            needed = None if tolerance is None else simplifier.num_faces
+            _within_budget(simplifier, max_faces)
+        return Simplified(simplifier.mesh(), needed)
 
 
 def _within_budget(simplifier: Simplifier, max_faces: int) -> None:
@@ -51,11 +53,12 @@ def _within_budget(simplifier: Simplifier, max_faces: int) -> None:
             )
 
 
-def _within_tolerance(simplifier: Simplifier, tolerance: float) -> None:
+def _within_tolerance(simplifier: Simplifier, tolerance: float, size: float) -> None:
     """Summed drift is quick to check but overstates. Once it is used up, distances are measured."""
+    tolerance = min(tolerance, 2 * size)
     first, rest = _REFERENCE_SHARE * tolerance, (1 - _REFERENCE_SHARE) * tolerance
     _run(simplifier, _CAREFUL._replace(most_error=first, most_drift=first), 0, patience=2, least_gain=0.04)
-    reference = simplifier.as_reference(rest)
+    reference = simplifier.as_reference(rest - 4e-7 * size)  # faces are cut into pieces in float32
     _run(simplifier, _CAREFUL._replace(most_error=rest, most_drift=rest), 0, patience=2, least_gain=0.04)
     simplifier.test_each_collapse()  # these rounds cost too much to be run twice
     _run(simplifier, _SLENDER._replace(most_error=rest, reference=reference), 0, patience=6, least_gain=0.01)
