@@ -37,7 +37,9 @@ _LONGEST_MOVE = wp.constant(1.5)
 _PASSES, _TURNS = 4, 8  # crossings are sought after each pass, and in each turn one set of vertices moves
 _TIP_WEIGHT = wp.constant(16.0)  # against the samples of the faces
 _MOST_NEAR = wp.constant(8)
-_FOLDED = wp.constant(-0.9)  # the cosine between two faces' normals
+_HAS_GOAL = wp.constant(2)  # in `chosen`
+# The least cosine between two faces' normals. A tip may be the end of a narrow wedge.
+_FOLDED, _FOLDED_AT_TIP = wp.constant(-0.9), wp.constant(-0.9998)
 
 _Near: TypeAlias = wp.types.matrix((3 * _MOST_NEAR, 3), wp.float32)  # type: ignore[valid-type]
 _Numbers = wp.types.vector(_MOST_NEAR, wp.int32)
@@ -52,6 +54,7 @@ class _State:
     moved: wp.array[int]
     undone: wp.array[int]  # in the pass before
     tips: wp.array[wp.int64]
+    goals: wp.array[wp.vec3]
 
 
 @wp.func
@@ -125,7 +128,7 @@ def _distance_sq(near: _Near, planes: _Near, count: int, point: wp.vec3) -> floa
 
 
 @wp.func
-def _keeps_shape(fans: Fans, vertex: int, step: wp.vec3) -> bool:
+def _keeps_shape(fans: Fans, vertex: int, step: wp.vec3, folded: float) -> bool:
     """Whether the faces around a vertex would keep some area, and none would fold onto its neighbour."""
     edge = int(fans.firsts[vertex])
     while edge >= 0:
@@ -134,11 +137,11 @@ def _keeps_shape(fans: Fans, vertex: int, step: wp.vec3) -> bool:
             return False
         normal = wp.normalize(wp.cross(one - step, other - step))
         _same, third = spokes(fans, fans.twins[previous_edge(edge)])
-        if wp.dot(normal, wp.normalize(wp.cross(other - step, third - step))) < _FOLDED:
+        if wp.dot(normal, wp.normalize(wp.cross(other - step, third - step))) < folded:
             return False
         if fans.twins[next_edge(edge)] >= 0:
             beyond, far = spokes(fans, fans.twins[next_edge(edge)])
-            if wp.dot(normal, wp.normalize(wp.cross(beyond, far))) < _FOLDED:
+            if wp.dot(normal, wp.normalize(wp.cross(beyond, far))) < folded:
                 return False
         edge = turn(fans, edge)
     return True
@@ -157,8 +160,18 @@ def _error(fans: Fans, vertex: int, step: wp.vec3, near: _Near, planes: _Near, c
 
 
 @wp.func
-def _step_to(fans: Fans, state: _State, vertex: int, point: wp.vec3) -> None:
-    fans.points[vertex] = wp.vec3d(point)
+def _set_goal(state: _State, vertex: int, point: wp.vec3) -> None:
+    state.goals[vertex] = point
+    state.chosen[vertex] = _HAS_GOAL
+
+
+@wp.kernel
+def _move(first: int, fans: Fans, state: _State) -> None:
+    """A launch of its own, because a plan reads vertices two edges away, which may have plans too."""
+    vertex = first + wp.tid()
+    if state.chosen[vertex] != _HAS_GOAL:
+        return
+    fans.points[vertex] = wp.vec3d(state.goals[vertex])
     state.moved[vertex] = 1
     edge = int(fans.firsts[vertex])
     while edge >= 0:
@@ -168,7 +181,7 @@ def _step_to(fans: Fans, state: _State, vertex: int, point: wp.vec3) -> None:
 
 
 @wp.kernel
-def _move(first: int, fans: Fans, state: _State, seed: int) -> None:
+def _plan(first: int, fans: Fans, state: _State, seed: int) -> None:
     vertex = first + wp.tid()
     if state.chosen[vertex] == 0:
         return
@@ -205,9 +218,9 @@ def _move(first: int, fans: Fans, state: _State, seed: int) -> None:
         most = error + _TIP_WEIGHT * wp.length_sq(to_tip)
         if wp.length(to_tip) < _CLOSE_ENOUGH:
             return
-        if _keeps_shape(fans, vertex, to_tip):
+        if _keeps_shape(fans, vertex, to_tip, _FOLDED_AT_TIP):
             if _error(fans, vertex, to_tip, near, planes, count, most) < most:
-                _step_to(fans, state, vertex, here + to_tip)
+                _set_goal(state, vertex, here + to_tip)
                 return
     if worst < _CLOSE_ENOUGH * _CLOSE_ENOUGH:
         return
@@ -224,7 +237,7 @@ def _move(first: int, fans: Fans, state: _State, seed: int) -> None:
         if wp.length(step) < _LONGEST_MOVE:
             trial = _error(fans, vertex, step, near, planes, count, least)
             if trial < least:
-                if _keeps_shape(fans, vertex, step):
+                if _keeps_shape(fans, vertex, step, _FOLDED):
                     best = step
                     least = trial * 0.99
     if wp.length_sq(best) == 0.0:
@@ -232,7 +245,7 @@ def _move(first: int, fans: Fans, state: _State, seed: int) -> None:
     # A point with another face just over it may be buried.
     outward = wp.normalize(outward)
     if not wp.mesh_query_ray(state.guide, here + best + outward * 0.01, outward, 0.5).result:
-        _step_to(fans, state, vertex, here + best)
+        _set_goal(state, vertex, here + best)
 
 
 @wp.kernel
@@ -247,8 +260,8 @@ def polish(draft: Draft, guide: wp.Mesh, fixed: wp.array) -> None:
     """`fixed` is 1 for the vertices that must stay."""
     count, device = draft.points.size, draft.device
     flags = {name: zeros(count, wp.int32, device) for name in ("waiting", "chosen", "moved", "undone")}
-    state = make(_State, guide=guide.id, fixed=fixed, tips=full(count, -1, wp.int64, device), **flags)
-    safe = empty(count, wp.vec3d, device)
+    safe, goals = empty(count, wp.vec3d, device), empty(count, wp.vec3, device)
+    state = make(_State, guide=guide.id, fixed=fixed, tips=full(count, -1, wp.int64, device), goals=goals, **flags)
     launch(_find_strays, draft.faces.shape[0], device, draft.fans, state, grain=256)
     for number in range(_PASSES):
         if number > 0:
@@ -257,5 +270,6 @@ def polish(draft: Draft, guide: wp.Mesh, fixed: wp.array) -> None:
         copy(safe, draft.points, 0, count)
         for seed in range(number * _TURNS, (number + 1) * _TURNS):
             launch(_choose, count, device, draft.fans, state, seed)
-            launch(_move, count, device, draft.fans, state, seed, grain=256)
+            launch(_plan, count, device, draft.fans, state, seed, grain=256)
+            launch(_move, count, device, draft.fans, state, grain=1 << 15)
         state.undone = draft.retreat(safe, flags["moved"], 1)
