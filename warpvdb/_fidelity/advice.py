@@ -40,10 +40,12 @@ def warnings_for(pair: Pair, found: Comparison, thin: ThinParts, intent: Intent,
             yield _sheets(thin, intent)
 
     if intent.tolerance and intent.chose_voxels and not shift and not at_budget:
-        misses = Gauge(pair.source_tree, pair.source_mass.area).misses(pair.surface_tree, 2 * intent.tolerance)
+        misses = Gauge(pair.source_tree, pair.source_mass.area).misses(
+            pair.surface_tree, 2 * intent.tolerance, voxel_size
+        )
         if misses.points:
             yield (
-                f"Some of the input is up to {misses.largest:.2g} from the surface, over twice the tolerance; if that "
+                f"The surface and the input are up to {misses.largest:.2g} apart, over twice the tolerance; if that "
                 f"is a gap or a detail that matters, give a voxel_size under {voxel_size:.2g} too."
             )
 

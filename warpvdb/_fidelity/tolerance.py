@@ -22,11 +22,12 @@ _COARSEST_RESOLUTION = 64
 _GOOD_ENOUGH = 1.5  # tolerances. Simplifying seldom adds its whole share in the very place of the largest error
 _MOST_OPTIONAL_FACES = 2_000_000  # for voxels finer than the usual ones
 _BYTES_PER_AREA = 1000  # at the peak of fitting and simplifying, for each square voxel of surface
+_FARTHEST_SKIN = 1.25  # voxels
 _SAMPLES, _CORNERS = 65_536, 65_536
 
 
 class Misses(NamedTuple):
-    """Of the source's visible points, those that are farther from a surface than some distance."""
+    """The points of a source and of its surface that are farther from the other than some distance."""
 
     points: int
     largest: float
@@ -43,15 +44,24 @@ class Gauge:
         # A corner has no normal. Any direction serves to start its rays off the faces.
         self._normals = np.r_[samples.normals.numpy(), np.broadcast_to([0.48, 0.6, 0.64], corners.shape)]
 
-    def misses(self, surface: Fit, distance: float) -> Misses:
+    def misses(self, surface: Fit, distance: float, voxel_size: float) -> Misses:
+        """Caps and plugs are far from the source on purpose, so the vertices of a surface with any are left out."""
+        far, outward = (
+            self._visible_beyond(surface, distance),
+            sampling.distances_to(self._source, surface.mesh.vertices),
+        )
+        if outward.max() < _FARTHEST_SKIN * voxel_size:
+            far = np.r_[far, outward[outward > distance]]
+        return Misses(len(far), float(far.max(initial=0)))
+
+    def _visible_beyond(self, surface: Fit, distance: float) -> np.ndarray:
         device = surface.mesh.device
         distances = sampling.distances_to(surface, upload(self._points, wp.float64, device))
         far = distances > distance
         if not far.any():
-            return Misses(0, 0.0)
+            return distances[far]
         points, normals = (upload(each[far], wp.float64, device) for each in (self._points, self._normals))
-        seen = sampling.seen_from_outside(self._source, points, normals)
-        return Misses(int(seen.sum()), float(distances[far][seen].max(initial=0)))
+        return np.compress(sampling.seen_from_outside(self._source, points, normals), distances[far])
 
 
 class ResolutionSearch:
@@ -85,7 +95,8 @@ class ResolutionSearch:
         """Given the surface at `resolution`, moves that on to a finer one, if that is needed and worth its cost."""
         if not self._checked or not surface.num_faces:
             return False
-        before, misses = self._before, self._gauge.misses(Fit(surface), self._tolerance)
+        before = self._before
+        misses = self._gauge.misses(Fit(surface), self._tolerance, self._longest / self.resolution)
         if misses.largest <= _GOOD_ENOUGH * self._tolerance:
             return False
         self._before = misses
