@@ -24,7 +24,9 @@ from warpvdb._surface.simplify.surface import STALE, TANGLED, THOROUGH, Collapse
 
 wp.set_module_options(FORWARD_ONLY)
 
-_SHARE = 0.4  # of the vertices propose in a round. More would take fewer rounds, but stray from the order of cost
+# The share of the vertices that propose in a round. More takes fewer rounds but strays from the order of cost, which
+# leaves no trace while the faces are many.
+_SHARE, _EARLY_SHARE, _MANY_FACES = 0.4, 0.6, 250_000
 
 
 class Limits(NamedTuple):
@@ -119,7 +121,8 @@ class Simplifier:
         most_error = min((limits.most_error * self._scale) ** 2, 1.0)
         rules = make(Rules, least_cosine=limits.least_cosine, least_width=limits.least_width, most_error=most_error)
         costs = price(surface, rules)
-        most_cost = min(float(costs[int(_SHARE * len(costs))]), 1e30)
+        share = _EARLY_SHARE if self.num_faces > _MANY_FACES else _SHARE
+        most_cost = min(float(costs[int(share * len(costs))]), 1e30)
         propose(surface, rules, most_cost, collapses)
         select(surface, collapses)
 
