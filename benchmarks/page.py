@@ -10,7 +10,7 @@ SECTIONS = {
     "The pipeline": ("pipeline-cuda", "pipeline-cpu", "pipeline-"),
     "Real and hostile input": ("real", "growth"),
     "The CPU": ("peers", "cores", "first-run"),
-    "Surfaces": ("promises", "finished", "simplif", "textures"),
+    "Surfaces": ("promises", "finished", "textures"),
     "Training data": ("training",),
     "Files": ("reading",),
     "Simplifying": ("simplify",),
