@@ -16,6 +16,7 @@ scripts = [
     "datasets",
     "textures",
     "training",
+    "colliders",
     *(["grids", "fields"] if chosen.device.is_cuda else ["cpu", "promises", "reading"]),
 ]
 for script in scripts:

@@ -12,6 +12,7 @@ SECTIONS = {
     "The CPU": ("peers", "cores", "first-run"),
     "Surfaces": ("promises", "finished", "textures"),
     "Training data": ("training",),
+    "Colliders": ("colliders",),
     "Files": ("reading",),
     "Simplifying": ("simplify",),
     "Grids": ("grid",),

@@ -20,6 +20,7 @@ CHECKS = {
     "hollow_part": lambda solid, hollow: solid / 3 < hollow < solid / 2,
     "fit_shape": lambda *steps_and_losses: steps_and_losses[-1] < steps_and_losses[1] / 1000,
     "textured_asset": lambda before, after: after <= 1000 < before / 50,
+    "collider": lambda parts, mass, height: parts <= 24 and height == pytest.approx(0.026, abs=0.002),
     "point_cloud": lambda miss: miss < 0.01,
 }
 
@@ -31,6 +32,8 @@ def test_example(name, tmp_path, monkeypatch, capsys):
         pytest.importorskip("torch").set_num_threads(1)  # its idle threads spin, which is slow on a busy machine
     if "texture_size" in script.read_text():
         pytest.importorskip("xatlas")
+    if "import mujoco" in script.read_text():
+        pytest.importorskip("mujoco")
     monkeypatch.setattr(sys, "argv", [str(script), str(tmp_path / "out")])
     runpy.run_path(str(script), run_name="__main__")
     printed = "".join(line for line in capsys.readouterr().out.splitlines(True) if not line.startswith("Module "))

@@ -13,6 +13,8 @@ _serve_moved_modules()
 _HOMES = {
     "BVH": "_api.bvh",
     "ClosestPoints": "_bvh.nearest",
+    "Collider": "_api.collider",
+    "convex_parts": "_api.collider",
     "Comparison": "_fidelity.comparison",
     "DistanceSamples": "_api.training",
     "EdgeSamples": "_mesh.creases",
@@ -53,6 +55,7 @@ _HOMES = {
 __all__ = [
     "BVH",
     "ClosestPoints",
+    "Collider",
     "Comparison",
     "DistanceSamples",
     "EdgeSamples",
@@ -76,6 +79,7 @@ __all__ = [
     "SurfaceSamples",
     "Texture",
     "compare",
+    "convex_parts",
     "farthest_points",
     "flood_fill",
     "load",
@@ -95,6 +99,7 @@ __all__ = [
 
 if _TYPE_CHECKING:
     from warpvdb._api.bvh import BVH
+    from warpvdb._api.collider import Collider, convex_parts
     from warpvdb._api.compare import compare
     from warpvdb._api.conversions import mesh_to_sdf, remesh, voxelize
     from warpvdb._api.dual_grid import FlexibleDualGrid

@@ -22,6 +22,11 @@ NEAR: Final = 0.8
 NOISE: Final = 0.01
 SEED: Final = 0
 
+MAX_PARTS: Final = 32
+MAX_PART_VERTICES: Final = 64
+COLLIDER_RESOLUTION: Final = 128
+DENSITY: Final = 1000.0
+
 CONNECTIVITY: Final = 26  # of dilation and erosion
 
 PREVIEW_SIZE: Final = 512

@@ -20,3 +20,4 @@ MAX_3MF_COMPONENTS = 1_000_000  # of one object, with those of its components
 MAX_TEXTURE_SIZE = 8192  # texels a side
 MAX_TEXTURED_FACES = 1_000_000  # unwrapping them takes about a minute of one core
 MAX_VXZ_VOXELS = 200_000_000
+MAX_PARTS = 1024  # of a collider

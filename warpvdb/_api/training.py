@@ -136,8 +136,7 @@ def layout_samples(
     from warpvdb._training.layouts import draw_layout
 
     _require_faces(surface)
-    options = pipeline._options
-    offset = options.offset + (voxel * options.shell_radius(voxel) if options.sign == "shell" else 0.0)
+    offset = pipeline._options.shift(voxel)
     return draw_layout(layout, source._arrays, surface._arrays, pipeline._spacing.box, voxel, offset, seed)
 
 

@@ -28,6 +28,11 @@ _ABOUT = {
         "chair.glb chair.vxz --materials",
         "assets/ encoded/ --normalize",
     ),
+    "collider": (
+        "convex parts and mass, for a simulator",
+        "mug.obj mug.xml --density 2400",
+        "assets/ bodies/ --format urdf",
+    ),
     "info": ("what is wrong with a mesh, or what a grid file holds", "scan.obj", "assets/ --json"),
     "compare": (
         "how near a surface is to its source",
@@ -51,6 +56,11 @@ _OPTIONS = {
     "normalize": _switch("--normalize", "fit each input into the cube from -0.5 to 0.5 first; the matrix back is kept"),
     "bounds": _flag(
         "--bounds", type=float, nargs="+", metavar="X", help="a fixed box for the voxels: LOW HIGH, or two triples"
+    ),
+    "max_parts": _flag("--max-parts", type=int, metavar="N", help="at most N convex parts ({default})"),
+    "max_vertices": _flag("--max-vertices", type=int, metavar="N", help="of each part ({default})"),
+    "density": _flag(
+        "--density", type=float, metavar="D", help="mass for each cubic unit ({default:g}: water, in metres)"
     ),
     "layout": _flag("--layout", choices=LAYOUTS, help="named arrays: ours, or those that a project's loader reads"),
     "materials": _switch("--materials", "also base colour, metallic, roughness and alpha"),

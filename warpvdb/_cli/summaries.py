@@ -5,7 +5,7 @@ from typing import Any
 
 from warpvdb._io.meshes.data import counted
 
-_NOUNS = {"faces": "face", "voxels": "voxel", "samples": "sample"}
+_NOUNS = {"parts": "convex part", "faces": "face", "voxels": "voxel", "samples": "sample"}
 
 
 def of_file(facts: dict[str, Any]) -> list[str]:
@@ -19,6 +19,8 @@ def of_file(facts: dict[str, Any]) -> list[str]:
     lines = [f"{facts['output']}: {made}", *facts.get("notes", ()), *repairs]
     if "array_origin" in facts:
         lines.append("entry (0, 0, 0) lies at ({:.9g}, {:.9g}, {:.9g})".format(*facts["array_origin"]))
+    if "mass" in facts:
+        lines.append("mass {:.6g}, centred at ({:.6g}, {:.6g}, {:.6g})".format(facts["mass"], *facts["center_of_mass"]))
     if "to_input" in facts:
         (scale, _, _, x), (*_, y), (*_, z), _ = facts["to_input"]
         lines.append(f"back to the input: times {scale:.9g}, plus ({x:.9g}, {y:.9g}, {z:.9g})")

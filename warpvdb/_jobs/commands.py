@@ -34,6 +34,14 @@ SAMPLE_OPTIONS = {
     "seed": _defaults.SEED,
 }
 _ENCODING = {**READING_OPTIONS, "resolution": _defaults.ENCODING_RESOLUTION, "bounds": None, "materials": False}
+_COLLIDER = {
+    **_SOLID,
+    "offset": 0.0,
+    "max_parts": _defaults.MAX_PARTS,
+    "max_vertices": _defaults.MAX_PART_VERTICES,
+    "tolerance": None,
+    "density": _defaults.DENSITY,
+}
 
 COMMANDS = {
     "remesh": Command(
@@ -49,6 +57,7 @@ COMMANDS = {
     ),
     "sample": Command("mesh", "samples", ".npz", {**_SURFACE, **SAMPLE_OPTIONS}),
     "encode": Command("mesh", "dual grid", ".vxz", _ENCODING),
+    "collider": Command("mesh", "collider", ".glb", _COLLIDER),
     "preview": Command(
         "either",
         "picture",
@@ -66,6 +75,7 @@ EXTENSIONS = {
     "either": (*READ_MESHES, *VOLUMES, ".vxz"),
     "field": VOLUMES[:-1],
     "grid": VOLUMES,
+    "collider": (".obj", ".glb", ".xml", ".urdf"),
     "samples": (".npz",),
     "picture": (".png",),
 }

@@ -14,7 +14,7 @@ from warpvdb._api.field import Field
 from warpvdb._api.grid import Grid
 from warpvdb._api.mesh import Mesh, checked_asset_root, read_mesh_file
 from warpvdb._api.result import Result
-from warpvdb._defaults import RESOLUTION, UNIT_BOUNDS
+from warpvdb._defaults import COLLIDER_RESOLUTION, RESOLUTION, UNIT_BOUNDS
 from warpvdb._errors import Error, InputError
 from warpvdb._extensions import extension_of, why_not_read
 from warpvdb._io.meshes.side_files import watch_side_files
@@ -61,7 +61,9 @@ class Task:
         name = one_of(command, "command", tuple(COMMANDS))
         full = _with_defaults(name, COMMANDS[name], options)
         unsized = "resolution" in full and full["resolution"] is None and full.get("voxel_size") is None
-        if unsized and full.get("tolerance") is None:
+        if unsized and name == "collider":
+            full["resolution"] = COLLIDER_RESOLUTION
+        elif unsized and full.get("tolerance") is None:
             full["resolution"] = RESOLUTION
         elif unsized and name == "remesh" and options.get("method") is None:  # the tolerance chooses both
             full["method"] = "fitted"

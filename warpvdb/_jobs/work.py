@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from warpvdb._api.collider import ColliderMaker
 from warpvdb._api.conversions import mesh_to_sdf, voxelize
 from warpvdb._api.field import Field
 from warpvdb._api.grid import Grid
@@ -114,6 +115,18 @@ def _encode(mesh: Mesh, options: Options) -> Made:
     return Made(made, {"notes": notes})
 
 
+def _collider_maker(options: Options) -> ColliderMaker:
+    others: Any = dict(options)
+    parts, vertices, tolerance, density = map(others.pop, ("max_parts", "max_vertices", "tolerance", "density"))
+    return ColliderMaker(parts, vertices, tolerance, density, others)
+
+
+def _collider(mesh: Mesh, options: Options) -> Made:
+    collider, result = _collider_maker(options).converter().one(mesh)
+    facts = {name: plain(getattr(collider, name)) for name in ("mass", "center_of_mass", "inertia")}
+    return Made(collider, (facts_of(result) if result else {}) | facts | {"parts": len(collider.parts)})
+
+
 def _check_surface(options: Options) -> None:
     finite_number(options["iso"], "iso")
     one_of(options["method"], "method", METHODS)
@@ -151,6 +164,7 @@ WORK = {
     "voxelize": _conversion(voxelize),
     "sample": Work(_check_sample, _sample),
     "encode": Work(_check_encode, _encode),
+    "collider": Work(_collider_maker, _collider),
     "surface": Work(_check_surface, _surface),
     "preview": Work(_check_preview, _preview),
 }

@@ -2,8 +2,10 @@
 
 import hashlib
 import re
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from warpvdb._io.atomic import whole_file
 from warpvdb._io.meshes.materials import Texture
@@ -38,3 +40,15 @@ class Companions:
         for path in self._created:
             with suppress(OSError):
                 path.unlink()
+
+
+@contextmanager
+def with_companions(path: Path) -> Iterator[tuple[BinaryIO, Companions]]:
+    """A model that takes its name only once it and its companions are whole. If it fails, they are removed."""
+    companions = Companions(path)
+    try:
+        with whole_file(path) as file:
+            yield file, companions
+    except BaseException:
+        companions.discard()
+        raise

@@ -11,8 +11,7 @@ import numpy as np
 from warpvdb._errors import InputError
 from warpvdb._extensions import READ_MESHES, WRITTEN_MESHES, extension_of, why_not_read
 from warpvdb._io.archives import gunzip
-from warpvdb._io.atomic import whole_file
-from warpvdb._io.meshes.companions import Companions
+from warpvdb._io.meshes.companions import with_companions
 from warpvdb._io.meshes.data import MeshData, counted, require_face_count
 from warpvdb._io.meshes.side_files import SideFiles
 from warpvdb._io.paths import quoted, read_bytes, reading
@@ -82,14 +81,10 @@ def _finite(mesh: MeshData) -> MeshData:
 def write_mesh(path: Path, mesh: MeshData) -> None:
     if (extension := extension_of(path)) not in WRITTEN_MESHES:
         raise InputError(f"cannot write a mesh as {quoted(path)}; use one of {', '.join(WRITTEN_MESHES)}")
-    kind, companions = MESH_FORMATS[extension], Companions(path)
+    kind = MESH_FORMATS[extension]
     module, name = kind.write.split(":")
-    try:
-        with whole_file(path) as file:
-            getattr(import_module(f"warpvdb._io.meshes.{module}"), name)(file, mesh, companions)
-    except BaseException:
-        companions.discard()
-        raise
+    with with_companions(path) as (file, companions):
+        getattr(import_module(f"warpvdb._io.meshes.{module}"), name)(file, mesh, companions)
     dropped = [
         repr(name) for name in mesh.attributes if ("color" if name == "color" else "attributes") not in kind.holds
     ]
