@@ -35,7 +35,7 @@ _CLOSE_ENOUGH = wp.constant(0.03)
 _LONGEST_MOVE = wp.constant(1.5)
 
 _PASSES, _TURNS = 4, 8  # crossings are sought after each pass, and in each turn one set of vertices moves
-_TIP_WEIGHT = wp.constant(16.0)  # against the samples of the faces
+_TIP_WEIGHT = wp.constant(3.0)  # against the samples of the faces
 _MOST_NEAR = wp.constant(8)
 _HAS_GOAL = wp.constant(2)  # in `chosen`
 # The least cosine between two faces' normals. A tip may be the end of a narrow wedge.
