@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -52,9 +53,9 @@ def decoded(look: Appearance) -> Appearance:
 
 
 def rows(folder: Path, resolution: int, size: int) -> Iterator[dict[str, object]]:
-    for name in MODELS:
+    for name, method in product(MODELS, ("marching", "fitted")):
         mesh = wv.load_mesh(folder / f"{name}.glb")
-        result = wv.Pipeline(resolution, max_faces=5000, texture_size=size)(mesh)
+        result = wv.Pipeline(resolution, method=method, max_faces=5000, texture_size=size)(mesh)
         with tempfile.TemporaryDirectory() as scratch:
             result.surface.save(Path(scratch, "baked.glb"))
             saved = wv.load_mesh(Path(scratch, "baked.glb"))
@@ -64,6 +65,7 @@ def rows(folder: Path, resolution: int, size: int) -> Iterator[dict[str, object]
         baking = partial(bake, mesh._arrays, {}, surface=fit, uv=unwrap(fit, size).uv, size=size, voxel=voxel)
         yield {
             "model": name,
+            "method": method,
             "faces": saved.num_faces,
             "dB where both show": -10 * math.log10(errors[in_before & in_after].mean()),
             "dB, whole pictures": -10 * math.log10(errors.mean()),
