@@ -21,7 +21,26 @@ SECTIONS = {
     "Dataset runs and the command line": ("",),
 }
 
+_MEDIAN = "the median of each column"
+# The job, its peer, the table, some values that pick the row, and the column with the ratio.
+HEADLINES = (
+    ("Remesh real files at 512, the median", "stock Warp", "real-cuda", {_MEDIAN}, "times faster"),
+    ("Remesh real files at 256, the median", "OpenVDB", "real-cpu", {_MEDIAN}, "times faster"),
+    ("Remesh the armadillo at 2048", "stock Warp", "pipeline-cuda", {"armadillo", 2048}, "times faster"),
+    ("The armadillo's distances at 512", "MeshLib", "peers-cpu", {"mesh_to_sdf", 512}, "times the faster peer"),
+    ("Convex parts, the median", "cuacd", "colliders-cuda", {_MEDIAN}, "times faster"),
+    ("Convex parts, the median", "CoACD", "colliders-cpu", {_MEDIAN}, "times faster"),
+    ("A million signed distances", "Warp's own", "queries-cuda", {"signed distance"}, "speed-up"),
+    ("A million rays on a mesh", "Warp's own", "queries-cuda", {"ray"}, "speed-up"),
+)
+
 INTRODUCTION = """# Benchmarks
+
+{headlines}
+
+![Time against output size](pictures/benchmarks.png)
+
+## Method
 
 `python -m benchmarks` reruns everything for the current device and rewrites this page; `--device cpu` does so for the
 CPU. Tables of the other device stay as they are in `benchmarks/results`. One script runs alone as, say,
@@ -34,9 +53,16 @@ has. Peak memory is the pool's high-water mark, so it counts the scratch of Warp
 5 ms the host rules, not the GPU. The GPU hosts were shared virtual machines whose Python differed threefold in speed,
 and such times twofold; the first table says which kind ran it. The two CPU cores were shared too, and repeats there
 differ by up to a half. On the CPU, Warp's own launches use one core, and so do the stock baselines.
-
-![Time against output size](pictures/benchmarks.png)
 """
+
+
+def headlines(tables: dict[str, Any]) -> str:
+    rows = []
+    for job, peer, name, values, column in HEADLINES:
+        if table := tables.get(name):
+            row = next(row for row in table["rows"] if values <= set(row.values()))
+            rows.append({"job": job, "on": table["hardware"], "beside": peer, "times faster": row[column]})
+    return harness.markdown(rows)
 
 
 def plot(tables: dict[str, Any]) -> None:
@@ -58,7 +84,7 @@ def plot(tables: dict[str, Any]) -> None:
 def write_page() -> None:
     tables = {path.stem: json.loads(path.read_text(encoding="utf-8")) for path in sorted(RESULTS.glob("*.json"))}
     plot(tables)
-    parts = [INTRODUCTION]
+    parts = [INTRODUCTION.format(headlines=headlines(tables))]
     for section, prefixes in SECTIONS.items():
         names = dict.fromkeys(name for prefix in prefixes for name in tables if name.startswith(prefix))
         parts += [f"## {section}\n"] * bool(names)
