@@ -42,7 +42,7 @@ _T = TypeVar("_T")
 _Stage = TypeVar("_Stage", bound=Callable[..., object])
 
 _BACKGROUND = 2.0  # voxels: the distance that a result's field gives away from the surface
-_UNPAINTED = "Its colours and materials were left out; keep_colors and texture_size keep them."
+_UNPAINTED = "Its colours and materials were left out; remesh keeps them with keep_colors or texture_size."
 
 
 class PipelineOptions(TypedDict, total=False):
