@@ -34,6 +34,9 @@ _HOMES = {
     "RayHits": "_bvh.rays",
     "Result": "_api.result",
     "SurfaceSamples": "_mesh.measures",
+    "FieldHits": "_field.rays",
+    "VoxelHits": "_grid.rays",
+    "RaySegments": "_grid.rays",
     "compare": "_api.compare",
     "flood_fill": "_api.flood_fill",
     "load": "_api.volume_files",
@@ -62,6 +65,7 @@ __all__ = [
     "Error",
     "Fidelity",
     "Field",
+    "FieldHits",
     "FlexibleDualGrid",
     "FolderRun",
     "Grid",
@@ -75,9 +79,11 @@ __all__ = [
     "Pipeline",
     "PointGrid",
     "RayHits",
+    "RaySegments",
     "Result",
     "SurfaceSamples",
     "Texture",
+    "VoxelHits",
     "compare",
     "convex_parts",
     "farthest_points",
@@ -120,6 +126,8 @@ if _TYPE_CHECKING:
     from warpvdb._bvh.rays import RayHits
     from warpvdb._fidelity.comparison import Comparison
     from warpvdb._fidelity.fidelity import Fidelity
+    from warpvdb._field.rays import FieldHits
+    from warpvdb._grid.rays import RaySegments, VoxelHits
     from warpvdb._io.meshes.materials import Material, Texture
     from warpvdb._jobs.folder import FolderRun, process_folder
     from warpvdb._mesh.creases import EdgeSamples

@@ -12,22 +12,41 @@ from warpvdb._api.field import Field
 from warpvdb._api.grid import Grid
 from warpvdb._errors import InputError
 from warpvdb._field import off_band as _off_band
+from warpvdb._field import rays as _field_rays
 from warpvdb._field import trilinear as _trilinear
 from warpvdb._field.off_band import FieldView
 from warpvdb._grid import directory as _directory
 from warpvdb._grid import lattice as _lattice
+from warpvdb._grid import ray_walk as _ray_walk
+from warpvdb._grid import rays as _grid_rays
 from warpvdb._grid.directory import GridView
+from warpvdb._grid.ray_walk import RayWalk
 
-__all__ = ["FieldView", "GridView", "center_of", "gradient", "index_of", "sample", "value_at", "view", "voxel_of"]
+__all__ = [
+    "FieldView",
+    "GridView",
+    "RayWalk",
+    "center_of",
+    "first_voxel",
+    "gradient",
+    "index_of",
+    "next_segment",
+    "raycast",
+    "sample",
+    "start_ray",
+    "value_at",
+    "view",
+    "voxel_of",
+]
 
 
 def view(item: Grid | Field) -> Any:
     """A `GridView` or a `FieldView`, which shares the item's memory and keeps it alive."""
     if isinstance(item, Grid):
-        return item._arrays.view
+        return item._arrays.view_for_rays
     if not isinstance(item, Field):
         raise InputError(f"a view needs a Grid or a Field, not {type(item).__name__}")
-    field = item._arrays.view
+    field = item._arrays.view_for_rays
     field.values = _off_band.as_table(item.values)  # they may have come to require a gradient
     return field
 
@@ -78,3 +97,44 @@ def gradient(field: FieldView, point: wp.vec3, member: int = 0, channel: int = 0
     """`Field.gradient` at one world position."""
     values, share = _around(field, point, member, channel)
     return wp.cw_div(_trilinear.slope(values, share), wp.vec3(field.grid.lattice[member, 0]))
+
+
+@wp.func
+def raycast(
+    field: FieldView,
+    origin: wp.vec3,
+    direction: wp.vec3,
+    max_distance: float = wp.inf,
+    iso: float = 0.0,
+    member: int = 0,
+) -> tuple[float, wp.vec3]:
+    """The distance and the normal of `Field.raycast` for one ray."""
+    walk = _ray_walk.start_walk(
+        field.grid, member, wp.vec3d(origin), wp.vec3d(direction), wp.float64(max_distance), 0.0
+    )
+    distance, normal = _field_rays.first_crossing(field, field.grid.leaves.masks, walk, iso)
+    return float(distance), normal
+
+
+@wp.func
+def start_ray(
+    grid: GridView, origin: wp.vec3, direction: wp.vec3, max_distance: float = wp.inf, member: int = 0
+) -> RayWalk:
+    """A ray for `next_segment`."""
+    return _ray_walk.start_walk(grid, member, wp.vec3d(origin), wp.vec3d(direction), wp.float64(max_distance), 0.5)
+
+
+@wp.func
+def first_voxel(
+    grid: GridView, origin: wp.vec3, direction: wp.vec3, max_distance: float = wp.inf, member: int = 0
+) -> tuple[int, float]:
+    """The row and the distance of `Grid.raycast` for one ray."""
+    row, distance = _grid_rays.first_voxel(grid, start_ray(grid, origin, direction, max_distance, member))
+    return int(row), float(distance)
+
+
+@wp.func
+def next_segment(grid: GridView, ray: RayWalk) -> tuple[RayWalk, float, float]:
+    """The ray past its next stretch of `Grid.ray_segments`, and that one's start and end: infinite after the last."""
+    after, stretch = _ray_walk.next_stretch(grid, ray)
+    return after, float(stretch[0]), float(stretch[1])

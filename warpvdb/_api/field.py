@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import numbers
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, cast, get_args
 
 import numpy as np
@@ -41,6 +42,8 @@ from warpvdb._runtime.shown import Shown
 
 if TYPE_CHECKING:
     from PIL.Image import Image
+
+    from warpvdb._field.rays import FieldHits
 
 _KINDS = get_args(FieldKind)
 
@@ -191,6 +194,28 @@ class Field(Shown):
         return sample(
             self._arrays.view, self._values, positions, self._grid._query_grids(batch, positions.shape[0]), slopes
         )
+
+    def raycast(
+        self,
+        origins: ArrayLike,
+        directions: ArrayLike,
+        max_distance: float = math.inf,
+        *,
+        iso: float = 0.0,
+        batch: ArrayLike | None = None,
+    ) -> FieldHits:
+        """`distance`, `point` and `normal` where each ray first crosses the level `iso`, from either side.
+
+        Like `surface`, it sees the cells whose eight corners are voxels. The rays are given as to `Grid.raycast`.
+        """
+        from warpvdb._api.rays import checked_rays, shaped
+        from warpvdb._field.rays import FieldHits, cast_at_surface
+
+        if self._values.ndim != 1:
+            raise InputError(f"raycast needs one value for each voxel, not shape {tuple(self._values.shape)}")
+        iso, grids_of = finite_number(iso, "iso"), partial(self._grid._query_grids, batch)
+        rays, leading = checked_rays(origins, directions, max_distance, self.device, grids_of)
+        return FieldHits(*shaped(cast_at_surface(self._arrays, rays, iso), leading))
 
     # Values follow their voxels
 

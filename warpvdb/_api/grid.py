@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, cast, get_args
 
 import numpy as np
@@ -34,11 +35,15 @@ from warpvdb._io.paths import as_path
 from warpvdb._io.volumes.data import Batch
 from warpvdb._names import public
 from warpvdb._runtime.devices import choose_device, device_if_here
+from warpvdb._runtime.gradients import tracked
 from warpvdb._runtime.intake import as_array, as_positions, one_of, view
 from warpvdb._runtime.shown import Shown
 
 if TYPE_CHECKING:
     from PIL.Image import Image
+
+    from warpvdb._api.field import Field
+    from warpvdb._grid.rays import RaySegments, VoxelHits
 
 _CONNECTIVITIES = get_args(Connectivity)
 
@@ -381,6 +386,57 @@ class Grid(Shown):
     def edges(self) -> wp.array:
         """(E, 2) int64: each cell edge once, as rows of `dual()`, ordered by its lower end and then by axis."""
         return cells.edges(self._leaves)
+
+    # Points and rays
+
+    def splat(self, points: ArrayLike, values: ArrayLike, batch: ArrayLike | None = None) -> Field:
+        """The sum of `values`, (M,) or (M, C), shared out from world positions (M, 3) with trilinear weights.
+
+        It is the transpose of `Field.sample`: shares that fall on missing voxels are dropped. `batch` is each point's
+        grid, (M,), or one for all. Gradients reach the values and the points.
+        """
+        from warpvdb._api.field import Field
+        from warpvdb._field.splat import splat
+
+        positions = tracked(points, as_positions(points, "points", self.device))
+        array, count = view(values, "values"), positions.shape[0]
+        if array.ndim not in (1, 2) or array.shape[0] != count or 0 in array.shape[1:]:
+            raise InputError(f"values must have shape ({count},) or ({count}, C), not {tuple(array.shape)}")
+        given = tracked(values, as_array(array, "values", wp.float32, self.device))
+        return Field._wrap(self, splat(self._arrays, positions, given, self._query_grids(batch, count)), 0.0, "values")
+
+    def raycast(
+        self,
+        origins: ArrayLike,
+        directions: ArrayLike,
+        max_distance: float = math.inf,
+        *,
+        batch: ArrayLike | None = None,
+    ) -> VoxelHits:
+        """`row` and `distance` of the first voxel that each ray runs through.
+
+        The rays are given as to `BVH.raycast`. `batch` is each ray's grid, in one flat row, or one for all.
+        """
+        from warpvdb._api.rays import checked_rays, shaped
+        from warpvdb._grid.rays import VoxelHits, cast_at_voxels
+
+        rays, leading = checked_rays(origins, directions, max_distance, self.device, partial(self._query_grids, batch))
+        return VoxelHits(*shaped(cast_at_voxels(self._arrays, rays), leading))
+
+    def ray_segments(
+        self,
+        origins: ArrayLike,
+        directions: ArrayLike,
+        max_distance: float = math.inf,
+        *,
+        batch: ArrayLike | None = None,
+    ) -> RaySegments:
+        """Every stretch that the rays of `raycast` run inside the grid; voxels that follow each other make one."""
+        from warpvdb._api.rays import checked_rays
+        from warpvdb._grid.rays import list_segments
+
+        rays, _ = checked_rays(origins, directions, max_distance, self.device, partial(self._query_grids, batch))
+        return list_segments(self._arrays, rays)
 
     # Morphology
 

@@ -37,20 +37,22 @@ class FieldView:
 
 
 @wp.kernel
-def _mark_negative(first: int, leaves: LeafView, values: wp.array[float], negative: wp.array[wp.uint64]) -> None:
+def _mark_negative(
+    first: int, leaves: LeafView, values: wp.array[float], iso: float, negative: wp.array[wp.uint64]
+) -> None:
     i = first + wp.tid()
     row, word = int(first_row(leaves, i >> 3, i & 7)), wp.uint64(0)
     left = leaves.masks[i]
     for voxel in range(row, row + wp.bit_count(left)):
         rest = left & (left - ONE_BIT)
-        word |= wp.where(values[voxel] < 0.0, left ^ rest, NO_BITS)
+        word |= wp.where(values[voxel] < iso, left ^ rest, NO_BITS)
         left = rest
     negative[i] = word
 
 
-def negative_masks(leaves: Leaves, values: wp.array) -> wp.array:
+def negative_masks(leaves: Leaves, values: wp.array, iso: float = 0.0) -> wp.array:
     masks = empty(8 * leaves.count, wp.uint64, leaves.device)
-    launch(_mark_negative, masks.size, leaves.device, leaves.view, values, masks, grain=2048)
+    launch(_mark_negative, masks.size, leaves.device, leaves.view, values, iso, masks, grain=2048)
     return masks
 
 

@@ -40,6 +40,11 @@ class SparseField:
         view.staggered = self.traits.grid_class == "staggered" and view.values.shape[1] == 3
         return view
 
+    @property
+    def view_for_rays(self) -> FieldView:
+        _ = self.grid.view_for_rays  # it fills an array that this field's view shares
+        return self.view
+
     def with_values(self, grid: SparseGrid, values: wp.array) -> "SparseField":
         return SparseField(grid, values, self.background, self.signed, self.traits)
 

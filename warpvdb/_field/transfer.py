@@ -14,7 +14,7 @@ REDUCTIONS = ("mean", "max", "min", "sum")
 _MEAN, _MAX, _MIN = (wp.constant(REDUCTIONS.index(name)) for name in ("mean", "max", "min"))
 
 
-def _launch_by_row(kernel: wp.Kernel, result: wp.array, *arguments: object) -> None:
+def launch_by_row(kernel: wp.Kernel, result: wp.array, *arguments: object) -> None:
     """Up to 32 threads share a row's channels, so that neighbouring threads touch neighbouring memory."""
     rows, channels = result.shape
     lanes = min(channels, 32) if result.device.is_cuda and 32 * rows < 2**31 else 1
@@ -56,7 +56,7 @@ def gather_into(
 ) -> None:
     """`values[rows]`, with `background` for OUTSIDE, and `interior` or else its negative for INSIDE."""
     interior = -background if interior is None else interior
-    _launch_by_row(_gather, as_table(out), as_table(values), rows, background, interior)
+    launch_by_row(_gather, as_table(out), as_table(values), rows, background, interior)
 
 
 def gather(values: wp.array, rows: wp.array, background: float, interior: float | None = None) -> wp.array:
@@ -66,7 +66,7 @@ def gather(values: wp.array, rows: wp.array, background: float, interior: float 
 
     def backward(seed: wp.array, sums: wp.array | None) -> None:
         if sums is not None:
-            _launch_by_row(_scatter, as_table(seed), as_table(sums), rows)
+            launch_by_row(_scatter, as_table(seed), as_table(sums), rows)
 
     return differentiable(out, (values,), backward)
 
@@ -127,10 +127,10 @@ def reduce_groups(values: wp.array, members: wp.array, offsets: wp.array, how: s
     """One row for each group of `group_by_row`; no group is empty."""
     out = empty((offsets.shape[0] - 1, *values.shape[1:]), wp.float32, values.device)
     groups = as_table(values), members, offsets, REDUCTIONS.index(how)
-    _launch_by_row(_reduce, as_table(out), *groups)
+    launch_by_row(_reduce, as_table(out), *groups)
 
     def backward(seed: wp.array, sums: wp.array | None) -> None:
         if sums is not None:
-            _launch_by_row(_share_out, as_table(seed), *groups, as_table(sums))
+            launch_by_row(_share_out, as_table(seed), *groups, as_table(sums))
 
     return differentiable(out, (values,), backward)

@@ -14,7 +14,7 @@ from warpvdb._grid.leaves import LeafView, Leaves, find_leaf, first_row, grid_of
 from warpvdb._limits import MAX_ROWS
 from warpvdb._runtime.bits import bits_below, has_bit
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty, upload
+from warpvdb._runtime.memory import empty, upload, zeros
 from warpvdb._runtime.search import first_not_below
 
 wp.set_module_options(FORWARD_ONLY)
@@ -33,6 +33,7 @@ class GridView:
     words: wp.array[wp.vec2ul]  # each mask word beside the row of its first voxel, so one fetch brings both
     boxes: wp.array2d[wp.vec3i]  # for each grid: lowest voxel, highest voxel, (x stride, y stride, first entry)
     table: wp.array[int]
+    clearance: wp.array[wp.uint8]  # for each entry, no leaf is nearer than so many; zeros until rays need them
     columns: wp.array2d[wp.int64]  # `sorted_columns` along each axis
     lattice: wp.array2d[wp.vec3d]  # for each grid: voxel size, origin, and one over the voxel size
 
@@ -77,12 +78,17 @@ def is_searched(view: GridView) -> bool:
 
 
 @wp.func
+def place_in_table(view: GridView, grid: int, leaf: wp.vec3i) -> int:
+    at, steps = leaf - leaf_of(view.boxes[grid, 0]), view.boxes[grid, 2]
+    return steps[2] + at[0] * steps[0] + at[1] * steps[1] + at[2]
+
+
+@wp.func
 def entry_of(view: GridView, grid: int, leaf: wp.vec3i) -> int:
     """For a leaf that meets the grid's box."""
     if is_searched(view):
         return _search_entry(view.leaves, view.columns, grid, leaf)
-    at, steps = leaf - leaf_of(view.boxes[grid, 0]), view.boxes[grid, 2]
-    return view.table[steps[2] + at[0] * steps[0] + at[1] * steps[1] + at[2]]
+    return view.table[place_in_table(view, grid, leaf)]
 
 
 @wp.func_native("""
@@ -152,5 +158,6 @@ def make_view(leaves: Leaves, bounds: np.ndarray, voxel_size: np.ndarray, origin
     steps = np.stack([across[:, 1] * across[:, 2], across[:, 2], starts[:-1]], axis=1)
     view.boxes = upload(np.stack([low, high, steps], axis=1).astype(np.int32), wp.vec3i, device)
     view.table = empty(int(starts[-1]), wp.int32, device)
+    view.clearance = zeros(int(starts[-1]), wp.uint8, device)
     launch(_fill_table, int(starts[-1]), device, view, upload(starts, wp.int32, device), grain=1024)
     return view

@@ -38,6 +38,14 @@ class SparseGrid:
         return make_view(self.leaves, self.bounds, self.voxel_size, self.origin)
 
     @cached_property
+    def view_for_rays(self) -> GridView:
+        """`view`, once it knows how far rays can step through its empty space."""
+        from warpvdb._grid.clearance import measure_clearance
+
+        measure_clearance(self.view)
+        return self.view
+
+    @cached_property
     def row_starts(self) -> list[int]:
         """The row at which each grid starts, then the number of voxels."""
         return read(rows.voxel_offsets(self.leaves))
