@@ -17,6 +17,7 @@ scripts = [
     "textures",
     "training",
     "colliders",
+    "depth",
     *(["grids", "fields"] if chosen.device.is_cuda else ["cpu", "promises", "reading"]),
 ]
 for script in scripts:

@@ -20,6 +20,7 @@ CHECKS = {
     "hollow_part": lambda solid, hollow: solid / 3 < hollow < solid / 2,
     "fit_shape": lambda *steps_and_losses: steps_and_losses[-1] < steps_and_losses[1] / 1000,
     "textured_asset": lambda before, after: after <= 1000 < before / 50,
+    "depth_fusion": lambda frames, miss: miss < 0.3,
     "collider": lambda parts, mass, height: parts <= 24 and height == pytest.approx(0.026, abs=0.002),
     "point_cloud": lambda miss: miss < 0.01,
 }

@@ -34,6 +34,7 @@ _HOMES = {
     "RayHits": "_bvh.rays",
     "Result": "_api.result",
     "SurfaceSamples": "_mesh.measures",
+    "DepthFusion": "_api.depth_fusion",
     "FieldHits": "_field.rays",
     "VoxelHits": "_grid.rays",
     "RaySegments": "_grid.rays",
@@ -62,6 +63,7 @@ __all__ = [
     "Comparison",
     "DistanceSamples",
     "EdgeSamples",
+    "DepthFusion",
     "Error",
     "Fidelity",
     "Field",
@@ -108,6 +110,7 @@ if _TYPE_CHECKING:
     from warpvdb._api.collider import Collider, convex_parts
     from warpvdb._api.compare import compare
     from warpvdb._api.conversions import mesh_to_sdf, remesh, voxelize
+    from warpvdb._api.depth_fusion import DepthFusion
     from warpvdb._api.dual_grid import FlexibleDualGrid
     from warpvdb._api.field import Field
     from warpvdb._api.flood_fill import flood_fill

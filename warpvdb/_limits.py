@@ -21,3 +21,6 @@ MAX_TEXTURE_SIZE = 8192  # texels a side
 MAX_TEXTURED_FACES = 1_000_000  # unwrapping them takes about a minute of one core
 MAX_VXZ_VOXELS = 200_000_000
 MAX_PARTS = 1024  # of a collider
+MAX_FUSED_LEAVES = 2**21  # a power of two, whose voxels have int32 numbers
+MAX_FUSED_BAND = 16  # voxels; each pixel lists the leaves in a box this far around it
+MAX_SMOOTHING = 32  # voxels of a smoothing or blending radius; the band is widened by as much

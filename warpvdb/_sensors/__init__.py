@@ -1,0 +1,1 @@
+"""From what sensors measure, point clouds and depth images, to distance fields."""
