@@ -17,6 +17,8 @@ wp.set_module_options(WITH_LANES)
 
 SAMPLES = 128  # of each region; its first points
 GROUPS = SAMPLES // 8
+_SHORTEST_SLICE, _MOST_SLICES = 512, 128
+_MOST_ROWS = 4096  # of sliced supports: their threads fill a GPU
 
 # Halving a ring frees no space, yet it leads to cuts that do. How far a part reaches over a point's tangent plane falls
 # at once, so some of that is added when cuts are compared.
@@ -56,20 +58,24 @@ def list_directions(regions: Regions, count: int) -> None:
 
 @wp.kernel
 def _find_supports(
-    first: int, regions: Regions, planes: wp.array2d[wp.vec4], most: int, supports: wp.array3d[Lanes]
+    first: int, regions: Regions, planes: wp.array2d[wp.vec4], most: int, slices: int, supports: wp.array3d[Lanes]
 ) -> None:
-    """The lowest and highest extent along eight directions, below the plane and then above it."""
+    """The lowest and highest extent along eight directions, below the plane and then above it, in a slice of points."""
     i = first + wp.tid()
-    cut, group = i // GROUPS, i % GROUPS
+    row, group = i // GROUPS, i % GROUPS
+    cut = row // slices
     region = cut // planes.shape[1]
     plane = planes[region, cut % planes.shape[1]]
+    count = wp.min(regions.spans[region][2], most)
+    length = count // slices + 1
+    begin = regions.spans[region][0] + row % slices * length
     x = regions.directions[region, group, 0]
     y = regions.directions[region, group, 1]
     z = regions.directions[region, group, 2]
     order = regions.order
     places = regions.places
     low_below, high_below, low_above, high_above = Lanes(FAR), Lanes(-FAR), Lanes(FAR), Lanes(-FAR)
-    for entry in range(regions.spans[region][0], regions.spans[region][0] + wp.min(regions.spans[region][2], most)):
+    for entry in range(begin, wp.min(begin + length, regions.spans[region][0] + count)):
         place = places[at(order, entry)]
         not_below = float(is_above(plane, place)) * (2.0 * FAR)
         not_above = 2.0 * FAR - not_below
@@ -80,10 +86,35 @@ def _find_supports(
             high_below[lane] = greater(high_below[lane], extent - not_below)
             low_above[lane] = lesser(low_above[lane], extent + not_above)
             high_above[lane] = greater(high_above[lane], extent - not_above)
-    supports[cut, group, 0] = low_below
-    supports[cut, group, 1] = high_below
-    supports[cut, group, 2] = low_above
-    supports[cut, group, 3] = high_above
+    supports[row, group, 0] = low_below
+    supports[row, group, 1] = high_below
+    supports[row, group, 2] = low_above
+    supports[row, group, 3] = high_above
+
+
+@wp.kernel
+def _join_slices(first: int, sliced: wp.array3d[Lanes], slices: int, supports: wp.array3d[Lanes]) -> None:
+    i = first + wp.tid()
+    cut, group, kind = i // (4 * GROUPS), i // 4 % GROUPS, i % 4
+    extreme = Lanes(sliced[cut * slices, group, kind])
+    for row in range(cut * slices + 1, (cut + 1) * slices):
+        extents = sliced[row, group, kind]
+        extreme = wp.where(kind % 2 == 0, wp.min(extreme, extents), wp.max(extreme, extents))
+    supports[cut, group, kind] = extreme
+
+
+def _supports(regions: Regions, planes: wp.array, most: int) -> wp.array:
+    """With few planes, threads share a region's points. Otherwise a GPU would wait for a few long loops."""
+    device, points = planes.device, min(most, regions.places.shape[0])
+    slices = max(min(points // _SHORTEST_SLICE, _MOST_ROWS // planes.size, _MOST_SLICES), 1)
+    sliced = empty((planes.size * slices, GROUPS, 4), Lanes, device)
+    inputs, grain = (regions, planes, most, slices), max(16384 * slices // points, 1)
+    launch(_find_supports, sliced.shape[0] * GROUPS, device, *inputs, sliced, grain=grain)
+    if slices == 1:
+        return sliced
+    supports = empty((planes.size, GROUPS, 4), Lanes, device)
+    launch(_join_slices, supports.size, device, sliced, slices, supports, grain=256)
+    return supports
 
 
 @wp.func
@@ -145,9 +176,8 @@ def _add_up(first: int, depths: wp.array2d[wp.vec2], costs: wp.array[float]) -> 
 def price(regions: Regions, planes: wp.array, most: int) -> tuple[wp.array, wp.array, wp.array]:
     """For (regions, C) planes: their costs, their samples' depths, and the supports of the first `most` points."""
     device, count = planes.device, planes.size
-    supports, depths = empty((count, GROUPS, 4), Lanes, device), empty((count, SAMPLES), wp.vec2, device)
+    supports, depths = _supports(regions, planes, most), empty((count, SAMPLES), wp.vec2, device)
     costs = empty(count, wp.float32, device)
-    launch(_find_supports, count * GROUPS, device, regions, planes, most, supports, grain=max(16384 // most, 1))
     launch(_measure_samples, count * SAMPLES, device, regions, planes, supports, depths, grain=1024)
     launch(_add_up, count, device, depths, costs, grain=512)
     return costs.reshape(tuple(planes.shape)), depths, supports

@@ -1,5 +1,7 @@
 """From a closed surface to its convex parts."""
 
+from functools import partial
+
 import numpy as np
 import warp as wp
 
@@ -11,6 +13,7 @@ from warpvdb._collider.regions import points_by_region
 from warpvdb._collider.tree import grow_tree
 from warpvdb._mesh.triangle_mesh import TriangleMesh
 from warpvdb._runtime.memory import upload
+from warpvdb._runtime.threads import map_in_threads
 
 
 def decompose(
@@ -27,5 +30,5 @@ def decompose(
         return fit.inside(place_probes(upload(local / scale + center, wp.float64, surface.device), fit.space)).numpy()
 
     groups = points_by_region(root, (surface.vertices.numpy() - center) * scale, surface.faces.numpy(), inside)
-    hulls = (covering_hull(points, max_vertices) for points in groups)
+    hulls = map_in_threads(partial(covering_hull, max_vertices=max_vertices), groups)
     return [(vertices / scale + center, faces) for vertices, faces in filter(None, hulls)]

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Collection
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import warp as wp
@@ -10,9 +9,9 @@ import warp as wp
 from warpvdb._errors import InputError, LimitError
 from warpvdb._io.meshes.materials import Texture
 from warpvdb._limits import MAX_ROWS
-from warpvdb._runtime.devices import cpu_threads
 from warpvdb._runtime.host_memory import require_host_memory
 from warpvdb._runtime.memory import copy, empty, upload
+from warpvdb._runtime.threads import map_in_threads
 
 _log = logging.getLogger("warpvdb")
 
@@ -25,8 +24,7 @@ def upload_images(textures: Collection[Texture], device: wp.Device) -> tuple[wp.
         raise LimitError(f"the textures have {declared:,} texels and the limit is {MAX_ROWS:,}; scale them down")
     require_host_memory(12 * declared, "decoding the textures")
     files = {key: texture for key, texture in distinct.items() if isinstance(texture.source, bytes)}
-    with ThreadPoolExecutor(cpu_threads()) as pool:
-        images = dict(zip(files, pool.map(_pixels, files.values()), strict=True))
+    images = dict(zip(files, map_in_threads(_pixels, files.values()), strict=True))
     images |= {key: _pixels(texture) for key, texture in distinct.items() if key not in files}
 
     texels, layouts, start = empty(sum(image.size // 4 for image in images.values()), wp.vec4ub, device), {}, 0

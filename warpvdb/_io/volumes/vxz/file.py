@@ -4,7 +4,6 @@ import json
 import lzma
 import struct
 import zlib
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
@@ -15,8 +14,8 @@ from warpvdb._io.extras import import_extra
 from warpvdb._io.paths import cut_short
 from warpvdb._io.volumes.vxz import octree
 from warpvdb._limits import MAX_COORDINATE, MAX_VXZ_VOXELS
-from warpvdb._runtime.devices import cpu_threads
 from warpvdb._runtime.host_memory import require_host_memory
+from warpvdb._runtime.threads import map_in_threads
 
 CHUNK_SIZES = tuple(2**depth for depth in range(1, 11))  # codes have 30 bits
 WRITTEN_COMPRESSIONS = ("lzma", "deflate", "none")
@@ -45,8 +44,7 @@ def write(file: BinaryIO, voxels: Voxels, chunk_size: int, compression: str) -> 
         streams |= {name: values[rows].tobytes() for name, values in voxels.attributes.items()}
         return {name: _compress(stream, compression) for name, stream in streams.items()}
 
-    with ThreadPoolExecutor(cpu_threads()) as pool:
-        contents = list(pool.map(packed, groups))
+    contents = map_in_threads(packed, groups)
     chunks, size = [], 0
     for rows, streams in zip(groups, contents, strict=True):
         chunk, start = {"idx": (voxels.ijk[rows[0]] >> depth).tolist()}, size
