@@ -17,7 +17,9 @@ scripts = [
     "textures",
     "training",
     "colliders",
+    "points",
     "depth",
+    "rays",
     *(["grids", "fields"] if chosen.device.is_cuda else ["cpu", "promises", "reading"]),
 ]
 for script in scripts:

@@ -13,6 +13,7 @@ SECTIONS = {
     "Surfaces": ("promises", "finished", "textures"),
     "Training data": ("training",),
     "Colliders": ("colliders",),
+    "Points, depth and rays": ("points", "depth", "rays"),
     "Files": ("reading",),
     "Simplifying": ("simplify",),
     "Grids": ("grid",),

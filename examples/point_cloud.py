@@ -1,4 +1,4 @@
-"""A point cloud without normals becomes a closed surface: close its voxels into a solid, smooth that, and mesh it.
+"""A noisy point cloud with strays and no normals becomes one closed surface.
 
 python examples/point_cloud.py [OUTPUT_FOLDER]
 """
@@ -19,25 +19,16 @@ t = rng.uniform(0, 2 * np.pi, (60_000, 1))
 knot = np.hstack([np.sin(t) + 2 * np.sin(2 * t), np.cos(t) - 2 * np.cos(2 * t), -np.sin(3 * t)])
 along = np.hstack([np.cos(t) + 4 * np.cos(2 * t), 4 * np.sin(2 * t) - np.sin(t), -3 * np.cos(3 * t)])
 across = np.cross(along, rng.normal(size=along.shape))
-points = knot + 0.42 * across / np.linalg.norm(across, axis=1, keepdims=True) + rng.normal(0, 0.005, knot.shape)
+points = knot + 0.42 * across / np.linalg.norm(across, axis=1, keepdims=True) + rng.normal(0, 0.015, knot.shape)
+points = np.vstack([points, rng.uniform(-3, 3, (400, 3))])
 
-# Dilating seals the gaps between points, so that the inside can be filled; eroding takes the growth back.
-touched = wv.Grid.from_points(points, voxel_size=0.04)
-solid = touched.dilate(2).fill_holes().erode(2)
-
-# Blurring -1 inside and 1 outside gives values that pass smoothly through zero at the surface.
-band = solid.dilate(3) - solid.erode(3)
-values = np.where(solid.contains(band.ijk()).numpy(), -1.0, 1.0)
-neighbors = band.neighbors(np.indices((3, 3, 3)).reshape(3, -1).T - 1).numpy()
-for _ in range(3):
-    values = np.where(neighbors >= 0, values[neighbors], values[:, None]).mean(axis=1)
-
-# Voxels reach past their points by about half their size, which a small offset takes back.
-surface = wv.Field(band, values, background=1.0, kind="distance").offset(-0.015, band=2).surface()
-miss = wv.BVH(surface).closest(points).distance.numpy().mean()
-print(f"closed: {surface.inspect().closed}; mean distance from the points: {miss:.4f}")
+field = wv.points_to_sdf(points, resolution=160)
+surface = field.smooth(0.08).surface()
+found, true_volume = surface.inspect(), np.pi * 0.42**2 * 2 * np.pi * np.linalg.norm(along, axis=1).mean()
+print(f"closed: {found.closed}; pieces: {found.components}; {found.volume / true_volume:.1%} of the tube's volume")
 
 folder.mkdir(parents=True, exist_ok=True)
 surface.save(folder / "point_cloud.ply")
-views = [each.preview(size=360, view=(0.3, 0.2, 1)) for each in (wv.Grid.from_points(points, 0.02), surface)]
-Image.fromarray(np.hstack([view.convert("RGB") for view in views])).quantize(64).save(folder / "point_cloud.png")
+stages = wv.Grid.from_points(points, 0.02), field, surface
+views = [each.preview(size=360, view=(0.3, 0.2, 1), box=[[-3, -3, -1], [3, 3, 1]]) for each in stages]
+Image.fromarray(np.hstack(views)).quantize(128).save(folder / "point_cloud.png")

@@ -22,7 +22,7 @@ CHECKS = {
     "textured_asset": lambda before, after: after <= 1000 < before / 50,
     "depth_fusion": lambda frames, miss: miss < 0.3,
     "collider": lambda parts, mass, height: parts <= 24 and height == pytest.approx(0.026, abs=0.002),
-    "point_cloud": lambda miss: miss < 0.01,
+    "point_cloud": lambda pieces, share: pieces == 1 and share == pytest.approx(100, abs=2),
 }
 
 

@@ -68,6 +68,15 @@ def test_a_slice_shows_inside_and_outside():
     assert covered(pixels(field, axis="x", at=5.0, background=None)) == 0
 
 
+def test_a_field_seen_from_a_direction_looks_like_its_surface():
+    far = dirt.turned(dirt.box((1, 2, 3)))
+    field = wv.mesh_to_sdf((far[0] + 1e7, far[1]), 40)
+    options = {"view": (1, 2, 3), "box": field.surface().bounds}
+    assert np.abs(pixels(field, **options).astype(int) - pixels(field.surface(), **options)).mean() < 1.5
+    with pytest.raises(wv.InputError, match="one value for each voxel"):
+        wv.Field(wv.Grid.from_box(2), np.ones((8, 3))).preview(view=(1, 0, 0))
+
+
 def test_batches_and_empty_things():
     one, none = wv.Grid.from_box(2), wv.Grid.from_box(0)
     batch = wv.Grid.concat([one, none, one])

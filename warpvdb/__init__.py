@@ -30,6 +30,9 @@ _HOMES = {
     "Mesh": "_api.mesh",
     "MeshLike": "_api.types",
     "Pipeline": "_api.pipeline",
+    "PointCloud": "_api.points",
+    "load_points": "_api.points",
+    "points_to_sdf": "_api.points",
     "PointGrid": "_api.point_grid",
     "RayHits": "_bvh.rays",
     "Result": "_api.result",
@@ -79,6 +82,7 @@ __all__ = [
     "Mesh",
     "MeshLike",
     "Pipeline",
+    "PointCloud",
     "PointGrid",
     "RayHits",
     "RaySegments",
@@ -93,9 +97,11 @@ __all__ = [
     "load",
     "load_all",
     "load_mesh",
+    "load_points",
     "marching_cubes",
     "mesh_to_sdf",
     "paint",
+    "points_to_sdf",
     "process_folder",
     "remesh",
     "sample_sdf",
@@ -121,6 +127,7 @@ if _TYPE_CHECKING:
     from warpvdb._api.paint import paint
     from warpvdb._api.pipeline import Pipeline
     from warpvdb._api.point_grid import PointGrid
+    from warpvdb._api.points import PointCloud, load_points, points_to_sdf
     from warpvdb._api.result import Result
     from warpvdb._api.training import DistanceSamples, farthest_points, sample_sdf, training_samples
     from warpvdb._api.types import MeshLike

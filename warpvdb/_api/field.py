@@ -150,6 +150,8 @@ class Field(Shown):
         *,
         axis: Axis = "z",
         at: float | None = None,
+        view: ArrayLike | None = None,
+        up: Axis = _defaults.PREVIEW_UP,
         box: ArrayLike | None = None,
         background: str | None = _defaults.PREVIEW_BACKGROUND,
     ) -> Image:
@@ -157,11 +159,20 @@ class Field(Shown):
 
         Distances are orange inside and blue outside. Other values, or the lengths of their rows, run from dark blue
         to yellow. `box` is the (2, 3) low and high corners to frame. A batch shows its first 16.
+
+        Given a `view`, it shows the surface at level 0 from there, by `raycast`, in place of a slice.
         """
+        from warpvdb._preview.camera import Camera
         from warpvdb._preview.pictures import Canvas
         from warpvdb._preview.slices import preview_field
+        from warpvdb._preview.voxels import preview_surface
 
-        return preview_field(self._arrays, Canvas.checked(path, size, background), axis, at, box)
+        canvas = Canvas.checked(path, size, background)
+        if view is None:
+            return preview_field(self._arrays, canvas, axis, at, box)
+        if self._values.ndim != 1:
+            raise InputError(f"a surface needs one value for each voxel, not {self._values.shape[1]}; leave out view")
+        return preview_surface(self._arrays, canvas, Camera.checked(view, up, box))
 
     def __repr__(self) -> str:
         what = self._kind if self._traits.grid_class == "unknown" else f"{self._kind}, {self._traits.grid_class}"
@@ -272,12 +283,31 @@ class Field(Shown):
         """This solid with the other cut away."""
         return self._combined(other, "-")
 
+    def union(self, other: Field, blend: float = 0.0) -> Field:
+        """`self | other`, with the seam rounded: where the two meet at a right angle, to a radius of `blend`.
+
+        `blend` is in world units. With it the result holds true distances, on the narrower of the two bands.
+        """
+        from warpvdb._field.csg import combine
+        from warpvdb._field.redistance import in_voxels, redistance
+
+        if _length(blend, "blend") == 0:
+            return self | other
+        self._check_solids(other, "union")
+        self._grid._shift_from(other._grid, "other")
+        reach = in_voxels(blend, self._arrays, "blend") + 3
+        rounded = combine(redistance(self._arrays, reach), redistance(other._arrays, reach), "|", float(blend))
+        return self._distances(redistance(rounded, min(self._band, other._band)))
+
+    def _check_solids(self, other: Field, what: str) -> None:
+        for field in (self, other):
+            _require_distance(field, what)
+        self._grid._check_partner(other._grid)
+
     def _combined(self, other: Field, operation: str) -> Field:
         from warpvdb._field.csg import combine
 
-        for field in (self, other):
-            _require_distance(field, f"`{operation}`")
-        self._grid._check_partner(other._grid)
+        self._check_solids(other, f"`{operation}`")
         return self._distances(combine(self._arrays, other._arrays, operation))
 
     def offset(self, distance: float, *, band: float | None = None) -> Field:
@@ -293,10 +323,25 @@ class Field(Shown):
             band = finite_number(band, "band", positive=True)
         elif distance == 0:
             return self
-        else:
-            own = self._background / self._grid._voxel_size.max(initial=1e-300)
-            band = own if 1 <= own <= 32 else _defaults.BAND  # a background far off those does not tell the band
-        return self._distances(offset(self._arrays, distance, band))
+        return self._distances(offset(self._arrays, distance, self._band if band is None else band))
+
+    def smooth(self, radius: float) -> Field:
+        """The solid without its bumps and dents up to about `radius` across, and with the same volume.
+
+        `radius` is in world units: the standard deviation of a Gaussian. The result holds true distances, on as wide a
+        band as this field.
+        """
+        from warpvdb._field.smoothing import smooth
+
+        radius = _length(radius, "radius")
+        _require_distance(self, "smooth")
+        return self._distances(smooth(self._arrays, radius, self._band)) if radius else self
+
+    @property
+    def _band(self) -> float:
+        """In voxels."""
+        own = self._background / self._grid._voxel_size.max(initial=1e-300)
+        return own if 1 <= own <= 32 else _defaults.BAND  # a background far off those does not tell the band
 
     def redistance(self, band: float = _defaults.BAND) -> Field:
         """Distances to this field's surface, `band` voxels to each side. The surface does not move."""
@@ -358,6 +403,12 @@ class Field(Shown):
         surfaces = extract_surface(self._grid._arrays, self._values, finite_number(iso, "iso"), method)
         meshes = [Mesh._noted(*goal.apply(surface)) for surface in surfaces]
         return meshes if self._grid.batched else meshes[0]
+
+
+def _length(value: float, name: str) -> float:
+    if finite_number(value, name) < 0:
+        raise InputError(f"{name} must not be negative, not {value!r}")
+    return float(value)
 
 
 def _require_distance(field: object, what: str) -> None:

@@ -307,7 +307,7 @@ class Grid(Shown):
         """The voxels as cubes, merged where finer than a pixel; see `Mesh.preview`. A batch shows its first 16."""
         from warpvdb._preview.camera import Camera
         from warpvdb._preview.pictures import Canvas
-        from warpvdb._preview.solids import preview_grid
+        from warpvdb._preview.voxels import preview_grid
 
         canvas, camera = Canvas.checked(path, size, background), Camera.checked(view, up, framed_by(box))
         return preview_grid(self._arrays, canvas, camera, color)

@@ -346,8 +346,8 @@ class Mesh(Shown):
         two_sided: bool = False,
     ) -> Image:
         from warpvdb._preview.camera import Camera
+        from warpvdb._preview.meshes import preview_mesh
         from warpvdb._preview.pictures import Canvas
-        from warpvdb._preview.solids import preview_mesh
 
         canvas, camera = Canvas.checked(path, size, background), Camera.checked(view, up, framed_by(box))
         shader = None

@@ -33,6 +33,11 @@ _ABOUT = {
         "mug.obj mug.xml --density 2400",
         "assets/ bodies/ --format urdf",
     ),
+    "reconstruct": (
+        "a closed surface through a point cloud",
+        "scan.xyz scan.ply -r 512",
+        "scans/ meshes/ --max-faces 50000",
+    ),
     "info": ("what is wrong with a mesh, or what a grid file holds", "scan.obj", "assets/ --json"),
     "compare": (
         "how near a surface is to its source",
@@ -100,7 +105,9 @@ _OPTIONS = {
     "size": _flag("--size", type=int, metavar="N", help="pixels a side ({default})"),
     "view": _flag("--view", type=float, nargs=3, metavar=("X", "Y", "Z"), help="direction from the object to the eye"),
     "up": _flag("--up", choices=tuple("xyz"), help="the axis that points up ({default})"),
-    "axis": _flag("--axis", choices=tuple("xyz"), help="a field is sliced across this axis ({default})"),
+    "axis": _flag(
+        "--axis", choices=tuple("xyz"), help="without --view, a field is sliced across this axis ({default})"
+    ),
 }
 _METHOD_FLAGS = {"sharp": "keep edges and corners", "fitted": "also draw the surface onto the input mesh"}
 FOLDER_FLAGS = {

@@ -5,7 +5,7 @@ from typing import Any
 
 from warpvdb._io.meshes.data import counted
 
-_NOUNS = {"parts": "convex part", "faces": "face", "voxels": "voxel", "samples": "sample"}
+_NOUNS = {"parts": "convex part", "faces": "face", "voxels": "voxel", "samples": "sample", "points": "point"}
 
 
 def of_file(facts: dict[str, Any]) -> list[str]:

@@ -40,6 +40,7 @@ def _choose(
     ijk: wp.array2d[int],
     batch: wp.array[int],
     shifts: wp.array2d[int],
+    blend: float,
     far: float,
     values: wp.array[float],
 ) -> None:
@@ -47,12 +48,18 @@ def _choose(
     grid, voxel = grid_of_row(batch, row), voxel_in(ijk, row)
     a = signs[0] * _distance_or_infinity(one, grid, voxel)
     b = signs[1] * _distance_or_infinity(other, grid, voxel - voxel_in(shifts, grid))
-    value = signs[0] * wp.where(wp.isnan(b) or b < a, b, a)
+    value = wp.where(wp.isnan(b) or b < a, b, a)
+    if blend > 0.0 and wp.max(a, b) < blend and wp.isfinite(value):
+        value = blend - blend * wp.length(wp.vec2(1.0 - a / blend, 1.0 - b / blend))  # a quarter circle in (a, b)
+    value *= signs[0]
     values[row] = wp.where(wp.isinf(value), wp.sign(value) * far, value)
 
 
-def combine(one: SparseField, other: SparseField, operation: str) -> SparseField:
-    """The result keeps the narrower band, and every corner of a cell that its surface passes through."""
+def combine(one: SparseField, other: SparseField, operation: str, blend: float = 0.0) -> SparseField:
+    """The result keeps the narrower band, and every corner of a cell that its surface passes through.
+
+    `blend` rounds the seam, and needs true distances on bands that are wider than it.
+    """
     shifts, device = one.grid.shift_from(other.grid), one.grid.device
     leaves = union(one.grid.leaves, translate(other.grid.leaves, shifts, strict=True))
     grid = SparseGrid(leaves, one.grid.voxel_size, one.grid.origin, one.grid.batched or other.grid.batched)
@@ -62,7 +69,7 @@ def combine(one: SparseField, other: SparseField, operation: str) -> SparseField
     far = min(max(1.001 * band, math.sqrt(3) * grid.voxel_size.max(initial=0)), largest)  # just off the band
     values, voxels = empty(leaves.num_voxels, wp.float32, device), voxels_and_grids(leaves)
     inputs = one.view, other.view, wp.vec2(*_SIGNS[operation]), *voxels, upload_int32(shifts, device)
-    launch(_choose, values.size, device, *inputs, far, values, grain=2048)
+    launch(_choose, values.size, device, *inputs, blend, far, values, grain=2048)
     masks = near_surface(leaves, values, band, surface_corners(leaves, values))
     kept = SparseField(grid, values).onto(subset(leaves, masks))
     return SparseField(kept.grid, kept.values, background, signed=True)

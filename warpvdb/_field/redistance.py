@@ -11,7 +11,7 @@ from collections.abc import Callable
 import numpy as np
 import warp as wp
 
-from warpvdb._errors import InputError
+from warpvdb._errors import InputError, LimitError
 from warpvdb._field.off_band import INSIDE, FieldView, row_or_side
 from warpvdb._field.sampling import sample
 from warpvdb._field.sparse_field import SparseField
@@ -22,6 +22,7 @@ from warpvdb._grid.morphology import dilate
 from warpvdb._grid.rows import list_voxels, voxel_in
 from warpvdb._grid.sets import clip, masks_within, subset
 from warpvdb._grid.windows import translate
+from warpvdb._limits import MAX_SMOOTHING
 from warpvdb._mesh.triangle_mesh import TriangleMesh
 from warpvdb._runtime.atomics import add_int64
 from warpvdb._runtime.gradients import alias
@@ -180,7 +181,7 @@ def _offset_one(field: SparseField, distance: float, band: float) -> SparseField
     return field.with_values(field.grid.with_leaves(leaves), values)
 
 
-def _for_each(field: SparseField, band: float, work: Callable[[SparseField], SparseField]) -> SparseField:
+def for_each_member(field: SparseField, band: float, work: Callable[[SparseField], SparseField]) -> SparseField:
     """Work on each grid of a batch near the lattice's origin, where the distance kernels need it."""
     sizes, tables, parts = field.grid.voxel_size, [], []
     if (uneven := np.ptp(sizes, axis=1) > 1e-9 * sizes[:, 0]).any():
@@ -203,11 +204,22 @@ def _for_each(field: SparseField, band: float, work: Callable[[SparseField], Spa
     return SparseField(field.grid.with_leaves(leaves), values, band * float(sizes[:, 0].max()), signed=True)
 
 
+def in_voxels(length: float, field: SparseField, name: str) -> float:
+    """A length that the band will be widened by, in the smallest voxels of the batch."""
+    voxels = length / float(field.grid.voxel_size.min(initial=math.inf))
+    if voxels > MAX_SMOOTHING:
+        raise LimitError(
+            f"{name} is in world units: {length:g} is {voxels:,.0f} voxels and the limit is {MAX_SMOOTHING}; "
+            "use less, or larger voxels"
+        )
+    return voxels
+
+
 def redistance(field: SparseField, band: float) -> SparseField:
-    return _for_each(field, band, lambda member: _redistance_one(member, band))
+    return for_each_member(field, band, lambda member: _redistance_one(member, band))
 
 
 def offset(field: SparseField, distance: float, band: float) -> SparseField:
     if distance == 0:
         return redistance(field, band)
-    return _for_each(field, band, lambda member: _offset_one(member, distance, band))
+    return for_each_member(field, band, lambda member: _offset_one(member, distance, band))

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from warpvdb import _defaults
-from warpvdb._extensions import READ_MESHES, VOLUMES, WRITTEN_MESHES
+from warpvdb._extensions import READ_MESHES, READ_POINTS, VOLUMES, WRITTEN_MESHES
 
 
 class Command(NamedTuple):
@@ -58,6 +58,12 @@ COMMANDS = {
     "sample": Command("mesh", "samples", ".npz", {**_SURFACE, **SAMPLE_OPTIONS}),
     "encode": Command("mesh", "dual grid", ".vxz", _ENCODING),
     "collider": Command("mesh", "collider", ".glb", _COLLIDER),
+    "reconstruct": Command(
+        "points",
+        "surface",
+        ".ply",
+        {"resolution": None, "voxel_size": None, "max_faces": None, "tolerance": None, "keep_colors": False},
+    ),
     "preview": Command(
         "either",
         "picture",
@@ -69,6 +75,7 @@ FUNCTION = Command("mesh", "anything", ".npz", READING_OPTIONS)  # the user's ow
 
 EXTENSIONS = {
     "mesh": READ_MESHES,
+    "points": READ_POINTS,
     "surface": WRITTEN_MESHES,
     "volume": (*VOLUMES, ".vxz"),
     "dual grid": (".vxz",),

@@ -28,7 +28,7 @@ from warpvdb._names import public
 from warpvdb._runtime.intake import finite_number, whole_number
 from warpvdb._version import __version__
 
-CommandName = Literal["remesh", "sdf", "voxelize", "surface", "sample", "encode", "collider", "preview"]
+CommandName = Literal["remesh", "sdf", "voxelize", "surface", "sample", "encode", "collider", "reconstruct", "preview"]
 Progress = Callable[[Record, int, int], object]
 
 
@@ -77,8 +77,8 @@ def process_folder(
     A file that fails raises nothing: it has its cause in `target/manifest.jsonl`.
 
     Args:
-        command: "remesh", "sdf", "voxelize", "surface", "sample", "encode", "collider" or "preview". Or your own
-            function of a `Mesh`, which returns a dict of arrays or something with `.save(path)`.
+        command: "remesh", "sdf", "voxelize", "surface", "sample", "encode", "collider", "reconstruct" or "preview".
+            Or your own function of a `Mesh`, which returns a dict of arrays or something with `.save(path)`.
             When it changes, the work is redone.
         format: the outputs' extension; by default "ply" for meshes, "png" for pictures, "vxz" for "encode",
             "glb" for "collider" and "npz" for the rest.

@@ -11,6 +11,7 @@ from PIL import Image
 from warpvdb._api.field import Field
 from warpvdb._api.grid import Grid
 from warpvdb._api.mesh import Mesh
+from warpvdb._api.points import PointCloud
 from warpvdb._errors import InputError
 from warpvdb._io.atomic import whole_file
 
@@ -55,6 +56,8 @@ def sizes_of(thing: object, prefix: str = "") -> dict[str, float]:
     sizes: dict[str, float] = {}
     if isinstance(thing, Mesh):
         sizes = {"vertices": thing.num_vertices, "faces": thing.num_faces}
+    elif isinstance(thing, PointCloud):
+        sizes = {"points": thing.points.shape[0]}
     elif isinstance(grid := thing if isinstance(thing, Grid) else getattr(thing, "grid", None), Grid):
         sizes = {"voxels": grid.num_voxels, **({} if grid.batched else {"voxel_size": float(grid.voxel_size[0])})}
     elif (arrays := _named_arrays(thing)) is not None:

@@ -52,7 +52,7 @@ def _row(record: Record) -> Record:
     return {
         "input": record["input"],
         "status": "doubtful" if warnings else record["status"],
-        "size_in": record.get("input_faces", record.get("input_voxels")),
+        "size_in": record.get("input_faces", record.get("input_voxels", record.get("input_points"))),
         "size_out": record.get("faces", record.get("voxels", record.get("samples"))),
         "seconds": record.get("seconds"),
         "details": record.get("cause") or "\n".join([*warnings, *record.get("notes", ()), *record.get("repairs", ())]),

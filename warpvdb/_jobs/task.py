@@ -13,6 +13,7 @@ import warp as wp
 from warpvdb._api.field import Field
 from warpvdb._api.grid import Grid
 from warpvdb._api.mesh import Mesh, checked_asset_root, read_mesh_file
+from warpvdb._api.points import load_points
 from warpvdb._api.result import Result
 from warpvdb._defaults import COLLIDER_RESOLUTION, RESOLUTION, UNIT_BOUNDS
 from warpvdb._errors import Error, InputError
@@ -63,7 +64,7 @@ class Task:
         unsized = "resolution" in full and full["resolution"] is None and full.get("voxel_size") is None
         if unsized and name == "collider":
             full["resolution"] = COLLIDER_RESOLUTION
-        elif unsized and full.get("tolerance") is None:
+        elif unsized and (full.get("tolerance") is None or name == "reconstruct"):
             full["resolution"] = RESOLUTION
         elif unsized and name == "remesh" and options.get("method") is None:  # the tolerance chooses both
             full["method"] = "fitted"
@@ -188,10 +189,12 @@ def _require_no_side_file(target: Path, source: Path, names: Iterable[str]) -> N
 def read_file(
     path: Path, kind: str, name: str | None = None, asset_root: Path | None = None, textures: bool = True
 ) -> Any:
-    """The Mesh, Grid or Field in a file of a kind that `EXTENSIONS` names, on the current device."""
+    """The Mesh, PointCloud, Grid or Field in a file of a kind that `EXTENSIONS` names, on the current device."""
     if extension_of(path) not in EXTENSIONS[kind]:
         problem = why_not_read(path, EXTENSIONS[kind]) if path.exists() else "no such file or directory"
         raise InputError(f"cannot read {quoted(path)}: {problem}")
+    if kind == "points":
+        return load_points(path)
     if extension_of(path) in EXTENSIONS["mesh"]:
         return read_mesh_file(path, None, asset_root, textures=textures)
     from warpvdb._api.volume_files import load

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from warpvdb._api.field import Field
 from warpvdb._api.grid import Grid
 from warpvdb._api.mesh import Mesh
 from warpvdb._api.pipeline import Pipeline
+from warpvdb._api.points import PointCloud, reconstructed
 from warpvdb._api.result import Result
 from warpvdb._api.simplifying import Goal
 from warpvdb._api.training import distance_samples, layout_samples, sample_sdf, training_samples
@@ -140,8 +141,26 @@ def _surface(volume: Any, options: Options) -> Made:
     return Made(surface if options["tolerance"] is None else surface.simplify(tolerance=options["tolerance"]))
 
 
+def _check_reconstruct(options: Options) -> Spacing:
+    Goal.checked(options["max_faces"], options["tolerance"])
+    flag(options["keep_colors"], "keep_colors")
+    return Spacing.checked(options["resolution"], options["voxel_size"])
+
+
+def _reconstruct(cloud: PointCloud, options: Options) -> Made:
+    field, notes = reconstructed(cloud, None, _check_reconstruct(options), None)
+    surface = cast(Mesh, field.surface(max_faces=options["max_faces"], tolerance=options["tolerance"]))
+    size, notes = float(field.grid.voxel_size[0]), [*cloud.notes, *notes, *surface.notes]
+    if options["keep_colors"] and cloud.colors is None:
+        notes.append("It has no colours to keep.")
+    elif options["keep_colors"]:
+        surface = surface._with(surface._arrays, {"color": cloud._colors_at(surface.vertices, size)})
+    return Made(surface, {"voxel_size": size, "notes": notes})
+
+
 def _check_preview(options: Options) -> None:
-    from warpvdb._preview.solids import Camera, Canvas
+    from warpvdb._preview.camera import Camera
+    from warpvdb._preview.pictures import Canvas
 
     Canvas.checked(None, options["size"], None)
     Camera.checked(options["view"], options["up"], None)
@@ -149,7 +168,7 @@ def _check_preview(options: Options) -> None:
 
 
 def _preview(given: Any, options: Options) -> Made:
-    names = ("axis",) if isinstance(given, Field) else ("view", "up")
+    names = ("axis",) if isinstance(given, Field) and options["view"] is None else ("view", "up")
     return Made(given.preview(size=options["size"], **{name: options[name] for name in names}))
 
 
@@ -166,5 +185,6 @@ WORK = {
     "encode": Work(_check_encode, _encode),
     "collider": Work(_collider_maker, _collider),
     "surface": Work(_check_surface, _surface),
+    "reconstruct": Work(_check_reconstruct, _reconstruct),
     "preview": Work(_check_preview, _preview),
 }

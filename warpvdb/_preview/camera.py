@@ -31,21 +31,30 @@ class Camera:
         axis = "xyz".index(up)
         right = np.cross(np.eye(3)[axis], toward)
         right = _unit(right if np.abs(right).max() > 1e-6 else np.eye(3)[int(axis == 0)])
-        framed = box if box is None or isinstance(box, TriangleMesh) else finite_array(box, "box", (2, 3))
+        framed = box if box is None or isinstance(box, TriangleMesh) else corners_of(finite_array(box, "box", (2, 3)))
         return cls(np.array([right, np.cross(toward, right), toward]), framed)
 
-    def window(self, mesh: TriangleMesh) -> tuple[np.ndarray, float]:
-        """The world position at the picture's centre, and the picture's width in world units."""
-        framed = mesh if self.framed is None else self.framed
-        bounds = framed.bounds if isinstance(framed, TriangleMesh) else framed
-        if isinstance(framed, TriangleMesh) and framed.num_faces:
-            points = framed.vertices.numpy()
-            points = points[((points >= bounds[0]) & (points <= bounds[1])).all(axis=1)]  # strays are in no face
-        else:
-            points = np.array(list(itertools.product(*bounds.T)))
-        seen = np.einsum("ij,nj->in", self.axes, points - bounds[0])
+    def window(self, own: TriangleMesh | np.ndarray) -> tuple[np.ndarray, float]:
+        """The world position at the picture's centre, and the picture's width in world units.
+
+        `own` is framed unless the camera was given something else: a mesh, or (N, 3) points.
+        """
+        framed = own if self.framed is None else self.framed
+        points = _points_of(framed) if isinstance(framed, TriangleMesh) else framed
+        seen = np.einsum("ij,nj->in", self.axes, points - points[0])
         low, high = seen.min(axis=1), seen.max(axis=1)
-        return bounds[0] + (low + high) / 2 @ self.axes, _MARGIN * float((high - low)[:2].max()) or 1.0
+        return points[0] + (low + high) / 2 @ self.axes, _MARGIN * float((high - low)[:2].max()) or 1.0
+
+
+def corners_of(box: np.ndarray) -> np.ndarray:
+    return np.array(list(itertools.product(*box.T)), np.float64)
+
+
+def _points_of(mesh: TriangleMesh) -> np.ndarray:
+    if not mesh.num_faces:
+        return corners_of(mesh.bounds)
+    points, (low, high) = mesh.vertices.numpy(), mesh.bounds
+    return points[((points >= low) & (points <= high)).all(axis=1)].astype(np.float64)  # strays are in no face
 
 
 def _unit(vector: np.ndarray) -> np.ndarray:

@@ -15,6 +15,7 @@ from warpvdb._io.paths import as_path, quoted
 from warpvdb._limits import MAX_PICTURE_SIZE
 from warpvdb._runtime.intake import whole_number
 
+SURFACE_COLOR = "#a4c2e6"
 _MOST_TILES = 16
 
 

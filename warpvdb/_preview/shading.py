@@ -1,20 +1,14 @@
-"""A shaded picture of triangles: one ray for each sample, three lights, and shade in hollows from the depths."""
+"""A shaded picture from what parallel rays hit: three lights, and shade in hollows from the depths."""
 
-import math
+from dataclasses import dataclass
 
 import numpy as np
 import warp as wp
 from PIL import Image
 
-from warpvdb._bvh.fit import Fit
-from warpvdb._mesh.measures import in_unit_cube
-from warpvdb._mesh.triangle_mesh import TriangleMesh
-from warpvdb._preview.camera import Camera
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, upload
 from warpvdb._runtime.optional import is_given
-from warpvdb._texture.shading import Shader
-from warpvdb._texture.views import shade_hits
 
 wp.set_module_options(FORWARD_ONLY)
 
@@ -30,14 +24,13 @@ _GAMMA = wp.constant(2.2)
 class _Scene:
     depth: wp.array[float]
     normal: wp.array2d[float]
-    barycentric: wp.array2d[float]
+    outline: wp.array[wp.bool]  # for each ray, whether it is on a dark line; or empty
     axes: wp.mat33
     color: wp.vec3
     colors: wp.array[wp.vec3]  # for each ray, in place of `color`; or empty
     shading_normals: wp.array[wp.vec3]  # with `colors`
     side: int
-    step: float  # between samples, in the mesh's units
-    outline: float  # how far a square's dark edge reaches into it, as a share; negative for none
+    step: float  # between samples, in the units of `depth`
     taps: int
     two_sided: bool
 
@@ -81,8 +74,8 @@ def _shade(scene: _Scene, x: int, y: int) -> wp.vec3:
         color = _WHITEST * scene.colors[ray]
         normal = scene.axes * scene.shading_normals[ray]
     color = wp.where(is_back and not scene.two_sided, _BACK_FACE, color)
-    if wp.min(scene.barycentric[ray, 0], scene.barycentric[ray, 2]) < scene.outline:
-        color *= 0.55
+    if is_given(scene.outline):
+        color *= wp.where(scene.outline[ray], 0.55, 1.0)
     key, fill = wp.normalize(wp.vec3(-0.5, 0.7, 0.6)), wp.normalize(wp.vec3(0.8, -0.1, 0.5))
     light = 0.16 + 0.07 * normal[1] + 0.9 * wp.max(wp.dot(normal, key), 0.0) + 0.2 * wp.max(wp.dot(normal, fill), 0.0)
     gloss = 0.14 * wp.pow(wp.max(wp.dot(normal, wp.normalize(key + wp.vec3(0.0, 0.0, 1.0))), 0.0), 36.0)
@@ -103,40 +96,49 @@ def _paint(first: int, scene: _Scene, samples: int, pixels: wp.array2d[wp.uint8]
     pixels[pixel, 3] = wp.uint8(255.0 * hits / float(samples * samples))
 
 
-def draw_mesh(
-    mesh: TriangleMesh,
-    size: int,
-    camera: Camera,
-    color: tuple[int, ...],
-    square: float = 0.0,
-    shader: "Shader | None" = None,
-    two_sided: bool = False,
-) -> Image.Image:
-    """An RGBA picture. `square` is the side of the squares that pairs of faces form, if those are to be outlined.
+@dataclass(frozen=True)
+class Film:
+    """A square of `size` pixels and `width` units around `center`, facing along the third of the camera's `axes`."""
 
-    A `shader` gives the colours in place of `color`. Unless the faces are `two_sided`, their backs are red.
-    """
-    if not mesh.num_faces or not np.ptp(mesh.bounds, axis=0).any():
-        return Image.new("RGBA", (size, size))
-    device, side = mesh.device, size * _SAMPLES
-    center, width = camera.window(mesh)
-    vertices, back = in_unit_cube(mesh.vertices, mesh.bounds)
-    right, up, toward = camera.axes
-    center, step = (center - back[:3, 3]) / back[0, 0], width / back[0, 0] / side
-    corner = center + (1 - center @ toward) * toward + side / 2 * step * (up - right)
-    origins = empty((side * side, 3), wp.float32, device)
-    aim = map(wp.vec3, (corner, step * right, -step * up))
-    launch(_aim, side * side, device, side, *aim, origins.view(wp.vec3))
-    direction = upload(-toward[None], wp.float64, device)
-    hits = Fit(TriangleMesh(vertices, mesh.faces)).raycast(origins, direction, math.inf)
+    axes: np.ndarray
+    center: np.ndarray
+    width: float
+    size: int
+    device: wp.Device
 
-    scene, square_pixels = _Scene(), square / width * size
-    scene.depth, scene.normal, scene.barycentric = hits.distance.flatten(), hits.normal, hits.barycentric
-    scene.axes, scene.color = wp.mat33(camera.axes), wp.vec3((np.array(color) / 255) ** _GAMMA)
-    scene.side, scene.step, scene.taps, scene.two_sided = side, step, 12, two_sided
-    scene.outline = 0.5 / square_pixels if square_pixels >= 6 else -1.0
-    if shader is not None:
-        scene.colors, scene.shading_normals = shade_hits(shader, vertices, hits, wp.vec3(toward))
-    pixels = empty((size * size, 4), wp.uint8, device)
-    launch(_paint, size * size, device, scene, _SAMPLES, pixels, grain=256)
-    return Image.fromarray(pixels.numpy().reshape(size, size, 4).copy())
+    @property
+    def num_rays(self) -> int:
+        return (self.size * _SAMPLES) ** 2
+
+    def rays(self, nearest: float) -> tuple[wp.array, wp.array]:
+        """Origins, which lie `nearest` along the third axis, and the one direction."""
+        (right, up, toward), side = self.axes, self.size * _SAMPLES
+        corner = self.center + (nearest - self.center @ toward) * toward + self.width / 2 * (up - right)
+        origins, step = empty((self.num_rays, 3), wp.float32, self.device), self.width / side
+        aim = map(wp.vec3, (corner, step * right, -step * up))
+        launch(_aim, self.num_rays, self.device, side, *aim, origins.view(wp.vec3))
+        return origins, upload(-toward[None], wp.float64, self.device)
+
+    def develop(
+        self,
+        depth: wp.array,
+        normal: wp.array,
+        color: tuple[int, ...],
+        *,
+        outline: wp.array | None = None,
+        shaded: tuple[wp.array, wp.array] | None = None,
+        two_sided: bool = False,
+    ) -> Image.Image:
+        """An RGBA picture of the rays' hits. `shaded` has their own colours and normals, in place of `color`.
+
+        Unless the surface is `two_sided`, its back is red.
+        """
+        scene, side = _Scene(), self.size * _SAMPLES
+        scene.depth, scene.normal, scene.outline = depth.flatten(), normal, outline
+        scene.axes, scene.color = wp.mat33(self.axes), wp.vec3((np.array(color) / 255) ** _GAMMA)
+        scene.side, scene.step, scene.taps, scene.two_sided = side, self.width / side, 12, two_sided
+        if shaded:
+            scene.colors, scene.shading_normals = shaded
+        pixels = empty((self.size**2, 4), wp.uint8, self.device)
+        launch(_paint, self.size**2, self.device, scene, _SAMPLES, pixels, grain=256)
+        return Image.fromarray(pixels.numpy().reshape(self.size, self.size, 4).copy())

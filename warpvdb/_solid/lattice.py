@@ -151,7 +151,11 @@ class Spacing:
         """
         if mesh.num_faces == 0:
             raise InputError("the mesh is empty: it has no faces")
-        bounds = mesh.bounds.tolist()
+        return self.lattice_around(mesh.bounds)
+
+    def lattice_around(self, box: np.ndarray) -> Lattice:
+        """The lattice for a shape with this (2, 3) bounding box."""
+        bounds = box.tolist()
         (longest, farthest), (x, y, z) = extent_of(bounds), bounds[0]
         if longest == 0:
             raise InputError("the mesh has no size: all its vertices lie at one point")

@@ -1,0 +1,1 @@
+"""From a point cloud to a solid. `reconstruct.py` lists the steps."""
