@@ -81,7 +81,7 @@ def test_uneven_bands(tmp_path, interior):
     for each in every_way(field, tmp_path):
         assert each.sample(points).numpy().tolist() == [interior, interior, 0.25]
         assert each.to_dense(ijk_min=0, shape=1).numpy() == interior
-        assert each.onto(wv.Grid.from_box(1, 0, 1 / 16)).values.numpy() == interior
+        assert each.onto(wv.Grid.from_box(1, 0, 1 / 16, device=each.device)).values.numpy() == interior
     assert sampled_by_warp(field.to_volume(), points).tolist() == [interior, interior, 0.25]
 
 
