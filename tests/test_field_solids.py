@@ -61,6 +61,30 @@ def test_offsets_reach_past_the_band(distance, band):
     assert closed_volume(moved) == pytest.approx(ball_volume(0.95 + distance) - ball_volume(0.45 - distance), rel=0.02)
 
 
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("voxels", [0.01, -2.3, 6, 11.9, 13])
+def test_offsets_measure_the_distance_to_the_surface(seed, voxels):
+    rng, size = np.random.default_rng(seed), 1 / 24
+    turn, center = trimesh.transformations.random_rotation_matrix(rng.random(3))[:3, :3], rng.uniform(-0.6, 0.6, 3)
+    field = field_of(lambda p: np.minimum(box([0.7, 0.4, 0.2])(p @ turn), sphere(0.3, center)(p)), size)
+    moved, tree = field.offset(voxels * size), wv.BVH(field.surface())
+    error = (moved.values.numpy() - tree.signed_distance(moved.grid.centers()).distance.numpy()) / size + voxels
+    assert np.abs(error).max() < 0.3 and np.percentile(np.abs(error), 99) < (0.02 if voxels < 12 else 0.2)
+    assert moved.surface().inspect().closed
+    around = moved.grid.dilate(1) - moved.grid
+    assert np.abs(tree.signed_distance(around.centers()).distance.numpy() / size - voxels).min() > 2 or voxels < 0
+
+
+def test_a_part_that_shrinks_away_leaves_no_band():
+    both = field_of(lambda p: np.minimum(sphere(0.5, (-0.6, 0, 0))(p), sphere(0.15, (0.8, 0, 0))(p)), 1 / 24)
+    assert both.offset(-0.17).grid.centers().numpy()[:, 0].max() < 0
+
+
+def test_a_clipped_field_grows_into_a_closed_solid():
+    part = field_of(sphere(0.7), 1 / 16).clip((-99, -99, -8), 99)
+    assert not part.surface().inspect().closed and part.offset(0.1).surface().inspect().closed
+
+
 def test_a_hole_in_all_of_space_shrinks_as_that_grows():
     grown = field_of(lambda p: -sphere(0.8)(p), 1 / 16).offset(0.3)
     assert closed_volume(grown) == pytest.approx(-ball_volume(0.5), rel=0.03)

@@ -15,6 +15,7 @@ from warpvdb._errors import InputError, LimitError
 from warpvdb._field.off_band import INSIDE, FieldView, row_or_side
 from warpvdb._field.sampling import sample
 from warpvdb._field.sparse_field import SparseField
+from warpvdb._field.surface_distances import FARTHEST, MarchedSurface
 from warpvdb._field.trimming import near_surface, surface_corners
 from warpvdb._grid.batches import concat
 from warpvdb._grid.leaves import Leaves, no_leaves
@@ -31,11 +32,12 @@ from warpvdb._runtime.memory import empty, require_memory, upload, zeros
 from warpvdb._runtime.union_find import flatten, singletons, unite
 from warpvdb._solid.band import band_distances
 from warpvdb._solid.build import build_solid
+from warpvdb._solid.distance.blend import rows_on
 from warpvdb._solid.distance.tree_queries import squares_within
 from warpvdb._solid.lattice import CELL_DIAGONAL, UNIT_LATTICE, require_span
 from warpvdb._solid.options import SolidOptions
 from warpvdb._solid.triangles import in_voxel_units
-from warpvdb._surface.marching import march
+from warpvdb._surface.marching import Contour, march
 
 wp.set_module_options(FORWARD_ONLY)
 
@@ -65,16 +67,16 @@ def _compare(
     first: int,
     values: wp.array[float],
     size: float,
-    squares: wp.array[float],
+    measured: wp.array[float],
     parents: wp.array[int],
     crossed: wp.array[wp.bool],
     sums: wp.array[wp.int64],
 ) -> None:
     """For each linked group, a weighted mean of the logarithm of measured over stored distance."""
     row = first + wp.tid()
-    ratio = wp.log(wp.sqrt(squares[row]) * size / wp.abs(values[row]))
+    ratio = wp.log(wp.abs(measured[row] * size / values[row]))
     if crossed[row] and wp.isfinite(ratio):
-        weight = wp.floor(squares[row] * _FIXED_POINT)
+        weight = wp.floor(measured[row] * measured[row] * _FIXED_POINT)
         add_int64(sums, 2 * parents[row], wp.int64(weight))
         add_int64(sums, 2 * parents[row] + 1, wp.int64(weight * ratio))
 
@@ -90,16 +92,28 @@ def _settle(
     ijk: wp.array2d[int],
     values: wp.array[float],
 ) -> None:
-    """`values` comes as squares, in voxels."""
+    """`values` comes in voxels, with any sign."""
     i = first + wp.tid()
     row = row_or_side(field, 0, voxel_in(ijk, i))
-    inside, distance = bool(row == INSIDE), wp.sqrt(values[i]) * size
+    inside, distance = bool(row == INSIDE), wp.abs(values[i]) * size
     if row >= 0:
         inside = field.values[row, 0] < 0.0
         if crossed[row]:
             ratio = float(sums[2 * parents[row] + 1]) / wp.max(float(sums[2 * parents[row]]), 1.0)
             distance = wp.abs(field.values[row, 0]) * wp.where(wp.abs(ratio) < _CLOSE_ENOUGH, 1.0, wp.exp(ratio))
     values[i] = wp.where(inside, -wp.max(distance, 1.2e-38), distance)
+
+
+@wp.kernel
+def _take_roots(first: int, squares: wp.array[float]) -> None:
+    row = first + wp.tid()
+    squares[row] = wp.sqrt(squares[row])
+
+
+@wp.kernel
+def _move_level(first: int, level: float, size: float, values: wp.array[float]) -> None:
+    row = first + wp.tid()
+    values[row] = (values[row] - level) * size
 
 
 @wp.kernel
@@ -127,9 +141,20 @@ def _surface_cells(field: SparseField) -> SparseField:
     return whole.onto(subset(leaves, surface_corners(leaves, whole.values)))
 
 
-def _mesh_of(cells: SparseField) -> TriangleMesh:
-    contour = march(cells.grid.leaves, cells.values, 0.0, np.ones((1, 3)), np.zeros((1, 3)))
-    return TriangleMesh(contour.vertices, contour.faces)
+def _contour_of(cells: SparseField) -> Contour:
+    """In voxel units."""
+    require_span(np.ptp(cells.grid.bounds[0], axis=0).max() - 2)
+    return march(cells.grid.leaves, cells.values, 0.0, np.ones((1, 3)), np.zeros((1, 3)), keep_edges=True)
+
+
+def _distances_around(cells: SparseField, contour: Contour, reach: float) -> tuple[Leaves, wp.array]:
+    """The cells' corners and all samples within `reach` of the contour, with their distances in voxels."""
+    if reach <= FARTHEST:
+        return MarchedSurface(cells, contour).distances_between(-reach, reach)
+    leaves, mesh = _dilated(cells.grid.leaves, math.ceil(reach)), TriangleMesh(contour.vertices, contour.faces)
+    values = squares_within(in_voxel_units([mesh], [UNIT_LATTICE]), leaves, reach)
+    launch(_take_roots, values.size, leaves.device, values, grain=1 << 17)
+    return leaves, values
 
 
 def _nothing(field: SparseField) -> SparseField:
@@ -137,28 +162,32 @@ def _nothing(field: SparseField) -> SparseField:
     return field.with_values(field.grid.with_leaves(no_leaves(1, device)), empty(0, wp.float32, device))
 
 
+def _part_of(field: SparseField, leaves: Leaves, values: wp.array, masks: wp.array) -> SparseField:
+    """On the field's lattice, the values of those voxels that are set in `masks`."""
+    kept = subset(leaves, masks)
+    return field.with_values(field.grid.with_leaves(kept), rows_on(kept, leaves, values))
+
+
 def _redistance_one(field: SparseField, band: float) -> SparseField:
     cells, device, size = _surface_cells(field), field.grid.device, float(field.grid.voxel_size[0, 0])
-    mesh, corners = _mesh_of(cells), cells.grid.leaves
-    if not mesh.num_faces:
+    contour, corners = _contour_of(cells), cells.grid.leaves
+    if not contour.faces.size:
         return _nothing(field)
     count = corners.num_voxels
     require_span(2 * band)
     require_memory(int(24 * band * count), device, f"a band of {band:g} voxels")
-    leaves = _dilated(corners, math.ceil(band))
-    values = squares_within(in_voxel_units([mesh], [UNIT_LATTICE]), leaves, max(band + 0.01, CELL_DIAGONAL))
-    measured = SparseField(field.grid.with_leaves(leaves), values)
+    leaves, values = _distances_around(cells, contour, max(band, CELL_DIAGONAL))
 
     parents, crossed = singletons(count, device), zeros(count, wp.bool, device)
     launch(_link_crossings, count, device, cells.view, list_voxels(corners), parents, crossed, grain=2048)
     flatten(parents)
     groups = parents, crossed, zeros(2 * count, wp.int64, device)
-    launch(_compare, count, device, cells.values, size, measured.onto(corners).values, *groups)
+    launch(_compare, count, device, cells.values, size, rows_on(corners, leaves, values), *groups)
     launch(_settle, values.size, device, cells.view, size, *groups, list_voxels(leaves), values, grain=4096)
 
     # Past the edge of a clipped field, voxels of both signs would make the surface longer: those are barred.
     old, new = masks_within(leaves, corners), surface_corners(leaves, values)
-    return measured.onto(subset(leaves, near_surface(leaves, values, band * size, old, new)))
+    return _part_of(field, leaves, values, near_surface(leaves, values, band * size, old, new))
 
 
 def _is_unbounded(field: SparseField) -> bool:
@@ -171,12 +200,22 @@ def _is_unbounded(field: SparseField) -> bool:
 
 
 def _offset_one(field: SparseField, distance: float, band: float) -> SparseField:
+    cells, size = _surface_cells(field), float(field.grid.voxel_size[0, 0])
+    contour, level, width = _contour_of(cells), distance / size, max(band, CELL_DIAGONAL)
+    if not contour.faces.size:
+        return _nothing(field)
+    if abs(level) + width <= FARTHEST and (surface := MarchedSurface(cells, contour)).is_closed():
+        leaves, values = surface.distances_between(level - width, level + width)
+        launch(_move_level, values.size, leaves.device, level, size, values, grain=1 << 17)
+        corners = surface_corners(leaves, values)
+        # Where a part has shrunk away, values come near zero with no surface beside them.
+        far = masks_within(leaves, _dilated(subset(leaves, corners), math.ceil(band)), invert=True)
+        return _part_of(field, leaves, values, near_surface(leaves, values, band * size, corners, far))
+    # Farther off, a tree is asked. The winding number closes a surface that was clipped.
     if _is_unbounded(field):
         return _inverted(_offset_one(_inverted(field), -distance, band))
-    mesh, size = _mesh_of(_surface_cells(field)), float(field.grid.voxel_size[0, 0])
-    if not mesh.num_faces:
-        return _nothing(field)
-    solid = build_solid([mesh], [UNIT_LATTICE], SolidOptions(sign="winding", offset=distance / size))
+    mesh = TriangleMesh(contour.vertices, contour.faces)
+    solid = build_solid([mesh], [UNIT_LATTICE], SolidOptions(sign="winding", offset=level))
     leaves, values = band_distances(solid, band, [size])
     return field.with_values(field.grid.with_leaves(leaves), values)
 

@@ -11,8 +11,8 @@ from warpvdb._grid.morphology import dilate
 from warpvdb._grid.sets import masks_within
 from warpvdb._runtime.bits import NO_BITS, ONE_BIT
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty, require_memory
-from warpvdb._solid.distance.blend import copy_shared_rows
+from warpvdb._runtime.memory import require_memory
+from warpvdb._solid.distance.blend import rows_on
 from warpvdb._solid.distance.signs import upload_scales
 from warpvdb._solid.distance.tree_queries import LONGEST_VISIT
 from warpvdb._solid.lattice import CELL_DIAGONAL
@@ -49,6 +49,4 @@ def band_distances(solid: Solid, band: float, scales: Sequence[float]) -> tuple[
     masks = masks_within(around, corners)
     launch(_keep_near, 8 * around.count, device, around.view, values, band, masks, grain=1024)
     leaves = leaves_from_masks(around.keys, masks, around.starts)
-    kept = empty(leaves.num_voxels, wp.float32, device)
-    copy_shared_rows(around, values, upload_scales(scales, device), leaves, kept)
-    return leaves, kept
+    return leaves, rows_on(leaves, around, values, upload_scales(scales, device))

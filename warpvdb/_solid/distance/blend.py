@@ -92,3 +92,10 @@ def copy_shared_rows(
 ) -> None:
     arguments = source.view, values, scales, target.view, result
     launch(_copy_shared_rows, 8 * source.count, source.device, *arguments, grain=1024)
+
+
+def rows_on(part: Leaves, leaves: Leaves, values: wp.array, scales: wp.array | None = None) -> wp.array:
+    """The values of some of the voxels, each times its grid's scale."""
+    kept = empty(part.num_voxels, wp.float32, part.device)
+    copy_shared_rows(leaves, values, scales, part, kept)
+    return kept
