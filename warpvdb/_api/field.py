@@ -25,12 +25,8 @@ from warpvdb._api.types import (
     Reduction,
 )
 from warpvdb._errors import InputError
-from warpvdb._field.sampling import sample
-from warpvdb._field.sparse_field import SparseField
-from warpvdb._field.transfer import REDUCTIONS, gather, reduce_groups
 from warpvdb._grid import stored, volumes
 from warpvdb._grid.arguments import brief, described, per_axis
-from warpvdb._grid.groups import group_by_row
 from warpvdb._grid.rows import look_up, voxels_and_grids
 from warpvdb._io.paths import as_path
 from warpvdb._io.volumes.data import Batch, Traits
@@ -44,6 +40,7 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
     from warpvdb._field.rays import FieldHits
+    from warpvdb._field.sparse_field import SparseField
 
 _KINDS = get_args(FieldKind)
 
@@ -100,6 +97,8 @@ class Field(Shown):
     @cached_property
     def _arrays(self) -> SparseField:
         """What the packages below take."""
+        from warpvdb._field.sparse_field import SparseField
+
         return SparseField(self._grid._arrays, self._values, self._background, self._kind == "distance", self._traits)
 
     def _distances(self, made: SparseField) -> Field:
@@ -201,6 +200,8 @@ class Field(Shown):
         return self._sample(points, batch, slopes=True)
 
     def _sample(self, points: Any, batch: Any, slopes: bool) -> wp.array:
+        from warpvdb._field.sampling import sample
+
         positions = tracked(points, as_positions(points, "points", self.device))
         return sample(
             self._arrays.view, self._values, positions, self._grid._query_grids(batch, positions.shape[0]), slopes
@@ -245,6 +246,9 @@ class Field(Shown):
 
     def coarsen(self, factor: ArrayLike, reduce: Reduction = "mean") -> Field:
         """The field on `grid.coarsen(factor)`: the "mean", "max", "min" or "sum" of the voxels that are there."""
+        from warpvdb._field.transfer import REDUCTIONS, reduce_groups
+        from warpvdb._grid.groups import group_by_row
+
         one_of(reduce, "reduce", REDUCTIONS)
         coarse = self._grid.coarsen(factor)
         if coarse._leaves is self._grid._leaves:
@@ -264,12 +268,14 @@ class Field(Shown):
 
     def _copied_to(self, grid: Grid, factors: list[int]) -> Field:
         """Onto a grid in which each voxel, divided by `factors`, is one of this field's."""
+        from warpvdb._field.transfer import gather
+
         if grid._leaves is self._grid._leaves:
             return self._with(grid, self._values)
         rows = look_up(self._grid._leaves, *voxels_and_grids(grid._leaves), divisor=factors)
         return self._with(grid, gather(self._values, rows, self._background))
 
-    # Solids. Their modules are slow to import, so only those who use them wait for that.
+    # Solids
 
     def __or__(self, other: Field) -> Field:
         """The union of two distance fields, on this one's lattice. The other's may differ by whole voxels."""

@@ -29,7 +29,6 @@ from warpvdb._grid.lattice import as_lattice, for_each_grid, grids_implied, whol
 from warpvdb._grid.leaves import Leaves
 from warpvdb._grid.points import leaves_from_ijk, leaves_from_points
 from warpvdb._grid.sparse_grid import SparseGrid
-from warpvdb._grid.triangles import leaves_from_meshes
 from warpvdb._grid.windows import Window, apply_windows, translate
 from warpvdb._io.paths import as_path
 from warpvdb._io.volumes.data import Batch
@@ -151,6 +150,8 @@ class Grid(Shown):
         device: DeviceLike = None,
     ) -> Grid:
         """Every voxel whose closed box a triangle touches. A list of meshes gives a batch."""
+        from warpvdb._grid.triangles import leaves_from_meshes
+
         batched = is_mesh_list(mesh)
         given = cast("Sequence[MeshLike]", mesh if batched else [mesh])
         size, start = as_lattice(voxel_size, origin, len(given))

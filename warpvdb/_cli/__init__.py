@@ -17,10 +17,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if arguments is None and threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # unwind as for Ctrl-C, which removes drafts
     try:
-        from warpvdb._jobs.startup import start_warp_quietly
+        from warpvdb._jobs.startup import importing, start_warp_quietly
 
         start_warp_quietly()
-        from warpvdb._cli.actions import act
+        with importing():
+            from warpvdb._cli.actions import act
 
         status = act(call, terminal)
         sys.stdout.flush()

@@ -14,7 +14,7 @@ from warpvdb._names import public
 from warpvdb._runtime.loading import CompilingAhead
 
 # Backward: the job's own thread comes from the other end.
-_MODULES = "_bvh.crossings _fidelity.sampling _bvh.nearest _bvh.frames _bvh.probes _bvh.tree"
+COMPARING = "_bvh.crossings _fidelity.sampling _bvh.nearest _bvh.frames _bvh.probes _bvh.tree"
 
 
 @public
@@ -91,4 +91,4 @@ class Pair:
 
 
 def compiling_for_comparisons(device: wp.Device) -> CompilingAhead:
-    return CompilingAhead([f"warpvdb.{name}" for name in _MODULES.split()], device)
+    return CompilingAhead([f"warpvdb.{name}" for name in COMPARING.split()], device)

@@ -2,17 +2,20 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 import warp as wp
 
 from warpvdb._grid import batches, rows, stored
-from warpvdb._grid.directory import GridView, make_view
 from warpvdb._grid.lattice import whole_voxel_shift
 from warpvdb._grid.leaves import Leaves
 from warpvdb._grid.windows import Window, apply_windows
 from warpvdb._io.volumes.data import Batch
 from warpvdb._runtime.memory import read
+
+if TYPE_CHECKING:
+    from warpvdb._grid.directory import GridView
 
 
 @dataclass(eq=False)
@@ -34,11 +37,13 @@ class SparseGrid:
         return rows.find_bounds(self.leaves)
 
     @cached_property
-    def view(self) -> GridView:
+    def view(self) -> "GridView":
+        from warpvdb._grid.directory import make_view
+
         return make_view(self.leaves, self.bounds, self.voxel_size, self.origin)
 
     @cached_property
-    def view_for_rays(self) -> GridView:
+    def view_for_rays(self) -> "GridView":
         """`view`, once it knows how far rays can step through its empty space."""
         from warpvdb._grid.clearance import measure_clearance
 

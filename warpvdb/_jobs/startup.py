@@ -4,20 +4,28 @@ import gc
 import os
 import sys
 import tempfile
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 # Native code writes this line straight to the file descriptor, and no setting holds it back.
 _EXPECTED = b"Could not find or load the NVIDIA CUDA driver"
 
 
-def start_warp_quietly() -> None:
-    """No banner, and no warning that a machine without a GPU has no driver. Native code prints the latter."""
-    gc.disable()  # importing Warp makes many objects and no garbage
+@contextmanager
+def importing() -> Iterator[None]:
+    """Importing Warp and kernels makes many objects and no garbage, so the collector need never look at them."""
+    gc.disable()
     try:
-        import warp as wp
+        yield
     finally:
         gc.freeze()
         gc.enable()
+
+
+def start_warp_quietly() -> None:
+    """No banner, and no warning that a machine without a GPU has no driver. Native code prints the latter."""
+    with importing():
+        import warp as wp
     wp.config.log_level = wp.LOG_WARNING
     try:
         caught, real = tempfile.TemporaryFile(), os.dup(2)

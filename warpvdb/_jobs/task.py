@@ -18,6 +18,7 @@ from warpvdb._api.result import Result
 from warpvdb._defaults import COLLIDER_RESOLUTION, RESOLUTION, UNIT_BOUNDS
 from warpvdb._errors import Error, InputError
 from warpvdb._extensions import extension_of, why_not_read
+from warpvdb._fidelity.comparison import COMPARING
 from warpvdb._io.meshes.side_files import watch_side_files
 from warpvdb._io.paths import identity, quoted
 from warpvdb._jobs.commands import COMMANDS, EXTENSIONS, FUNCTION, READING_OPTIONS, Command
@@ -105,8 +106,9 @@ class Task:
             timings[name] = round(time.perf_counter() - start, 6)
 
         makes_solid = "sign" in self.options and self.command != "voxelize"
+        afterwards = COMPARING if self.command == "remesh" else ""
         with wp.ScopedDevice(device):
-            with compiling_for_surfaces(device) if makes_solid else nullcontext():
+            with compiling_for_surfaces(device, afterwards) if makes_solid else nullcontext():
                 with stage("read"), watch_side_files() as side_files:
                     given, back = self.read(source)
                 _require_no_side_file(final_target or target, source, side_files)

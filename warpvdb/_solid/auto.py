@@ -12,23 +12,15 @@ from warpvdb._solid.binning.repair_marks import PILED_UP, SKINNED, Marks, blank_
 from warpvdb._solid.findings import Tallies, patch_tallies
 from warpvdb._solid.options import SolidOptions
 from warpvdb._solid.repair.caps import Capped, cap_holes
-from warpvdb._solid.repair.leaks.chambers import Pass
-from warpvdb._solid.repair.leaks.sealing import passes_for_gaps, seal_leaks
-from warpvdb._solid.repair.leaks.space import resampled
 from warpvdb._solid.repair.skin import Skin, grow_skin
 from warpvdb._solid.repair.thin import find_thin_parts
-from warpvdb._solid.sign.barriers import crossed_edges
 from warpvdb._solid.sign.crossings import count_inside
-from warpvdb._solid.sign.scenes import votes_for_air
 from warpvdb._solid.sign.voids import fill_voids
 from warpvdb._solid.sign.walls import Walls, choose_walls
 from warpvdb._solid.solid import MeshSolid
 from warpvdb._solid.topology.mending import Topology, mended_topology
 from warpvdb._solid.topology.patches import likely_leaves
 from warpvdb._solid.triangles import Triangles
-
-_LEAK_SHARE = 1 / 40  # of a dirty model's size: a narrower way into a chamber is a leak
-_WIDEST_LEAK = 12  # voxels: a lattice that fine was chosen to keep such detail
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +58,7 @@ def auto_solid(triangles: Triangles, options: SolidOptions) -> MeshSolid:
     flooded = dirty | (scene or gaps > 0)
     while True:  # at most twice
         if flooded.any():
-            draft = _flood(given, draft, _passes(given, dirty, flooded, gaps))
+            draft = _flood(given, draft, dirty, flooded, gaps)
         draft = _thicken(given, draft, in_doubt=bool(flooded.any()))
         solid, shut_in = _fill(given, draft)
         if not (shut_in & ~flooded).any():
@@ -106,23 +98,18 @@ def _is_dirty(given: _Input, draft: _Draft) -> np.ndarray:
     return dirty
 
 
-def _passes(given: _Input, dirty: np.ndarray, flooded: np.ndarray, gaps: float) -> list[Pass]:
-    """The widths to seal, largest first. A radius of one voxel seals about what a skin would close."""
-    device = given.topology.triangles.device
-    passes = passes_for_gaps(gaps, device) if gaps else [Pass(0, flooded.astype(int), spare_cages=True, device=device)]
-    if given.options.close_gaps != 0 and dirty.any():
-        radii = (np.minimum(_LEAK_SHARE * given.topology.sizes, _WIDEST_LEAK) * dirty // 2).astype(int)
-        if radii.max() > max(gaps / 2, 1):
-            passes.insert(0, Pass(0, radii * (radii > 1), spare_cages=True, device=device))
-    return passes
-
-
 def _keeps_rooms(options: SolidOptions) -> bool:
     return options.sign == "scene" and not options.fill_cavities
 
 
-def _flood(given: _Input, draft: _Draft, passes: list[Pass]) -> _Draft:
+def _flood(given: _Input, draft: _Draft, dirty: np.ndarray, flooded: np.ndarray, gaps: float) -> _Draft:
     """Adds what cannot be reached from outside, or only through leaks."""
+    from warpvdb._solid.repair.leaks.sealing import plan_passes, seal_leaks
+    from warpvdb._solid.repair.leaks.space import resampled
+    from warpvdb._solid.sign.barriers import crossed_edges
+    from warpvdb._solid.sign.scenes import votes_for_air
+
+    passes = plan_passes(given.topology, dirty * (given.options.close_gaps != 0), flooded, gaps)
     view, solid, voids = given.capped.view, draft.solid, draft.voids
     if voids is not None:  # they are no chambers, so they sit the flood out as solid
         solid = replace(solid, inside=united(solid.inside, voids.inside))

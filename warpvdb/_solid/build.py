@@ -10,11 +10,8 @@ from warpvdb._solid.binning.repair_marks import IN_CONTACT, Marks, blank_marks
 from warpvdb._solid.findings import patch_tallies
 from warpvdb._solid.first_run import compiling_for_surfaces
 from warpvdb._solid.lattice import BYTES_PER_AREA, Lattice, require_room
-from warpvdb._solid.offset import offset_solid
 from warpvdb._solid.options import SolidOptions
-from warpvdb._solid.sign.flood import flood_inside
 from warpvdb._solid.sign.voids import fill_voids
-from warpvdb._solid.sign.winding.count import winding_inside
 from warpvdb._solid.solid import MeshSolid, Solid
 from warpvdb._solid.topology.patches import find_patches, likely_leaves
 from warpvdb._solid.triangles import Triangles, in_voxel_units
@@ -41,12 +38,16 @@ def build_solid(meshes: Sequence[TriangleMesh], lattices: Sequence[Lattice], opt
 
 
 def _moved_solid(triangles: Triangles, options: SolidOptions, voxel_size: float) -> Solid:
+    if options.sign != "shell" and not options.offset:
+        return _SOLIDS[options.sign](triangles, options)
+    from warpvdb._solid.offset import offset_solid
+
     solid: Solid
     if options.sign == "shell":
         solid = offset_solid(triangles, None, options.shell_radius(voxel_size) + options.offset / voxel_size, {})
     else:
         solid = base = _SOLIDS[options.sign](triangles, options)
-        if options.offset and base.cells.count:
+        if base.cells.count:
             solid = offset_solid(base.boundary, base.occupancy, options.offset / voxel_size, base.tallies)
     if options.fill_cavities and not isinstance(solid, MeshSolid):
         _fill(solid, blank_marks(solid.occupancy.leaf_ids, 1))
@@ -54,6 +55,8 @@ def _moved_solid(triangles: Triangles, options: SolidOptions, voxel_size: float)
 
 
 def _flood_solid(triangles: Triangles, options: SolidOptions) -> MeshSolid:
+    from warpvdb._solid.sign.flood import flood_inside
+
     occupancy, pairs = flood_inside(triangles, options.close_gaps or 0.0)
     anywhere = blank_marks(occupancy.leaf_ids, occupancy.meshes)
     anywhere.reasons.fill_(IN_CONTACT)
@@ -62,6 +65,8 @@ def _flood_solid(triangles: Triangles, options: SolidOptions) -> MeshSolid:
 
 
 def _winding_solid(triangles: Triangles, options: SolidOptions) -> MeshSolid:
+    from warpvdb._solid.sign.winding.count import winding_inside
+
     patches = find_patches(triangles, as_written=True)
     count = winding_inside(triangles, patches, likely_leaves(triangles, patches))
     tallies = patch_tallies(patches) | {"holes_capped": count.loops}

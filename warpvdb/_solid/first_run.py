@@ -1,5 +1,7 @@
 """What a first run has spare cores compile, while its own thread compiles what it meets."""
 
+from functools import cache
+
 import warp as wp
 
 from warpvdb._runtime.loading import CompilingAhead
@@ -8,9 +10,8 @@ from warpvdb._runtime.loading import CompilingAhead
 ALWAYS = """
     _surface.marching _grid.leaves _solid.distance.leaf_distances _solid.distance.triangle_frames _solid.binning.packing
     _solid.binning.surface_cells _solid.sign.voids _grid.pieces _solid.repair.thin _solid.binning.morphology
-    _solid.binning.layout
-    _solid.sign.crossings _solid.binning.leaf_table _solid.binning.pairs _grid.triangle_leaves _solid.topology.patches
-    _runtime.union_find _mesh.adjacency _solid.topology.welding _solid.triangles
+    _solid.binning.layout _solid.sign.crossings _solid.binning.leaf_table _solid.binning.pairs _grid.triangle_leaves
+    _solid.topology.patches _runtime.union_find _mesh.adjacency _solid.topology.welding _solid.triangles
 """
 # For buried faces, thin parts and leaks, which come late in the job of most real files.
 _OFTEN = """
@@ -18,8 +19,12 @@ _OFTEN = """
     _solid.repair.leaks.flooding _solid.repair.leaks.chambers _solid.repair.leaks.space _solid.sign.barriers
 """
 
-_NAMES = tuple(f"warpvdb.{name}" for name in (ALWAYS + _OFTEN).split())
+
+@cache
+def _full_names(names: str) -> list[str]:
+    return [f"warpvdb.{name}" for name in names.split()]
 
 
-def compiling_for_surfaces(device: wp.Device) -> CompilingAhead:
-    return CompilingAhead(_NAMES, device)
+def compiling_for_surfaces(device: wp.Device, also: str = "") -> CompilingAhead:
+    """`also` names modules that the caller is sure to need afterwards."""
+    return CompilingAhead(_full_names(f"{ALWAYS} {also} {_OFTEN}"), device)

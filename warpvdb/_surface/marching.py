@@ -146,22 +146,28 @@ def _case(words: _Corners, place: int) -> int:
 
 
 @wp.func
+def _lower_end(axis: int, edge: int) -> int:
+    """The corner at which one of a cell's four edges along an axis starts."""
+    return edge + (edge & -(1 << axis))
+
+
+@wp.func
 def _count_triangles(words: _Corners, cells: wp.uint64, table: wp.array[int]) -> int:
     """Where no axis has both a rising and a falling edge, the crossed edges form one loop and need no table."""
     tangled = wp.uint64(0)
     for axis in range(3):
         rising, falling = wp.uint64(0), wp.uint64(0)
-        for corner in range(8):
-            if wp.static(corner >> axis & 1 == 0):
-                rising |= words[corner + (1 << axis)] & ~words[corner]
-                falling |= words[corner] & ~words[corner + (1 << axis)]
+        for edge in range(4):
+            low = _lower_end(axis, edge)
+            rising |= words[low + (1 << axis)] & ~words[low]
+            falling |= words[low] & ~words[low + (1 << axis)]
         tangled |= rising & falling & cells
     plain = cells ^ tangled
     count = -2 * wp.bit_count(plain)
     for axis in range(3):
-        for corner in range(8):
-            if wp.static(corner >> axis & 1 == 0):
-                count += wp.bit_count((words[corner] ^ words[corner + (1 << axis)]) & plain)
+        for edge in range(4):
+            low = _lower_end(axis, edge)
+            count += wp.bit_count((words[low] ^ words[low + (1 << axis)]) & plain)
     while tangled != NO_BITS:
         count += at(table, 8 * _case(words, lowest_bit(tangled)) + _COUNT_COLUMN)
         tangled &= tangled - ONE_BIT

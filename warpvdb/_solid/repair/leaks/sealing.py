@@ -21,8 +21,12 @@ from warpvdb._solid.repair.leaks.chambers import Pass, find_cores
 from warpvdb._solid.repair.leaks.flooding import flood, share_out_air
 from warpvdb._solid.repair.leaks.space import Space, coarsened, obstacles_of, refined, resampled, space_around
 from warpvdb._solid.sign.barriers import CrossedEdges
+from warpvdb._solid.topology.mending import Topology
 
 wp.set_module_options(FORWARD_ONLY)
+
+_LEAK_SHARE = 1 / 40  # of a dirty model's size: a narrower way into a chamber is a leak
+_WIDEST_LEAK = 12  # voxels: a lattice that fine was chosen to keep such detail
 
 # A pass finds only the chambers that its ball fits in, so smaller balls follow the first. Radii are in samples.
 _COARSE_RADII, _FINEST_RADII = (12, 10, 8, 7), (12, 10, 8, 6, 4, 3, 2, 1)
@@ -36,7 +40,7 @@ class Sealed:
     chambers: list[int]  # for each mesh
 
 
-def passes_for_gaps(width: float, device: wp.Device) -> list[Pass]:
+def _passes_for_gaps(width: float, device: wp.Device) -> list[Pass]:
     """For one mesh, and a width in voxels."""
     top = max(math.ceil(math.log2(width / 2 / _COARSE_RADII[0])), 0)
     first = math.ceil(width / 2 / 2**top)
@@ -139,6 +143,17 @@ def _claim_chambers(
                 outer, claimed = share_out_air(space, cores, claimed, each)
         coarser = Occupancy(space.solid.layout, claimed) if chambers.any() else None
     return space, outer, claimed, chambers
+
+
+def plan_passes(topology: Topology, leaky: np.ndarray, flooded: np.ndarray, gaps: float) -> list[Pass]:
+    """The widths to seal, largest first. A radius of one voxel seals about what a skin would close."""
+    device = topology.triangles.device
+    passes = _passes_for_gaps(gaps, device) if gaps else [Pass(0, flooded.astype(int), spare_cages=True, device=device)]
+    if leaky.any():
+        radii = (np.minimum(_LEAK_SHARE * topology.sizes, _WIDEST_LEAK) * leaky // 2).astype(int)
+        if radii.max() > max(gaps / 2, 1):
+            passes.insert(0, Pass(0, radii * (radii > 1), spare_cages=True, device=device))
+    return passes
 
 
 def seal_leaks(
