@@ -2,11 +2,12 @@
 
 import warp as wp
 
-from warpvdb._runtime.atomics import claim_int32, exchange_int32, min_int32
+from warpvdb._runtime.atomics import add_int32, claim_int32, exchange_int32, min_int32
 from warpvdb._runtime.bits import scramble
+from warpvdb._runtime.indexing import at
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty, full, part
-from warpvdb._runtime.ordering import first_slot, table_size
+from warpvdb._runtime.memory import empty, full, zeros
+from warpvdb._runtime.ordering import first_slot, prefix_sums, table_size
 
 wp.set_module_options(FORWARD_ONLY)
 
@@ -82,14 +83,42 @@ def sorted_corners(corners: wp.array[int], f: int) -> wp.vec3i:
     return wp.vec3i(low, face[0] ^ face[1] ^ face[2] ^ low ^ high, high)
 
 
+@wp.func
+def _group_of(starts: wp.array[int], vertex: int) -> int:
+    return vertex & (starts.shape[0] - 2)
+
+
+@wp.func
+def _slot_beside(starts: wp.array[int], vertex: int, key: wp.uint64) -> int:
+    """One of a vertex's own slots, at random. Neighbouring faces then read the same few cache lines."""
+    begin, end = at(starts, _group_of(starts, vertex)), at(starts, _group_of(starts, vertex) + 1)
+    return begin + int(((scramble(key) >> wp.uint64(32)) * wp.uint64(end - begin)) >> wp.uint64(32))
+
+
+@wp.func
+def _bucket_of(starts: wp.array[int], a: int, b: int) -> int:
+    """Most edges have two half-edges, so half as many buckets as slots will do."""
+    return _slot_beside(starts, wp.min(a, b), _edge_key(a, b)) >> 1
+
+
 @wp.kernel
-def _enter_faces(first: int, corners: wp.array[int], table: wp.array[int], twins: wp.array[int]) -> None:
+def _count_edges(first: int, corners: wp.array[int], starts: wp.array[int]) -> None:
+    """A vertex gets a slot for each half-edge of which it is the lower end."""
+    face = sorted_corners(corners, first + wp.tid())
+    add_int32(starts, _group_of(starts, face[0]), 2)
+    add_int32(starts, _group_of(starts, face[1]), 1)
+
+
+@wp.kernel
+def _enter_faces(
+    first: int, corners: wp.array[int], starts: wp.array[int], table: wp.array[int], twins: wp.array[int]
+) -> None:
     """Faces with the same three vertices share a slot, which ends up holding the first. Each notes it in `twins`."""
     f = first + wp.tid()
     face = sorted_corners(corners, f)
     slot = int(COLLAPSED)
     if face[0] != face[1] and face[1] != face[2]:
-        slot = first_slot(scramble(_edge_key(face[0], face[1])) + wp.uint64(face[2]), table.shape[0])
+        slot = _slot_beside(starts, face[0], scramble(_edge_key(face[0], face[1])) + wp.uint64(face[2]))
         while True:
             holder = claim_int32(table, slot, f)
             if holder == -1:
@@ -97,7 +126,7 @@ def _enter_faces(first: int, corners: wp.array[int], table: wp.array[int], twins
             if sorted_corners(corners, holder) == face:
                 min_int32(table, slot, f)
                 break
-            slot = (slot + 1) & (table.shape[0] - 1)
+            slot = wp.where(slot + 1 < table.shape[0], slot + 1, 0)
     twins[3 * f] = slot
 
 
@@ -105,6 +134,7 @@ def _enter_faces(first: int, corners: wp.array[int], table: wp.array[int], twins
 def _chain_faces(
     first: int,
     corners: wp.array[int],
+    starts: wp.array[int],
     table: wp.array[int],
     heads: wp.array[int],
     links: wp.array[int],
@@ -118,26 +148,29 @@ def _chain_faces(
     for edge in range(3 * f, 3 * f + 3):
         twins[edge] = state
         if state == OPEN:
-            bucket = first_slot(_edge_key(corners[edge], corners[next_edge(edge)]), heads.shape[0])
-            links[edge] = exchange_int32(heads, bucket, edge)
+            links[edge] = exchange_int32(heads, _bucket_of(starts, corners[edge], corners[next_edge(edge)]), edge)
 
 
 @wp.kernel
 def _find_twins(
-    first: int, corners: wp.array[int], heads: wp.array[int], links: wp.array[int], twins: wp.array[int]
+    first: int,
+    corners: wp.array[int],
+    starts: wp.array[int],
+    heads: wp.array[int],
+    links: wp.array[int],
+    twins: wp.array[int],
 ) -> None:
     """The walk stops at the second other face, so any number of faces may share an edge."""
     edge = first + wp.tid()
-    twin = twins[edge]
+    twin = at(twins, edge)
     if twin != OPEN:
         return
-    key = _edge_key(corners[edge], corners[next_edge(edge)])
-    other = heads[first_slot(key, heads.shape[0])]
+    a, b = at(corners, edge), at(corners, next_edge(edge))
+    other = at(heads, _bucket_of(starts, a, b))
     while other >= 0 and twin != CROWDED:
-        if other != edge:
-            if _edge_key(corners[other], corners[next_edge(other)]) == key:
-                twin = wp.where(twin == OPEN, other, CROWDED)
-        other = links[other]
+        same = _edge_key(at(corners, other), at(corners, next_edge(other))) == _edge_key(a, b)
+        twin = wp.where(same and other != edge, wp.where(twin == OPEN, other, CROWDED), twin)
+        other = at(links, other)
     twins[edge] = twin
 
 
@@ -147,11 +180,12 @@ def twin_edges(corners: wp.array) -> wp.array:
     Repeated and collapsed faces are nobody's twins, so a double-sided closed mesh comes out closed.
     """
     device, count = corners.device, corners.shape[0]
-    slots = table_size(count // 3)
-    tables = full(slots + table_size(count // 2), -1, wp.int32, device)
-    faces, heads = part(tables, 0, slots), part(tables, slots, tables.size)
+    starts = zeros((1 << (count // 6).bit_length()) + 1, wp.int32, device)  # vertices past these share with others
+    launch(_count_edges, count // 3, device, corners, starts)
+    prefix_sums(starts, starts.size)
+    faces, heads = full(count, -1, wp.int32, device), full(count // 2 + 1, -1, wp.int32, device)
     links, twins = empty(count, wp.int32, device), empty(count, wp.int32, device)
-    launch(_enter_faces, count // 3, device, corners, faces, twins, grain=4096)
-    launch(_chain_faces, count // 3, device, corners, faces, heads, links, twins, grain=2048)
-    launch(_find_twins, count, device, corners, heads, links, twins)
+    launch(_enter_faces, count // 3, device, corners, starts, faces, twins, grain=4096)
+    launch(_chain_faces, count // 3, device, corners, starts, faces, heads, links, twins, grain=2048)
+    launch(_find_twins, count, device, corners, starts, heads, links, twins)
     return twins
