@@ -5,7 +5,7 @@ import warp as wp
 from warpvdb._grid.keys import leaf_at
 from warpvdb._grid.leaves import LeafView, Leaves
 from warpvdb._runtime.bits import NO_BITS, ONE_BIT, has_bit, lowest_bit
-from warpvdb._runtime.lanes import WITH_LANES, Lanes, lesser
+from warpvdb._runtime.lanes import WITH_LANES, Lanes, lesser, mul_add, quick_sqrt
 from warpvdb._runtime.launch import launch
 from warpvdb._runtime.loading import BLOCK
 from warpvdb._runtime.memory import empty, full
@@ -23,6 +23,7 @@ from warpvdb._solid.triangles import Triangles
 wp.set_module_options(WITH_LANES)
 
 NO_FACE = wp.constant(2**31 - 1)
+_TINY = wp.constant(0.7)  # voxels: a face this short is seldom the nearest, so a rough test comes first
 
 
 @record
@@ -80,6 +81,16 @@ def _pairs_near(pairs: PairView, begin: int, end: int, stride: int, planes: int)
 
 
 @wp.func
+def _is_too_far(frame: wp.mat44, x: float, ys: Lanes, zs: Lanes, best: Lanes) -> bool:
+    """Whether a ball around the face is farther from each sample than its nearest face so far."""
+    across, radius, near = x - frame[0, 0], frame[0, 3] + 1.0e-3, int(0)
+    for lane in range(8):
+        y, z, within = ys[lane] - frame[0, 1], zs[lane] - frame[0, 2], quick_sqrt(best[lane]) + radius
+        near |= int(mul_add(z, z, mul_add(y, y, across * across)) <= within * within)
+    return near == 0
+
+
+@wp.func
 def _finished(finish: Finish, pairs: PairView, leaf_id: int, group: _Group, count: int, squares: Lanes) -> Lanes:
     cap, inside, scale = cap_of(finish.caps, leaf_id), finish.inside[8 * leaf_id + group.x], float(1.0)
     if is_given(finish.scales):
@@ -130,6 +141,9 @@ def _measure_groups(
             f = pairs.entries[begin + rounds * lowest_bit(near)][0]
             near &= near - ONE_BIT
             frame, found = fetch_frame(frames, f), Lanes()
+            if frame[0, 3] < _TINY:
+                if _is_too_far(frame, x, ys, zs, best):
+                    continue
             for lane in range(8):
                 found[lane] = square_to(frame, wp.vec3(x, ys[lane], zs[lane]))
             if is_given(nearest):
