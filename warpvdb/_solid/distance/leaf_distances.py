@@ -23,6 +23,7 @@ from warpvdb._solid.triangles import Triangles
 wp.set_module_options(WITH_LANES)
 
 NO_FACE = wp.constant(2**31 - 1)
+_PAGE_ROUNDS = wp.constant(16)  # of 64 pairs; so many stay in a core's nearest cache
 _TINY = wp.constant(0.7)  # voxels: a face this short is seldom the nearest, so a rough test comes first
 
 
@@ -133,10 +134,12 @@ def _measure_groups(
     listed = wp.vec2i()
     if leaf_id >= 0:
         listed = pairs.ranges[leaf_id]
-    # Pairs that lie side by side are near the same samples. Each round takes some from all over, to be even work.
-    rounds = (listed[1] - listed[0] + 63) >> 6
-    for begin in range(listed[0], listed[0] + rounds):
-        near = _pairs_near(pairs, begin, listed[1], rounds, planes)
+    # Pairs that lie side by side are near the same samples. To be even work, a round takes some from all over a page.
+    for turn in range((listed[1] - listed[0] + 63) >> 6):
+        page = listed[0] + (turn // _PAGE_ROUNDS) * (64 * _PAGE_ROUNDS)
+        end = wp.min(page + 64 * _PAGE_ROUNDS, listed[1])
+        begin, rounds = page + turn % _PAGE_ROUNDS, (end - page + 63) >> 6
+        near = _pairs_near(pairs, begin, end, rounds, planes)
         while near != NO_BITS:
             f = pairs.entries[begin + rounds * lowest_bit(near)][0]
             near &= near - ONE_BIT
