@@ -73,7 +73,19 @@ def assert_same_field(one, other):
 
 
 @pytest.mark.parametrize(
-    "options", [{"resolution": 32}, {"voxel_size": 0.07, "fill_cavities": True}, {"resolution": 24, "sign": "winding"}]
+    "options",
+    [
+        {"resolution": 32},
+        {"voxel_size": 0.07, "fill_cavities": True},
+        {"resolution": 24, "sign": "winding"},
+        {"resolution": 24, "sign": "flood"},
+        {"resolution": 24, "sign": "shell", "fill_cavities": True},
+        {"resolution": 20, "offset": 0.01},
+        {"voxel_size": 0.1, "offset": -0.13, "sign": "winding"},
+        {"voxel_size": 0.1, "offset": 0.27, "sign": "flood"},
+        {"resolution": 20, "method": "sharp"},
+        {"resolution": 16, "method": "fitted", "max_faces": 600, "tolerance": 0.01},
+    ],
 )
 def test_each_mesh_gets_what_it_gets_alone(meshes, batch_sizes, options):
     pipeline = wv.Pipeline(**options)
@@ -88,6 +100,7 @@ def test_each_mesh_gets_what_it_gets_alone(meshes, batch_sizes, options):
         assert result.dual is result.sdf.grid
         assert_same_mesh(result.surface, alone.surface)
         assert_same_mesh(surface, alone.surface)
+        assert_same_mesh(pipeline.surface(result.sdf), alone.surface)
 
 
 def test_the_shapes_need_every_repair(meshes):
@@ -96,11 +109,20 @@ def test_the_shapes_need_every_repair(meshes):
         assert 0 < sum(bool(each[name]) for each in found) < len(found), name
 
 
-def test_distance_fields(meshes, batch_sizes):
-    fields = wv.mesh_to_sdf(meshes, 24, band=2.5)
+def test_a_mesh_whose_offset_is_many_voxels_goes_alone(batch_sizes):
+    shapes = [dirt.ball(radius, level=1) for radius in (1, 1.2, 0.1, 1, 0.9)]
+    surfaces = wv.remesh(shapes, 16, offset=0.1)
+    assert batch_sizes == [2, 1, 2]
+    for shape, surface in zip(shapes, surfaces, strict=True):
+        assert_same_mesh(surface, wv.remesh(shape, 16, offset=0.1))
+
+
+@pytest.mark.parametrize("options", [{}, {"offset": 0.01}, {"sign": "shell"}, {"sign": "flood"}])
+def test_distance_fields(meshes, batch_sizes, options):
+    fields = wv.mesh_to_sdf(meshes, 24, band=2.5, **options)
     assert batch_sizes == [len(meshes)]
     for mesh, field in zip(meshes, fields, strict=True):
-        assert_same_field(field, wv.mesh_to_sdf(mesh, 24, band=2.5))
+        assert_same_field(field, wv.mesh_to_sdf(mesh, 24, band=2.5, **options))
 
 
 def test_sizes_far_apart(batch_sizes):

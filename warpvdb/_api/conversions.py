@@ -7,6 +7,7 @@ Each takes one mesh, or a list of meshes for a list of results.
 # mypy: disable-error-code="overload-overlap"
 
 from collections.abc import Sequence
+from functools import partial
 from typing import TypedDict, Unpack, overload
 
 import numpy as np
@@ -19,7 +20,7 @@ from warpvdb._api.mesh import Mesh
 from warpvdb._api.pipeline import Pipeline, PipelineOptions
 from warpvdb._api.types import Bounds, DeviceLike, MeshLike, Sign
 from warpvdb._runtime.intake import finite_number
-from warpvdb._solid.band import WIDEST_BATCHED_BAND, band_distances
+from warpvdb._solid.band import band_distances
 from warpvdb._solid.build import build_solid
 from warpvdb._solid.lattice import Lattice, Spacing
 from warpvdb._solid.options import SolidOptions
@@ -101,7 +102,8 @@ def mesh_to_sdf(
         field = Field._wrap(grid_on(leaves, lattices), values, band * sizes[0], "distance")
         return split_field(field, band) if field.grid.batched else [field]
 
-    return Converter(spacing, device, convert, options.takes_batches and band <= WIDEST_BATCHED_BAND)(mesh)
+    stays_near = partial(options.stays_near, band=band)
+    return Converter(spacing, device, convert, options.takes_batches, joins_batch=stays_near)(mesh)
 
 
 @overload

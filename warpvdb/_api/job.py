@@ -24,6 +24,11 @@ class Job:
             self._found = list(lattices), build_solid(self.arrays, lattices, self.options)
         return self._found[1]
 
+    @property
+    def solid(self) -> Solid | None:
+        """The one that was found last."""
+        return self._found and self._found[1]
+
     def finish(self) -> list[Findings]:
         """Frees the solid, so that the surface can have its memory."""
         found, self._found = self._found, None

@@ -52,6 +52,7 @@ class Converter(Generic[_T]):
     batched: bool  # whether `convert` may be given more than one
     alone: Callable[[MeshLike], _T] | None = None  # stands in for `one`, for a list's entries that go by themselves
     textures: bool = False  # whether `convert` looks at them
+    joins_batch: Callable[[float], bool] = lambda voxel_size: True  # if not, a mesh goes alone
 
     def __call__(self, given: "MeshLike | Sequence[MeshLike]") -> _T | list[_T]:
         return self.each(cast(Sequence[MeshLike], given)) if is_mesh_list(given) else self.one(cast(MeshLike, given))
@@ -119,7 +120,7 @@ class Converter(Generic[_T]):
         lattices, begin, load = [self.spacing.lattice(mesh._arrays) for mesh in run], 0, 0.0
         for end, (mesh, (size, _)) in enumerate(zip(run, lattices, strict=True)):
             longest, farthest = extent_of(mesh.bounds.tolist())
-            more = math.inf if farthest > _NEAR_ZERO * size else (longest / size) ** 2
+            more = (longest / size) ** 2 if farthest <= _NEAR_ZERO * size and self.joins_batch(size) else math.inf
             if end > begin and load + more > _MOST_SQUARE_VOXELS:
                 yield run[begin:end], lattices[begin:end]
                 begin, load = end, 0.0

@@ -33,6 +33,7 @@ from warpvdb._solid.distance.signs import upload_scales
 from warpvdb._solid.findings import Findings
 from warpvdb._solid.lattice import Lattice, Spacing
 from warpvdb._solid.options import SolidOptions
+from warpvdb._solid.regrouping import each_mesh
 from warpvdb._solid.solid import MeshSolid
 
 if TYPE_CHECKING:
@@ -173,14 +174,16 @@ class Pipeline:
             voxels = stage("voxels", self.voxels, given)
             dual = stage("dual", self.dual, voxels)
             sdf = stage("sdf", self.sdf, given, dual)
+            fields = self._each_field(sdf, job) if whole or self._finishes_alone else []
             findings = job.finish()  # a GPU is busy with the distances meanwhile
             if not (search and stage("surface", self._needs_finer, search, sdf)):
                 break
-        parts = _parts(voxels, dual, sdf, len(meshes)) if whole else []
-        made = stage("surface", self.surface, sdf)
-        surfaces = [made] if len(meshes) == 1 else cast(list[Mesh], made)
+        if len(meshes) == 1 or self._finishes_alone:
+            surfaces = stage("surface", lambda: [self.surface(each) for each in fields or [sdf]])
+        else:
+            surfaces = cast(list[Mesh], stage("surface", self.surface, sdf))
         if self._tolerance is not None:
-            findings[0] = _noted(findings[0], *made.notes)
+            findings = [_noted(found, *made.notes) for found, made in zip(findings, surfaces, strict=True)]
         if self._keep_colors:
             surfaces[0], notes = stage("colors", with_attributes, surfaces[0], meshes[0])
             findings[0] = _noted(findings[0], *notes)
@@ -200,6 +203,7 @@ class Pipeline:
             return surfaces, []
 
         seconds, intent = {name: time / len(meshes) for name, time in clock.seconds().items()}, self._intent()
+        parts = [(voxels, dual, sdf)] if len(meshes) == 1 else _parts(voxels, fields)
         rows = zip(parts, surfaces, findings, job.arrays, strict=True)
         return surfaces, [
             Result(*part, made, dict(seconds), found, Source(arrays, intent)) for part, made, found, arrays in rows
@@ -238,9 +242,19 @@ class Pipeline:
             values = solid.distances(dual._leaves, math.inf, scales)
             background = np.abs(values.numpy()).max(initial=background)
         field = Field._wrap(dual, values, background, "distance")
-        if self._method != "marching" and isinstance(solid, MeshSolid):
+        if self._method != "marching" and isinstance(solid, MeshSolid) and not dual.batched:
             return GuidedField.of(field, Mesh._of(solid.triangles.as_mesh()))
         return field
+
+    def _each_field(self, sdf: Field, job: Job) -> list[Field]:
+        """What `sdf` would have given for each mesh alone."""
+        if len(job.meshes) == 1:
+            return [sdf]
+        fields = split_field(sdf, _BACKGROUND)
+        if self._method == "marching" or not isinstance(solid := job.solid, MeshSolid):
+            return fields
+        guides = map(Mesh._of, each_mesh(solid.triangles, [each.num_vertices for each in job.arrays]))
+        return list(map(GuidedField.of, fields, guides))
 
     @_takes_batches
     def surface(self, sdf: Field) -> Mesh:
@@ -283,10 +297,10 @@ class Pipeline:
         alone: Callable[[MeshLike], _T] | None = None,
     ) -> Converter[_T]:
         steps = self.__call__, self.voxels, self.dual, self.sdf, self.surface
-        simplifies = Goal(self._max_faces, self._tolerance).is_set
-        plain = self._method == "marching" and not simplifies and not self._keeps_look and not self._progress
+        plain = not (self._chooses_voxels or self._keeps_look or self._progress)
         batched = plain and self._options.takes_batches and all(hasattr(step, "takes_batches") for step in steps)
-        return Converter(self._spacing, self._device, convert, batched, alone, self._keeps_look)
+        joins_batch = self._options.stays_near
+        return Converter(self._spacing, self._device, convert, batched, alone, self._keeps_look, joins_batch)
 
     def _job_for(self, mesh: "MeshLike | Job", device: DeviceLike) -> Job:
         """The job that is under way, or a new one for a stage that is called by itself."""
@@ -298,6 +312,11 @@ class Pipeline:
         return Job([mesh], [], self._options)
 
     @property
+    def _finishes_alone(self) -> bool:
+        """Whether the last stage takes a batch's meshes one at a time."""
+        return self._method != "marching" or Goal(self._max_faces, self._tolerance).is_set
+
+    @property
     def _keeps_look(self) -> bool:
         return self._keep_colors or self._texture_size is not None
 
@@ -305,10 +324,7 @@ class Pipeline:
         return Intent(self._options, self._max_faces, self._method, self._tolerance, self._chooses_voxels)
 
 
-def _parts(voxels: Grid, dual: Grid, sdf: Field, meshes: int) -> list[tuple[Grid, Grid, Field]]:
-    if meshes == 1:
-        return [(voxels, dual, sdf)]
-    fields = split_field(sdf, _BACKGROUND)
+def _parts(voxels: Grid, fields: list[Field]) -> list[tuple[Grid, Grid, Field]]:
     return [(grid, field.grid, field) for grid, field in zip(split_grid(voxels), fields, strict=True)]
 
 

@@ -14,13 +14,10 @@ from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import require_memory
 from warpvdb._solid.distance.blend import rows_on
 from warpvdb._solid.distance.signs import upload_scales
-from warpvdb._solid.distance.tree_queries import LONGEST_VISIT
 from warpvdb._solid.lattice import CELL_DIAGONAL
 from warpvdb._solid.solid import Solid
 
 wp.set_module_options(FORWARD_ONLY)
-
-WIDEST_BATCHED_BAND = LONGEST_VISIT - 0.5  # voxels, with room for the margins that are added to it
 
 
 @wp.kernel

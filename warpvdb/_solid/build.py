@@ -7,7 +7,7 @@ from warpvdb._mesh.triangle_mesh import TriangleMesh
 from warpvdb._runtime.memory import scratch
 from warpvdb._solid.auto import auto_solid
 from warpvdb._solid.binning.repair_marks import IN_CONTACT, Marks, blank_marks
-from warpvdb._solid.findings import patch_tallies
+from warpvdb._solid.findings import Tallies, patch_tallies
 from warpvdb._solid.first_run import compiling_for_surfaces
 from warpvdb._solid.lattice import BYTES_PER_AREA, Lattice, require_room
 from warpvdb._solid.options import SolidOptions
@@ -16,41 +16,45 @@ from warpvdb._solid.solid import MeshSolid, Solid
 from warpvdb._solid.topology.patches import find_patches, likely_leaves
 from warpvdb._solid.triangles import Triangles, in_voxel_units
 
+_WIDEST_NEAR_OFFSET = 4096  # voxels across; a larger mesh has too many samples around it to hold them all
+
 
 def build_solid(meshes: Sequence[TriangleMesh], lattices: Sequence[Lattice], options: SolidOptions) -> Solid:
-    """Options that take no batches need a single mesh."""
-    device, size = meshes[0].device, lattices[0].voxel_size
+    """Options that take no batches need a single mesh, and so does a surface that does not stay near its mesh."""
+    device, sizes = meshes[0].device, [size for size, _ in lattices]
     with compiling_for_surfaces(device):
         if options.sign in ("flood", "shell"):  # the others measure the area on their way
-            require_room(meshes[0], size, BYTES_PER_AREA)
+            require_room(meshes[0], sizes[0], BYTES_PER_AREA)
         triangles = in_voxel_units(meshes, lattices)
         # On a GPU, a small job's many allocations would take longer than its kernels.
         slab = 16 * min(int(sum(span * span for span in triangles.spans)), 2**20) + 2**18
         with scratch(device, slab // 2 if device.is_cuda else 0, slab):
-            solid = _moved_solid(triangles, options, size)
-        if (
-            options.sign in ("auto", "scene")
-            and not options.offset
-            and len(set(solid.cells.voxel_starts)) <= len(meshes)
-        ):
+            if options.moves_surface:
+                return _moved_solid(triangles, options, sizes)
+            solid = _SOLIDS[options.sign](triangles, options)
+        if options.sign in ("auto", "scene") and len(set(solid.cells.voxel_starts)) <= len(meshes):
             raise InputError("no triangle of the mesh has any area, so it has no surface")
         return solid
 
 
-def _moved_solid(triangles: Triangles, options: SolidOptions, voxel_size: float) -> Solid:
-    if options.sign != "shell" and not options.offset:
-        return _SOLIDS[options.sign](triangles, options)
-    from warpvdb._solid.offset import offset_solid
+def _moved_solid(triangles: Triangles, options: SolidOptions, sizes: Sequence[float]) -> Solid:
+    from warpvdb._solid.far_offset import far_offset_solid
+    from warpvdb._solid.near_offset import near_offset_solid
 
+    inside, shifts = None, [options.shift_in_voxels(size) for size in sizes]
+    tallies: Tallies = {}
+    if options.sign != "shell":
+        base = _SOLIDS[options.sign](triangles, options)
+        if not base.cells.count:
+            return base
+        triangles, inside, tallies = base.boundary, base.occupancy, base.tallies
     solid: Solid
-    if options.sign == "shell":
-        solid = offset_solid(triangles, None, options.shell_radius(voxel_size) + options.offset / voxel_size, {})
+    if options.stays_near(sizes[0]) and (triangles.meshes > 1 or triangles.spans[0] <= _WIDEST_NEAR_OFFSET):
+        solid = near_offset_solid(triangles, inside, shifts, tallies)
     else:
-        solid = base = _SOLIDS[options.sign](triangles, options)
-        if base.cells.count:
-            solid = offset_solid(base.boundary, base.occupancy, options.offset / voxel_size, base.tallies)
-    if options.fill_cavities and not isinstance(solid, MeshSolid):
-        _fill(solid, blank_marks(solid.occupancy.leaf_ids, 1))
+        solid = far_offset_solid(triangles, inside, shifts[0], tallies)
+    if options.fill_cavities:
+        _fill(solid, blank_marks(solid.occupancy.leaf_ids, triangles.meshes))
     return solid
 
 

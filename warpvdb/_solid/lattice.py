@@ -19,6 +19,7 @@ from warpvdb._runtime.memory import require_memory
 
 CELL_DIAGONAL = 1.74  # voxels, rounded up: no corner of a surface cell is farther from the surface
 
+LONGEST_VISIT = 4.5  # voxels: up to this distance, going through a leaf's faces beats asking a tree
 BYTES_PER_AREA = 60  # of a result, for each square voxel of surface
 
 _ROUNDING = 1e-5

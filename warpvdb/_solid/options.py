@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from warpvdb._defaults import SHELL_THICKNESS, SIGN, SIGNS
 from warpvdb._errors import InputError, LimitError
 from warpvdb._runtime.intake import finite_number, flag, one_of
+from warpvdb._solid.lattice import CELL_DIAGONAL, LONGEST_VISIT
 
 _WIDEST_FLOOD_GAP = 64  # voxels
 
@@ -50,6 +51,17 @@ class SolidOptions:
         return SHELL_THICKNESS / 2 if self.thickness is None else self.thickness / 2 / voxel_size
 
     @property
+    def moves_surface(self) -> bool:
+        return self.sign == "shell" or self.offset != 0
+
+    def shift_in_voxels(self, voxel_size: float) -> float:
+        return self.offset / voxel_size + self.shell_radius(voxel_size) * (self.sign == "shell")
+
+    def stays_near(self, voxel_size: float, band: float = 0.0) -> bool:
+        """Whether the surface, and a band of so many voxels around it, can be measured with no tree."""
+        return abs(self.shift_in_voxels(voxel_size)) + max(band + 0.5, CELL_DIAGONAL) <= LONGEST_VISIT
+
+    @property
     def takes_batches(self) -> bool:
-        """The others ask a tree for nearest points, or take steps that depend on the mesh, and go one at a time."""
-        return self.sign in ("auto", "winding") and not self.offset and not self.close_gaps
+        """If the surface also `stays_near`. The others take steps that depend on the mesh, and go one at a time."""
+        return self.sign != "scene" and not self.close_gaps

@@ -27,6 +27,7 @@ from warpvdb._solid.distance.signs import apply_signs
 from warpvdb._solid.distance.tree_queries import squares_within
 from warpvdb._solid.findings import Tallies
 from warpvdb._solid.lattice import CELL_DIAGONAL, UNIT_LATTICE
+from warpvdb._solid.regrouping import either_of
 from warpvdb._solid.repair.skin import Skin, lower_to_skin, without_skin
 from warpvdb._solid.triangles import Triangles, in_voxel_units
 from warpvdb._surface.marching import march
@@ -104,8 +105,13 @@ class MeshSolid(Solid):
 
     @property
     def boundary(self) -> Triangles:
-        """Triangles that bound the solid: the input's own if those do."""
-        return self.triangles if not any(self.repairs) else self._marched(None)
+        """Triangles that bound the solid: for each mesh its own, if those do."""
+        rows = zip(self.repairs, pairwise(self.cells.voxel_starts), strict=True)
+        own = [not repairs and begin < end for repairs, (begin, end) in rows]
+        if all(own):
+            return self.triangles
+        marched = self._marched(None)
+        return either_of(self.triangles, marched, own) if any(own) else marched
 
     @cached_property
     def _near(self) -> tuple[Leaves, wp.array]:

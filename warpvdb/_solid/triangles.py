@@ -147,7 +147,7 @@ def in_voxel_units(
     members = reinterpreted(upload(np.frombuffer(records, np.int64), wp.int64, device), Member)
 
     points, has_area = empty(vertex_count, wp.vec3, device), empty(face_starts[-1], wp.bool, device)
-    joined = empty(face_starts[-1], wp.vec3i, device) if len(meshes) > 1 else None
-    launch(_to_voxel_units, max(vertex_count, face_starts[-1]), device, members, points, joined, has_area)
-    joined = reinterpreted(meshes[0].faces, wp.vec3i) if joined is None else joined
-    return Triangles(points, joined, has_area, members, face_starts, boxes, spans)
+    all_faces = empty(face_starts[-1], wp.vec3i, device) if len(meshes) > 1 else None
+    launch(_to_voxel_units, max(vertex_count, face_starts[-1]), device, members, points, all_faces, has_area)
+    all_faces = reinterpreted(meshes[0].faces, wp.vec3i) if all_faces is None else all_faces
+    return Triangles(points, all_faces, has_area, members, face_starts, boxes, spans)

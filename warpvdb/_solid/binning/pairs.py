@@ -129,6 +129,11 @@ def _bin_pairs(
                     entries[at[0]] = wp.vec3i(share.face, wp.where(measured, window, 0) | crosses, at[1])
 
 
+def guess_leaves(triangles: Triangles) -> int:
+    """For `find_pairs`, where the area has not been measured."""
+    return int(sum(min(span, 2048) ** 2 for span in triangles.spans) / 8)
+
+
 def find_pairs(
     triangles: Triangles, reach: float, likely: int, also: wp.array | None = None, twins: wp.array | None = None
 ) -> Pairs:

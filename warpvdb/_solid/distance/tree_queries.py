@@ -9,11 +9,10 @@ from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, reinterpreted
 from warpvdb._solid.binning.pairs import find_pairs
 from warpvdb._solid.distance.leaf_distances import squared_distances
+from warpvdb._solid.lattice import LONGEST_VISIT
 from warpvdb._solid.triangles import Triangles, quick_tree
 
 wp.set_module_options(FORWARD_ONLY)
-
-LONGEST_VISIT = 4.5  # voxels
 
 
 def distance_tree(mesh: TriangleMesh) -> wp.Mesh:

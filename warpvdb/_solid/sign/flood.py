@@ -15,7 +15,7 @@ from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, full, reinterpreted
 from warpvdb._solid.binning.occupancy import Occupancy
 from warpvdb._solid.binning.packing import pack_tables
-from warpvdb._solid.binning.pairs import Pairs, find_pairs
+from warpvdb._solid.binning.pairs import Pairs, find_pairs, guess_leaves
 from warpvdb._solid.binning.repair_marks import blank_marks
 from warpvdb._solid.distance.tree_queries import squares_within
 from warpvdb._solid.sign.barriers import crossed_edges
@@ -67,7 +67,7 @@ def _run_downhill(
 def flood_inside(triangles: Triangles, gaps: float) -> tuple[Occupancy, Pairs]:
     device = triangles.device
     radius = math.hypot(gaps / 2, 0.5) + 0.01  # every edge through a slit has an end this near its side
-    pairs = find_pairs(triangles, radius + 1.5, int(min(max(triangles.spans), 2048) ** 2 / 8))
+    pairs = find_pairs(triangles, radius + 1.5, guess_leaves(triangles))
     leaf_ids, meshes, words = pairs.leaf_ids, triangles.meshes, 8 * pairs.leaf_ids.size
     (samples,) = pack_tables(leaf_ids, meshes, full(words, ALL_BITS, wp.uint64, device))
     squares, dam = squares_within(triangles, samples, radius + 1), empty(words, wp.uint64, device)

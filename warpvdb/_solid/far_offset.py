@@ -1,7 +1,4 @@
-"""Solids whose surface lies at a given distance from triangles: offsets of any size, and shells.
-
-These take one mesh at a time.
-"""
+"""Solids whose surface lies far from triangles: large offsets and thick shells. A tree is asked, one mesh at a time."""
 
 from dataclasses import dataclass
 
@@ -77,7 +74,7 @@ def _measure(first: int, level: _Level, ijk: wp.array2d[int], reach: float, valu
 
 
 @dataclass(eq=False)
-class OffsetSolid(Solid):
+class FarOffsetSolid(Solid):
     level: _Level
     tree: wp.Mesh  # the level holds only its id
 
@@ -93,7 +90,7 @@ class OffsetSolid(Solid):
         return values
 
 
-def offset_solid(boundary: Triangles, base: Occupancy | None, distance: float, tallies: Tallies) -> OffsetSolid:
+def far_offset_solid(boundary: Triangles, base: Occupancy | None, distance: float, tallies: Tallies) -> FarOffsetSolid:
     """What lies within `distance` voxels of the solid `base`, or of the triangles alone; negative shrinks."""
     device, span, room = boundary.device, boundary.spans[0], max(distance, 0) + 3
     require_span(span + 2 * max(distance, 0))
@@ -107,4 +104,4 @@ def offset_solid(boundary: Triangles, base: Occupancy | None, distance: float, t
     require_memory(_BYTES_PER_LEAF * leaf_ids.size, device, "the offset surface")
     inside = empty(8 * leaf_ids.size, wp.uint64, device)
     launch(_fill_columns, 64 * leaf_ids.size, device, level, leaf_ids, reinterpreted(inside, wp.uint8), grain=64)
-    return OffsetSolid(Occupancy(found.layout, inside), tallies, level, tree)
+    return FarOffsetSolid(Occupancy(found.layout, inside), tallies, level, tree)
