@@ -16,6 +16,7 @@ import warp as wp
 from warpvdb._runtime.devices import cpu_threads
 
 ROOT = Path(__file__).resolve().parents[1]
+_KEPT_SHARE = 0.9
 
 
 def options(description: str | None) -> argparse.Namespace:
@@ -31,7 +32,7 @@ def options(description: str | None) -> argparse.Namespace:
     wp.set_device(chosen.device)
     if chosen.device.is_cuda:
         # Warm means that the pool keeps its memory between calls, for us and for every peer.
-        wp.set_mempool_release_threshold(chosen.device, 0.9)
+        wp.set_mempool_release_threshold(chosen.device, _KEPT_SHARE)
     return chosen
 
 
@@ -50,6 +51,17 @@ def milliseconds(work: Callable[[], Any], seconds: float = 0.3, most: int = 25) 
         times.append(time.perf_counter() - start)
         del result
     return 1e3 * statistics.median(times)
+
+
+def with_default_pool(work: Callable[[], Any]) -> dict[str, float]:
+    """On a GPU, a column for the time when the pool gives its memory back at each wait, as Warp sets it up."""
+    if not (device := wp.get_device()).is_cuda:
+        return {}
+    wp.set_mempool_release_threshold(device, 0)
+    try:
+        return {"ms, default pool": milliseconds(work, 0.05)}
+    finally:
+        wp.set_mempool_release_threshold(device, _KEPT_SHARE)
 
 
 def python_milliseconds() -> float:

@@ -2,6 +2,7 @@
 
 import argparse
 import statistics
+import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -38,7 +39,7 @@ def beside_stock(chosen: argparse.Namespace) -> Iterator[dict[str, Any]]:
         mesh = wv.load_mesh(chosen.meshes / f"{name}.ply")
         arrays = mesh.vertices.view(wp.vec3), mesh.faces.flatten(), mesh.bounds
         for resolution in resolutions:
-            ours = measure(mesh, resolution)
+            ours = measure(mesh, resolution) | harness.with_default_pool(run(mesh, resolution))
             stock = harness.milliseconds(partial(stock_surface, *arrays, resolution))
             yield {"mesh": name, **ours, "stock ms": stock, "times faster": stock / ours["ms"]}
 
@@ -118,6 +119,22 @@ def lists(chosen: argparse.Namespace) -> Iterator[dict[str, Any]]:
             yield row | {"one ms": one, "all ms": many, "ratio": many / one}
 
 
+def real_list(chosen: argparse.Namespace) -> Iterator[dict[str, Any]]:
+    paths = [path for path in sorted((chosen.meshes.parent / "real").glob("*/*.*")) if path.name != "cube_40k.obj"]
+    meshes = [wv.load_mesh(path).normalized()[0] for path in (paths[::13] if chosen.quick else paths)]
+    choices: list[dict[str, Any]] = [{}, {"offset": 0.015}, {"sign": "flood"}, {"sign": "shell"}, {"method": "sharp"}]
+    for options in [*choices, {"max_faces": 20_000}]:
+        call = partial(wv.remesh, resolution=24 if chosen.quick else 128, **options)
+        together = harness.milliseconds(partial(call, meshes), 0.1, 3) / len(meshes)
+        start = time.perf_counter()
+        for mesh in meshes:
+            call(mesh)
+        wp.synchronize()
+        alone = 1e3 * (time.perf_counter() - start) / len(meshes)
+        named = ", ".join(f"`{name}={value!r}`" for name, value in options.items())
+        yield {"options": named, "ms a mesh": together, "one by one": alone, "times faster": alone / together}
+
+
 def stages(chosen: argparse.Namespace) -> Iterator[dict[str, Any]]:
     source, target = wp.empty(2**28, dtype=wp.int32), wp.empty(2**28, dtype=wp.int32)
     bandwidth = 2 * source.capacity / harness.milliseconds(partial(wp.copy, target, source))
@@ -180,6 +197,8 @@ def main() -> None:
             "nine of them, each alone."
         )
         harness.report(chosen, "pipeline-lists", "A list of small meshes", method, list(lists(chosen)))
+        method = "`remesh` at 128 of the real files but the soup, each scaled to a longest side of 1 and on the device."
+        harness.report(chosen, "pipeline-real-list", "The real files as one list", method, list(real_list(chosen)))
         method = (
             "Bytes are each stage's inputs read once and its outputs written once, the least that it must move. The "
             "first stage also makes the dual. Native sorts and scans are not in the counts."

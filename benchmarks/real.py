@@ -1,4 +1,4 @@
-"""The main job on files as people have them: on the CPU beside OpenVDB, and on a GPU beside stock Warp."""
+"""The main job on files as people have them: on the CPU beside OpenVDB and MeshLib, and on a GPU beside stock Warp."""
 
 import argparse
 import statistics
@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+import numpy as np
 import warp as wp
 
 import warpvdb as wv
@@ -13,48 +14,58 @@ from benchmarks import harness, peers
 from benchmarks.stock import stock_surface
 
 
-def peer_milliseconds(mesh: wv.Mesh, resolution: int) -> float | None:
+def peer_milliseconds(mesh: wv.Mesh, resolution: int) -> dict[str, float]:
+    vertices, faces = mesh.numpy()
     if mesh.device.is_cuda:
-        vertices = wp.array(mesh.numpy()[0], dtype=wp.vec3)
-        return harness.milliseconds(
-            partial(stock_surface, vertices, mesh.faces.flatten(), mesh.bounds, resolution), 0.05
-        )
+        arrays = wp.array(vertices, dtype=wp.vec3), mesh.faces.flatten(), mesh.bounds
+        return {"stock ms": harness.milliseconds(partial(stock_surface, *arrays, resolution), 0.05, 3)}
+    times = {}
     if peers.OPENVDB_PYTHON:
-        return 1e3 * float(peers.run_openvdb(*mesh.numpy(), resolution, 3)["seconds"][1])
-    return None
+        times["OpenVDB ms"] = 1e3 * float(peers.run_openvdb(vertices, faces, resolution, 3)["seconds"][1])
+    if peers.HAS_MESHLIB and (theirs := peers.meshlib_mesh(*welded(mesh))).topology.isClosed():
+        work = partial(peers.meshlib_surface, theirs, peers.voxel_size(vertices, resolution))
+        times["MeshLib ms"] = harness.milliseconds(work, most=2)
+    return times
 
 
-def each_file(chosen: argparse.Namespace, resolution: int, peer: str) -> Iterator[dict[str, Any]]:
+def welded(mesh: wv.Mesh) -> peers.Arrays:
+    vertices, faces = mesh.numpy()
+    points, numbers = np.unique(vertices, axis=0, return_inverse=True)
+    return points, numbers.ravel()[faces]
+
+
+def each_file(chosen: argparse.Namespace, resolution: int) -> Iterator[dict[str, Any]]:
     paths = sorted((chosen.meshes.parent / "real").glob("*/*.*"))
     for path in paths[::13] if chosen.quick else paths:
         mesh = wv.load_mesh(path)
-        ours = harness.milliseconds(partial(wv.remesh, mesh, resolution), 0.2)
-        row = {"file": f"{path.parent.name}/{path.name}", "faces in": mesh.num_faces, "ms": ours}
+        work = partial(wv.remesh, mesh, resolution)
+        row = {"file": f"{path.parent.name}/{path.name}", "faces in": mesh.num_faces}
+        row |= {"ms": (ours := harness.milliseconds(work, 0.1)), **harness.with_default_pool(work)}
         theirs = peer_milliseconds(mesh, resolution)
-        yield row if theirs is None else row | {f"{peer} ms": theirs, "times faster": theirs / ours}
+        yield row | theirs | ({"times faster": min(theirs.values()) / ours} if theirs else {})
 
 
-def summary(rows: list[dict[str, Any]], peer: str) -> Iterator[dict[str, Any]]:
-    columns = [name for name in ("ms", f"{peer} ms", "times faster") if name in rows[0]]
-    total = {name: sum(row[name] for row in rows) for name in columns[:2]}
-    ratio = {"times faster": total[f"{peer} ms"] / total["ms"]} if len(columns) > 1 else {}
-    yield {"file": f"all {len(rows)}", "faces in": sum(row["faces in"] for row in rows), **total, **ratio}
-    yield {
-        "file": "the median of each column",
-        **{name: statistics.median(row[name] for row in rows) for name in columns},
-    }
+def summary(rows: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    columns = [name for name in list(rows[0])[1:] if all(name in row for row in rows)]
+    total = {name: sum(row[name] for row in rows) for name in columns}
+    if "times faster" in total:
+        total["times faster"] = sum(row["times faster"] * row["ms"] for row in rows) / total["ms"]
+    yield {"file": f"all {len(rows)}", **total}
+    medians = {name: statistics.median(row[name] for row in rows) for name in columns[1:]}
+    yield {"file": "the median of each column", **medians}
 
 
 def main() -> None:
     chosen = harness.options(__doc__)
     resolution = 32 if chosen.quick else 512 if chosen.device.is_cuda else 256
-    peer = "stock" if chosen.device.is_cuda else "OpenVDB"
-    rows = sorted(each_file(chosen, resolution, peer), key=lambda row: -row["ms"])
+    rows = sorted(each_file(chosen, resolution), key=lambda row: -row["ms"])
     method = (
         f"Median of warm calls of `remesh` with default options at resolution {resolution}, the slowest file first. "
-        "They are downloads, furniture, game assets, glTF samples, printer and robot parts, and research models."
+        "They are downloads, furniture, game assets, glTF samples, printer and robot parts, and research models. "
+        "The ratio is to the faster peer. MeshLib is timed where a mesh is closed once welded, without building its "
+        "mesh: its sign for open ones is far slower."
     )
-    harness.report(chosen, "real", "Real files", method, [*summary(rows, peer), *rows])
+    harness.report(chosen, "real", "Real files", method, [*summary(rows), *rows])
 
 
 if __name__ == "__main__":

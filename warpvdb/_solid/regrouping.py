@@ -59,7 +59,7 @@ def _own_faces(first: int, faces: wp.array[wp.vec3i], starts: wp.vec3i, inputs: 
 
 def each_mesh(triangles: Triangles, vertex_counts: Sequence[int]) -> Iterator[TriangleMesh]:
     """The meshes of a batch, each with its caps."""
-    cap_meshes = [] if triangles.cap_meshes is None else read_array(triangles.cap_meshes)
+    cap_meshes = np.zeros(0) if triangles.cap_meshes is None else read_array(triangles.cap_meshes)
     caps = (triangles.input_faces + np.searchsorted(cap_meshes, range(triangles.meshes + 1))).tolist()
     ranges = map(pairwise, (triangles.face_starts, caps, accumulate(vertex_counts, initial=0)))
     for (begin, end), (first_cap, last_cap), points in zip(*ranges, strict=True):
