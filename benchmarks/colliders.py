@@ -52,7 +52,8 @@ def cuacd_parts(context: object, vertices: np.ndarray, faces: np.ndarray) -> tup
             for part in context.lookahead_decompose((points - center) / scale, triangles, **options)
         ]
 
-    return run(), harness.milliseconds(run, most=2)
+    start = time.perf_counter()
+    return run(), 1e3 * (time.perf_counter() - start)
 
 
 class Judge:
@@ -85,6 +86,7 @@ def rows(paths: list[Path], quick: bool) -> Iterator[Row]:
 
         free = device.free_memory
         peer_parts, pool = partial(cuacd_parts, cuacd.Context()), free - device.free_memory
+        peer_parts(*wv.load_mesh(paths[-1]).numpy())  # a warm-up
     for path in paths:
         mesh = wv.load_mesh(path)
         judge = Judge(mesh, 64 if quick else 256, 20_000 if quick else 300_000)

@@ -63,7 +63,7 @@ def compared(name: str, truth: wv.Mesh, count: int, resolution: int) -> Iterator
             "normals": given,
         }
         row |= {"ms": (spent := harness.milliseconds(run)), **judged(run(), truth, resolution)}
-        if find_spec("open3d") and not truth.device.is_cuda:
+        if find_spec("open3d") and not truth.device.is_cuda and (normals or name not in REAL):
             start = time.perf_counter()
             surface = poisson(samples.points.numpy(), normals and normals.numpy(), resolution)
             row["times Open3D's speed"] = 1e3 * (time.perf_counter() - start) / spent
@@ -83,7 +83,8 @@ def main() -> None:
     method = (
         "Points are drawn evenly from a closed mesh, which for the real files is their `remesh` at 512. The time is "
         "from points on the device to a surface. Errors are the mean of both directions, in voxels. Open3D's octree is "
-        "as deep as our resolution, and it estimates normals from 12 neighbours where none are given."
+        "as deep as our resolution, and it estimates normals from 12 neighbours where none are given. That "
+        "is left out for the real files: on the print it did not end within minutes."
     )
     harness.report(chosen, "points", "Point clouds", method, rows)
 
