@@ -69,7 +69,7 @@ def test_offsets_measure_the_distance_to_the_surface(seed, voxels):
     field = field_of(lambda p: np.minimum(box([0.7, 0.4, 0.2])(p @ turn), sphere(0.3, center)(p)), size)
     moved, tree = field.offset(voxels * size), wv.BVH(field.surface())
     error = (moved.values.numpy() - tree.signed_distance(moved.grid.centers()).distance.numpy()) / size + voxels
-    assert np.abs(error).max() < 0.3 and np.percentile(np.abs(error), 99) < (0.02 if voxels < 12 else 0.2)
+    assert np.abs(error).max() < 0.3 and np.percentile(np.abs(error), 99) < 0.02
     assert moved.surface().inspect().closed
     around = moved.grid.dilate(1) - moved.grid
     assert np.abs(tree.signed_distance(around.centers()).distance.numpy() / size - voxels).min() > 2 or voxels < 0

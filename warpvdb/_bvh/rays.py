@@ -32,6 +32,7 @@ from warpvdb._runtime.memory import empty
 wp.set_module_options(FORWARD_ONLY)
 
 _SLACK = wp.constant(1e-5)  # the search reaches a little past `max_distance`, and float64 has the last word
+_UNSORTED_ON_GPU = 2**21  # rays; fewer lie too far apart to gain by a sort, while the tree fits the cache
 _ORIGIN_BITS, _DIRECTION_BITS = wp.constant(5), wp.constant(3)  # an axis, in the code that rays are sorted by
 
 
@@ -247,7 +248,8 @@ def cast_rays(
     rays, found = empty(2 * count, wp.vec4, device), empty(count, wp.int32, device)
     codes, order = empty(2 * count, wp.int32, device), empty(2 * count, wp.int32, device)
     launch(_localize, count, device, given, *space, boxes, rays, codes, order, grain=2048)
-    sort_queries(codes, order, 3 * (_ORIGIN_BITS + _DIRECTION_BITS))
+    if device.is_cpu or max(count, 4 * mesh.num_faces) > _UNSORTED_ON_GPU:
+        sort_queries(codes, order, 3 * (_ORIGIN_BITS + _DIRECTION_BITS))
     launch(_trace, count, device, boxes, corners, rays, order, found, grain=512)
 
     answers, result = blank_answers(count, mesh)

@@ -12,13 +12,15 @@ import numpy as np
 import warp as wp
 
 from warpvdb._errors import InputError, LimitError
-from warpvdb._field.off_band import INSIDE, FieldView, row_or_side
+from warpvdb._field.off_band import INSIDE, FieldView, row_or_side, side_of
 from warpvdb._field.sampling import sample
 from warpvdb._field.sparse_field import SparseField
-from warpvdb._field.surface_distances import FARTHEST, MarchedSurface
-from warpvdb._field.trimming import near_surface, surface_corners
+from warpvdb._field.surface_distances import FARTHEST, MarchedSurface, with_side
+from warpvdb._field.trimming import corners_between, near_surface, surface_corners
 from warpvdb._grid.batches import concat
-from warpvdb._grid.leaves import Leaves, no_leaves
+from warpvdb._grid.directory import entry_of
+from warpvdb._grid.keys import leaf_at
+from warpvdb._grid.leaves import LeafView, Leaves, no_leaves
 from warpvdb._grid.morphology import dilate
 from warpvdb._grid.rows import list_voxels, voxel_in
 from warpvdb._grid.sets import clip, masks_within, subset
@@ -26,14 +28,16 @@ from warpvdb._grid.windows import translate
 from warpvdb._limits import MAX_SMOOTHING
 from warpvdb._mesh.triangle_mesh import TriangleMesh
 from warpvdb._runtime.atomics import add_int64
+from warpvdb._runtime.bits import ALL_BITS, NO_BITS
 from warpvdb._runtime.gradients import alias
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, require_memory, upload, zeros
 from warpvdb._runtime.union_find import flatten, singletons, unite
 from warpvdb._solid.band import band_distances
 from warpvdb._solid.build import build_solid
-from warpvdb._solid.distance.blend import rows_on
+from warpvdb._solid.distance.blend import copy_shared_rows, rows_on
 from warpvdb._solid.distance.tree_queries import squares_within
+from warpvdb._solid.far_offset import far_offset_solid
 from warpvdb._solid.lattice import CELL_DIAGONAL, UNIT_LATTICE, require_span
 from warpvdb._solid.options import SolidOptions
 from warpvdb._solid.triangles import in_voxel_units
@@ -44,6 +48,12 @@ wp.set_module_options(FORWARD_ONLY)
 _ORDER_KEPT = 4096  # moving voxels by multiples of this keeps their rows
 _FIXED_POINT = wp.constant(2.0**20)  # sums of integers do not depend on thread order
 _CLOSE_ENOUGH = wp.constant(0.05)  # values within this share of the measured distances are left as they are
+
+
+@wp.func
+def _scaled(value: float, factor: float) -> float:
+    """What is inside stays so, however small."""
+    return wp.where(value < 0.0, wp.min(value * factor, -1.2e-38), value * factor)
 
 
 @wp.kernel
@@ -74,9 +84,9 @@ def _compare(
 ) -> None:
     """For each linked group, a weighted mean of the logarithm of measured over stored distance."""
     row = first + wp.tid()
-    ratio = wp.log(wp.abs(measured[row] * size / values[row]))
+    ratio = wp.log(wp.abs(measured[row] / values[row]))
     if crossed[row] and wp.isfinite(ratio):
-        weight = wp.floor(measured[row] * measured[row] * _FIXED_POINT)
+        weight = wp.floor((measured[row] / size) * (measured[row] / size) * _FIXED_POINT)
         add_int64(sums, 2 * parents[row], wp.int64(weight))
         add_int64(sums, 2 * parents[row] + 1, wp.int64(weight * ratio))
 
@@ -84,36 +94,40 @@ def _compare(
 @wp.kernel
 def _settle(
     first: int,
-    field: FieldView,
-    size: float,
+    values: wp.array[float],
     parents: wp.array[int],
     crossed: wp.array[wp.bool],
     sums: wp.array[wp.int64],
-    ijk: wp.array2d[int],
-    values: wp.array[float],
+    measured: wp.array[float],
 ) -> None:
-    """`values` comes in voxels, with any sign."""
-    i = first + wp.tid()
-    row = row_or_side(field, 0, voxel_in(ijk, i))
-    inside, distance = bool(row == INSIDE), wp.abs(values[i]) * size
-    if row >= 0:
-        inside = field.values[row, 0] < 0.0
-        if crossed[row]:
-            ratio = float(sums[2 * parents[row] + 1]) / wp.max(float(sums[2 * parents[row]]), 1.0)
-            distance = wp.abs(field.values[row, 0]) * wp.where(wp.abs(ratio) < _CLOSE_ENOUGH, 1.0, wp.exp(ratio))
-    values[i] = wp.where(inside, -wp.max(distance, 1.2e-38), distance)
+    row = first + wp.tid()
+    if crossed[row]:
+        ratio = float(sums[2 * parents[row] + 1]) / wp.max(float(sums[2 * parents[row]]), 1.0)
+        measured[row] = _scaled(values[row], wp.where(wp.abs(ratio) < _CLOSE_ENOUGH, 1.0, wp.exp(ratio)))
 
 
 @wp.kernel
-def _take_roots(first: int, squares: wp.array[float]) -> None:
+def _mark_inside(first: int, field: FieldView, leaves: LeafView, inside: wp.array[wp.uint64]) -> None:
+    """For voxels in the field's box."""
+    i = first + wp.tid()
+    corner = leaf_at(leaves.keys[i >> 3])
+    entry = entry_of(field.grid, 0, corner)
+    word = wp.where(side_of(field.inside, field.corners, entry, corner * 8) == INSIDE, ALL_BITS, NO_BITS)
+    if entry >= 0:
+        word = field.inside[8 * entry + (i & 7)]
+    inside[i] = word & leaves.masks[i]
+
+
+@wp.kernel
+def _take_roots(first: int, field: FieldView, ijk: wp.array2d[int], squares: wp.array[float]) -> None:
     row = first + wp.tid()
-    squares[row] = wp.sqrt(squares[row])
+    squares[row] = with_side(field, voxel_in(ijk, row), wp.sqrt(squares[row]))
 
 
 @wp.kernel
 def _move_level(first: int, level: float, size: float, values: wp.array[float]) -> None:
     row = first + wp.tid()
-    values[row] = (values[row] - level) * size
+    values[row] = _scaled(values[row] - level, size)
 
 
 @wp.kernel
@@ -137,8 +151,10 @@ def _surface_cells(field: SparseField) -> SparseField:
     grid, size = field.grid, float(field.grid.voxel_size[0, 0])
     filler = field.background if size <= field.background < math.inf else size
     leaves = clip(_dilated(grid.leaves, 1), grid.bounds[:, 0], grid.bounds[:, 1])
-    whole = SparseField(grid, field.values, filler, signed=True).onto(leaves)
-    return whole.onto(subset(leaves, surface_corners(leaves, whole.values)))
+    filled = SparseField(grid, field.values, filler, signed=True)
+    inside = empty(leaves.masks.size, wp.uint64, grid.device)
+    launch(_mark_inside, inside.size, grid.device, filled.view, leaves.view, inside)
+    return filled.onto(subset(leaves, corners_between(leaves, inside)))
 
 
 def _contour_of(cells: SparseField) -> Contour:
@@ -148,12 +164,12 @@ def _contour_of(cells: SparseField) -> Contour:
 
 
 def _distances_around(cells: SparseField, contour: Contour, reach: float) -> tuple[Leaves, wp.array]:
-    """The cells' corners and all samples within `reach` of the contour, with their distances in voxels."""
+    """The cells' corners and all samples within `reach` of the contour, with signed distances in voxels."""
     if reach <= FARTHEST:
         return MarchedSurface(cells, contour).distances_between(-reach, reach)
     leaves, mesh = _dilated(cells.grid.leaves, math.ceil(reach)), TriangleMesh(contour.vertices, contour.faces)
     values = squares_within(in_voxel_units([mesh], [UNIT_LATTICE]), leaves, reach)
-    launch(_take_roots, values.size, leaves.device, values, grain=1 << 17)
+    launch(_take_roots, values.size, leaves.device, cells.view, list_voxels(leaves), values, grain=4096)
     return leaves, values
 
 
@@ -177,13 +193,15 @@ def _redistance_one(field: SparseField, band: float) -> SparseField:
     require_span(2 * band)
     require_memory(int(24 * band * count), device, f"a band of {band:g} voxels")
     leaves, values = _distances_around(cells, contour, max(band, CELL_DIAGONAL))
+    launch(_move_level, values.size, device, 0.0, size, values, grain=1 << 17)
 
     parents, crossed = singletons(count, device), zeros(count, wp.bool, device)
     launch(_link_crossings, count, device, cells.view, list_voxels(corners), parents, crossed, grain=2048)
     flatten(parents)
-    groups = parents, crossed, zeros(2 * count, wp.int64, device)
-    launch(_compare, count, device, cells.values, size, rows_on(corners, leaves, values), *groups)
-    launch(_settle, values.size, device, cells.view, size, *groups, list_voxels(leaves), values, grain=4096)
+    groups, measured = (parents, crossed, zeros(2 * count, wp.int64, device)), rows_on(corners, leaves, values)
+    launch(_compare, count, device, cells.values, size, measured, *groups)
+    launch(_settle, count, device, cells.values, *groups, measured)
+    copy_shared_rows(corners, measured, None, leaves, values)
 
     # Past the edge of a clipped field, voxels of both signs would make the surface longer: those are barred.
     old, new = masks_within(leaves, corners), surface_corners(leaves, values)
@@ -204,18 +222,21 @@ def _offset_one(field: SparseField, distance: float, band: float) -> SparseField
     contour, level, width = _contour_of(cells), distance / size, max(band, CELL_DIAGONAL)
     if not contour.faces.size:
         return _nothing(field)
-    if abs(level) + width <= FARTHEST and (surface := MarchedSurface(cells, contour)).is_closed():
+    surface = MarchedSurface(cells, contour)
+    if (closed := surface.is_closed()) and abs(level) + width <= FARTHEST:
         leaves, values = surface.distances_between(level - width, level + width)
         launch(_move_level, values.size, leaves.device, level, size, values, grain=1 << 17)
         corners = surface_corners(leaves, values)
         # Where a part has shrunk away, values come near zero with no surface beside them.
         far = masks_within(leaves, _dilated(subset(leaves, corners), math.ceil(band)), invert=True)
         return _part_of(field, leaves, values, near_surface(leaves, values, band * size, corners, far))
-    # Farther off, a tree is asked. The winding number closes a surface that was clipped.
     if _is_unbounded(field):
         return _inverted(_offset_one(_inverted(field), -distance, band))
     mesh = TriangleMesh(contour.vertices, contour.faces)
-    solid = build_solid([mesh], [UNIT_LATTICE], SolidOptions(sign="winding", offset=level))
+    # The winding number closes a surface that was clipped. A closed one is measured as it is.
+    solid = build_solid([mesh], [UNIT_LATTICE], SolidOptions(sign="winding", offset=0.0 if closed else level))
+    if closed:
+        solid = far_offset_solid(in_voxel_units([mesh], [UNIT_LATTICE]), solid.occupancy, level, {})
     leaves, values = band_distances(solid, band, [size])
     return field.with_values(field.grid.with_leaves(leaves), values)
 

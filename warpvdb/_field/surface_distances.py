@@ -109,6 +109,11 @@ def _is_inside(field: FieldView, ijk: wp.vec3i) -> bool:
     return field.values[row, 0] < 0.0
 
 
+@wp.func
+def with_side(field: FieldView, ijk: wp.vec3i, distance: float) -> float:
+    return wp.where(_is_inside(field, ijk), -greater(distance, 1.2e-38), distance)
+
+
 @wp.kernel
 def _mark_wanted(
     first: int,
@@ -160,7 +165,7 @@ def _measure(
             edge = edge_of(candidate, ijk)
             vertex = fans.vertices[3 * int(row_of(field.grid, 0, edge_start(edge))) + edge[3]]
             distance = wp.sqrt(_square_to_fans(fans, vertex, wp.vec3(ijk)))
-        distances[row] = wp.where(_is_inside(field, ijk), -greater(distance, 1.2e-38), distance)
+        distances[row] = with_side(field, ijk, distance)
         row += 1
         left &= left - ONE_BIT
 

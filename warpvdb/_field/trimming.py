@@ -42,22 +42,30 @@ def _mark_corners(
     out[i] = active[i] & over_corners(cells, neighbors, i, -1)[0]
 
 
-def crossed_cells(leaves: Leaves, values: wp.array, iso: float = 0.0) -> tuple[wp.array, wp.array]:
-    """Masks of the lowest corners of cells with values to both sides of `iso`, and the leaves' neighbour table."""
-    device, words = leaves.device, 8 * leaves.count
-    negative, neighbors = negative_masks(leaves, values, iso), neighbor_table(leaves.keys, leaves.starts)
+def _cells_between(leaves: Leaves, negative: wp.array) -> tuple[wp.array, wp.array]:
+    device, words, neighbors = leaves.device, 8 * leaves.count, neighbor_table(leaves.keys, leaves.starts)
     masks, cells = empty(words, wp.uint64, device), empty(words, wp.uint64, device)
     launch(_flip, words, device, leaves.masks, negative, masks, grain=1 << 17)
     launch(_mark_cells, words, device, negative, masks, neighbors, cells, grain=1024)
     return cells, neighbors
 
 
-def surface_corners(leaves: Leaves, values: wp.array) -> wp.array:
-    """Masks of the voxels that are corners of a cell with both signs."""
-    cells, neighbors = crossed_cells(leaves, values)
+def crossed_cells(leaves: Leaves, values: wp.array, iso: float = 0.0) -> tuple[wp.array, wp.array]:
+    """Masks of the lowest corners of cells with values to both sides of `iso`, and the leaves' neighbour table."""
+    return _cells_between(leaves, negative_masks(leaves, values, iso))
+
+
+def corners_between(leaves: Leaves, negative: wp.array) -> wp.array:
+    """Masks of the voxels that are corners of a cell of which some voxels, and not all, are set in `negative`."""
+    cells, neighbors = _cells_between(leaves, negative)
     masks = empty(cells.size, wp.uint64, leaves.device)
     launch(_mark_corners, masks.size, leaves.device, leaves.masks, cells, neighbors, masks, grain=2048)
     return masks
+
+
+def surface_corners(leaves: Leaves, values: wp.array) -> wp.array:
+    """Masks of the voxels that are corners of a cell with both signs."""
+    return corners_between(leaves, negative_masks(leaves, values))
 
 
 @wp.kernel

@@ -10,7 +10,9 @@ import warp as wp
 from warpvdb._grid.directory import GridView, is_searched, place_in_table
 from warpvdb._grid.keys import bit_of, leaf_key, leaf_of
 from warpvdb._grid.lattice import to_index
-from warpvdb._runtime.bits import has_bit
+from warpvdb._grid.masks import box_word
+from warpvdb._runtime.bits import NO_BITS, has_bit
+from warpvdb._runtime.indexing import at
 from warpvdb._runtime.launch import FORWARD_ONLY
 from warpvdb._runtime.search import first_not_below
 
@@ -18,6 +20,7 @@ wp.set_module_options(FORWARD_ONLY)
 
 NEVER = wp.constant(wp.float64(wp.inf))
 _ZERO = wp.constant(wp.float64(0.0))
+_AT_REST = wp.constant(wp.float64(1e-200))  # a slower motion's times could overflow
 
 
 @wp.struct
@@ -26,6 +29,7 @@ class RayWalk:
 
     origin: wp.vec3d  # mirrored, in voxels
     direction: wp.vec3d
+    slowness: wp.vec3d  # one over the direction
     mirror: wp.vec3i  # -1 on mirrored axes, else 0
     voxel: wp.vec3i  # mirrored
     last: wp.vec3i  # the far corner of the grid's box, mirrored
@@ -51,11 +55,24 @@ def is_walking(walk: RayWalk) -> bool:
     return walk.time < walk.end
 
 
+@wp.func_native("""
+#ifdef __CUDA_ARCH__
+double rough = __dmul_rn(length, reciprocal);
+return __fma_rn(__fma_rn(-rough, divisor, length), reciprocal, rough);
+#else
+return length / divisor;
+#endif
+""")
+def _quotient(length: wp.float64, divisor: wp.float64, reciprocal: wp.float64) -> wp.float64:
+    """A GPU divides slowly. One correction of the product rounds as the division would (Markstein 1990)."""
+    ...
+
+
 @wp.func
 def _time_at(walk: RayWalk, axis: int, plane: int) -> wp.float64:
     """A division, because a product with the reciprocal would break the tie where a ray meets two planes at once."""
-    if walk.direction[axis] > _ZERO:
-        return (wp.float64(plane) - walk.origin[axis]) / walk.direction[axis]
+    if walk.direction[axis] > _AT_REST:
+        return _quotient(wp.float64(plane) - walk.origin[axis], walk.direction[axis], walk.slowness[axis])
     return wp.where(wp.float64(plane) > walk.origin[axis], NEVER, -NEVER)
 
 
@@ -89,6 +106,7 @@ def start_walk(
     walk.speed = wp.length(heading)
     walk.origin = wp.cw_mul(start, wp.vec3d(2 * mirror + wp.vec3i(1)))
     walk.direction = wp.cw_div(wp.abs(heading), view.lattice[grid, 0])
+    walk.slowness = wp.cw_div(wp.vec3d(wp.float64(1.0)), walk.direction)
     one, other = _mirrored(view.boxes[grid, 0], mirror), _mirrored(view.boxes[grid, 1], mirror)
     low, voxel = wp.min(one, other), wp.vec3i()
     walk.last = wp.max(one, other)
@@ -134,12 +152,12 @@ def _block_end(voxel: wp.vec3i, side: int) -> wp.vec3i:
 @wp.func
 def _leaf_or_gap(view: GridView, walk: RayWalk) -> tuple[int, wp.vec3i]:
     """The leaf at the walk's voxel and its far corner; or a negative number and the far corner of an empty box."""
-    at, far = leaf_of(voxel_of_walk(walk)), _block_end(walk.voxel, 8)
+    here, far = leaf_of(voxel_of_walk(walk)), _block_end(walk.voxel, 8)
     if not is_searched(view):
-        place = place_in_table(view, walk.grid, at)
+        place = place_in_table(view, walk.grid, here)
         return int(view.table[place]), far + wp.vec3i(8 * wp.max(int(view.clearance[place]) - 1, 0))
     # Keys are in NanoVDB's order, so a node is empty if the keys to either side of this one are in other nodes.
-    key, begin, end = leaf_key(at), view.leaves.starts[walk.grid], view.leaves.starts[walk.grid + 1]
+    key, begin, end = leaf_key(here), view.leaves.starts[walk.grid], view.leaves.starts[walk.grid + 1]
     place = first_not_below(view.leaves.keys, begin, end, key)
     above = view.leaves.keys[wp.min(place, end - 1)] ^ key
     differing = wp.min(above, view.leaves.keys[wp.max(place - 1, begin)] ^ key)
@@ -148,30 +166,52 @@ def _leaf_or_gap(view: GridView, walk: RayWalk) -> tuple[int, wp.vec3i]:
 
 
 @wp.func
-def seek(view: GridView, masks: wp.array[wp.uint64], start: RayWalk) -> RayWalk:
-    """On to the first voxel, from this one, that is set in `masks`: the grid's own, or a part of them."""
-    walk, found = start, bool(False)
-    while is_walking(walk) and not found:
+def _is_set(masks: wp.array[wp.uint64], walk: RayWalk) -> bool:
+    ijk = voxel_of_walk(walk)
+    return has_bit(at(masks, 8 * walk.leaf + (ijk[0] & 7)), bit_of(ijk))
+
+
+@wp.func
+def _any_between(masks: wp.array[wp.uint64], leaf: int, walk: RayWalk, last: wp.vec3i) -> bool:
+    """Whether any voxel is set in the box from the walk's voxel to `last`, which is mirrored and in the same leaf."""
+    one, other = voxel_of_walk(walk), _mirrored(last, walk.mirror)
+    corner = leaf_of(one) * 8
+    low, high, found = wp.min(one, other) - corner, wp.max(one, other) - corner, wp.uint64(0)
+    for x in range(low[0], high[0] + 1):
+        found |= at(masks, 8 * leaf + x)
+    return (found & box_word(low, high, low[0])) != NO_BITS
+
+
+@wp.func
+def _seek_leaf(view: GridView, masks: wp.array[wp.uint64], start: RayWalk) -> RayWalk:
+    """On to the first leaf, from this one, in which the ray comes near a voxel that is set."""
+    walk, near = start, bool(False)
+    while is_walking(walk) and not near:
         leaf, far = _leaf_or_gap(view, walk)
-        if leaf < 0:
-            walk = _leave_box(walk, far)
-        else:
-            walk.leaf = leaf
-            while is_walking(walk) and not found and wp.min(far - walk.voxel) >= 0:
-                ijk = voxel_of_walk(walk)
-                found = has_bit(masks[8 * leaf + (ijk[0] & 7)], bit_of(ijk))
-                if not found:
-                    walk = step(walk)
+        after = _leave_box(walk, far)
+        if leaf >= 0:
+            near = _any_between(masks, leaf, walk, wp.min(after.voxel, far))
+        walk.leaf = leaf
+        walk.voxel = wp.where(near, walk.voxel, after.voxel)
+        walk.time = wp.where(near, walk.time, after.time)
     return walk
 
 
 @wp.func
-def _is_in_grid(view: GridView, walk: RayWalk) -> bool:
-    leaf, _far = _leaf_or_gap(view, walk)
-    if leaf < 0:
-        return False
-    ijk = voxel_of_walk(walk)
-    return has_bit(view.leaves.masks[8 * leaf + (ijk[0] & 7)], bit_of(ijk))
+def seek(view: GridView, masks: wp.array[wp.uint64], start: RayWalk) -> RayWalk:
+    """On to the first voxel, from this one, that is set in `masks`: the grid's own, or a part of them.
+
+    The two inner loops take turns, so that a GPU's threads are all in the same one.
+    """
+    walk, found = start, bool(False)
+    while is_walking(walk) and not found:
+        walk = _seek_leaf(view, masks, walk)
+        far = _block_end(walk.voxel, 8)
+        while is_walking(walk) and not found and wp.min(far - walk.voxel) >= 0:
+            found = _is_set(masks, walk)
+            if not found:
+                walk = step(walk)
+    return walk
 
 
 @wp.func
@@ -180,12 +220,15 @@ def next_stretch(view: GridView, start: RayWalk) -> tuple[RayWalk, wp.vec2d]:
     walk = seek(view, view.leaves.masks, start)
     if not is_walking(walk):
         return walk, wp.vec2d(NEVER)
-    entered, inside = wp.float64(walk.time), bool(True)
+    entered, inside, far = wp.float64(walk.time), bool(True), _block_end(walk.voxel, 8)
     while inside:
         walk = step(walk)
-        inside = is_walking(walk)
+        if is_walking(walk) and wp.min(far - walk.voxel) < 0:
+            leaf, far = _leaf_or_gap(view, walk)
+            walk.leaf = leaf
+        inside = is_walking(walk) and walk.leaf >= 0
         if inside:
-            inside = _is_in_grid(view, walk)
+            inside = _is_set(view.leaves.masks, walk)
     return walk, walk.speed * wp.vec2d(entered, wp.min(walk.time, walk.end))
 
 

@@ -43,3 +43,18 @@ return wp::array_t<int>(start, width * {INTS_PER_LANE});
 def shared_ints(local: wp.ref[LocalInts], width: int) -> wp.array[int]:
     """The subgroup's `width * INTS_PER_LANE` integers: shared memory on a GPU, the kernel's `local` on the CPU."""
     ...
+
+
+@wp.func_native("""
+#ifdef __CUDA_ARCH__
+unsigned members = ~0u >> (32 - width) << (threadIdx.x & (32 - width));
+for (int step = 1; step < width; step *= 2) {
+    long long other = __shfl_xor_sync(members, (long long)value, step);
+    value = other < value ? other : value;
+}
+#endif
+return value;
+""")
+def least_in_subgroup(value: wp.int64, width: int) -> wp.int64:
+    """The least of the values that its lanes give. All of them must call it."""
+    ...

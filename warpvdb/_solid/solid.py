@@ -13,7 +13,7 @@ from warpvdb._grid.leaves import Leaves
 from warpvdb._grid.morphology import dilate
 from warpvdb._grid.sets import masks_within, subset, union
 from warpvdb._mesh.triangle_mesh import TriangleMesh
-from warpvdb._runtime.memory import part, read
+from warpvdb._runtime.memory import empty, part, read
 from warpvdb._runtime.structs import make
 from warpvdb._solid.binning.occupancy import Occupancy
 from warpvdb._solid.binning.pairs import Pairs
@@ -22,7 +22,7 @@ from warpvdb._solid.binning.surface_cells import SurfaceCells, surface_cells
 from warpvdb._solid.binning.winding_caps import WindingCaps, no_caps
 from warpvdb._solid.distance.blend import SAME_SURFACE, copy_shared_rows, near_repairs, prefer_repaired
 from warpvdb._solid.distance.buried import ignore_buried_faces
-from warpvdb._solid.distance.leaf_distances import Finish, no_faces, squared_distances
+from warpvdb._solid.distance.leaf_distances import Finish, squared_distances
 from warpvdb._solid.distance.signs import apply_signs
 from warpvdb._solid.distance.tree_queries import squares_within
 from warpvdb._solid.findings import Tallies
@@ -72,7 +72,8 @@ class MeshSolid(Solid):
         return read(self.marks.by_mesh)
 
     def corner_distances(self, corners: Leaves, scales: wp.array | None) -> wp.array:
-        nearest = no_faces(corners) if any(reasons & BURIED for reasons in self.repairs) else None
+        buried = any(reasons & BURIED for reasons in self.repairs)
+        nearest = empty(corners.num_voxels, wp.int32, corners.device) if buried else None
         plain = nearest is None and self.skin is None
         bare = self.occupancy.inside if self.skin is None else without_skin(self.skin, self.occupancy, self.marks)
         reach = CELL_DIAGONAL if self.skin is None else self.pairs.reach

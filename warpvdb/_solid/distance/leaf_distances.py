@@ -4,15 +4,17 @@ import warp as wp
 
 from warpvdb._grid.keys import leaf_at
 from warpvdb._grid.leaves import LeafView, Leaves
+from warpvdb._limits import MAX_ROWS
 from warpvdb._runtime.bits import NO_BITS, ONE_BIT, has_bit, lowest_bit
-from warpvdb._runtime.lanes import WITH_LANES, Lanes, lesser, mul_add, quick_sqrt
+from warpvdb._runtime.lanes import WITH_LANES, IntLanes, Lanes, lesser, mul_add, quick_sqrt
 from warpvdb._runtime.launch import launch
 from warpvdb._runtime.loading import BLOCK
-from warpvdb._runtime.memory import empty, full
+from warpvdb._runtime.memory import empty
 from warpvdb._runtime.optional import is_given
 from warpvdb._runtime.records import record
 from warpvdb._runtime.search import first_above
 from warpvdb._runtime.structs import make
+from warpvdb._runtime.subgroups import least_in_subgroup, subgroup_size, subgroup_threads
 from warpvdb._solid.binning.leaf_ids import find_leaf_id, mesh_of_id
 from warpvdb._solid.binning.pairs import Pairs, PairView, has_planes, planes_through
 from warpvdb._solid.binning.winding_caps import GAP_STEPS, WindingCaps, cap_of, no_caps
@@ -23,6 +25,8 @@ from warpvdb._solid.triangles import Triangles
 wp.set_module_options(WITH_LANES)
 
 NO_FACE = wp.constant(2**31 - 1)
+_SHARERS = wp.constant(8)
+_FEW_GROUPS = 2**18  # they leave most of a GPU idle
 _PAGE_ROUNDS = wp.constant(16)  # of 64 pairs; so many stay in a core's nearest cache
 _TINY = wp.constant(0.7)  # voxels: a face this short is seldom the nearest, so a rough test comes first
 
@@ -114,10 +118,13 @@ def _measure_groups(
     reach: float,
     leaves: LeafView,
     finish: Finish,
+    shared: bool,
     values: wp.array[float],
     nearest: wp.array[int],
 ) -> None:
-    group = _group_at(leaves, first + wp.tid())
+    """If `shared`, a subgroup takes each group of samples, and each of its threads some of the faces."""
+    sharers = wp.where(shared, subgroup_size(_SHARERS), 1)
+    group, sharer = _group_at(leaves, (first + wp.tid()) // sharers), (first + wp.tid()) % sharers
     if group.bits == NO_BITS:
         return
     count, corner = wp.min(wp.bit_count(group.bits), 8), leaf_at(leaves.keys[group.leaf]) * 8
@@ -135,13 +142,14 @@ def _measure_groups(
     if leaf_id >= 0:
         listed = pairs.ranges[leaf_id]
     # Pairs that lie side by side are near the same samples. To be even work, a round takes some from all over a page.
-    for turn in range((listed[1] - listed[0] + 63) >> 6):
-        page = listed[0] + (turn // _PAGE_ROUNDS) * (64 * _PAGE_ROUNDS)
-        end = wp.min(page + 64 * _PAGE_ROUNDS, listed[1])
-        begin, rounds = page + turn % _PAGE_ROUNDS, (end - page + 63) >> 6
-        near = _pairs_near(pairs, begin, end, rounds, planes)
+    own, faces = (listed[1] - listed[0] - sharer + sharers - 1) // sharers, IntLanes(NO_FACE)
+    for turn in range((own + 63) >> 6):
+        page = (turn // _PAGE_ROUNDS) * (64 * _PAGE_ROUNDS)
+        end = wp.min(page + 64 * _PAGE_ROUNDS, own)
+        begin, stride = listed[0] + sharer + sharers * (page + turn % _PAGE_ROUNDS), sharers * ((end - page + 63) >> 6)
+        near = _pairs_near(pairs, begin, listed[0] + sharer + sharers * end, stride, planes)
         while near != NO_BITS:
-            f = pairs.entries[begin + rounds * lowest_bit(near)][0]
+            f = pairs.entries[begin + stride * lowest_bit(near)][0]
             near &= near - ONE_BIT
             frame, found = fetch_frame(frames, f), Lanes()
             if frame[0, 3] < _TINY:
@@ -151,18 +159,24 @@ def _measure_groups(
                 found[lane] = square_to(frame, wp.vec3(x, ys[lane], zs[lane]))
             if is_given(nearest):
                 for lane in range(8):
-                    if lane < count and found[lane] <= best[lane]:
-                        row = group.row + lane
-                        nearest[row] = wp.where(found[lane] < best[lane], f, wp.min(f, nearest[row]))
+                    tied = wp.where(found[lane] == best[lane], wp.min(f, faces[lane]), faces[lane])
+                    faces[lane] = wp.where(found[lane] < best[lane], f, tied)
             for lane in range(8):
                 best[lane] = lesser(best[lane], found[lane])
-
+    if sharers > 1:
+        for lane in range(8):  # squares are in the order of their bits
+            both = (wp.int64(wp.cast(best[lane], wp.int32)) << wp.int64(32)) | wp.int64(faces[lane])
+            both = least_in_subgroup(both, _SHARERS)
+            best[lane] = wp.cast(int(both >> wp.int64(32)), wp.float32)
+            faces[lane] = int(both & wp.int64(NO_FACE))
     wants_signs = is_given(finish.inside)
     if wants_signs:
         best = _finished(finish, pairs, leaf_id, group, count, best)
     for lane in range(8):
-        if lane < count:
+        if lane < count and sharer == 0:
             values[group.row + lane] = best[lane]
+            if is_given(nearest):
+                nearest[group.row + lane] = faces[lane]
 
 
 def squared_distances(
@@ -176,14 +190,13 @@ def squared_distances(
 ) -> wp.array:
     """For each voxel, the squared distance to the faces, cut off at `reach` ≤ `pairs.reach`.
 
-    `nearest`, from `no_faces`, gets the first face that lies at that distance.
+    `nearest` gets the first face that lies at that distance, or NO_FACE.
     """
     device, groups = leaves.device, leaves.num_voxels // 8 + 7 * leaves.count
     values = empty(leaves.num_voxels, wp.float32, device)
     inputs = triangle_frames(triangles), pairs.view, reach, leaves.view, finish or make(Finish, caps=no_caps())
-    launch(_measure_groups, groups, device, *inputs, values, nearest, grain=128)
+    # A GPU would wait for the threads of the most crowded leaf.
+    shared = groups < _FEW_GROUPS or (pairs.count > 32 * pairs.layout.count and groups < MAX_ROWS // _SHARERS)
+    threads = groups * (subgroup_threads(device, _SHARERS) if shared else 1)
+    launch(_measure_groups, threads, device, *inputs, shared, values, nearest, grain=128)
     return values
-
-
-def no_faces(leaves: Leaves) -> wp.array:
-    return full(leaves.num_voxels, NO_FACE, wp.int32, leaves.device)
