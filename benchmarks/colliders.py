@@ -3,6 +3,7 @@
 import statistics
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from scipy.spatial import ConvexHull
 
 import warpvdb as wv
 from benchmarks import harness
+from warpvdb._runtime.devices import cpu_threads
 
 CLOSED = ["armadillo.ply", "cow.ply", "fandisk.ply", "rocker-arm.ply", "spot.ply"]
 REAL = [
@@ -64,17 +66,21 @@ class Judge:
         self.points = low + (high - low) * np.random.default_rng(0).uniform(-0.05, 1.05, (count, 3))
         self.inside = wv.BVH(wv.remesh(mesh, resolution, method="fitted")).winding_number(self.points).numpy() > 0.5
 
+    def _rows_within(self, points: np.ndarray) -> np.ndarray:
+        planes = ConvexHull(points, qhull_options="QJ").equations
+        rows = np.arange(len(self.points))
+        for axis in range(3):
+            along = self.points[rows, axis]
+            rows = rows[(along >= points[:, axis].min()) & (along <= points[:, axis].max())]
+        for some in np.array_split(planes, len(planes) // 16 + 1):
+            rows = rows[(np.einsum("pk,fk->pf", self.points[rows], some[:, :3]) + some[:, 3] <= 0).all(axis=1)]
+        return rows
+
     def percents(self, parts: list[np.ndarray]) -> tuple[float, float]:
         """The excess and what is left uncovered."""
         covered = np.zeros(len(self.points), bool)
-        for points in parts:
-            planes = ConvexHull(points, qhull_options="QJ").equations
-            rows = np.flatnonzero(
-                ~covered & ((self.points >= points.min(axis=0)) & (self.points <= points.max(axis=0))).all(axis=1)
-            )
-            for some in np.array_split(planes, len(planes) // 16 + 1):
-                rows = rows[(np.einsum("pk,fk->pf", self.points[rows], some[:, :3]) + some[:, 3] <= 0).all(axis=1)]
-            covered[rows] = True
+        with ThreadPoolExecutor(cpu_threads()) as pool:
+            covered[np.concatenate(list(pool.map(self._rows_within, parts)))] = True
         solid = self.inside.sum() / 100
         return float((covered & ~self.inside).sum() / solid), float((self.inside & ~covered).sum() / solid)
 
@@ -109,7 +115,6 @@ def rows(paths: list[Path], quick: bool) -> Iterator[Row]:
             row |= {f"excess % at {vertices}": excess, f"uncovered % at {vertices}": lost}
         ours = harness.milliseconds(work, most=2)
         row |= {"ms": ours, "peer's ms": their_ms, "times faster": their_ms / ours}
-        print(row, flush=True)
         yield row | ({"MB": peak / 1e6, "peer's pool, MB": pool / 1e6} if pool else {})
 
 
