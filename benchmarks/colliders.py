@@ -59,12 +59,14 @@ def cuacd_parts(context: object, vertices: np.ndarray, faces: np.ndarray) -> tup
 
 
 class Judge:
-    """Random points, and which lie in the mesh's solid: its fitted surface at twice the colliders' resolution."""
+    """Random points, and which lie in the solid: a closed mesh's own, or that of a fine fitted surface."""
 
     def __init__(self, mesh: wv.Mesh, resolution: int, count: int) -> None:
         low, high = mesh.bounds
         self.points = low + (high - low) * np.random.default_rng(0).uniform(-0.05, 1.05, (count, 3))
-        self.inside = wv.BVH(wv.remesh(mesh, resolution, method="fitted")).winding_number(self.points).numpy() > 0.5
+        if not ((found := mesh.inspect()).closed and found.manifold and found.oriented):
+            mesh = wv.remesh(mesh, resolution, method="fitted")
+        self.inside = wv.BVH(mesh).winding_number(self.points).numpy() > 0.5
 
     def _rows_within(self, points: np.ndarray) -> np.ndarray:
         planes = ConvexHull(points, qhull_options="QJ").equations
@@ -127,7 +129,7 @@ def main() -> None:
     method = (
         f"{peer} has its default options, and `convex_parts` as many parts as it made, with at most 256 or 64 vertices "
         "each; times are for 64. Excess is the parts' volume outside the solid, as a share of the solid, by 300,000 "
-        "random points. The solid is the fitted surface at resolution 256."
+        "random points. The solid is a closed input's own, and otherwise its fitted surface at resolution 256."
     )
     harness.report(
         chosen,

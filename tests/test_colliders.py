@@ -45,6 +45,19 @@ def test_a_slanted_ell_is_cut_at_its_crease():
     assert len(parts) == 2 and sum(part.inspect().volume for part in parts) == pytest.approx(5, rel=0.02)
 
 
+def test_closed_pieces_are_cut_one_by_one_where_that_covers_less():
+    jack = dirt.turned(dirt.join(*(dirt.box(1 + 4 * way, 0.1 * way[::-1]) for way in np.eye(3))))
+    parts = wv.convex_parts(jack, 8, resolution=32)
+    assert [part.inspect().volume for part in parts] == pytest.approx([5] * 3)
+    assert len(wv.convex_parts(jack, 2, resolution=32)) == 2
+    assert wv.Collider.from_mesh(jack, density=1, resolution=32).mass == pytest.approx(13, rel=0.02)
+
+    ring, egg = trimesh.creation.torus(1, 0.25, 64, 64), trimesh.creation.icosphere(4).apply_scale([1.5, 0.4, 0.4])
+    both = dirt.join(dirt.arrays(ring), dirt.arrays(egg))  # with no crease
+    excess, uncovered = shares(wv.convex_parts(both, 16, resolution=32), both)
+    assert excess < 0.08 and uncovered < 0.002
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_parts_are_convex_cover_the_solid_and_keep_to_their_caps(seed):
     mesh, (max_parts, max_vertices) = dirt.dirty_mesh(seed)[0], [(1, 64), (5, 4), (12, 12), (20, 40)][seed]

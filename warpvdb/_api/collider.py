@@ -149,11 +149,13 @@ class ColliderMaker:
         from warpvdb._collider.decompose import decompose
 
         surface, result = Mesh._of(meshes[0]._arrays), None
-        if not (self._may_use_input and _is_sound(surface)):
+        shells = _closed_shells(surface, self._max_parts) if self._may_use_input else []
+        if len(shells) != 1 or _crosses_itself(surface):  # else it is its solid's surface, which voxels could only blur
             (result,) = self._pipeline._results(meshes, lattices)
             surface = result.surface
         limits = self._max_parts, self._max_vertices, self._tolerance
-        hulls = decompose(surface._arrays, lattices[0].voxel_size, *limits) if surface.num_faces else []
+        pieces = [shell._arrays for shell in shells] if len(shells) > 1 else []
+        hulls = decompose(surface._arrays, pieces, lattices[0].voxel_size, *limits) if surface.num_faces else []
         if not hulls:
             raise InputError("these options leave nothing inside, so there is nothing to cover; try sign='auto'")
         parts = [upload_mesh(vertices, faces, surface.device) for vertices, faces in hulls]
@@ -167,15 +169,24 @@ class ColliderMaker:
         ]
 
 
-def _is_sound(mesh: Mesh) -> bool:
-    """Whether it is its own solid's surface already, which voxels could only blur."""
+def _closed_shells(mesh: Mesh, most: int) -> list[Mesh]:
+    """Its connected parts, if they are few and each is closed and faces outward; else none."""
+    if mesh.num_faces > _MOST_OWN_FACES:
+        return []
+    found = mesh.inspect()
+    whole = found.closed and found.manifold and found.oriented and found.volume > 0 and found.components <= most
+    if not whole or found.unused_vertices or found.duplicate_faces:
+        return []
+    if found.components == 1:
+        return [mesh]
+    shells = mesh.split()
+    return shells if all(mass_properties(each.vertices, each.faces, each.bounds).volume > 0 for each in shells) else []
+
+
+def _crosses_itself(mesh: Mesh) -> bool:
     from warpvdb._bvh.self_intersections import crossing_faces
 
-    if mesh.num_faces > _MOST_OWN_FACES:
-        return False
-    found = mesh.inspect()
-    whole = found.closed and found.manifold and found.oriented and found.components == 1 and found.volume > 0
-    return whole and not found.unused_vertices and not found.duplicate_faces and crossing_faces(mesh._arrays) is None
+    return crossing_faces(mesh._arrays) is not None
 
 
 @overload

@@ -8,7 +8,7 @@ import warp as wp
 from warpvdb._bvh.fit import Fit
 from warpvdb._bvh.traversal import CLEARANCE, hit_distance
 from warpvdb._mesh.creases import find_creases, sample_creases
-from warpvdb._mesh.measures import mass_properties, sample_surface
+from warpvdb._mesh.measures import sample_surface
 from warpvdb._mesh.reals import Reals, load_row, reals
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, read_array, upload, upload_int32
@@ -63,13 +63,13 @@ def _describe(
     keys[i] = int(i >= normals.shape[0])
 
 
-def prepare_points(surface: Fit, max_parts: int) -> Points:
+def prepare_points(surface: Fit, area: float, max_parts: int, shells: np.ndarray) -> Points:
+    """Each point starts in the region of its shell. `shells` numbers them for each vertex."""
     mesh, drawn = surface.mesh, max(_SAMPLES_PER_PART * max_parts, _FEWEST_SAMPLES)
     # A plane may graze a long edge between its ends, and the hull would then reach out to that sliver.
     on_edges = sample_creases(find_creases(mesh, _CREASE), drawn // 2, 0).points
     device, count = mesh.device, drawn + on_edges.shape[0] + mesh.num_vertices
-    area = mass_properties(mesh.vertices, mesh.faces, mesh.bounds).area
-    samples, normals, _ = sample_surface(mesh.vertices, mesh.faces, area, drawn, 0, wp.float64)
+    samples, normals, sampled_faces = sample_surface(mesh.vertices, mesh.faces, area, drawn, 0, wp.float64)
     points = Points(
         empty(count, wp.vec4, device), normals.view(wp.vec3), *(empty(2 * count, wp.int32, device) for _ in range(2))
     )
@@ -84,6 +84,10 @@ def prepare_points(surface: Fit, max_parts: int) -> Points:
         surface.corners,
     )
     launch(_describe, count, device, *inputs, points.places, points.order, points.keys, grain=256)
+    if shells.any():
+        faces = np.concatenate([sampled_faces.numpy(), surface.closest(on_edges, None, np.inf).face.numpy()])
+        regions = np.concatenate([shells[mesh.faces.numpy()[faces, 0]], shells])
+        wp.copy(points.keys, upload_int32(2 * regions + (np.arange(count) >= drawn), device))
     return points
 
 

@@ -1,6 +1,7 @@
 """Which regions are cut. The tree grows past the budget, costliest regions first, and is then pruned."""
 
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 import warp as wp
@@ -31,10 +32,15 @@ class Node:
     children: "tuple[Node, Node] | None" = None
 
 
-def grow_tree(points: Points, max_parts: int, voxel: float, tolerance: float | None) -> Node:
-    """Lengths are in the points' local units."""
-    nodes, spans = [Node()], np.array([[0, points.normals.shape[0], points.places.shape[0]]])
-    most_nodes, measured = 2 * int(_OVERGROWTH * max_parts) - 1, 0
+def grow_trees(
+    points: Points, count: int, max_parts: int, voxel: float, tolerance: float | None
+) -> tuple[list[Node], tuple[float, int]]:
+    """A tree for each of the `count` regions that the points start in, and the cost and number of all their leaves.
+
+    Lengths are in the points' local units.
+    """
+    nodes, spans = [Node() for _ in range(count)], regroup(points, np.zeros((count, 4)), np.zeros(count, int))
+    most_nodes, measured = 2 * int(_OVERGROWTH * max_parts) - count, 0
     while True:
         if fresh := [k for k in range(measured, len(nodes)) if spans[k, 1] >= _FEWEST_SAMPLES]:
             for k, depth in zip(fresh, _mean_depths(_regions(points, spans[fresh]), voxel, tolerance), strict=True):
@@ -44,7 +50,8 @@ def grow_tree(points: Points, max_parts: int, voxel: float, tolerance: float | N
         waiting.sort(key=lambda k: -nodes[k].cost)
         chosen = [k for k in waiting if nodes[k].cost >= _WORTH_CUTTING * nodes[waiting[0]].cost]
         if not (chosen := chosen[: (most_nodes - len(nodes)) // 2]):
-            return _pruned(nodes[0], max_parts)
+            # One tree over them all, whose joints cannot be pruned, shares out the budget.
+            return nodes[:count], _prune(reduce(lambda *pair: Node(np.inf, children=pair), nodes[:count]), max_parts)
 
         regions = _regions(points, spans[chosen])
         found = best_planes(regions, _uncut(regions, ROUGH_POINTS)[1], _CLEARANCE * voxel, len(nodes)).numpy()[:, 0]
@@ -83,8 +90,8 @@ def _mean_depths(regions: Regions, voxel: float, tolerance: float | None) -> np.
     return np.maximum(means, deepest / SAMPLES) * (deepest > tolerance)
 
 
-def _pruned(root: Node, max_parts: int) -> Node:
-    """The subtree of at most `max_parts` leaves with the least cost, by dynamic programming from the leaves up."""
+def _prune(root: Node, max_parts: int) -> tuple[float, int]:
+    """Keeps the cheapest subtree of at most `max_parts` leaves, by dynamic programming. Gives its cost and leaves."""
     order, tables = [root], dict[Node, tuple[np.ndarray, np.ndarray]]()
     for node in order:
         order += node.children or ()
@@ -100,11 +107,12 @@ def _pruned(root: Node, max_parts: int) -> Node:
                 better = k + 1 + np.flatnonzero(cost + high < costs[k + 1 : k + 1 + len(high)])
                 costs[better], below[better] = cost + high[better - k - 1], k
         tables[node] = costs, below
-    waiting = [(root, int(tables[root][0][:max_parts].argmin()))]
+    cuts = int(tables[root][0][:max_parts].argmin())
+    waiting = [(root, cuts)]
     for node, extra in waiting:
         if extra and node.children:
             below_extra = int(tables[node][1][extra])
             waiting += [(node.children[0], below_extra), (node.children[1], extra - 1 - below_extra)]
         else:
             node.plane = node.children = None
-    return root
+    return float(tables[root][0][cuts]), cuts + 1
