@@ -1,6 +1,5 @@
 """Convex parts beside CoACD on the CPU and cuacd on a GPU, with as many parts as the peer made."""
 
-import statistics
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +12,7 @@ from scipy.spatial import ConvexHull
 
 import warpvdb as wv
 from benchmarks import harness
+from benchmarks.harness import Row
 from warpvdb._runtime.devices import cpu_threads
 
 CLOSED = ["armadillo.ply", "cow.ply", "fandisk.ply", "rocker-arm.ply", "spot.ply"]
@@ -28,7 +28,6 @@ REAL = [
     "robot/link_2.stl",
     "robot/link_7.obj",
 ]
-Row = dict[str, object]
 
 
 def coacd_parts(vertices: np.ndarray, faces: np.ndarray) -> tuple[list[np.ndarray], float]:
@@ -115,6 +114,7 @@ def rows(paths: list[Path], quick: bool) -> Iterator[Row]:
             peak, parts = harness.peak_bytes(work)
             excess, lost = judge.percents([part.numpy()[0] for part in parts])
             row |= {f"excess % at {vertices}": excess, f"uncovered % at {vertices}": lost}
+        row["excess at 256 / peer's"] = row["excess % at 256"] / max(their_excess, 0.01)
         ours = harness.milliseconds(work, most=2)
         row |= {"ms": ours, "peer's ms": their_ms, "times faster": their_ms / ours}
         yield row | ({"MB": peak / 1e6, "peer's pool, MB": pool / 1e6} if pool else {})
@@ -124,20 +124,13 @@ def main() -> None:
     chosen = harness.options(__doc__)
     paths = [chosen.meshes / name for name in CLOSED] + [chosen.meshes.parent / "real" / name for name in REAL]
     found = list(rows(paths[9:10] if chosen.quick else paths, chosen.quick))
-    medians = {name: statistics.median(row[name] for row in found) for name in list(found[0])[1:]}
-    peer = "cuacd" if chosen.device.is_cuda else "CoACD"
     method = (
-        f"{peer} has its default options, and `convex_parts` as many parts as it made, with at most 256 or 64 vertices "
-        "each; times are for 64. Excess is the parts' volume outside the solid, as a share of the solid, by 300,000 "
-        "random points. The solid is a closed input's own, and otherwise its fitted surface at resolution 256."
+        "The peer is CoACD on the CPU and cuacd on the GPU, with default options, on five clean models and ten real "
+        "files. `convex_parts` gets as many parts as the peer made, with at most 256 or 64 vertices each; times are "
+        "for 64. Excess is the parts' volume outside the solid, as a share of the solid, by 300,000 random points. The "
+        "solid is a closed input's own, and otherwise its fitted surface at resolution 256."
     )
-    harness.report(
-        chosen,
-        "colliders",
-        f"Convex parts beside {peer}",
-        method,
-        [{"mesh": "the median of each column", **medians}, *found],
-    )
+    harness.report(chosen, "colliders", "Convex parts", method, [*harness.summary(found), *found])
 
 
 if __name__ == "__main__":

@@ -8,14 +8,14 @@ import tempfile
 import time
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 import warpvdb as wv
 from benchmarks import harness, peers
+from benchmarks.harness import Row
 from warpvdb._runtime.devices import cpu_threads
 
 
-def beside_peers(chosen: argparse.Namespace) -> Iterator[dict[str, Any]]:
+def beside_peers(chosen: argparse.Namespace) -> Iterator[Row]:
     timed = partial(harness.milliseconds, seconds=1.5)
     for name in ("armadillo", "bunny"):
         arrays = wv.load_mesh(chosen.meshes / f"{name}.ply").numpy()
@@ -31,7 +31,7 @@ def beside_peers(chosen: argparse.Namespace) -> Iterator[dict[str, Any]]:
                 yield row | ({"times the faster peer": min(others.values()) / ms} if others else {})
 
 
-def on_more_cores(chosen: argparse.Namespace) -> Iterator[dict[str, Any]]:
+def on_more_cores(chosen: argparse.Namespace) -> Iterator[Row]:
     mesh, cores = wv.load_mesh(chosen.meshes / "armadillo.ply"), cpu_threads()
     for resolution in [32] if chosen.quick else [256, 512, 1024]:
         times = []
@@ -46,7 +46,7 @@ def on_more_cores(chosen: argparse.Namespace) -> Iterator[dict[str, Any]]:
         }
 
 
-def first_run(chosen: argparse.Namespace) -> Iterator[dict[str, Any]]:
+def first_run(chosen: argparse.Namespace) -> Iterator[Row]:
     for path in (chosen.meshes / "armadillo.ply", chosen.meshes / "bunny.ply", harness.ROOT / "assets" / "sample.ply"):
         with tempfile.TemporaryDirectory() as folder:
             command = [

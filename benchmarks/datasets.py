@@ -9,17 +9,15 @@ import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import psutil
 
 import warpvdb as wv
 from benchmarks import harness
+from benchmarks.harness import Row
 from tests import dirt, surfaces
 from warpvdb._jobs.commands import MESH_EXTENSIONS
-
-Row = dict[str, Any]
 
 DAMAGES = [
     (".ply", lambda whole: whole[: len(whole) // 2]),

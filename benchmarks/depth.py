@@ -11,8 +11,8 @@ import warp as wp
 
 import warpvdb as wv
 from benchmarks import harness
+from benchmarks.harness import Row
 
-Row = dict[str, object]
 BAND = 3
 
 

@@ -4,13 +4,12 @@ import argparse
 import tempfile
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import warp as wp
 
 import warpvdb as wv
-from benchmarks.harness import milliseconds, options, report
+from benchmarks.harness import Row, milliseconds, options, report
 
 wp.set_module_options({"enable_backward": False})
 
@@ -37,7 +36,7 @@ def point_sets(mesh: wv.Mesh, field: wv.Field, count: int) -> dict[str, np.ndarr
     }
 
 
-def time_sampling(mesh: wv.Mesh, field: wv.Field, counts: tuple[int, ...]) -> list[dict[str, Any]]:
+def time_sampling(mesh: wv.Mesh, field: wv.Field, counts: tuple[int, ...]) -> list[Row]:
     volume, rows = field.to_volume(), []
     for count in counts:
         for name, host in point_sets(mesh, field, count).items():
@@ -61,7 +60,7 @@ def fresh(field: wv.Field) -> wv.Field:
     return wv.Field(grid, field.values, field.background, field.kind)
 
 
-def time_operations(field: wv.Field, resolution: int) -> dict[str, Any]:
+def time_operations(field: wv.Field, resolution: int) -> Row:
     size, grid = field.grid.voxel_size[0], field.grid
     moved = wv.Grid.from_ijk(grid.ijk(), size, grid.origin + size * (resolution // 8))
     other = wv.Field(moved, field.values, field.background, field.kind)
@@ -75,7 +74,7 @@ def time_operations(field: wv.Field, resolution: int) -> dict[str, Any]:
     }
 
 
-def time_files(field: wv.Field) -> list[dict[str, Any]]:
+def time_files(field: wv.Field) -> list[Row]:
     rows = []
     with tempfile.TemporaryDirectory() as folder:
         for suffix in (".nvdb", ".vdb", ".npz"):

@@ -15,8 +15,7 @@ import numpy as np
 
 import warpvdb as wv
 from benchmarks import harness
-
-Row = dict[str, object]
+from benchmarks.harness import Row
 
 _SOUP = "cube_40k.obj"
 _BUDGET = 5000

@@ -11,7 +11,7 @@ import numpy as np
 import warp as wp
 
 import warpvdb as wv
-from benchmarks.harness import milliseconds, options, peak_bytes, report
+from benchmarks.harness import Row, milliseconds, options, peak_bytes, report
 
 HAS_TORCH = importlib.util.find_spec("torch") is not None
 if HAS_TORCH:
@@ -59,8 +59,8 @@ def scatter_points(side: float, points: wp.array2d[float]):
         points[wp.tid(), axis] = wp.randf(state) * side
 
 
-def compare(ours: Callable[[], wv.Grid], peer: Callable[[Any], Any], listed: Callable[[], wp.array]) -> dict[str, Any]:
-    row: dict[str, Any] = {"ms": milliseconds(ours)}
+def compare(ours: Callable[[], wv.Grid], peer: Callable[[Any], Any], listed: Callable[[], wp.array]) -> Row:
+    row: Row = {"ms": milliseconds(ours)}
     peak, result = peak_bytes(ours)
     row = {"voxels out": result.num_voxels, **row, "peak MB": peak / 1e6 or None, "result MB": result.nbytes / 1e6}
     if HAS_TORCH:
@@ -78,7 +78,7 @@ def compare(ours: Callable[[], wv.Grid], peer: Callable[[Any], Any], listed: Cal
     return row
 
 
-def on_cube(name: str, side: int) -> dict[str, Any]:
+def on_cube(name: str, side: int) -> Row:
     if name == "nearest voxels":
         points = wp.empty((side**3, 3), dtype=float)
         wp.launch(scatter_points, side**3, (float(side), points))

@@ -3,13 +3,13 @@
 import argparse
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
 
 import numpy as np
 import trimesh
 
 import warpvdb as wv
 from benchmarks import harness
+from benchmarks.harness import Row
 
 Arrays = tuple[np.ndarray, np.ndarray]
 
@@ -85,7 +85,7 @@ KINDS: dict[str, tuple[Callable[[int, np.random.Generator], Arrays], int]] = {
 }
 
 
-def growth(chosen: argparse.Namespace, resolution: int) -> Iterator[dict[str, Any]]:
+def growth(chosen: argparse.Namespace, resolution: int) -> Iterator[Row]:
     for name, (make, count) in KINDS.items():
         count = max(count // 20, 2) if chosen.quick else count
         meshes = (wv.Mesh(*make(each, np.random.default_rng(0))) for each in (count, 10 * count))

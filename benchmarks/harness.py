@@ -9,14 +9,18 @@ import statistics
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 import warp as wp
 
 from warpvdb._runtime.devices import cpu_threads
 
 ROOT = Path(__file__).resolve().parents[1]
+MEDIAN, WORST = "the median of each column", "the worst of each column"
 _KEPT_SHARE = 0.9
+
+Row = dict[str, object]
+T = TypeVar("T")
 
 
 def options(description: str | None) -> argparse.Namespace:
@@ -36,7 +40,7 @@ def options(description: str | None) -> argparse.Namespace:
     return chosen
 
 
-def milliseconds(work: Callable[[], Any], seconds: float = 0.3, most: int = 25) -> float:
+def milliseconds(work: Callable[[], object], seconds: float = 0.3, most: int = 25) -> float:
     """Median wall time of warm calls, each waited for; it repeats for about `seconds`.
 
     Calls of under a second get five turns at least, so that one pause of the host cannot be the median.
@@ -53,7 +57,7 @@ def milliseconds(work: Callable[[], Any], seconds: float = 0.3, most: int = 25) 
     return 1e3 * statistics.median(times)
 
 
-def with_default_pool(work: Callable[[], Any]) -> dict[str, float]:
+def with_default_pool(work: Callable[[], object]) -> dict[str, float]:
     """On a GPU, a column for the time when the pool gives its memory back at each wait, as Warp sets it up."""
     if not (device := wp.get_device()).is_cuda:
         return {}
@@ -69,7 +73,7 @@ def python_milliseconds() -> float:
     return milliseconds(lambda: sum(i * i for i in range(1_000_000)))
 
 
-def peak_bytes(work: Callable[[], Any]) -> tuple[int, Any]:
+def peak_bytes(work: Callable[[], T]) -> tuple[int, T]:
     """The most that one call adds to the CUDA pool, Warp's native scratch included (0 on the CPU), and its result."""
     device = wp.get_device()
     if not device.is_cuda:
@@ -102,7 +106,7 @@ def hardware(device: wp.Device) -> str:
     return f"{names[0].partition(': ')[2] if names else platform.machine()}, {cpu_threads()} cores"
 
 
-def report(chosen: argparse.Namespace, name: str, title: str, method: str, rows: Sequence[dict[str, Any]]) -> None:
+def report(chosen: argparse.Namespace, name: str, title: str, method: str, rows: Sequence[Row]) -> None:
     """Print rows as a Markdown table, and save them as `<name>-<cpu|cuda>.json` if asked to."""
     table = {"title": title, "method": method, "hardware": hardware(chosen.device), "warp": wp.__version__}
     print(f"\n## {title} ({table['hardware']})\n\n{markdown(rows)}", flush=True)
@@ -112,13 +116,22 @@ def report(chosen: argparse.Namespace, name: str, title: str, method: str, rows:
         path.write_text(json.dumps({**table, "rows": rows}, indent=1, ensure_ascii=False) + "\n", encoding="utf-8")
 
 
-def markdown(rows: Sequence[dict[str, Any]]) -> str:
+def summary(rows: Sequence[Row]) -> list[Row]:
+    """The median and the worst of the columns that every row has. The first column names the rows."""
+    label, *others = rows[0]
+    columns = {name: [row[name] for row in rows] for name in others if all(name in row for row in rows)}
+    worst = {name: (min if name == "times faster" else max)(values) for name, values in columns.items()}
+    medians = {name: statistics.median(values) for name, values in columns.items()}
+    return [{label: MEDIAN, **medians}, {label: WORST, **worst}]
+
+
+def markdown(rows: Sequence[Row]) -> str:
     columns = list(dict.fromkeys(column for row in rows for column in row))
     lines = [columns, ["---"] * len(columns), *([_cell(row.get(column)) for column in columns] for row in rows)]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def _cell(value: Any) -> str:
+def _cell(value: object) -> str:
     if isinstance(value, float):
         return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
     return "" if value is None else f"{value:,}" if isinstance(value, int) else str(value)

@@ -1,99 +1,178 @@
-"""Writes docs/benchmarks.md and its plot from the tables in benchmarks/results."""
+"""Writes docs/benchmarks.md and its plot from benchmarks/results. Given names of tables, it prints those whole."""
 
 import json
-from typing import Any
+import re
+import sys
+from typing import NamedTuple
 
 from benchmarks import harness
+from benchmarks.harness import MEDIAN, WORST, Row
 
 RESULTS = harness.ROOT / "benchmarks" / "results"
-SECTIONS = {
-    "The pipeline": ("pipeline-cuda", "pipeline-cpu", "pipeline-"),
-    "Real and hostile input": ("real", "growth"),
-    "The CPU": ("peers", "cores", "first-run"),
-    "Surfaces": ("promises", "finished", "textures"),
-    "Training data": ("training",),
-    "Colliders": ("colliders",),
-    "Points, depth and rays": ("points", "depth", "rays"),
-    "Files": ("reading",),
-    "Simplifying": ("simplify",),
-    "Grids": ("grid",),
-    "Queries": ("quer", "bvh", "flood", "hash"),
-    "Fields": ("field",),
-    "Dataset runs and the command line": ("",),
+
+
+class Table(NamedTuple):
+    title: str
+    method: str
+    hardware: str
+    warp: str
+    rows: list[Row]
+
+    @property
+    def device(self) -> str:
+        """As in "H100" or "2 cores"."""
+        return self.hardware.split()[1] if self.hardware.startswith("NVIDIA") else self.hardware.rpartition(", ")[2]
+
+    def holding(self, *values: object) -> list[Row]:
+        return [row for row in self.rows if set(values) <= set(row.values())]
+
+
+# The page's tables by section. After a name come the values that pick its rows: any one will do.
+SECTIONS: dict[str, list[tuple[object, ...]]] = {
+    "Mesh to closed surface": [
+        ("real", "all 52", MEDIAN, WORST),
+        ("pipeline", "armadillo"),
+        ("peers", 512),
+        ("pipeline-real-list",),
+        ("pipeline-dirty", 1024),
+        ("pipeline-scaling",),
+        ("growth",),
+        ("cores", 256),
+    ],
+    "The command": [("first-run",), ("datasets-whole-process",), ("datasets-throughput",)],
+    "Surfaces": [
+        ("promises", "**all promises kept**"),
+        ("finished-thin", "marching", "fitted"),
+        ("finished-prints",),
+        ("textures",),
+    ],
+    "Simplifying": [("simplify-peers", "armadillo"), ("simplify-real",)],
+    "Training data": [("training-dual-grids",), ("training-samples",), ("training-folders",)],
+    "Colliders": [("colliders", MEDIAN, WORST)],
+    "Points, depth and rays": [("points", "armadillo (genus 0)"), ("depth-fusion", "armadillo"), ("rays", "armadillo")],
+    "Grids, fields and queries": [("grid-cubes",), ("fields-operations",), ("queries", "armadillo")],
+    "Files": [("reading",)],
 }
 
-_MEDIAN = "the median of each column"
-# The job, its peer, the table, some values that pick the row, and the column with the ratio.
+# The job, its peer, the table, the values that pick its one row, and the column with the ratio.
 HEADLINES = (
-    ("Remesh real files at 512, the median", "stock Warp", "real-cuda", {_MEDIAN}, "times faster"),
-    ("Remesh real files at 256, the median", "OpenVDB", "real-cpu", {_MEDIAN}, "times faster"),
-    ("Remesh the armadillo at 2048", "stock Warp", "pipeline-cuda", {"armadillo", 2048}, "times faster"),
-    ("The armadillo's distances at 512", "MeshLib", "peers-cpu", {"mesh_to_sdf", 512}, "times the faster peer"),
-    ("Convex parts, the median", "cuacd", "colliders-cuda", {_MEDIAN}, "times faster"),
-    ("Convex parts, the median", "CoACD", "colliders-cpu", {_MEDIAN}, "times faster"),
-    ("A million signed distances", "Warp's own", "queries-cuda", {"signed distance"}, "speed-up"),
-    ("A million rays on a mesh", "Warp's own", "queries-cuda", {"ray"}, "speed-up"),
+    ("Remesh real files at 512, the median", "stock Warp", "real-cuda", [MEDIAN], "times faster"),
+    ("The same, the worst file", "stock Warp", "real-cuda", [WORST], "times faster"),
+    ("Remesh the armadillo at 2048", "stock Warp", "pipeline-cuda", ["armadillo", 2048], "times faster"),
+    ("Remesh real files at 256, the median", "OpenVDB or MeshLib", "real-cpu", [MEDIAN], "times faster"),
+    ("The same, the worst file", "OpenVDB or MeshLib", "real-cpu", [WORST], "times faster"),
+    ("Convex parts, the median", "cuacd", "colliders-cuda", [MEDIAN], "times faster"),
+    ("Convex parts, the median", "CoACD", "colliders-cpu", [MEDIAN], "times faster"),
+    ("A surface from points", "Open3D", "points-cpu", ["armadillo (genus 0)", "given"], "times Open3D's speed"),
+    ("A million signed distances", "Warp's own", "queries-cuda", ["signed distance"], "speed-up"),
+    ("A million rays on a mesh", "Warp's own", "queries-cuda", ["ray"], "speed-up"),
 )
 
 INTRODUCTION = """# Benchmarks
 
 {headlines}
 
-![Time against output size](pictures/benchmarks.png)
+![Each real file's time beside the peer's, and time against output size](pictures/benchmarks.png)
 
 ## Method
 
-`python -m benchmarks` reruns everything for the current device and rewrites this page; `--device cpu` does so for the
-CPU. Tables of the other device stay as they are in `benchmarks/results`. One script runs alone as, say,
-`python -m benchmarks.grids`. The scripts need the `benchmark` extra, the test models in `--meshes`, and the real files
-in a folder `real` beside it. The armadillo and the bunny are from the Stanford 3D Scanning Repository. OpenVDB is found
-through `WARPVDB_OPENVDB_PYTHON`.
+The machines are {machines}, with Warp {warp}. Each ratio is to a peer in the same run.
 
 Times are medians of wall time, after a warm-up, with the GPU waited for and its memory pool allowed to keep what it
 has. Peak memory is the pool's high-water mark, so it counts the scratch of Warp's native sort and scan. Below about
 5 ms the host rules, not the GPU. The GPU hosts were shared virtual machines whose Python differed threefold in speed,
-and such times twofold; the first table says which kind ran it. The two CPU cores were shared too, and repeats there
-differ by up to a half. On the CPU, Warp's own launches use one core, and so do the stock baselines.
+and such times twofold. The two CPU cores were shared too, and repeats there differ by up to a half. On the CPU, Warp's
+own launches use one core, and so do the stock baselines.
+
+`python -m benchmarks` reruns everything for the current device, or for `--device cpu`, and rewrites this page. One
+script runs alone as, say, `python -m benchmarks.grids`. The scripts need the `benchmark` extra, the test models in
+`--meshes`, and the real files in a folder `real` beside it. The armadillo and the bunny are from the Stanford 3D
+Scanning Repository. OpenVDB is found through `WARPVDB_OPENVDB_PYTHON`.
+
+This page shows the main rows. `python -m benchmarks.page NAME` prints a table whole, by the name in its heading or by
+one of these: {others}.
 """
 
 
-def headlines(tables: dict[str, Any]) -> str:
-    rows = []
-    for job, peer, name, values, column in HEADLINES:
-        if table := tables.get(name):
-            row = next(row for row in table["rows"] if values <= set(row.values()))
-            rows.append({"job": job, "on": table["hardware"], "beside": peer, "times faster": row[column]})
+def saved() -> dict[str, Table]:
+    """By file name, the GPU's first."""
+    paths = sorted(RESULTS.glob("*.json"), key=lambda path: (path.stem.endswith("-cpu"), path.stem))
+    return {path.stem: Table(**json.loads(path.read_text(encoding="utf-8"))) for path in paths}
+
+
+def name_of(stem: str) -> str:
+    return re.sub(r"(-\d+)?-(cpu|cuda)$", "", stem)
+
+
+def one_method(tables: list[Table]) -> str:
+    """What the devices' methods share is said once."""
+    sentences = [re.split(r"(?<=\.) ", table.method) for table in tables]
+    shared = [sentence for sentence in sentences[0] if all(sentence in each for each in sentences)]
+    own = [" ".join(sentence for sentence in each if sentence not in shared) for each in sentences]
+    return " ".join(shared + [f"*{table.device}:* {text}" for table, text in zip(tables, own, strict=True) if text])
+
+
+def section(tables: dict[str, Table], name: str, *values: object) -> str:
+    """One table for all devices."""
+    found = [table for stem, table in tables.items() if name_of(stem) == name]
+    if not found:
+        raise SystemExit(f"benchmarks/results has no table named {name}")
+    rows = [
+        {"on": table.device, **row}
+        for table in found
+        for row in table.rows
+        if not values or set(values) & set(row.values())
+    ]
+    return f"### {found[0].title} (`{name}`)\n\n{one_method(found)}\n\n{harness.markdown(rows)}\n"
+
+
+def headlines(tables: dict[str, Table]) -> str:
+    rows: list[Row] = []
+    for job, peer, stem, values, column in HEADLINES:
+        ratio = tables[stem].holding(*values)[0][column]
+        rows.append({"job": job, "on": tables[stem].device, "beside": peer, "times faster": ratio})
     return harness.markdown(rows)
 
 
-def plot(tables: dict[str, Any]) -> None:
+def plot(tables: dict[str, Table]) -> None:
     from matplotlib.figure import Figure
 
-    figure = Figure((7, 3.8), layout="constrained")
-    axes, table = figure.subplots(), tables["pipeline-cuda"]
-    for mesh, color in (("armadillo", "C0"), ("bunny", "C1")):
-        rows = [row for row in table["rows"] if row["mesh"] == mesh]
-        for column, style, label in (("ms", "o-", "warpvdb"), ("stock ms", "s--", "stock Warp")):
-            faces, times = [row["faces out"] for row in rows], [row[column] for row in rows]
-            axes.loglog(faces, times, style, color=color, label=f"{label}, {mesh}")
-    axes.set(xlabel="faces out", ylabel="ms", title=f"Mesh to closed surface, {table['hardware']}")
-    axes.grid(alpha=0.3)
-    axes.legend()
+    figure = Figure((9, 3.4), layout="constrained")
+    files, sizes = figure.subplots(1, 2)
+    for stem, peer in (("real-cuda", "stock Warp"), ("real-cpu", "OpenVDB or MeshLib")):
+        rows = [row for row in tables[stem].rows if "/" in str(row["file"])]
+        ours, theirs = [row["ms"] for row in rows], [row["ms"] * row["times faster"] for row in rows]
+        files.loglog(theirs, ours, ".", label=f"{tables[stem].device}, beside {peer}")
+    files.axline((10, 10), (100, 100), color="gray", linewidth=0.8, label="equal speed")
+    files.set(xlabel="the peer's ms", ylabel="warpvdb's ms", title="Each real file")
+    rows = tables["pipeline-cuda"].holding("armadillo")
+    for column, style, label in (("ms", "o-", "warpvdb"), ("stock ms", "s--", "stock Warp")):
+        sizes.loglog([row["faces out"] for row in rows], [row[column] for row in rows], style, color="C0", label=label)
+    sizes.set(xlabel="faces out", ylabel="ms", title=f"The armadillo, {tables['pipeline-cuda'].device}")
+    for axes in (files, sizes):
+        axes.grid(alpha=0.3)
+        axes.legend(fontsize="small")
     figure.savefig(harness.ROOT / "docs" / "pictures" / "benchmarks.png", dpi=100)
 
 
 def write_page() -> None:
-    tables = {path.stem: json.loads(path.read_text(encoding="utf-8")) for path in sorted(RESULTS.glob("*.json"))}
+    tables = saved()
     plot(tables)
-    parts = [INTRODUCTION.format(headlines=headlines(tables))]
-    for section, prefixes in SECTIONS.items():
-        names = dict.fromkeys(name for prefix in prefixes for name in tables if name.startswith(prefix))
-        parts += [f"## {section}\n"] * bool(names)
-        for table in map(tables.pop, names):
-            heading = f"### {table['title']} ({table['hardware']}, Warp {table['warp']})"
-            parts.append(f"{heading}\n\n{table['method']}\n\n{harness.markdown(table['rows'])}\n")
+    shown = {name for entries in SECTIONS.values() for name, *_ in entries}
+    introduction = INTRODUCTION.format(
+        headlines=headlines(tables),
+        machines="; ".join(dict.fromkeys(table.hardware for table in tables.values())),
+        warp=" and ".join(sorted({table.warp for table in tables.values()})),
+        others=", ".join(f"`{name}`" for name in sorted(set(map(name_of, tables)) - shown)),
+    )
+    parts = [introduction]
+    for heading, entries in SECTIONS.items():
+        parts += [f"## {heading}\n", *(section(tables, *entry) for entry in entries)]
     (harness.ROOT / "docs" / "benchmarks.md").write_text("\n".join(parts), encoding="utf-8")
 
 
 if __name__ == "__main__":
-    write_page()
+    if names := sys.argv[1:]:
+        print(*(section(saved(), name) for name in names), sep="\n")
+    else:
+        write_page()

@@ -14,6 +14,7 @@ from warp.geometry import sparse_marching_cubes_from_cells
 
 import warpvdb as wv
 from benchmarks import harness
+from benchmarks.harness import Row
 from benchmarks.stock import stock_surface
 
 WARM = (
@@ -26,14 +27,14 @@ def run(mesh: wv.Mesh, resolution: int) -> Callable[[], wv.Result]:
     return lambda: wv.Pipeline(resolution)(mesh)
 
 
-def measure(mesh: wv.Mesh, resolution: int) -> dict[str, Any]:
+def measure(mesh: wv.Mesh, resolution: int) -> Row:
     time = harness.milliseconds(run(mesh, resolution), 0.6, 100)
     peak, result = harness.peak_bytes(run(mesh, resolution))
     memory = {"peak MB": peak / 1e6, "peak / result": peak / result.nbytes} if peak else {}
     return {"resolution": resolution, "faces out": result.surface.num_faces, "ms": time, **memory}
 
 
-def beside_stock(chosen: argparse.Namespace) -> Iterator[dict[str, Any]]:
+def beside_stock(chosen: argparse.Namespace) -> Iterator[Row]:
     resolutions = [32] if chosen.quick else [256, 512, 1024, 2048] if chosen.device.is_cuda else [256]
     for name in ("armadillo", "bunny"):
         mesh = wv.load_mesh(chosen.meshes / f"{name}.ply")
@@ -51,7 +52,7 @@ def subdivided(mesh: wv.Mesh, times: int) -> wv.Mesh:
     return wv.Mesh(vertices, faces)
 
 
-def scaling(chosen: argparse.Namespace) -> Iterator[dict[str, Any]]:
+def scaling(chosen: argparse.Namespace) -> Iterator[Row]:
     armadillo = wv.load_mesh(chosen.meshes / "armadillo.ply")
     box = trimesh.creation.box().apply_transform(trimesh.transformations.euler_matrix(0.4, 0.7, 0.2))
     base = 16 if chosen.quick else 1024 if chosen.device.is_cuda else 128
@@ -80,7 +81,7 @@ def dirtied(vertices: np.ndarray, faces: np.ndarray) -> Iterator[tuple[str, np.n
     yield "the front half, a sheet", vertices, faces[middles[:, 0, 2] > np.median(middles[:, 0, 2])]
 
 
-def dirty(chosen: argparse.Namespace) -> Iterator[dict[str, Any]]:
+def dirty(chosen: argparse.Namespace) -> Iterator[Row]:
     resolution, clean = 32 if chosen.quick else 1024 if chosen.device.is_cuda else 256, 0.0
     for name, vertices, faces in dirtied(*wv.load_mesh(chosen.meshes / "armadillo.ply").numpy()):
         row = measure(wv.Mesh(vertices, faces), resolution)
@@ -88,7 +89,7 @@ def dirty(chosen: argparse.Namespace) -> Iterator[dict[str, Any]]:
         yield {"armadillo": name, **row, "times clean, a face": row["ms"] / row["faces out"] / clean}
 
 
-def cell_lists(chosen: argparse.Namespace) -> Iterator[dict[str, Any]]:
+def cell_lists(chosen: argparse.Namespace) -> Iterator[Row]:
     for resolution in [32] if chosen.quick else [256, 1024] if chosen.device.is_cuda else [256]:
         result = wv.Pipeline(resolution)(chosen.meshes / "armadillo.ply")
         order = np.random.default_rng(0).permutation(result.voxels.num_voxels)
@@ -102,7 +103,7 @@ def cell_lists(chosen: argparse.Namespace) -> Iterator[dict[str, Any]]:
         yield {"cells": len(ijk), "ms": ours, "stock ms": stock, "times faster": stock / ours}
 
 
-def lists(chosen: argparse.Namespace) -> Iterator[dict[str, Any]]:
+def lists(chosen: argparse.Namespace) -> Iterator[Row]:
     count, random = 4 if chosen.quick else 256, np.random.default_rng(0)
     calls = {"remesh": partial(wv.remesh, resolution=64), "Pipeline": wv.Pipeline(64)}
     calls["mesh_to_sdf"] = partial(wv.mesh_to_sdf, resolution=64)
@@ -119,10 +120,10 @@ def lists(chosen: argparse.Namespace) -> Iterator[dict[str, Any]]:
             yield row | {"one ms": one, "all ms": many, "ratio": many / one}
 
 
-def real_list(chosen: argparse.Namespace) -> Iterator[dict[str, Any]]:
+def real_list(chosen: argparse.Namespace) -> Iterator[Row]:
     paths = [path for path in sorted((chosen.meshes.parent / "real").glob("*/*.*")) if path.name != "cube_40k.obj"]
     meshes = [wv.load_mesh(path).normalized()[0] for path in (paths[::13] if chosen.quick else paths)]
-    choices: list[dict[str, Any]] = [{}, {"offset": 0.015}, {"sign": "flood"}, {"sign": "shell"}, {"method": "sharp"}]
+    choices: list[Row] = [{}, {"offset": 0.015}, {"sign": "flood"}, {"sign": "shell"}, {"method": "sharp"}]
     for options in [*choices, {"max_faces": 20_000}]:
         call = partial(wv.remesh, resolution=24 if chosen.quick else 128, **options)
         together = harness.milliseconds(partial(call, meshes), 0.1, 3) / len(meshes)
@@ -135,7 +136,7 @@ def real_list(chosen: argparse.Namespace) -> Iterator[dict[str, Any]]:
         yield {"options": named, "ms a mesh": together, "one by one": alone, "times faster": alone / together}
 
 
-def stages(chosen: argparse.Namespace) -> Iterator[dict[str, Any]]:
+def stages(chosen: argparse.Namespace) -> Iterator[Row]:
     source, target = wp.empty(2**28, dtype=wp.int32), wp.empty(2**28, dtype=wp.int32)
     bandwidth = 2 * source.capacity / harness.milliseconds(partial(wp.copy, target, source))
     for name, resolution in (("bunny", 512), ("armadillo", 2048)):
@@ -145,7 +146,7 @@ def stages(chosen: argparse.Namespace) -> Iterator[dict[str, Any]]:
     yield {"job": f"a plain copy, at {bandwidth / 1e9:.1f} TB/s", "% of bandwidth": 100}
 
 
-def stages_of(mesh: wv.Mesh, resolution: int, bandwidth: float) -> Iterator[dict[str, Any]]:
+def stages_of(mesh: wv.Mesh, resolution: int, bandwidth: float) -> Iterator[Row]:
     """`bandwidth` is in bytes a millisecond."""
     runs = [wv.Pipeline(resolution)(mesh).timings for _ in range(15)]
     recorded: list[list[Any]] = []

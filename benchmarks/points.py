@@ -10,8 +10,8 @@ import warp as wp
 
 import warpvdb as wv
 from benchmarks import harness
+from benchmarks.harness import Row
 
-Row = dict[str, object]
 REAL = "print/x-carriage.stl", "gltf/DamagedHelmet.glb", "game/cup.obj"
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import warp as wp
 
 import warpvdb as wv
-from benchmarks.harness import milliseconds, options, report
+from benchmarks.harness import Row, milliseconds, options, report
 
 wp.set_module_options({"enable_backward": False})
 
@@ -45,7 +45,7 @@ def random_queries(mesh: wv.Mesh, count: int) -> tuple[wp.array, wp.array]:
     return wp.array(points, dtype=wp.vec3), wp.array(directions, dtype=wp.vec3)
 
 
-def against_warp(name: str, mesh: wv.Mesh, count: int) -> list[dict[str, Any]]:
+def against_warp(name: str, mesh: wv.Mesh, count: int) -> list[Row]:
     bvh, stock = wv.BVH(mesh), mesh.to_warp(support_winding_number=True)
     points, directions = random_queries(mesh, count)
     theirs, diagonal = wp.empty(count, dtype=float), np.linalg.norm(mesh.bounds[1] - mesh.bounds[0])
@@ -63,7 +63,7 @@ def against_warp(name: str, mesh: wv.Mesh, count: int) -> list[dict[str, Any]]:
     return rows
 
 
-def against_libigl(igl: Any, name: str, mesh: wv.Mesh, count: int) -> dict[str, Any]:
+def against_libigl(igl: Any, name: str, mesh: wv.Mesh, count: int) -> Row:
     (vertices, faces), points = mesh.numpy(), random_queries(mesh, count)[0].numpy().astype(np.float64)
     sign = igl.SIGNED_DISTANCE_TYPE_FAST_WINDING_NUMBER
     mine = milliseconds(lambda: wv.BVH((vertices, faces)).signed_distance(points))
@@ -71,14 +71,14 @@ def against_libigl(igl: Any, name: str, mesh: wv.Mesh, count: int) -> dict[str, 
     return {"mesh": name, "count": count, "warpvdb ms": mine, "libigl ms": peer, "speed-up": peer / mine}
 
 
-def build_time(name: str, mesh: wv.Mesh) -> dict[str, Any]:
+def build_time(name: str, mesh: wv.Mesh) -> Row:
     point = random_queries(mesh, 1)[0]
     mine = milliseconds(lambda: wv.BVH(mesh).signed_distance(point))
     peer = milliseconds(partial(mesh.to_warp, support_winding_number=True))
     return {"mesh": name, "faces": mesh.num_faces, "warpvdb ms": mine, "Warp ms": peer}
 
 
-def flood_fills(side: int) -> list[dict[str, Any]]:
+def flood_fills(side: int) -> list[Row]:
     x, y, z = np.ogrid[:side, :side, :side]
     radius = np.sqrt(sum(np.float32(axis - side / 2) ** 2 for axis in (x, y, z)))
     walls = (y % 2 == 1) & (x != np.where(y % 4 == 1, 0, side - 1))
@@ -91,7 +91,7 @@ def flood_fills(side: int) -> list[dict[str, Any]]:
     return [{"grid": name, "side": side, "ms": time} for name, time in times.items()]
 
 
-def hash_table(count: int) -> dict[str, Any]:
+def hash_table(count: int) -> Row:
     keys = wp.array(np.random.default_rng(0).integers(-1000, 1000, (count, 3), dtype=np.int32))
     build, find = milliseconds(partial(wv.HashTable, keys)), milliseconds(partial(wv.HashTable(keys).find, keys))
     return {"keys": count, "build ms": build, "find ms": find}

@@ -8,6 +8,7 @@ import warp as wp
 
 import warpvdb as wv
 from benchmarks import harness
+from benchmarks.harness import Row
 
 
 def ray_sets(side: int) -> Iterator[tuple[str, wp.array, wp.array]]:
@@ -23,12 +24,12 @@ def ray_sets(side: int) -> Iterator[tuple[str, wp.array, wp.array]]:
         yield name, wp.array(origins, dtype=wp.float32), wp.array(targets - origins, dtype=wp.float32)
 
 
-def compared(name: str, mesh: wv.Mesh, resolution: int, side: int) -> Iterator[dict[str, object]]:
+def compared(name: str, mesh: wv.Mesh, resolution: int, side: int) -> Iterator[Row]:
     field = wv.mesh_to_sdf(mesh.normalized()[0], resolution)
     tree = wv.BVH(field.surface())
     casts = {"field": field.raycast, "first voxel": field.grid.raycast, "segments": field.grid.ray_segments}
     for kind, *rays in ray_sets(side):
-        row: dict[str, object] = {"mesh": name, "R": resolution, "rays": kind}
+        row: Row = {"mesh": name, "R": resolution, "rays": kind}
         row |= {f"{each} ms": harness.milliseconds(partial(cast, *rays)) for each, cast in casts.items()}
         row["BVH ms"] = harness.milliseconds(partial(tree.raycast, *rays))
         ours, theirs = field.raycast(*rays), tree.raycast(*rays)

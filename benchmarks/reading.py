@@ -11,6 +11,7 @@ import trimesh
 
 import warpvdb as wv
 from benchmarks import harness
+from benchmarks.harness import Row
 from warpvdb._extensions import extension_of
 from warpvdb._io.meshes.files import read_mesh
 
@@ -35,7 +36,7 @@ def differs(path: Path) -> bool:
         return True
 
 
-def rows(shared: Path, step: int) -> Iterator[dict[str, object]]:
+def rows(shared: Path, step: int) -> Iterator[Row]:
     for name, extensions in OWN.items():
 
         def found(*patterns: str, extensions: tuple[str, ...] = extensions) -> list[Path]:

@@ -1,16 +1,15 @@
 """The main job on files as people have them: on the CPU beside OpenVDB and MeshLib, and on a GPU beside stock Warp."""
 
 import argparse
-import statistics
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 import numpy as np
 import warp as wp
 
 import warpvdb as wv
 from benchmarks import harness, peers
+from benchmarks.harness import Row
 from benchmarks.stock import stock_surface
 
 
@@ -34,7 +33,7 @@ def welded(mesh: wv.Mesh) -> peers.Arrays:
     return points, numbers.ravel()[faces]
 
 
-def each_file(chosen: argparse.Namespace, resolution: int) -> Iterator[dict[str, Any]]:
+def each_file(chosen: argparse.Namespace, resolution: int) -> Iterator[Row]:
     paths = sorted((chosen.meshes.parent / "real").glob("*/*.*"))
     for path in paths[::13] if chosen.quick else paths:
         mesh = wv.load_mesh(path)
@@ -45,14 +44,11 @@ def each_file(chosen: argparse.Namespace, resolution: int) -> Iterator[dict[str,
         yield row | theirs | ({"times faster": min(theirs.values()) / ours} if theirs else {})
 
 
-def summary(rows: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
-    columns = [name for name in list(rows[0])[1:] if all(name in row for row in rows)]
-    total = {name: sum(row[name] for row in rows) for name in columns}
-    if "times faster" in total:
-        total["times faster"] = sum(row["times faster"] * row["ms"] for row in rows) / total["ms"]
-    yield {"file": f"all {len(rows)}", **total}
-    medians = {name: statistics.median(row[name] for row in rows) for name in columns[1:]}
-    yield {"file": "the median of each column", **medians}
+def total(rows: list[Row]) -> Row:
+    sums = {name: sum(row[name] for row in rows) for name in list(rows[0])[1:] if all(name in row for row in rows)}
+    if "times faster" in sums:
+        sums["times faster"] = sum(row["times faster"] * row["ms"] for row in rows) / sums["ms"]
+    return {"file": f"all {len(rows)}", **sums}
 
 
 def main() -> None:
@@ -60,12 +56,12 @@ def main() -> None:
     resolution = 32 if chosen.quick else 512 if chosen.device.is_cuda else 256
     rows = sorted(each_file(chosen, resolution), key=lambda row: -row["ms"])
     method = (
-        f"Median of warm calls of `remesh` with default options at resolution {resolution}, the slowest file first. "
-        "They are downloads, furniture, game assets, glTF samples, printer and robot parts, and research models. "
+        f"Median of warm calls of `remesh` with default options at resolution {resolution}. "
+        "The files are downloads, furniture, game assets, glTF samples, printer and robot parts, and research models. "
         "The ratio is to the faster peer. MeshLib is timed where a mesh is closed once welded, without building its "
         "mesh: its sign for open ones is far slower."
     )
-    harness.report(chosen, "real", "Real files", method, [*summary(rows), *rows])
+    harness.report(chosen, "real", "Real files", method, [total(rows), *harness.summary(rows), *rows])
 
 
 if __name__ == "__main__":

@@ -5,12 +5,12 @@ import importlib.util
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 import warpvdb as wv
 from benchmarks import harness, peers
+from benchmarks.harness import Row
 from warpvdb._surface.extract import METHODS
 
 FACES = 20_000
@@ -61,7 +61,7 @@ def is_sound(mesh: wv.Mesh) -> bool:
     return found.closed and found.manifold and found.oriented and found.volume > 0 and not flawed
 
 
-def beside_peers(chosen: argparse.Namespace, resolution: int) -> Iterator[dict[str, Any]]:
+def beside_peers(chosen: argparse.Namespace, resolution: int) -> Iterator[Row]:
     for name in ("armadillo", "fandisk"):
         full = wv.Pipeline(resolution)(chosen.meshes / f"{name}.ply")
         vertices, faces = full.surface.numpy()
@@ -73,7 +73,7 @@ def beside_peers(chosen: argparse.Namespace, resolution: int) -> Iterator[dict[s
             yield row | {"mean error": mean, "largest error": largest, "crossing pairs": crossings(small)}
 
 
-def whole_jobs(chosen: argparse.Namespace) -> Iterator[dict[str, Any]]:
+def whole_jobs(chosen: argparse.Namespace) -> Iterator[Row]:
     mesh = wv.load_mesh(chosen.meshes / "armadillo.ply")
     for resolution in [96] if chosen.quick else [256, 512, 1024]:
         work = partial(wv.remesh, mesh, resolution, max_faces=FACES)
@@ -82,7 +82,7 @@ def whole_jobs(chosen: argparse.Namespace) -> Iterator[dict[str, Any]]:
         yield row | {"ms": harness.milliseconds(work, 1.0), "peak MB": peak / 1e6, "crossing pairs": crossings(small)}
 
 
-def tolerances(chosen: argparse.Namespace, resolution: int) -> Iterator[dict[str, Any]]:
+def tolerances(chosen: argparse.Namespace, resolution: int) -> Iterator[Row]:
     for name in ("armadillo", "fandisk"):
         full = wv.Pipeline(resolution)(chosen.meshes / f"{name}.ply")
         for voxels in (0.1, 0.5):
@@ -94,7 +94,7 @@ def tolerances(chosen: argparse.Namespace, resolution: int) -> Iterator[dict[str
             yield row | {"ms": harness.milliseconds(work), "largest error / tolerance": share}
 
 
-def real_files(chosen: argparse.Namespace, resolution: int) -> Iterator[dict[str, Any]]:
+def real_files(chosen: argparse.Namespace, resolution: int) -> Iterator[Row]:
     paths = [path for path in sorted((chosen.meshes.parent / "real").glob("*/*.*")) if path.name != "cube_40k.obj"]
     meshes = [wv.load_mesh(path) for path in (paths[::13] if chosen.quick else paths)]
     for method in METHODS:

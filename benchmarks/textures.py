@@ -13,6 +13,7 @@ import warp as wp
 
 import warpvdb as wv
 from benchmarks import harness
+from benchmarks.harness import Row
 from warpvdb._bvh.fit import Fit
 from warpvdb._io.meshes.colors import to_srgb
 from warpvdb._io.meshes.data import Appearance
@@ -52,7 +53,7 @@ def decoded(look: Appearance) -> Appearance:
     return replace(look, materials=tuple(materials))
 
 
-def rows(folder: Path, resolution: int, size: int) -> Iterator[dict[str, object]]:
+def rows(folder: Path, resolution: int, size: int) -> Iterator[Row]:
     for name, method in product(MODELS, ("marching", "fitted")):
         mesh = wv.load_mesh(folder / f"{name}.glb")
         result = wv.Pipeline(resolution, method=method, max_faces=5000, texture_size=size)(mesh)

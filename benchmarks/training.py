@@ -13,8 +13,7 @@ from scipy.spatial import cKDTree
 
 import warpvdb as wv
 from benchmarks import harness
-
-Row = dict[str, object]
+from benchmarks.harness import Row
 
 
 def dual_grids(mesh: wv.Mesh, resolutions: list[int]) -> Iterator[Row]:
