@@ -66,11 +66,6 @@ def guide_triangle(guide: wp.uint64, face: int) -> tuple[wp.vec3, wp.vec3, wp.ve
     )
 
 
-@wp.func
-def _is_close(guide: wp.uint64, point: wp.vec3) -> bool:
-    return wp.mesh_query_point_no_sign(guide, point, _CLOSE_ENOUGH).result
-
-
 @wp.kernel
 def _find_strays(first: int, fans: Fans, state: _State) -> None:
     face = first + wp.tid()
