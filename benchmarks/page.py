@@ -144,14 +144,14 @@ def plot(tables: dict[str, Table]) -> None:
         ours, theirs = [row["ms"] for row in rows], [row["ms"] * row["times faster"] for row in rows]
         files.loglog(theirs, ours, ".", label=f"{tables[stem].device}, beside {peer}")
     files.axline((10, 10), (100, 100), color="gray", linewidth=0.8, label="equal speed")
-    files.set(xlabel="the peer's ms", ylabel="warpvdb's ms", title="Each real file")
+    files.set(xlabel="the peer's ms", ylabel="warpvdb's ms", title="Each real file", ylim=(1, 2e4))
     rows = tables["pipeline-cuda"].holding("armadillo")
     for column, style, label in (("ms", "o-", "warpvdb"), ("stock ms", "s--", "stock Warp")):
         sizes.loglog([row["faces out"] for row in rows], [row[column] for row in rows], style, color="C0", label=label)
     sizes.set(xlabel="faces out", ylabel="ms", title=f"The armadillo, {tables['pipeline-cuda'].device}")
     for axes in (files, sizes):
         axes.grid(alpha=0.3)
-        axes.legend(fontsize="small")
+        axes.legend(fontsize="small", loc="upper left")
     figure.savefig(harness.ROOT / "docs" / "pictures" / "benchmarks.png", dpi=100)
 
 
