@@ -17,14 +17,13 @@ import warpvdb as wv
 from benchmarks import harness
 from benchmarks.harness import Row
 from tests import dirt, surfaces
-from warpvdb._jobs.commands import MESH_EXTENSIONS
 
+FORMATS = (".ply", ".obj", ".stl", ".off", ".glb", ".gltf")
 DAMAGES = [
     (".ply", lambda whole: whole[: len(whole) // 2]),
     (".stl", lambda whole: whole[:-70]),
     (".glb", lambda whole: whole[::-1]),
     (".off", lambda whole: b""),
-    (".obj", lambda whole: b"v nan 0 0\n" + whole + b"f 1 2 3\n"),
     (".obj", lambda whole: whole + b"f 1 2 99999999\n"),
     (".gltf", lambda whole: b"<html>404</html>"),
 ]
@@ -84,10 +83,10 @@ def throughput(chosen: argparse.Namespace, folder: Path) -> Iterator[Row]:
 
 
 def mixed_files(folder: Path, count: int) -> set[str]:
-    """Dirty meshes in every format, in ten folders. Returns the names of the broken ones: each twentieth."""
+    """Dirty meshes in six formats, in ten folders. Returns the names of the broken ones: each twentieth."""
     broken = set()
     for number in range(count):
-        extension, damage = MESH_EXTENSIONS[number % len(MESH_EXTENSIONS)], None
+        extension, damage = FORMATS[number % len(FORMATS)], None
         if number % 20 == 19:
             extension, damage = DAMAGES[number // 20 % len(DAMAGES)]
         path = folder / str(number % 10) / f"{number}{extension}"

@@ -155,9 +155,7 @@ def plot(tables: dict[str, Table]) -> None:
     figure.savefig(harness.ROOT / "docs" / "pictures" / "benchmarks.png", dpi=100)
 
 
-def write_page() -> None:
-    tables = saved()
-    plot(tables)
+def text(tables: dict[str, Table]) -> str:
     shown = {name for entries in SECTIONS.values() for name, *_ in entries}
     introduction = INTRODUCTION.format(
         headlines=headlines(tables),
@@ -168,7 +166,12 @@ def write_page() -> None:
     parts = [introduction]
     for heading, entries in SECTIONS.items():
         parts += [f"## {heading}\n", *(section(tables, *entry) for entry in entries)]
-    (harness.ROOT / "docs" / "benchmarks.md").write_text("\n".join(parts), encoding="utf-8")
+    return "\n".join(parts)
+
+
+def write_page() -> None:
+    plot(tables := saved())
+    (harness.ROOT / "docs" / "benchmarks.md").write_text(text(tables), encoding="utf-8")
 
 
 if __name__ == "__main__":
