@@ -130,6 +130,7 @@ def main() -> None:
         "for 64. Excess is the parts' volume outside the solid, as a share of the solid, by 300,000 random points. The "
         "solid is a closed input's own, and otherwise its fitted surface at resolution 256."
     )
+    method += " cuacd's pool is what it reserves, not what it uses." * chosen.device.is_cuda
     harness.report(chosen, "colliders", "Convex parts", method, [*harness.summary(found), *found])
 
 

@@ -76,12 +76,13 @@ INTRODUCTION = """# Benchmarks
 
 ## Method
 
-The machines are {machines}, with Warp {warp}. Each ratio is to a peer in the same run.
+All ran with Warp {warp}, on: {machines}.
+Each ratio is to a peer in the same run.
 
 Times are medians of wall time, after a warm-up, with the GPU waited for and its memory pool allowed to keep what it
 has. Peak memory is the pool's high-water mark, so it counts the scratch of Warp's native sort and scan. Below about
 5 ms the host rules, not the GPU. The GPU hosts were shared virtual machines whose Python differed threefold in speed,
-and such times twofold. The two CPU cores were shared too, and repeats there differ by up to a half. On the CPU, Warp's
+and such times twofold. The two CPU cores were shared too, and repeats there differ up to twofold. On the CPU, Warp's
 own launches use one core, and so do the stock baselines.
 
 `python -m benchmarks` reruns everything for the current device, or for `--device cpu`, and rewrites this page. One

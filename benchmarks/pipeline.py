@@ -185,10 +185,8 @@ def main() -> None:
     stock = "Stock is Warp's winding-number query feeding `sparse_marching_cubes`, at the same voxel size."
     stock += f" The host's Python took {harness.python_milliseconds():.0f} ms to add up a million squares."
     harness.report(chosen, "pipeline", "Mesh to closed surface", WARM + stock, list(beside_stock(chosen)))
-    harness.report(chosen, "pipeline-dirty", "Dirty input", "Timed as the first table.", list(dirty(chosen)))
-    harness.report(
-        chosen, "pipeline-scaling", "More faces, more voxels", "Timed as the first table.", list(scaling(chosen))
-    )
+    harness.report(chosen, "pipeline-dirty", "Dirty input", "Timed as `pipeline`.", list(dirty(chosen)))
+    harness.report(chosen, "pipeline-scaling", "More faces, more voxels", "Timed as `pipeline`.", list(scaling(chosen)))
     method = "The armadillo's surface cells in random order. Stock is `warp.geometry.sparse_marching_cubes_from_cells`."
     harness.report(chosen, "pipeline-cells", "Marching cubes from a list of cells", method, list(cell_lists(chosen)))
     if chosen.device.is_cuda:
