@@ -15,7 +15,7 @@ from warpvdb._io.volumes.data import Traits
 from warpvdb._io.volumes.nanovdb.layout import HEAD
 from warpvdb._io.volumes.vdb import writer
 
-INPUTS = Path(__file__).parents[2] / "shared" / "inputs"
+INPUTS = Path(__file__).parents[3] / "shared" / "inputs"
 SUFFIXES = ".vdb", ".nvdb"
 
 

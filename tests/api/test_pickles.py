@@ -26,7 +26,7 @@ def assert_same_array(one, other):
 
 @pytest.fixture(scope="module")
 def first_release():
-    return pickle.loads((Path(__file__).parent / "stored" / "objects-4335278.pickle").read_bytes())
+    return pickle.loads((Path(__file__).parents[1] / "stored" / "objects-4335278.pickle").read_bytes())
 
 
 def test_objects_of_the_first_release(first_release):
@@ -175,7 +175,7 @@ def test_workers_of_a_data_loader_return_them(tmp_path, start):
     if start not in torch.multiprocessing.get_all_start_methods():
         pytest.skip(f"this system cannot {start}")
     script = tmp_path / "loader.py"
-    script.write_text(f"import sys; sys.path.insert(0, {str(Path(__file__).parent)!r})\n{LOADER}")
+    script.write_text(f"import sys; sys.path.insert(0, {str(Path(__file__).parents[1])!r})\n{LOADER}")
     run = subprocess.run([sys.executable, script, start], capture_output=True, text=True, timeout=600)
     assert run.returncode == 0, run.stderr
     assert run.stdout.count("item [0, 1, -1] (32, 3)") == 2

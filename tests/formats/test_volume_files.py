@@ -11,7 +11,7 @@ from shapes import assert_same, batch_of, field_of, hollow_ball, sampled_by_warp
 
 import warpvdb as wv
 
-STORED = Path(__file__).with_name("stored")
+STORED = Path(__file__).parents[1] / "stored"
 needs_blosc = pytest.mark.skipif(not importlib.util.find_spec("blosc"), reason="no blosc")
 FORMS = [(".npz", "zip"), (".npz", "none")] + [
     pytest.param(suffix, compression, marks=[needs_blosc] * (compression == "blosc"))

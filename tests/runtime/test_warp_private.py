@@ -79,7 +79,7 @@ print(any("warp_private" in name for name in sys.modules))
 
 @pytest.mark.skipif(not wp.__version__.startswith("1.20."), reason="it is off with this Warp release")
 def test_it_is_not_loaded_when_off_or_untested_and_the_result_is_the_same(tmp_path):
-    results, sample = set(), Path(__file__).parents[1] / "assets" / "sample.ply"
+    results, sample = set(), Path(__file__).parents[2] / "assets" / "sample.ply"
     for setting, setup, loaded in (("1", "", "True"), ("0", "", "False"), ("1", "wp.__version__ = '1.21.0'", "False")):
         call = [sys.executable, "-c", REMESH.format(setup=setup), sample, tmp_path / "out.ply"]
         ended = subprocess.run(

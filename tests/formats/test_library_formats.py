@@ -15,7 +15,7 @@ from warpvdb._io.meshes.files import read_mesh, write_mesh
 from warpvdb._io.meshes.materials import Material, Texture
 from warpvdb._io.meshes.side_files import watch_side_files
 
-INPUTS = Path(__file__).parents[2] / "shared" / "inputs"
+INPUTS = Path(__file__).parents[3] / "shared" / "inputs"
 LIBRARIES = {".fbx": "ufbx", ".dae": "collada", ".3mf": "lib3mf", ".usd": "pxr"}
 CORNERS = np.indices((2, 2, 2)).reshape(3, -1).T.astype(np.float32)
 QUADS = np.array([[0, 1, 3, 2], [4, 6, 7, 5], [0, 4, 5, 1], [2, 3, 7, 6], [0, 2, 6, 4], [1, 5, 7, 3]])
