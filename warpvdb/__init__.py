@@ -4,7 +4,7 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from warpvdb._errors import Error, InputError, LimitError
-from warpvdb._names import serve_moved_modules as _serve_moved_modules
+from warpvdb._migrations import serve_moved_modules as _serve_moved_modules
 from warpvdb._version import __version__ as __version__
 
 _serve_moved_modules()

@@ -125,15 +125,27 @@ def test_a_mesh_keeps_its_notes_and_colours(tmp_path, name, text):
     assert_same_array(loaded.attributes["color"], mesh.attributes["color"])
 
 
-def test_a_mesh_of_the_first_release_finds_the_colours_in_its_file(tmp_path):
-    vertices, faces = np.float32([[0, 0, 0], [1, 0, 0], [0, 1, 0]]), [[0, 1, 2]]
+@pytest.mark.parametrize("kept", [2, 1])
+def test_a_mesh_of_the_first_release_finds_the_colours_in_its_file(tmp_path, kept):
+    vertices, faces = np.float32([[0, 0, 0], [1, 0, 0], [0, 1, 0], [1, 1, 0]]), [[0, 1, 2], [2, 1, 3]]
     wv.Mesh(vertices, faces, attributes={"color": vertices}).save(tmp_path / "a.ply")
-    mesh = wv.Mesh(2 * vertices, faces)
-    mesh.__setstate__(
-        {"_notes": (), "_appearance_notes": (), "_appearance": (tmp_path / "a.ply", np.diag([2.0, 2, 2, 1]))}
-    )
-    surface = wv.remesh(again(mesh), 16, keep_colors=True)
-    assert surface.attributes["color"].numpy()[:, 0] == pytest.approx(surface.numpy()[0][:, 0] / 2, abs=0.07)
+    state = {"_notes": (), "_appearance_notes": (), "_appearance": (tmp_path / "a.ply", np.diag([2.0, 2, 2, 1]))}
+    mesh = wv.Mesh(2 * vertices[: kept + 2], faces[:kept])
+    mesh.__setstate__(state)
+    assert again(mesh).attributes["color"].numpy()[:, :3] == pytest.approx(vertices[: kept + 2], abs=0.01)
+    (tmp_path / "a.ply").unlink()
+    mesh.__setstate__(state)
+    assert "colours were left out" in mesh.notes[0]
+
+
+def test_objects_of_the_second_release(shared):
+    if not (path := shared / "released" / "8bf1eee" / "objects.pickle").is_file():
+        pytest.skip("no ../shared/released folder")
+    old = pickle.loads(path.read_bytes())
+    assert old["result"].surface.num_faces == 2328 and old["dual"].grid.num_voxels == 1160
+    assert old["collider"].mass == pytest.approx(4047.04, abs=0.01)
+    textured = old["textured"]
+    assert textured.uv.shape == (200, 3, 2) and (textured.unit, textured.up, textured.part_names) == (None, None, ())
 
 
 LOADER = """

@@ -21,11 +21,11 @@ def checked_texture_size(given: object) -> int | None:
 def with_attributes(surface: Mesh, source: Mesh) -> tuple[Mesh, list[str]]:
     from warpvdb._texture.transfer import transfer_attributes
 
-    source = source._painted().to(surface.device)
+    source = source.to(surface.device)
     attributes = transfer_attributes(source._arrays, source._attributes, source._look, surface._arrays)
     if not attributes:
         return surface, ["The input has no colours or vertex attributes to keep."]
-    return Mesh._of(surface._arrays, attributes), [f"Carried over: {', '.join(attributes)}."]
+    return surface._derived(surface._arrays, attributes), [f"Carried over: {', '.join(attributes)}."]
 
 
 def with_textures(surface: Mesh, source: Mesh, size: int, voxel: float) -> tuple[Mesh, list[str]]:
@@ -35,10 +35,12 @@ def with_textures(surface: Mesh, source: Mesh, size: int, voxel: float) -> tuple
 
     if not surface.num_faces:
         return surface, []
-    source, fit = source._painted().to(surface.device), Fit(surface._arrays)
+    source, fit = source.to(surface.device), Fit(surface._arrays)
     atlas = unwrap(fit, size)
     # Colours on the vertices would multiply those of the texture.
-    textured = Mesh._of(surface._arrays, {name: each for name, each in surface._attributes.items() if name != "color"})
+    textured = surface._derived(
+        surface._arrays, {name: each for name, each in surface._attributes.items() if name != "color"}
+    )
     textured._look = bake(source._arrays, source._attributes, source._look, fit, atlas.uv, size, voxel)
     notes = [f"Baked into {size} × {size} textures, in {atlas.charts:,} charts."]
     if atlas.padding < _LEAST_PADDING:

@@ -101,6 +101,7 @@ class BVH:
         """Move the mesh's vertices to (V, 3) new positions. Queries stay right however far they move, but slow down."""
         old = self.mesh
         moved = Mesh(as_positions(vertices, "vertices", self.device, (old.num_vertices, 3)), old.faces)
+        moved = moved._in(old._frame)
         moved = _snapshot(moved, old.faces)
         self._mesh, self._fit = moved, Fit(moved._arrays, self._fit.tree)
 
@@ -145,7 +146,7 @@ class BVH:
 
 def _snapshot(mesh: Mesh, faces: wp.array) -> Mesh:
     """A mesh may share the caller's arrays, which a simulation goes on to change."""
-    return Mesh._of(TriangleMesh(wp.clone(mesh.vertices), faces, mesh.bounds))
+    return mesh._derived(TriangleMesh(wp.clone(mesh.vertices), faces, mesh.bounds))
 
 
 def _reach(max_distance: Any) -> float:

@@ -148,7 +148,7 @@ class ColliderMaker:
     def _convert(self, meshes: Sequence[Mesh], lattices: Sequence[Lattice]) -> list[tuple[Collider, Result | None]]:
         from warpvdb._collider.decompose import decompose
 
-        surface, result = Mesh._of(meshes[0]._arrays), None
+        surface, result = meshes[0]._derived(meshes[0]._arrays), None
         shells = _closed_shells(surface, self._max_parts) if self._may_use_input else []
         if len(shells) != 1 or _crosses_itself(surface):  # else it is its solid's surface, which voxels could only blur
             (result,) = self._pipeline._results(meshes, lattices)
@@ -161,12 +161,12 @@ class ColliderMaker:
         parts = [upload_mesh(vertices, faces, surface.device) for vertices, faces in hulls]
         validate(parts)
         _, volume, center, inertia = mass_properties(surface.vertices, surface.faces, surface.bounds)
-        return [
-            (
-                Collider([*map(Mesh._of, parts)], surface, self._density * volume, center, self._density * inertia),
-                result,
-            )
-        ]
+        unit = surface.unit or 1.0
+        mass = self._density * volume * unit**3
+        collider = Collider(
+            [*map(surface._derived, parts)], surface, mass, center * unit, self._density * inertia * unit**5
+        )
+        return [(collider, result)]
 
 
 def _closed_shells(mesh: Mesh, most: int) -> list[Mesh]:

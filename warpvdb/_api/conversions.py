@@ -100,7 +100,10 @@ def mesh_to_sdf(
         solid, sizes = build_solid([each._arrays for each in meshes], lattices, options), [size for size, _ in lattices]
         leaves, values = band_distances(solid, band, sizes)
         field = Field._wrap(grid_on(leaves, lattices), values, band * sizes[0], "distance")
-        return split_field(field, band) if field.grid.batched else [field]
+        fields = split_field(field, band) if field.grid.batched else [field]
+        for each, mesh in zip(fields, meshes, strict=True):
+            each.grid._frame = mesh._frame
+        return fields
 
     stays_near = partial(options.stays_near, band=band)
     return Converter(spacing, device, convert, options.takes_batches, joins_batch=stays_near)(mesh)
@@ -139,7 +142,7 @@ def voxelize(
     options = SolidOptions.checked(sign, 0.0, fill_cavities, close_gaps, thickness)
 
     def convert(meshes: Sequence[Mesh], lattices: Sequence[Lattice]) -> list[Grid]:
-        return [_voxels_of(meshes[0], lattices[0], spacing, options if solid else None)]
+        return [_voxels_of(meshes[0], lattices[0], spacing, options if solid else None)._in(meshes[0]._frame)]
 
     return Converter(spacing, device, convert, batched=False)(mesh)
 

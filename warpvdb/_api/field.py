@@ -28,6 +28,7 @@ from warpvdb._errors import InputError
 from warpvdb._grid import stored, volumes
 from warpvdb._grid.arguments import brief, described, per_axis
 from warpvdb._grid.rows import look_up, voxels_and_grids
+from warpvdb._io.meshes.frames import Frame, Up
 from warpvdb._io.paths import as_path
 from warpvdb._io.volumes.data import Batch, Traits
 from warpvdb._names import public
@@ -105,7 +106,7 @@ class Field(Shown):
         """What an operation on solids made from this field."""
         if made is self._arrays:
             return self
-        return Field._wrap(self._grid._of(made.grid), made.values, made.background, "distance")
+        return Field._wrap(self._grid._of(made.grid)._in(self._grid._frame), made.values, made.background, "distance")
 
     @property
     def grid(self) -> Grid:
@@ -178,12 +179,14 @@ class Field(Shown):
         return f"Field({what}, shape={tuple(self._values.shape)}, background={self._background:g}, {self._grid})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Field._unpickle, (self._arrays.to_host().pickled(), self.device.alias)
+        return Field._unpickle, (self._arrays.to_host().pickled(), self.device.alias, *self._grid._frame)
 
     @classmethod
-    def _unpickle(cls, arrays: tuple[Any, ...], device: str) -> Field:
+    def _unpickle(cls, arrays: tuple[Any, ...], device: str, unit: float | None = None, up: Up | None = None) -> Field:
         """Pickles name this method, so its name and its arguments must stay."""
-        return cast(Field, from_stored(Batch.unpickled(arrays), device_if_here(device)))
+        field = cast(Field, from_stored(Batch.unpickled(arrays), device_if_here(device)))
+        field.grid._frame = Frame(unit, up)
+        return field
 
     # Sampling
 
@@ -407,7 +410,7 @@ class Field(Shown):
         if self._values.ndim != 1:
             raise InputError(f"a surface needs one value for each voxel, not shape {tuple(self._values.shape)}")
         surfaces = extract_surface(self._grid._arrays, self._values, finite_number(iso, "iso"), method)
-        meshes = [Mesh._noted(*goal.apply(surface)) for surface in surfaces]
+        meshes = [Mesh._noted(*goal.apply(surface))._in(self._grid._frame) for surface in surfaces]
         return meshes if self._grid.batched else meshes[0]
 
 

@@ -30,6 +30,7 @@ from warpvdb._grid.leaves import Leaves
 from warpvdb._grid.points import leaves_from_ijk, leaves_from_points
 from warpvdb._grid.sparse_grid import SparseGrid
 from warpvdb._grid.windows import Window, apply_windows, translate
+from warpvdb._io.meshes.frames import UNKNOWN, Frame, Up
 from warpvdb._io.paths import as_path
 from warpvdb._io.volumes.data import Batch
 from warpvdb._names import public
@@ -59,6 +60,7 @@ class Grid(Shown):
     _voxel_size: np.ndarray  # (B, 3) float64
     _origin: np.ndarray  # (B, 3) float64
     _batched: bool
+    _frame: Frame = UNKNOWN  # of the mesh that it was made from, for the surfaces that are made from it
 
     def __init__(self, *_: Any, **__: Any) -> None:
         raise InputError("make a Grid with Grid.from_ijk, from_points, from_mesh, from_box or from_dense")
@@ -84,7 +86,12 @@ class Grid(Shown):
 
     def _with(self, leaves: Leaves, voxel_size: Any = None, origin: Any = None) -> Grid:
         size = self._voxel_size if voxel_size is None else voxel_size
-        return self._wrap(leaves, size, self._origin if origin is None else origin, self._batched)
+        return self._wrap(leaves, size, self._origin if origin is None else origin, self._batched)._in(self._frame)
+
+    def _in(self, frame: Frame) -> Grid:
+        """This grid, which must be new, with that unit and axis."""
+        self._frame = frame
+        return self
 
     # Builders
 
@@ -158,7 +165,7 @@ class Grid(Shown):
         meshes = [as_mesh(each, device) for each in given]
         device = choose_device(device, *meshes)
         leaves = leaves_from_meshes([each.to(device)._arrays for each in meshes], size, start, device)
-        return cls._wrap(leaves, size, start, batched)
+        return cls._wrap(leaves, size, start, batched)._in(UNKNOWN if batched else meshes[0]._frame)
 
     @classmethod
     def from_box(
@@ -205,13 +212,13 @@ class Grid(Shown):
         return cls._wrap(leaves, *as_lattice(batch.voxel_size, batch.origin, leaves.num_grids), batch.batched)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Grid._unpickle, (self._arrays.to_host().pickled(), self.device.alias)
+        return Grid._unpickle, (self._arrays.to_host().pickled(), self.device.alias, *self._frame)
 
     @classmethod
-    def _unpickle(cls, arrays: tuple[Any, ...], device: str) -> Grid:
+    def _unpickle(cls, arrays: tuple[Any, ...], device: str, unit: float | None = None, up: Up | None = None) -> Grid:
         """Pickles name this method, so its name and its arguments must stay."""
         batch = Batch.unpickled(arrays)
-        return cls._from_stored(stored.from_host(batch, device_if_here(device))[0], batch)
+        return cls._from_stored(stored.from_host(batch, device_if_here(device))[0], batch)._in(Frame(unit, up))
 
     # Batches
 
@@ -519,7 +526,8 @@ class Grid(Shown):
         return translate(other._leaves, shift, strict=strict)
 
     def _combined(self, other: Grid, leaves: Leaves) -> Grid:
-        return self._wrap(leaves, self._voxel_size, self._origin, self._batched or other._batched)
+        frame = self._frame.otherwise(other._frame)
+        return self._wrap(leaves, self._voxel_size, self._origin, self._batched or other._batched)._in(frame)
 
     def prune(self, keep: ArrayLike) -> Grid:
         """The voxels for which `keep`, (N,) bool, is true."""
@@ -544,7 +552,7 @@ class Grid(Shown):
 
     def coarsen(self, factor: ArrayLike) -> Grid:
         """The voxels ⌊ijk / factor⌋, on a lattice whose voxels cover those they replace."""
-        return self._of(self._arrays.coarsened(per_axis(factor, "factor", 1)))
+        return self._of(self._arrays.coarsened(per_axis(factor, "factor", 1)))._in(self._frame)
 
     def refine(self, factor: ArrayLike, mask: ArrayLike | None = None) -> Grid:
         """Each voxel split into factor³; with `mask`, (N,) bool, only those for which it is true."""

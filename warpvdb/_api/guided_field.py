@@ -36,7 +36,7 @@ class GuidedField(Field):
         if kept is not None and kept[0] == method:
             return kept[1]
         tree = distance_tree(self._guide.to(self.device)._arrays)
-        return Mesh._of(extract_surface(self.grid._arrays, self.values, 0.0, method, tree)[0])
+        return Mesh._of(extract_surface(self.grid._arrays, self.values, 0.0, method, tree)[0])._in(self.grid._frame)
 
     def __reduce__(self) -> tuple[object, ...]:
         return GuidedField.of, (Field._wrap(self.grid, self.values, self.background, self.kind), self._guide)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from types import MappingProxyType
@@ -13,26 +14,24 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import warp as wp
 
-from warpvdb import _defaults
+from warpvdb import _defaults, _migrations
 from warpvdb._api.simplifying import Goal, require_manifold
-from warpvdb._api.types import (
-    ArrayLike,
-    Axis,
-    DeviceLike,
-    PathLike,
-)
+from warpvdb._api.types import ArrayLike, Axis, DeviceLike, MeshLike, PathLike, Unit, Up
 from warpvdb._errors import InputError
 from warpvdb._io.meshes.data import Appearance, MeshData
+from warpvdb._io.meshes.frames import UNKNOWN, Frame
 from warpvdb._io.meshes.materials import Material
+from warpvdb._io.meshes.scene import converted, join, require_room_for_scene, transformed
 from warpvdb._io.paths import as_path, quoted, reading
 from warpvdb._mesh import inspection, measures, parts
+from warpvdb._mesh.appearance import checked_appearance
 from warpvdb._mesh.attributes import checked_attributes
 from warpvdb._mesh.intake import as_float32, checked_mesh, upload_mesh, validate
 from warpvdb._mesh.triangle_mesh import TriangleMesh
 from warpvdb._names import public
 from warpvdb._runtime.devices import choose_device
 from warpvdb._runtime.dtypes import components
-from warpvdb._runtime.intake import finite_number, whole_number
+from warpvdb._runtime.intake import as_array, finite_number, whole_number
 from warpvdb._runtime.memory import upload
 from warpvdb._runtime.native_objects import WarpMesh
 from warpvdb._runtime.shown import Shown
@@ -53,6 +52,11 @@ class Mesh(Shown):
         faces: (F, 3) rows of `vertices`, counter-clockwise seen from outside.
         device: by default that of the arrays, else Warp's current device.
         attributes: names with (V,) or (V, C) values. "color" has three or four channels, as floats in [0, 1] or uint8.
+        uv, normals: (F, 3, 2) and (F, 3, 3) at each face's corners, or (V, 2) and (V, 3) at the vertices.
+        materials, face_materials: a list of `Material`, and (F,) entries of it or -1. One material needs no entries.
+        part_names, face_parts: the same for the names of the mesh's objects.
+        unit: what a coordinate of 1 means: "m", "cm", "mm", "in" or a number of metres.
+        up: the axis that points up: "y" or "z".
 
     Arrays that are on the device already, in the right type, are shared and not copied: do not change them afterwards.
     """
@@ -61,8 +65,7 @@ class Mesh(Shown):
     _notes: tuple[str, ...] = ()
     _attributes: Mapping[str, wp.array] = MappingProxyType({})
     _look: Appearance = Appearance()  # stays on the host, since few jobs need it
-    # The first release pickled, in place of the colours, the path of their file and the matrix from it to the mesh.
-    _appearance: tuple[Path, np.ndarray] | None = None
+    _frame: Frame = UNKNOWN
 
     def __init__(
         self,
@@ -71,8 +74,18 @@ class Mesh(Shown):
         device: DeviceLike = None,
         *,
         attributes: Mapping[str, ArrayLike] | None = None,
+        uv: ArrayLike | None = None,
+        normals: ArrayLike | None = None,
+        materials: Sequence[Material] | None = None,
+        face_materials: ArrayLike | None = None,
+        part_names: Sequence[str] | None = None,
+        face_parts: ArrayLike | None = None,
+        unit: Unit | None = None,
+        up: Up | None = None,
     ) -> None:
+        self._frame = Frame.checked(unit, up)
         self._arrays = checked_mesh(vertices, faces, device)
+        self._look = checked_appearance(self._arrays, uv, normals, materials, face_materials, part_names, face_parts)
         if attributes is not None:
             self._attributes = checked_attributes(attributes, self.num_vertices, self.device)
 
@@ -157,6 +170,27 @@ class Mesh(Shown):
         return None if numbers is None else upload(numbers.astype(np.int32), wp.int32, self.device)
 
     @property
+    def part_names(self) -> tuple[str, ...]:
+        """The names of the file's objects. Copies of one object repeat its name."""
+        return self._look.part_names
+
+    @property
+    def face_parts(self) -> wp.array | None:
+        """(F,) int32: each face's entry of `part_names`, or -1. None if there are no parts."""
+        numbers = self._look.face_parts
+        return None if numbers is None else upload(numbers.astype(np.int32), wp.int32, self.device)
+
+    @property
+    def unit(self) -> float | None:
+        """Metres for each unit of the coordinates; None if nobody said."""
+        return self._frame.unit
+
+    @property
+    def up(self) -> Up | None:
+        """The axis that points up, "y" or "z"; None if nobody said."""
+        return self._frame.up
+
+    @property
     def _has_colors(self) -> bool:
         return "color" in self._attributes or self._look.tints
 
@@ -164,22 +198,72 @@ class Mesh(Shown):
         return {name: values.numpy() for name, values in self._attributes.items()}
 
     def _data(self) -> MeshData:
-        return MeshData(self.vertices.numpy(), self.faces.numpy(), [], self._host_attributes(), self._look)
-
-    def _painted(self) -> Mesh:
-        """The mesh that holds this one's colours: itself, unless it is from a pickle of the first release."""
-        if self._appearance is None:
-            return self
-        path, matrix = self._appearance
-        whole = load_mesh(path, self.device)
-        moved = Mesh(whole.numpy()[0] @ matrix[:3, :3].T + matrix[:3, 3], whole.faces, self.device)
-        return whole._with(moved._arrays, whole._attributes)
+        attributes = self._host_attributes()
+        return MeshData(self.vertices.numpy(), self.faces.numpy(), [*self._notes], attributes, self._look, self._frame)
 
     def _with(self, arrays: TriangleMesh, attributes: Mapping[str, wp.array]) -> Mesh:
         """A mesh of the same faces, which looks the same."""
-        mesh = Mesh._of(arrays, attributes)
-        mesh._look, mesh._appearance = self._look, self._appearance
+        return self._derived(arrays, attributes, self._look)
+
+    def _derived(
+        self,
+        arrays: TriangleMesh,
+        attributes: Mapping[str, wp.array] | None = None,
+        look: Appearance | None = None,
+        notes: Iterable[str] = (),
+    ) -> Mesh:
+        """A mesh that a job made from this one, in the same unit and axis. `look` is that of the new faces."""
+        mesh = Mesh._noted(arrays, tuple(notes), attributes)
+        mesh._look = look or Appearance()
+        mesh._frame = self._frame
         return mesh
+
+    def _in(self, frame: Frame) -> Mesh:
+        """The same numbers, said to be in that frame."""
+        mesh = self._derived(self._arrays, self._attributes, self._look, self._notes)
+        mesh._frame = frame
+        return mesh
+
+    def converted(self, *, unit: Unit | None = None, up: Up | None = None) -> Mesh:
+        """The same object with coordinates in another unit, or turned about x so that another axis points up.
+
+        The mesh must know what is to be changed: give `unit` or `up` to `load_mesh` if its file does not say.
+        """
+        target = Frame.checked(unit, up)
+        for name, wanted, known in zip(Frame._fields, target, self._frame, strict=True):
+            if wanted and not known:
+                raise InputError(
+                    f"the mesh's {name} is unknown, so it cannot be converted; give load_mesh or Mesh {name}="
+                )
+        if target.otherwise(self._frame) == self._frame:
+            return self
+        return _from_data(converted(self._data(), target), self.device)
+
+    def transformed(self, matrix: ArrayLike) -> Mesh:
+        """The mesh after an affine (4, 4) transform of column vectors. A mirrored mesh still faces outward."""
+        given = as_array(matrix, "matrix", wp.float64, wp.get_device("cpu"), (4, 4)).numpy()
+        if not np.isfinite(given).all() or not np.allclose(given[3], [0, 0, 0, 1], rtol=0, atol=1e-6):
+            raise InputError(f"matrix must be finite with a last row of 0, 0, 0, 1, not {given.tolist()}")
+        return _from_data(transformed(self._data(), given), self.device)
+
+    @classmethod
+    def concat(cls, meshes: Iterable[MeshLike], device: DeviceLike = None) -> Mesh:
+        """One mesh of all the faces, in order, with every mesh's parts.
+
+        Its unit and its axis are the first that a mesh knows. Meshes that know others are converted.
+        """
+        if not isinstance(meshes, Iterable) or isinstance(meshes, str):
+            raise InputError(f"concat needs a list of meshes, not {type(meshes).__name__}")
+        given = [as_mesh(each, device, textures=True) for each in meshes]
+        if not given:
+            raise InputError("concat needs at least one mesh")
+        require_room_for_scene(sum(each.num_vertices for each in given), sum(each.num_faces for each in given))
+        frame = UNKNOWN
+        for each in given:
+            frame = frame.otherwise(each._frame)
+        notes = list(dict.fromkeys(note for each in given for note in each.notes))
+        whole = join([converted(each._data(), frame) for each in given], notes)
+        return _from_data(replace(whole, frame=frame), given[0].device)
 
     def to(self, device: DeviceLike) -> Mesh:
         """This mesh on `device`; the same object if it is there already."""
@@ -266,30 +350,27 @@ class Mesh(Shown):
         if goal.tolerance is None and self.num_faces <= (goal.max_faces or 0):
             return self
         arrays, notes = goal.apply(welded(self._arrays))
-        source, attributes = self._painted().to(self.device), {}
-        if source._attributes or source._has_colors:
+        attributes = {}
+        if self._attributes or self._has_colors:
             from warpvdb._texture.transfer import transfer_attributes
 
-            attributes = transfer_attributes(source._arrays, source._attributes, source._look, arrays)
-        if source._look.uv_sets or source._look.normals or source._look.materials:
+            attributes = transfer_attributes(self._arrays, self._attributes, self._look, arrays)
+        if self._look.uv_sets or self._look.normals or self._look.materials:
             notes += ("UVs, normals and materials were left out.",)
-        return Mesh._noted(arrays, notes, attributes)
+        return self._derived(arrays, attributes, notes=notes)
 
     def split(self) -> list[Mesh]:
         """The parts that are connected through shared positions, in the order of their lowest vertex numbers."""
         meshes = []
         for vertices, faces, attributes, old_faces in parts.split(self.vertices, self.faces, self._attributes):
-            meshes.append(self._with(TriangleMesh(vertices, faces), attributes))
-            meshes[-1]._look = self._look.of_faces(old_faces)
+            meshes.append(self._derived(TriangleMesh(vertices, faces), attributes, self._look.of_faces(old_faces)))
         return meshes
 
     def normalized(self) -> tuple[Mesh, np.ndarray]:
-        """A copy centred in [-½, ½]³ with longest side 1, and the (4, 4) matrix that takes it back."""
+        """A copy centred in [-½, ½]³ with longest side 1, and the (4, 4) matrix that takes it back. It has no unit."""
         vertices, back = measures.in_unit_cube(self._arrays.vertices, self.bounds)
-        unit = self._with(TriangleMesh(vertices, self._arrays.faces), self._attributes)
-        if self._appearance is not None:
-            unit._appearance = self._appearance[0], np.linalg.inv(back) @ self._appearance[1]
-        return unit, back
+        scaled = self._with(TriangleMesh(vertices, self._arrays.faces), self._attributes)
+        return scaled._in(Frame(None, self.up)), back
 
     def sample_surface(self, count: int, seed: int = 0) -> measures.SurfaceSamples:
         """`points` (N, 3), `normals` (N, 3) and `face` (N,) of `count` points that are uniform by area."""
@@ -365,12 +446,15 @@ class Mesh(Shown):
 
     def __reduce__(self) -> tuple[Any, ...]:
         build = partial(Mesh, attributes=self._host_attributes())
-        state = {"_notes": self._notes, "_appearance": self._appearance, "look": self._look.as_plain_values()}
+        state = {"_notes": self._notes, "look": self._look.as_plain_values(), "frame": tuple(self._frame)}
         return build, (self._arrays.vertices.numpy(), self._arrays.faces.numpy()), state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self._notes, self._appearance = state.get("_notes", ()), state.get("_appearance")
-        self._look = Appearance.from_plain_values(state.get("look", {}))
+        state = _migrations.mesh_state(state, self._arrays)
+        self._notes = state["_notes"]
+        self._attributes = state.get("attributes", self._attributes)
+        self._look = Appearance.from_plain_values(state["look"])
+        self._frame = Frame(*state["frame"])
 
 
 def framed_by(box: ArrayLike | Mesh | None) -> ArrayLike | TriangleMesh | None:
@@ -388,7 +472,14 @@ def check_meshes(meshes: Sequence[Mesh]) -> None:
     validate([mesh._arrays for mesh in meshes])
 
 
-def load_mesh(path: PathLike, device: DeviceLike = None, *, asset_root: PathLike | None = None) -> Mesh:
+def load_mesh(
+    path: PathLike,
+    device: DeviceLike = None,
+    *,
+    asset_root: PathLike | None = None,
+    unit: Unit | None = None,
+    up: Up | None = None,
+) -> Mesh:
     """Read a mesh or a scene as one mesh, with its UVs, normals, colours and materials.
 
     The formats are OBJ, STL, PLY, OFF, glTF, FBX, USD, DAE and 3MF, also gzipped. `mesh.notes` says what was left out.
@@ -396,8 +487,11 @@ def load_mesh(path: PathLike, device: DeviceLike = None, *, asset_root: PathLike
 
     Args:
         asset_root: a folder below which the model's textures and other side files may lie, besides its own.
+        unit: what the file's numbers mean, where it does not say or is wrong: "m", "cm", "mm", "in" or a number of
+            metres. The coordinates are then the file's own numbers.
+        up: the same for the axis that points up: "y" or "z".
     """
-    return read_mesh_file(as_path(path), device, checked_asset_root(asset_root))
+    return read_mesh_file(as_path(path), device, checked_asset_root(asset_root), Frame.checked(unit, up))
 
 
 def checked_asset_root(asset_root: PathLike | None) -> Path | None:
@@ -406,11 +500,13 @@ def checked_asset_root(asset_root: PathLike | None) -> Path | None:
     return None if asset_root is None else as_path(asset_root).absolute()
 
 
-def read_mesh_file(path: Path, device: DeviceLike, asset_root: Path | None, *, textures: bool = True) -> Mesh:
+def read_mesh_file(
+    path: Path, device: DeviceLike, asset_root: Path | None, meant: Frame = UNKNOWN, *, textures: bool = True
+) -> Mesh:
     from warpvdb._io.meshes.files import read_mesh
 
     device = choose_device(device)
-    data = read_mesh(path, asset_root, textures=textures)
+    data = read_mesh(path, asset_root, meant, textures=textures)
     with reading(path):
         return _from_data(data, device)
 
@@ -420,7 +516,9 @@ def _from_data(data: MeshData, device: DeviceLike) -> Mesh:
     with np.errstate(over="ignore"):
         values = {name: each.astype(np.float32) for name, each in data.attributes.items()}
     mesh._attributes = {name: upload(each, wp.float32, mesh.device) for name, each in values.items()}
-    mesh._notes, mesh._look = tuple(data.notes), data.appearance
+    mesh._notes = tuple(data.notes)
+    mesh._look = data.appearance
+    mesh._frame = data.frame
     return mesh
 
 

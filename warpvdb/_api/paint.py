@@ -29,7 +29,7 @@ def paint(grid: Grid, mesh: MeshLike | Sequence[MeshLike]) -> dict[str, Field]:
     values = blank_paint(grid.num_voxels, grid.device)
     for number in range(len(grid)):
         if number < len(given):
-            source = as_mesh(given[number], grid.device, textures=True)._painted().to(grid.device)
+            source = as_mesh(given[number], grid.device, textures=True).to(grid.device)
             if not source.num_faces:
                 raise InputError("the mesh is empty: it has no faces")
             fit, shader = (

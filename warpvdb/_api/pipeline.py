@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, TypedDict, TypeVar, cast, overload
 
 import numpy as np
 
-from warpvdb import _defaults
+from warpvdb import _defaults, _migrations
 from warpvdb._api.appearance import checked_texture_size, with_attributes, with_textures
 from warpvdb._api.field import Field
 from warpvdb._api.grid import Grid
@@ -100,11 +100,6 @@ class Pipeline:
             centre of its first voxel. Nothing is cut off at its sides.
     """
 
-    # For pickles that are older than the options.
-    _texture_size: int | None = None
-    _tolerance: float | None = None
-    _chooses_voxels = False
-
     def __init__(
         self,
         resolution: int | None = None,
@@ -138,10 +133,7 @@ class Pipeline:
         self._method, self._progress, self._device = one_of(method, "method", _defaults.METHODS), progress, device
 
     def __setstate__(self, state: dict[str, object]) -> None:
-        if "_recipe" in state:  # the first release's name. Its 0 for `close_gaps` stood for none given
-            options = cast(SolidOptions, state.pop("_recipe"))
-            state["_options"] = replace(options, close_gaps=options.close_gaps or None)
-        vars(self).update(state)
+        vars(self).update(_migrations.pipeline_state(state))
 
     @overload
     def __call__(self, mesh: MeshLike) -> Result: ...
@@ -182,6 +174,7 @@ class Pipeline:
             surfaces = stage("surface", lambda: [self.surface(each) for each in fields or [sdf]])
         else:
             surfaces = cast(list[Mesh], stage("surface", self.surface, sdf))
+        surfaces = [made._in(mesh._frame) for made, mesh in zip(surfaces, meshes, strict=True)]
         if self._tolerance is not None:
             findings = [_noted(found, *made.notes) for found, made in zip(findings, surfaces, strict=True)]
         if self._keep_colors:
@@ -204,6 +197,8 @@ class Pipeline:
 
         seconds, intent = {name: time / len(meshes) for name, time in clock.seconds().items()}, self._intent()
         parts = [(voxels, dual, sdf)] if len(meshes) == 1 else _parts(voxels, fields)
+        for (cells, corners, _), mesh in zip(parts, meshes, strict=True):
+            cells._frame = corners._frame = mesh._frame
         rows = zip(parts, surfaces, findings, job.arrays, strict=True)
         return surfaces, [
             Result(*part, made, dict(seconds), found, Source(arrays, intent)) for part, made, found, arrays in rows
@@ -216,7 +211,8 @@ class Pipeline:
         lattices = job.lattices if job.lattices else [self._spacing.lattice(job.arrays[0])]
         if not job.lattices and (search := self._search(job.meshes[0], lattices[0])):
             lattices = [self._lattice(job.meshes[0], search.usual)]
-        return grid_on(job.solid_on(lattices).cells, [each.moved(0.5) for each in lattices])
+        cells = grid_on(job.solid_on(lattices).cells, [each.moved(0.5) for each in lattices])
+        return cells if cells.batched else cells._in(job.meshes[0]._frame)
 
     @_takes_batches
     def dual(self, voxels: Grid) -> Grid:
@@ -260,7 +256,7 @@ class Pipeline:
     def surface(self, sdf: Field) -> Mesh:
         """The zero level of the distances, within the face budget and the tolerance if there are any."""
         surface, goal = self._full_surface(sdf), Goal(self._max_faces, self._tolerance)
-        return Mesh._noted(*goal.apply(surface._arrays)) if goal.is_set else surface
+        return Mesh._noted(*goal.apply(surface._arrays))._in(surface._frame) if goal.is_set else surface
 
     def _full_surface(self, sdf: Field) -> Mesh:
         if self._method != "marching" and isinstance(sdf, GuidedField):

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from warpvdb._errors import LimitError
+from warpvdb._io.meshes.frames import UNKNOWN, Frame
 from warpvdb._io.meshes.materials import Material
 from warpvdb._limits import MAX_FACES
 
@@ -34,7 +36,10 @@ class CornerValues(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Appearance:
-    """How a mesh's faces look. A point's colour is the product of its vertices', its face's and its material's."""
+    """How a mesh's faces look, and which part each belongs to.
+
+    A point's colour is the product of its vertices', its face's and its material's.
+    """
 
     uv_sets: tuple[CornerValues, ...] = ()  # v points up the image
     normals: CornerValues | None = None  # of any length; zero stands for the face's own
@@ -43,6 +48,8 @@ class Appearance:
     face_colors: np.ndarray | None = None  # (F, 4) sRGB and alpha in [0, 1]
     blends_in_linear_light: bool = False  # how vertex colours are interpolated; they are kept as sRGB either way
     tangents: CornerValues | None = None  # as in glTF. Only a baked normal map comes with them
+    part_names: tuple[str, ...] = ()  # the file's objects; names may repeat, or be empty
+    face_parts: np.ndarray | None = None  # (F,) entries of `part_names`, or -1. There if any part is
 
     @property
     def tints(self) -> bool:
@@ -71,7 +78,18 @@ class Appearance:
             tangents=self.tangents and self.tangents.of_faces(chosen),
             face_materials=None if self.face_materials is None else self.face_materials[chosen],
             face_colors=None if self.face_colors is None else self.face_colors[chosen],
+            face_parts=None if self.face_parts is None else self.face_parts[chosen],
         )
+
+    def with_parts(self, names: Sequence[str], face_parts: np.ndarray) -> Appearance:
+        """Parts that have no face are dropped, and the rest numbered as they first appear. One unnamed part is none."""
+        starts = np.flatnonzero(np.diff(face_parts, prepend=-2))
+        used = [number for number in dict.fromkeys(face_parts[starts].tolist()) if number >= 0]
+        if not used or (len(starts) == 1 and not names[used[0]]):
+            return replace(self, part_names=(), face_parts=None)
+        renumbered = np.full(len(names) + 1, -1, np.int32)
+        renumbered[used] = np.arange(len(used))
+        return replace(self, part_names=tuple(names[number] for number in used), face_parts=renumbered[face_parts])
 
 
 @dataclass
@@ -85,6 +103,7 @@ class MeshData:
     attributes: dict[str, np.ndarray] = field(default_factory=dict)
     """(V, C) values by name. "color" has four columns: sRGB and alpha in [0, 1]."""
     appearance: Appearance = Appearance()
+    frame: Frame = UNKNOWN
 
     def unit_normals(self) -> np.ndarray:
         """(F, 3, 3) float32: the appearance's normal at each corner, else the face's, else +z."""

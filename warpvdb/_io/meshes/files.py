@@ -13,6 +13,7 @@ from warpvdb._extensions import READ_MESHES, WRITTEN_MESHES, extension_of, why_n
 from warpvdb._io.archives import gunzip
 from warpvdb._io.meshes.companions import with_companions
 from warpvdb._io.meshes.data import MeshData, counted, require_face_count
+from warpvdb._io.meshes.frames import UNKNOWN, Frame
 from warpvdb._io.meshes.side_files import SideFiles
 from warpvdb._io.paths import quoted, read_bytes, reading
 
@@ -42,7 +43,7 @@ MESH_FORMATS = {
 }
 
 
-def read_mesh(path: Path, asset_root: Path | None = None, *, textures: bool = True) -> MeshData:
+def read_mesh(path: Path, asset_root: Path | None = None, meant: Frame = UNKNOWN, *, textures: bool = True) -> MeshData:
     """The triangles of a file, and how they look. There is at least one, and all vertices are finite."""
     extension = extension_of(path)
     if extension not in READ_MESHES:
@@ -57,7 +58,7 @@ def read_mesh(path: Path, asset_root: Path | None = None, *, textures: bool = Tr
         if not len(mesh.faces):
             points = f"{counted(len(mesh.vertices), 'point')} but " * (len(mesh.vertices) > 0)
             raise InputError(" ".join([f"it has {points}no faces.", *mesh.notes]).removesuffix("."))
-    return mesh
+    return replace(mesh, frame=meant.otherwise(mesh.frame))
 
 
 def _finite(mesh: MeshData) -> MeshData:

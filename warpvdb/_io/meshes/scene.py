@@ -7,6 +7,7 @@ import numpy as np
 
 from warpvdb._errors import InputError
 from warpvdb._io.meshes.data import Appearance, CornerValues, MeshData, require_face_count
+from warpvdb._io.meshes.frames import Frame
 from warpvdb._runtime.host_memory import require_host_memory
 
 
@@ -22,7 +23,7 @@ def place_parts(parts: Sequence[tuple[MeshData, np.ndarray]], notes: list[str]) 
         sum(len(part.vertices) * len(transforms) for part, transforms in parts),
         sum(len(part.faces) * len(transforms) for part, transforms in parts),
     )
-    return join([_copies(part, transforms) for part, transforms in parts], notes)
+    return join([copies(part, transforms) for part, transforms in parts], notes)
 
 
 def require_rows(rows: np.ndarray, count: int, what: str = "vertex") -> None:
@@ -31,30 +32,57 @@ def require_rows(rows: np.ndarray, count: int, what: str = "vertex") -> None:
         raise InputError(f"a part uses {what} {wrong}, which is out of range: it has {count:,}")
 
 
-def _copies(part: MeshData, transforms: np.ndarray) -> MeshData:
+def transformed(mesh: MeshData, matrix: np.ndarray) -> MeshData:
+    """The mesh after an affine (4, 4) transform of column vectors. A mirrored mesh still faces outward."""
+    moved = copies(mesh, matrix[None])
+    return replace(mesh, vertices=moved.vertices, faces=moved.faces, appearance=moved.appearance)
+
+
+def converted(mesh: MeshData, target: Frame) -> MeshData:
+    """The mesh in the target's unit and axis, as far as both frames know theirs."""
+    moved = transformed(mesh, mesh.frame.matrix_to(target))
+    return replace(moved, frame=target.otherwise(mesh.frame))
+
+
+def copies(part: MeshData, transforms: np.ndarray) -> MeshData:
+    """A copy for each of (N, 4, 4) transforms, end to end."""
     require_rows(part.faces, len(part.vertices))
     if len(transforms) == 1 and (transforms[0] == np.eye(4)).all():
         return part
-    linear, look = transforms[:, :3, :3], part.appearance
+    linear = transforms[:, :3, :3]
+    look = part.appearance
     # The cofactors move normals as the inverse transpose does, and exist for a flattened copy too.
     cofactors = np.cross(linear[:, [1, 2, 0]], linear[:, [2, 0, 1]])
     mirrored = (cofactors[:, 0] * linear[:, 0]).sum(axis=1) < 0
+    signs = np.where(mirrored, -1, 1)
 
     def corners(rows: np.ndarray, step: int) -> np.ndarray:
-        copies = rows + step * np.arange(len(transforms))[:, None, None]
-        copies[mirrored] = copies[mirrored][..., [0, 2, 1]]
-        return copies.reshape(-1, 3)
+        repeated = rows + step * np.arange(len(transforms))[:, None, None]
+        repeated[mirrored] = repeated[mirrored][..., [0, 2, 1]]
+        return repeated.reshape(-1, 3)
 
-    if look.normals:
-        scales = np.abs(cofactors).max(axis=(1, 2)) * np.where(mirrored, -1, 1)
-        turned = look.normals.values @ (cofactors / scales[:, None, None]).transpose(0, 2, 1)
-        normals = CornerValues(turned.reshape(-1, 3), corners(look.normals.rows, len(look.normals.values)))
+    def moved_normals(normals: CornerValues) -> CornerValues:
+        scales = np.abs(cofactors).max(axis=(1, 2)).clip(1e-300) * signs
+        turned = normals.values @ (cofactors / scales[:, None, None]).transpose(0, 2, 1)
+        return CornerValues(turned.reshape(-1, 3), corners(normals.rows, len(normals.values)))
+
+    def moved_tangents(tangents: CornerValues) -> CornerValues:
+        turned = tangents.values[:, :3] @ linear.transpose(0, 2, 1)
+        turned /= np.linalg.norm(turned, axis=2, keepdims=True).clip(1e-300)
+        values = np.dstack([turned, signs[:, None] * tangents.values[:, 3]]).reshape(-1, 4)
+        return CornerValues(values, corners(tangents.rows, len(tangents.values)))
+
+    def for_each_copy(of_faces: np.ndarray | None) -> np.ndarray | None:
+        return None if of_faces is None else np.tile(of_faces.T, len(transforms)).T
+
     look = replace(
         look,
         uv_sets=tuple(CornerValues(each.values, corners(each.rows, 0)) for each in look.uv_sets),
-        normals=look.normals and normals,
-        face_materials=None if look.face_materials is None else np.tile(look.face_materials, len(transforms)),
-        face_colors=None if look.face_colors is None else np.tile(look.face_colors, (len(transforms), 1)),
+        normals=look.normals and moved_normals(look.normals),
+        tangents=look.tangents and moved_tangents(look.tangents),
+        face_materials=for_each_copy(look.face_materials),
+        face_colors=for_each_copy(look.face_colors),
+        face_parts=for_each_copy(look.face_parts),
     )
     vertices = (part.vertices @ linear.transpose(0, 2, 1) + transforms[:, None, :3, 3]).reshape(-1, 3)
     attributes = {name: np.tile(values, (len(transforms), 1)) for name, values in part.attributes.items()}
@@ -81,7 +109,9 @@ def _joined_appearance(looks: list[Appearance], face_counts: list[int]) -> Appea
         _joined_corners([look.uv_sets[k] if k < len(look.uv_sets) else None for look in looks], face_counts, 2)
         for k in range(max((len(look.uv_sets) for look in looks), default=0))
     )
-    normals, colors = [look.normals for look in looks], [look.face_colors for look in looks]
+    normals = [look.normals for look in looks]
+    tangents = [look.tangents for look in looks]
+    colors = [look.face_colors for look in looks]
     numbers = {material: k for k, material in enumerate(dict.fromkeys(m for look in looks for m in look.materials))}
     renumbered = (
         np.full(count, -1)
@@ -96,7 +126,21 @@ def _joined_appearance(looks: list[Appearance], face_counts: list[int]) -> Appea
         np.concatenate(list(renumbered)) if numbers else None,
         _stacked(colors, face_counts, 1) if any(each is not None for each in colors) else None,
         any(look.blends_in_linear_light for look in looks),
+        _joined_corners(tangents, face_counts, 4) if tangents and all(tangents) else None,
+        tuple(name for look in looks for name in look.part_names),
+        _joined_parts(looks, face_counts),
     )
+
+
+def _joined_parts(looks: list[Appearance], face_counts: list[int]) -> np.ndarray | None:
+    if not any(look.part_names for look in looks):
+        return None
+    starts = np.cumsum([0, *(len(look.part_names) for look in looks)])
+    numbers = [
+        np.full(count, -1) if look.face_parts is None else np.where(look.face_parts < 0, -1, look.face_parts + start)
+        for look, count, start in zip(looks, face_counts, starts, strict=False)
+    ]
+    return np.concatenate(numbers, dtype=np.int32)
 
 
 def _joined_corners(
