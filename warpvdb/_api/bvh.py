@@ -3,7 +3,8 @@
 import math
 import numbers
 from collections.abc import Mapping
-from typing import Any, get_args
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
 import warp as wp
@@ -24,6 +25,9 @@ from warpvdb._errors import InputError
 from warpvdb._mesh.triangle_mesh import TriangleMesh
 from warpvdb._names import public
 from warpvdb._runtime.intake import as_positions, one_of, view
+
+if TYPE_CHECKING:
+    from warpvdb._solid.solid import MendedSolid
 
 _SIGNS = get_args(QuerySign)
 _STATE_VERSION = 1
@@ -63,16 +67,19 @@ class BVH:
         """The result of `closest`, with the distance negative inside.
 
         Args:
-            sign: inside is where the winding number is at least ½ in size ("winding"), behind the angle-weighted
-                normal at the closest point ("normal"), or where most of six rays cross the mesh an odd number of
-                times ("ray", which does not mind flipped faces).
+            sign: inside is where the winding number is at least ½ in size ("winding"), in the solid that `remesh`
+                finds ("auto"), behind the angle-weighted normal at the closest point ("normal"), or where most of six
+                rays cross the mesh an odd number of times ("ray", which does not mind flipped faces).
         """
         return self._closest(points, one_of(sign, "sign", _SIGNS), max_distance)
 
-    def contains(self, points: ArrayLike) -> wp.array:
-        """(...,) bool: whether the winding number is at least ½ in size."""
+    def contains(self, points: ArrayLike, sign: QuerySign = "winding") -> wp.array:
+        """(...,) bool: whether each point is inside, by one of the signs of `signed_distance`."""
+        one_of(sign, "sign", _SIGNS)
         points, leading = self._queries(points, "points")
-        return _shaped(self._fit.inside(place_probes(points, self._fit.space)), leading)
+        if sign == "auto":
+            return _shaped(self._solid.contains(points), leading)
+        return _shaped(self._fit.contains(place_probes(points, self._fit.space), sign), leading)
 
     def winding_number(self, points: ArrayLike) -> wp.array:
         """(...,) float32: how often the mesh winds around each point. Exact on a closed mesh."""
@@ -104,6 +111,7 @@ class BVH:
         moved = moved._in(old._frame)
         moved = _snapshot(moved, old.faces)
         self._mesh, self._fit = moved, Fit(moved._arrays, self._fit.tree)
+        vars(self).pop("_solid", None)
 
     def state(self) -> dict[str, np.ndarray]:
         """NumPy arrays from which `from_state` makes this BVH again, on any device. They suit `np.savez`."""
@@ -126,6 +134,12 @@ class BVH:
     def __repr__(self) -> str:
         return f"BVH({self.mesh.num_faces:,} faces, on {self.device})"
 
+    @cached_property
+    def _solid(self) -> "MendedSolid":
+        from warpvdb._solid.build import default_solid  # other queries do not wait for its kernels to be parsed
+
+        return default_solid(self._mesh._arrays)
+
     def _queries(self, value: Any, name: str) -> tuple[wp.array, tuple[int, ...]]:
         """The queries as (N, 3), and their leading dimensions."""
         array = view(value, name)
@@ -140,7 +154,7 @@ class BVH:
     def _closest(self, points: Any, sign: str | None, max_distance: float) -> ClosestPoints:
         max_distance = _reach(max_distance)
         points, leading = self._queries(points, "points")
-        result = self._fit.closest(points, sign, max_distance)
+        result = self._fit.closest(points, self._solid.contains(points) if sign == "auto" else sign, max_distance)
         return ClosestPoints(*(_shaped(array, leading) for array in result))
 
 

@@ -44,7 +44,7 @@ Compression: TypeAlias = Literal["none", "zip", "blosc"]
 Connectivity: TypeAlias = Literal[6, 18, 26]
 Encoding: TypeAlias = Literal["id", "default", "world64", "world32", "grid64", "grid32", "voxel32", "voxel16", "voxel8"]
 FieldKind: TypeAlias = Literal["values", "distance"]
-QuerySign: TypeAlias = Literal["winding", "normal", "ray"]
+QuerySign: TypeAlias = Literal["winding", "auto", "normal", "ray"]
 Reduction: TypeAlias = Literal["mean", "max", "min", "sum"]
 
 

@@ -74,17 +74,17 @@ class Fit:
         turns = crossings.count_turns(self.boxes, self.walls.corners, probes)
         return crossings.beyond(turns, probes, -math.inf, -0.5 if self.closure.inside_out else 0.5)
 
-    def closest(self, points: wp.array, sign: str | None, max_distance: float) -> ClosestPoints:
-        """For (N, 3) points. `sign` names the inside test, or is None for unsigned distances."""
+    def contains(self, probes: Probes, sign: str, found: wp.array | None = None) -> wp.array:
+        """`found` is the result of `nearest`, where the caller has it."""
+        if sign == "normal":
+            return self.behind(probes, self.nearest(probes, math.inf) if found is None else found)
+        return self.odd(probes) if sign == "ray" else self.inside(probes)
+
+    def closest(self, points: wp.array, sign: str | wp.array | None, max_distance: float) -> ClosestPoints:
+        """For (N, 3) points. `sign` names the inside test, or is its (N,) result, or None for unsigned distances."""
         probes = place_probes(points, self.space)
         found = self.nearest(probes, max_distance)
-        inside = None
-        if sign == "winding":
-            inside = self.inside(probes)
-        elif sign == "ray":
-            inside = self.odd(probes)
-        elif sign == "normal":
-            inside = self.behind(probes, found)
+        inside = self.contains(probes, sign, found) if isinstance(sign, str) else sign
         return nearest.describe_nearest(self.mesh, self.tree, points, found, inside, max_distance)
 
     def raycast(self, origins: wp.array, directions: wp.array, max_distance: float) -> rays.RayHits:

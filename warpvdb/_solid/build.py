@@ -1,6 +1,7 @@
 """From meshes to their solids: the steps that each sign takes."""
 
 from collections.abc import Sequence
+from typing import cast
 
 from warpvdb._errors import InputError
 from warpvdb._mesh.triangle_mesh import TriangleMesh
@@ -9,10 +10,10 @@ from warpvdb._solid.auto import auto_solid
 from warpvdb._solid.binning.repair_marks import IN_CONTACT, Marks, blank_marks
 from warpvdb._solid.findings import Tallies, patch_tallies
 from warpvdb._solid.first_run import compiling_for_surfaces
-from warpvdb._solid.lattice import BYTES_PER_AREA, Lattice, require_room
+from warpvdb._solid.lattice import BYTES_PER_AREA, Lattice, Spacing, require_room
 from warpvdb._solid.options import SolidOptions
 from warpvdb._solid.sign.voids import fill_voids
-from warpvdb._solid.solid import MeshSolid, Solid
+from warpvdb._solid.solid import MendedSolid, MeshSolid, Solid
 from warpvdb._solid.topology.patches import find_patches, likely_leaves
 from warpvdb._solid.triangles import Triangles, in_voxel_units
 
@@ -35,6 +36,11 @@ def build_solid(meshes: Sequence[TriangleMesh], lattices: Sequence[Lattice], opt
         if options.sign in ("auto", "scene") and len(set(solid.cells.voxel_starts)) <= len(meshes):
             raise InputError("no triangle of the mesh has any area, so it has no surface")
         return solid
+
+
+def default_solid(mesh: TriangleMesh) -> MendedSolid:
+    """The one that `remesh` finds with no options."""
+    return cast(MendedSolid, build_solid([mesh], [Spacing.checked(None, None).lattice(mesh)], SolidOptions()))
 
 
 def _moved_solid(triangles: Triangles, options: SolidOptions, sizes: Sequence[float]) -> Solid:

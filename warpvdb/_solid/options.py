@@ -50,6 +50,14 @@ class SolidOptions:
         """In voxels."""
         return SHELL_THICKNESS / 2 if self.thickness is None else self.thickness / 2 / voxel_size
 
+    def gaps_within(self, span: float) -> float:
+        """`close_gaps`, for a mesh that is `span` voxels long."""
+        return min(self.close_gaps or 0.0, 2 * span)
+
+    @property
+    def keeps_rooms(self) -> bool:
+        return self.sign == "scene" and not self.fill_cavities
+
     @property
     def moves_surface(self) -> bool:
         return self.sign == "shell" or self.offset != 0

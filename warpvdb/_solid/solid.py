@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 
@@ -15,6 +15,7 @@ from warpvdb._grid.sets import masks_within, subset, union
 from warpvdb._mesh.triangle_mesh import TriangleMesh
 from warpvdb._runtime.memory import empty, part, read
 from warpvdb._runtime.structs import make
+from warpvdb._solid.binning.morphology import corners_of_cells, dilated, full_cells, united, without
 from warpvdb._solid.binning.occupancy import Occupancy
 from warpvdb._solid.binning.pairs import Pairs
 from warpvdb._solid.binning.repair_marks import BURIED, Marks
@@ -28,8 +29,9 @@ from warpvdb._solid.distance.tree_queries import squares_within
 from warpvdb._solid.findings import Tallies
 from warpvdb._solid.lattice import CELL_DIAGONAL, UNIT_LATTICE
 from warpvdb._solid.regrouping import either_of
-from warpvdb._solid.repair.skin import Skin, lower_to_skin, without_skin
+from warpvdb._solid.thin.skin import Skin, lower_to_skin, without_skin
 from warpvdb._solid.triangles import Triangles, in_voxel_units
+from warpvdb._solid.walls.mending import Walls
 from warpvdb._surface.marching import march
 
 
@@ -128,3 +130,29 @@ class MeshSolid(Solid):
         rows = zip(pairwise(contour.vertex_starts), pairwise(contour.face_starts), strict=True)
         meshes = [TriangleMesh(part(contour.vertices, *points), part(contour.faces, *faces)) for points, faces in rows]
         return in_voxel_units(meshes, [UNIT_LATTICE] * count, self.triangles.boxes)
+
+
+@dataclass(eq=False, kw_only=True)
+class MendedSolid(MeshSolid):
+    """The solid of `sign="auto"` or `"scene"`. It keeps what was decided about each triangle."""
+
+    walls: Walls
+    unfilled: wp.array  # the masks before pockets were filled
+
+    def contains(self, points: wp.array, meshes: wp.array | None = None) -> wp.array:
+        """(N,) bool for (N, 3) points in world units. In a batch, `meshes` has each point's mesh.
+
+        It is exact up to the triangles, and thin parts and sheets have no skin. A point that is not finite is outside.
+        """
+        from warpvdb._solid.sign.points import points_inside  # a surface does not wait for these kernels to be parsed
+
+        return points_inside(self.walls, self.pairs, self._as_modelled, points, meshes)
+
+    @cached_property
+    def _as_modelled(self) -> Occupancy:
+        """The samples without what only the lattice needs: skins, and the filling of crevices that hold no cell."""
+        pockets = replace(self.occupancy, inside=without(self.occupancy.inside, self.unfilled))
+        cores = corners_of_cells(full_cells(pockets.inside, pockets.neighbors), pockets.neighbors)
+        crevices = without(pockets.inside, dilated(cores, pockets.neighbors))
+        bare = self.unfilled if self.skin is None else self.skin.bare
+        return replace(self.occupancy, inside=united(bare, without(pockets.inside, crevices)))

@@ -9,7 +9,6 @@ from warpvdb._runtime.atomics import or_uint64
 from warpvdb._runtime.bits import NO_BITS, bit
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import zeros
-from warpvdb._runtime.optional import is_given
 from warpvdb._solid.binning.leaf_ids import leaf_of_id
 from warpvdb._solid.binning.pairs import Pairs, PairView
 from warpvdb._solid.sign.fixed_point import crossing, lines_under, shadow, snap
@@ -35,16 +34,16 @@ def _cross_edges(
     first: int,
     points: wp.array[wp.vec3],
     corners: wp.array[int],
-    sides: wp.array[int],
+    blocks: wp.array[wp.bool],
     pairs: PairView,
     once: wp.array[wp.uint64],
     twice: wp.array[int],
 ) -> None:
+    """A thread takes one face in one leaf, along all three axes."""
     entry = pairs.entries[first + wp.tid()]
     f, leaf = entry[0], entry[2]
-    if is_given(sides):
-        if sides[f] < 0:
-            return
+    if not blocks[f]:
+        return
     p, q, r = snap(points[corners[3 * f]]), snap(points[corners[3 * f + 1]]), snap(points[corners[3 * f + 2]])
     origin = leaf_of_id(pairs.leaf_ids[leaf]) * 8
     axis = int(0)
@@ -67,9 +66,9 @@ def _cross_edges(
         axis += 1
 
 
-def crossed_edges(points: wp.array, corners: wp.array, pairs: Pairs, sides: wp.array | None = None) -> CrossedEdges:
-    """For faces with (3F,) `corners`. If their `sides` are given, those of no patch are passed over."""
+def crossed_edges(points: wp.array, corners: wp.array, pairs: Pairs, blocks: wp.array) -> CrossedEdges:
+    """For faces with (3F,) `corners`. Only those set in `blocks` count."""
     device, count = points.device, pairs.leaf_ids.shape[0]
     edges = CrossedEdges(zeros(24 * count, wp.uint64, device), zeros(count, wp.int32, device))
-    launch(_cross_edges, pairs.count, device, points, corners, sides, pairs.view, edges.once, edges.twice, grain=256)
+    launch(_cross_edges, pairs.count, device, points, corners, blocks, pairs.view, edges.once, edges.twice, grain=256)
     return edges

@@ -1,7 +1,5 @@
 """Inside or outside, by counting the triangles that each lattice line passes through on its way up."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import warp as wp
 
@@ -140,7 +138,7 @@ def count_inside(
     pairs: Pairs,
     marks: Marks,
     *,
-    either_way: Sequence[bool],
+    either_way: np.ndarray,
     contacts: bool = False,
     caps: "WindingCaps | None" = None,
 ) -> wp.array:
@@ -155,6 +153,6 @@ def count_inside(
     inside, owners = empty(8 * count, wp.uint64, device), full(count, -1, wp.int32, device) if contacts else None
     inputs = patches, triangles.input_faces, upload_int32(weights, device), pairs.view
     launch(_count_crossings, pairs.count, device, *inputs, steps, owners, marks, grain=512)
-    climb = pairs.layout.columns, steps, caps or no_caps(), upload_int32(np.array(either_way), device)
+    climb = pairs.layout.columns, steps, caps or no_caps(), upload_int32(either_way, device)
     launch(_climb_columns, 64 * count, device, *climb, reinterpreted(inside, wp.uint8), marks)
     return inside

@@ -74,7 +74,7 @@ def flood_inside(triangles: Triangles, gaps: float) -> tuple[Occupancy, Pairs]:
     launch(_build_dam, words, device, squares, radius, dam, grain=1024)
     solid = fill_voids(Occupancy(pairs.layout, dam), blank_marks(leaf_ids, meshes)).occupancy
 
-    blocked = crossed_edges(triangles.points, reinterpreted(triangles.faces, wp.int32), pairs).once
+    blocked = crossed_edges(triangles.points, reinterpreted(triangles.faces, wp.int32), pairs, triangles.has_area).once
     dry, spare = solid.inside, empty(words, wp.uint64, device)
     for _ in range(math.ceil(radius * math.sqrt(3)) + 1):
         launch(_run_downhill, words, device, dry, solid.neighbors, squares, blocked, radius, spare, grain=256)

@@ -8,7 +8,7 @@ from warpvdb._grid.pieces import Pieces, connected_pieces
 from warpvdb._runtime.atomics import add_int32, or_uint64
 from warpvdb._runtime.bits import NO_BITS, has_bit
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import read, zeros
+from warpvdb._runtime.memory import head, read, zeros
 from warpvdb._runtime.union_find import find_root, unite
 from warpvdb._solid.binning.columns import Columns, has_leaf_above
 from warpvdb._solid.binning.layout import Layout
@@ -117,15 +117,14 @@ def _fill_pieces(
 
 
 def fill_voids(occupancy: Occupancy, marks: Marks, spared: wp.array | None = None) -> Filled:
-    """The solid without its voids, save those that have one of the samples in the masks `spared`.
-
-    Changes the solid's masks in place, and marks the leaves that change.
-    """
+    """The solid without its voids, save those with a sample in the masks `spared`. Marks the leaves that change."""
     device, air = occupancy.device, regions_of_air(occupancy.inside, occupancy.layout, occupancy.neighbors)
     tallies, flags = zeros(3 * occupancy.meshes, wp.int32, device), zeros(air.count + 1, wp.int32, device)
     if spared is not None:
         launch(_flag_regions, 8 * air.count, device, air.masks, air.leaf, air.parents, spared, flags)
-    launch(_fill_pieces, air.count, device, air.masks, air.leaf, air.parents, flags, occupancy.inside, marks, tallies)
+    inside = head(occupancy.inside, occupancy.inside.size)
+    launch(_fill_pieces, air.count, device, air.masks, air.leaf, air.parents, flags, inside, marks, tallies)
     found = read(tallies)
-    # A copy has no stale neighbour table.
-    return Filled(replace(occupancy) if any(found[::3]) else occupancy, found[::3], found[1::3], found[2::3])
+    return Filled(
+        replace(occupancy, inside=inside) if any(found[::3]) else occupancy, found[::3], found[1::3], found[2::3]
+    )

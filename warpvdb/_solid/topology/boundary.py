@@ -1,14 +1,11 @@
-"""Boundary loops: the closed loops of edges at which patches end, and how large their openings are."""
+"""Boundary loops: the closed loops of edges at which patches end."""
 
-from dataclasses import dataclass
-
-import numpy as np
 import warp as wp
 
 from warpvdb._mesh.adjacency import CROWDED, OPEN, next_edge
 from warpvdb._runtime.atomics import add_int64
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty, read_array, zeros
+from warpvdb._runtime.memory import empty, zeros
 from warpvdb._runtime.ordering import prefix_sums
 from warpvdb._runtime.structs import make
 from warpvdb._runtime.union_find import find_root, singletons, unite
@@ -20,7 +17,7 @@ wp.set_module_options(FORWARD_ONLY)
 # A loop's sums are fixed-point, in units of its mesh's longest side. They are its number of edges, its length, and its
 # midpoints weighted by length, measured from its first corner.
 _EDGES, _LENGTH, _MOMENT, _SUMS = map(wp.constant, (0, 1, 2, 5))
-_ONE = wp.constant(2.0**36)
+LOOP_ONE = wp.constant(2.0**36)
 
 
 @wp.struct
@@ -33,12 +30,6 @@ class Loops:
     following: wp.array[int]
     roots: wp.array[int]  # the lowest edge of the same loop
     sums: wp.array[wp.int64]  # those of each loop are kept with its root
-
-
-@dataclass(frozen=True, eq=False)
-class Boundary:
-    loops: Loops  # they run as their patches do
-    opening: np.ndarray  # for each patch, the area of fans from its loops' centroids, in the units of `Patches.area`
 
 
 @wp.func
@@ -62,7 +53,7 @@ def mesh_of_edge(loops: Loops, edge: int) -> int:
 
 
 @wp.func
-def _scale(loops: Loops, edge: int) -> float:
+def scale_of(loops: Loops, edge: int) -> float:
     return loops.patches.members[mesh_of_edge(loops, edge)].inverse_span
 
 
@@ -79,13 +70,13 @@ def edges_in_loop(loops: Loops, edge: int) -> int:
 @wp.func
 def perimeter_of(loops: Loops, edge: int) -> float:
     """Of an edge's loop, in voxels."""
-    return float(_sum(loops, edge, _LENGTH)) / (_ONE * _scale(loops, edge))
+    return float(_sum(loops, edge, _LENGTH)) / (LOOP_ONE * scale_of(loops, edge))
 
 
 @wp.func
-def _centroid(loops: Loops, edge: int) -> wp.vec3:
+def centroid_of(loops: Loops, edge: int) -> wp.vec3:
     x, y, z = _sum(loops, edge, _MOMENT), _sum(loops, edge, _MOMENT + 1), _sum(loops, edge, _MOMENT + 2)
-    weight = wp.max(float(_sum(loops, edge, _LENGTH)), 1.0) * _scale(loops, edge)
+    weight = wp.max(float(_sum(loops, edge, _LENGTH)), 1.0) * scale_of(loops, edge)
     return tail_of(loops, loops.roots[edge]) + wp.vec3(float(x), float(y), float(z)) / weight
 
 
@@ -127,24 +118,15 @@ def _join_edges(first: int, following: wp.array[int], roots: wp.array[int]) -> N
 @wp.kernel
 def _sum_outlines(first: int, parents: wp.array[int], loops: Loops) -> None:
     edge = first + wp.tid()
-    root, scale = find_root(parents, edge), _scale(loops, edge)
+    root, scale = find_root(parents, edge), scale_of(loops, edge)
     loops.roots[edge] = root
     tail, head = tail_of(loops, edge), head_of(loops, edge)
-    length = wp.length(head - tail) * scale * _ONE
+    length = wp.length(head - tail) * scale * LOOP_ONE
     middle = ((tail - tail_of(loops, root)) + (head - tail_of(loops, root))) * (0.5 * scale)
     add_int64(loops.sums, _SUMS * root + _EDGES, wp.int64(1))
     add_int64(loops.sums, _SUMS * root + _LENGTH, wp.int64(length))
     for k in range(3):
         add_int64(loops.sums, _SUMS * root + _MOMENT + k, wp.int64(middle[k] * length))
-
-
-@wp.kernel
-def _sum_fans(first: int, loops: Loops, openings: wp.array[wp.int64]) -> None:
-    edge = first + wp.tid()
-    if edges_in_loop(loops, edge) > 2:  # there and back again encloses nothing
-        hub, scale = _centroid(loops, edge), _scale(loops, edge)
-        doubled = wp.length(wp.cross((tail_of(loops, edge) - hub) * scale, (head_of(loops, edge) - hub) * scale))
-        add_int64(openings, patch_of_edge(loops, edge), wp.int64(doubled * (0.5 * _ONE)))
 
 
 def measured_loops(edges: Loops) -> Loops:
@@ -158,8 +140,8 @@ def measured_loops(edges: Loops) -> Loops:
     return loops
 
 
-def find_boundary(patches: Patches) -> Boundary | None:
-    """None if every patch is closed."""
+def find_loops(patches: Patches) -> "Loops | None":
+    """They run as their patches do. None if no patch has a boundary."""
     count, view = int(patches.boundary_edges.sum()), patches.view
     if not count:
         return None
@@ -170,6 +152,4 @@ def find_boundary(patches: Patches) -> Boundary | None:
     arrays = {name: empty(count, wp.int32, device) for name in ("half_edges", "tails", "following")}
     edges = make(Loops, patches=view, **arrays)
     launch(_link_edges, total, device, places, edges, grain=1 << 15)
-    loops, openings = measured_loops(edges), zeros(patches.count, wp.int64, device)
-    launch(_sum_fans, count, device, loops, openings, grain=2048)
-    return Boundary(loops, read_array(openings) / _ONE)
+    return measured_loops(edges)

@@ -14,17 +14,13 @@ from warpvdb._runtime.atomics import add_int32
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, read_array, upload, upload_int32, zeros
 from warpvdb._runtime.union_find import find_root, singletons, unite
+from warpvdb._solid.thresholds import CRACK_SHARE_OF_EDGE, CRACK_SHARE_OF_MODEL, CRACK_VOXELS
 from warpvdb._solid.topology.boundary import Loops, head_of, mesh_of_edge, patch_of_edge, tail_of
 from warpvdb._solid.topology.edge_tree import MOST_VISITS, free_side, root_for
 from warpvdb._solid.topology.patches import Patches, PatchView
 from warpvdb._solid.triangles import Triangles, mesh_of_face
 
 wp.set_module_options(FORWARD_ONLY)
-
-# A crack is narrower than all of these. The last keeps small faces from collapsing.
-_SHARE_OF_MODEL = 1 / 2000
-_VOXELS = 0.25
-_SHARE_OF_EDGE = wp.constant(0.1)
 
 _SAME_WAY = wp.constant(0.9)  # edges whose faces leave them the same way belong to two layers, not to a crack
 
@@ -43,7 +39,7 @@ def _weld_ends(
     if chosen[patch_of_edge(loops, edge)] == 0 or loops.patches.twins[loops.half_edges[edge]] != OPEN:
         return
     tail, head = tail_of(loops, edge), head_of(loops, edge)
-    width = wp.min(widths[mesh_of_edge(loops, edge)], _SHARE_OF_EDGE * wp.length(head - tail))
+    width = wp.min(widths[mesh_of_edge(loops, edge)], CRACK_SHARE_OF_EDGE * wp.length(head - tail))
     middle, side = (tail + head) * 0.5, free_side(loops, edge)
     query = wp.bvh_query_aabb(tree, middle - wp.vec3(width), middle + wp.vec3(width), root_for(tree, loops, edge))
     other, visits, best, least = int(0), int(0), int(-1), float(width)
@@ -89,7 +85,7 @@ def match_cracks(
 ) -> tuple[wp.array, np.ndarray]:
     """For the cracks beside the `chosen` patches: a union-find of the vertices, and each patch's matched edges."""
     device = loops.tails.device
-    widths = upload(np.minimum(sizes * _SHARE_OF_MODEL, _VOXELS).astype(np.float32), wp.float32, device)
+    widths = upload(np.minimum(sizes * CRACK_SHARE_OF_MODEL, CRACK_VOXELS).astype(np.float32), wp.float32, device)
     parents, welded = singletons(patches.view.points.shape[0], device), zeros(patches.count, wp.int32, device)
     inputs = loops, tree.id, upload_int32(chosen, device), widths
     launch(_weld_ends, loops.tails.shape[0], device, *inputs, parents, welded, grain=256)

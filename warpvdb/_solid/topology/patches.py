@@ -39,6 +39,7 @@ class PatchView:
     corners: wp.array[int]
     twins: wp.array[int]
     sides: wp.array[int]  # for each face: 2·patch + (1 if it is turned over to fit its patch), or -1 for none
+    apexes: wp.array[wp.vec3]  # for each patch: the point from which its volume is measured
 
 
 @dataclass(frozen=True, eq=False)
@@ -182,7 +183,10 @@ def _measure(first: int, patches: PatchView, numbers: wp.array[int], run: int, s
             opened = int(twins[0] == OPEN) + int(twins[1] == OPEN) + int(twins[2] == OPEN)
             crowded = int(twins[0] == CROWDED) + int(twins[1] == CROWDED) + int(twins[2] == CROWDED)
             turned = wp.int64(root & 1)
-            owner = wp.int64(wp.where(root == 2 * f, mesh, 0))
+            owner = wp.int64(0)
+            if root == 2 * f:
+                owner = wp.int64(mesh)
+                patches.apexes[patch] = patches.points[patches.corners[3 * f]]
             held += _Sums(area, area * turned, volume, wp.int64(1), turned, wp.int64(opened), wp.int64(crowded), owner)
     _flush(sums, held_for, held)
 
@@ -207,6 +211,7 @@ def find_patches(triangles: Triangles, *, as_written: bool = False) -> Patches:
             break
         launch(_cut_seams, 3 * count, device, corners, parents, twins)
 
+    view.apexes = empty(patch_count, wp.vec3, device)
     sums, run = zeros(_COLUMNS * patch_count, wp.int64, device), max(8, count // _MOST_RUNS)
     launch(_measure, -(-count // run), device, view, numbers, run, sums, grain=1024)
     table = read_array(sums).reshape(_COLUMNS, -1)

@@ -15,7 +15,7 @@ from warpvdb._solid.binning.winding_caps import WindingCaps
 from warpvdb._solid.sign.crossings import count_inside
 from warpvdb._solid.sign.winding.level_set import leaves_near_caps, sample_caps
 from warpvdb._solid.sign.winding.loop_tree import loop_forest
-from warpvdb._solid.topology.boundary import find_boundary
+from warpvdb._solid.topology.boundary import find_loops
 from warpvdb._solid.topology.patches import Patches
 from warpvdb._solid.triangles import Triangles
 
@@ -33,8 +33,8 @@ class Count:
 
 def winding_inside(triangles: Triangles, patches: Patches, likely_leaves: int) -> Count:
     """Where the generalized winding number is at least one half in size."""
-    meshes, boundary = triangles.meshes, find_boundary(patches)
-    forest, loops, edges = (None, [0] * meshes, []) if boundary is None else loop_forest(boundary.loops)
+    meshes, boundary = triangles.meshes, find_loops(patches)
+    forest, loops, edges = (None, [0] * meshes, []) if boundary is None else loop_forest(boundary)
     cap_leaf_ids = None
     if forest is not None and any(loops):
         cap_leaf_ids = leaves_near_caps(triangles, forest, (mesh for mesh in range(meshes) if loops[mesh]))
@@ -42,7 +42,7 @@ def winding_inside(triangles: Triangles, patches: Patches, likely_leaves: int) -
         pairs = find_pairs(triangles, PAIR_REACH, likely_leaves, cap_leaf_ids)
         marks = blank_marks(pairs.leaf_ids, meshes)
         caps = None if forest is None or cap_leaf_ids is None else sample_caps(forest, cap_leaf_ids, max(edges), marks)
-        weights, either_way = np.ones(patches.count), [True] * meshes
+        weights, either_way = np.ones(patches.count), np.ones(meshes, bool)
         inside = count_inside(
             triangles,
             patches.view,

@@ -17,16 +17,14 @@ from warpvdb._solid.binning.morphology import united
 from warpvdb._solid.binning.occupancy import Occupancy
 from warpvdb._solid.binning.pairs import Pairs, with_more_leaves
 from warpvdb._solid.binning.repair_marks import FILLED, IN_CONTACT, Marks, blank_marks, mark
-from warpvdb._solid.repair.leaks.chambers import Pass, find_cores
-from warpvdb._solid.repair.leaks.flooding import flood, share_out_air
-from warpvdb._solid.repair.leaks.space import Space, coarsened, obstacles_of, refined, resampled, space_around
 from warpvdb._solid.sign.barriers import CrossedEdges
-from warpvdb._solid.topology.mending import Topology
+from warpvdb._solid.sign.leaks.chambers import Pass, find_cores
+from warpvdb._solid.sign.leaks.flooding import flood, share_out_air
+from warpvdb._solid.sign.leaks.space import Space, coarsened, obstacles_of, refined, resampled, space_around
+from warpvdb._solid.thresholds import LEAK_SHARE_OF_MODEL, WIDEST_LEAK
+from warpvdb._solid.topology.analysis import Topology
 
 wp.set_module_options(FORWARD_ONLY)
-
-_LEAK_SHARE = 1 / 40  # of a dirty model's size: a narrower way into a chamber is a leak
-_WIDEST_LEAK = 12  # voxels: a lattice that fine was chosen to keep such detail
 
 # A pass finds only the chambers that its ball fits in, so smaller balls follow the first. Radii are in samples.
 _COARSE_RADII, _FINEST_RADII = (12, 10, 8, 7), (12, 10, 8, 6, 4, 3, 2, 1)
@@ -150,7 +148,7 @@ def plan_passes(topology: Topology, leaky: np.ndarray, flooded: np.ndarray, gaps
     device = topology.triangles.device
     passes = _passes_for_gaps(gaps, device) if gaps else [Pass(0, flooded.astype(int), spare_cages=True, device=device)]
     if leaky.any():
-        radii = (np.minimum(_LEAK_SHARE * topology.sizes, _WIDEST_LEAK) * leaky // 2).astype(int)
+        radii = (np.minimum(LEAK_SHARE_OF_MODEL * topology.sizes, WIDEST_LEAK) * leaky // 2).astype(int)
         if radii.max() > max(gaps / 2, 1):
             passes.insert(0, Pass(0, radii * (radii > 1), spare_cages=True, device=device))
     return passes

@@ -15,8 +15,8 @@ from warpvdb._runtime.bits import scramble
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, upload, upload_int32, zeros
 from warpvdb._runtime.structs import make
-from warpvdb._solid.repair.pinches import part_holes
-from warpvdb._solid.sign.walls import Walls
+from warpvdb._solid.thresholds import SLIT_SHARE_OF_MODEL, SLIT_SHARE_OF_PERIMETER
+from warpvdb._solid.topology.analysis import Topology
 from warpvdb._solid.topology.boundary import (
     Loops,
     head_of,
@@ -27,7 +27,8 @@ from warpvdb._solid.topology.boundary import (
     tail_of,
 )
 from warpvdb._solid.topology.edge_tree import MOST_VISITS, free_side, root_for
-from warpvdb._solid.topology.mending import Topology
+from warpvdb._solid.walls.pinches import part_holes
+from warpvdb._solid.walls.sides import Sides
 
 wp.set_module_options(FORWARD_ONLY)
 
@@ -35,9 +36,6 @@ UNMATCHED = wp.constant(-1)
 NO_WALL = wp.constant(-2)  # the edge needs no cap
 
 _ROUNDS = 2
-# A slit is narrower than both of these. By the second, no edge of a round hole finds a partner.
-_SHARE_OF_MODEL = 0.05
-_SHARE_OF_PERIMETER = wp.constant(1 / 32)
 _OPPOSED = wp.constant(-0.7)  # the cosine between two edges that run opposite ways
 
 
@@ -101,7 +99,7 @@ def _propose(first: int, seams: _Seams, choices: wp.array[int], bids: wp.array[w
     mesh, patch = mesh_of_edge(loops, edge), patch_of_edge(loops, edge)
     tail, head, side = tail_of(loops, edge), head_of(loops, edge), free_side(loops, edge)
     middle, length, first_vertex = (tail + head) * 0.5, wp.length(head - tail), loops.patches.members[mesh].first_vertex
-    widest = wp.min(seams.widths[mesh], _SHARE_OF_PERIMETER * perimeter_of(loops, edge))
+    widest = wp.min(seams.widths[mesh], SLIT_SHARE_OF_PERIMETER * perimeter_of(loops, edge))
     root, reach = root_for(seams.tree, loops, edge), wp.min(length / 16.0, widest / 16.0)
     best, best_bid, searching = int(UNMATCHED), wp.int64(0), bool(True)
     while searching:
@@ -163,10 +161,10 @@ def _accept(
         joined[other_patch] = 1
 
 
-def stitch_slits(topology: Topology, loops: Loops, walls: Walls) -> Stitches:
+def stitch_slits(topology: Topology, loops: Loops, sides: Sides) -> Stitches:
     device, count, patches = loops.tails.device, loops.tails.shape[0], topology.patches
-    weights, joined = upload_int32(walls.weights, device), zeros(patches.count, wp.int32, device)
-    apart = upload_int32(walls.hollows.hollow if walls.hollows else np.zeros(patches.count), device)
+    weights, joined = upload_int32(sides.weights, device), zeros(patches.count, wp.int32, device)
+    apart = upload_int32(sides.apart, device)
     tails, following, traded_following, partners, choices = (empty(count, wp.int32, device) for _ in range(5))
     edges = {"patches": loops.patches, "half_edges": loops.half_edges, "tails": tails}
     turned = make(Loops, **edges, following=following, roots=loops.roots, sums=loops.sums)  # for their perimeters
@@ -174,7 +172,7 @@ def stitch_slits(topology: Topology, loops: Loops, walls: Walls) -> Stitches:
     launch(_face_outward, count, device, loops, weights, turned)
     part_holes(turned, weights, apart, joined)
 
-    widths = upload((_SHARE_OF_MODEL * topology.sizes).astype(np.float32), wp.float32, device)
+    widths = upload((SLIT_SHARE_OF_MODEL * topology.sizes).astype(np.float32), wp.float32, device)
     seams = make(_Seams, loops=turned, tree=topology.edge_tree.id, apart=apart, widths=widths, partners=partners)
     launch(_open_seams, count, device, seams, weights, traded_following)
     for _ in range(_ROUNDS):

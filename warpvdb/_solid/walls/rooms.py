@@ -7,22 +7,19 @@ from warpvdb._runtime.atomics import add_int32
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import read_array, upload_int32, zeros
 from warpvdb._runtime.union_find import flatten, singletons, unite
-from warpvdb._solid.sign.probes import Probe, Probes, direction_of, draw_probe, origin_of, scatter_probes, share_probes
-from warpvdb._solid.sign.rays import ESCAPED, RayTarget, Tracer, cast, outerness
+from warpvdb._solid.thresholds import ENTERED_SHARE, SHALLOW_SHARE, WIDE_SHARE, WIDE_SLOPE
 from warpvdb._solid.topology.patches import Patches
 from warpvdb._solid.triangles import Triangles
+from warpvdb._solid.walls.probes import Probe, Probes, direction_of, draw_probe, origin_of, scatter_probes, share_probes
+from warpvdb._solid.walls.rays import ESCAPED, Hit, RayTarget, Tracer, cast, outerness
 
 wp.set_module_options(FORWARD_ONLY)
 
 _PROBES, _EQUAL_SHARE = 4096, 32
 _SEED = 16
-_WIDE_SHARE = 0.02  # a room is open once this share of the rays from its walls finds a wide way out
-_WIDE_SLOPE = wp.constant(0.268)  # a way out is wide if a cone of 15 degrees around the ray gets out too
-
-_ENTERED_SHARE = 0.05  # of the wide ways out: a ball gets through only near the middle of an opening
-_SHALLOW_SHARE = 0.4  # walls that a ball can touch this much of, without entering, are only a curved sheet
 _SNUG = wp.constant(0.97)  # of its radius: a ball that is no nearer to any face is free
 _LOOKS = wp.constant(32)
+_LOOKS_FOR_SKY = wp.constant(8)
 _MOST_MOVES = wp.constant(256)
 
 
@@ -61,38 +58,76 @@ def _is_indoors(target: RayTarget, outward: wp.array[int], probe: Probe, point: 
     return 2 * inner >= _LOOKS
 
 
+@wp.func
+def _is_wide(
+    target: RayTarget, outward: wp.array[int], probe: Probe, origin: wp.vec3, direction: wp.vec3, to_sky: bool
+) -> bool:
+    """Whether the rim of a cone around a ray gets to the sky or, unless `to_sky`, to outer sides."""
+    right = wp.normalize(wp.cross(direction, probe.along)) * WIDE_SLOPE
+    up = wp.cross(direction, right)
+    ray = int(0)
+    while ray < 4:
+        aim = direction + wp.where(ray < 2, right, up) * float(1 - 2 * (ray & 1))
+        side = cast(target, probe.mesh, origin, wp.normalize(aim)).side
+        if side != ESCAPED and (to_sky or outerness(outward, side) <= 0):
+            return False
+        ray += 1
+    return True
+
+
+@wp.func
+def _is_lit(target: RayTarget, outward: wp.array[int], probe: Probe, point: wp.vec3, hit: Hit) -> bool:
+    """Whether a wide piece of the sky can be seen from where a ray has hit."""
+    origin = point + hit.normal * probe.lift
+    state = probe.state + wp.uint32(_LOOKS)
+    look = int(0)
+    while look < _LOOKS_FOR_SKY:
+        direction = wp.normalize(hit.normal + wp.sample_unit_sphere_surface(state) * 0.999)
+        if cast(target, probe.mesh, origin, direction).side == ESCAPED:
+            if _is_wide(target, outward, probe, origin, direction, True):
+                return True
+        look += 1
+    return False
+
+
 @wp.kernel
 def _look_inward(
     first: int,
     probes: Probes,
     target: RayTarget,
     outward: wp.array[int],
+    is_open: wp.array[int],
     indoors: bool,
     narrowest: float,
     rooms: wp.array[int],
     votes: wp.array[int],
 ) -> None:
-    """Patches that see each other's inner sides share a room.
+    """A thread looks from one probe into the room behind it. Patches that see each other's inner sides share a room.
 
-    For each patch: wide ways out, probes, the probes that a ball from outside can touch, and those it enters to touch.
+    Each patch has four votes: wide ways out, probes, the probes that a ball from outside can touch, and those that it
+    enters to touch.
     """
     probe = draw_probe(probes, first + wp.tid())
     inward = -outward[probe.patch]
-    origin, direction = origin_of(probe, inward), direction_of(probe, inward, 0)
-    right = wp.normalize(wp.cross(direction, probe.along)) * _WIDE_SLOPE
-    up = wp.cross(direction, right)
+    origin = origin_of(probe, inward)
+    direction = direction_of(probe, inward, 0)
     add_int32(votes, 4 * probe.patch + 1, 1)
-    ray = int(0)
-    aim = direction
-    while ray < 5:
-        side = cast(target, probe.mesh, origin, wp.normalize(aim)).side
-        if side != ESCAPED and not (indoors and outerness(outward, side) > 0):
-            if ray == 0 and outerness(outward, side) < 0:
-                unite(rooms, probe.patch, side >> 1)
+
+    hit = cast(target, probe.mesh, origin, direction)
+    seen = outerness(outward, hit.side)
+    if seen < 0:
+        if indoors or is_open[hit.side >> 1] != 0:
+            unite(rooms, probe.patch, hit.side >> 1)
+    if seen <= 0:
+        return
+    if not _is_wide(target, outward, probe, origin, direction, False):
+        return
+    # An outer side in the dark may belong to a part within the room, such as an eye in a head.
+    if hit.side != ESCAPED and not indoors:
+        if not _is_lit(target, outward, probe, origin + direction * hit.distance, hit):
             return
-        aim = direction + wp.where(ray < 2, right, up) * float(1 - 2 * (ray & 1))
-        ray += 1
     add_int32(votes, 4 * probe.patch, 1)
+
     if narrowest > 0.0:
         span = 1.0 / probes.patches.members[probe.mesh].inverse_span
         if _ball_gets_out(target.tree, probe, inward, direction, 0.5 * narrowest, span):
@@ -114,22 +149,27 @@ def walls_of_open_rooms(
     """Which of the open `walls` bound a cup, a pipe or the like, and not a solid with holes.
 
     Args:
-        indoors: a ray that meets a wall's outer side has got out too, because a scene may have no sky.
+        indoors: every outer side counts as air, lit or not, because a scene may have no sky.
         narrowest: a way out must also let through a ball that is this many voxels wide. It takes one mesh only.
     """
     device = triangles.device
     probes, count = scatter_probes(triangles, patches, share_probes(patches, walls, _PROBES, _EQUAL_SHARE), _SEED)
-    rooms, votes = singletons(patches.count, device), zeros(4 * patches.count, wp.int32, device)
-    known = upload_int32(outward if indoors else outward * walls, device)
-    launch(_look_inward, count, device, probes, tracer.target, known, indoors, narrowest, rooms, votes, grain=128)
+    rooms = singletons(patches.count, device)
+    votes = zeros(4 * patches.count, wp.int32, device)
+    sides = upload_int32(outward, device)
+    is_open = upload_int32(walls, device)
+    launch(
+        _look_inward, count, device, probes, tracer.target, sides, is_open, indoors, narrowest, rooms, votes, grain=128
+    )
     flatten(rooms)
-    room, (wide, tried, touched, entered) = read_array(rooms), read_array(votes).reshape(-1, 4).T
+    room = read_array(rooms)
+    wide, tried, touched, entered = read_array(votes).reshape(-1, 4).T
     area = patches.area * walls
 
     def share_of(rays: np.ndarray) -> np.ndarray:
         return np.bincount(room, area * rays / np.maximum(tried, 1)) / np.maximum(np.bincount(room, area), 1e-30)
 
-    is_open = share_of(wide) > _WIDE_SHARE
+    stays_thin = share_of(wide) > WIDE_SHARE
     if narrowest:
-        is_open &= (share_of(entered) > _ENTERED_SHARE * share_of(wide)) | (share_of(touched) > _SHALLOW_SHARE)
-    return walls & is_open[room]
+        stays_thin &= (share_of(entered) > ENTERED_SHARE * share_of(wide)) | (share_of(touched) > SHALLOW_SHARE)
+    return walls & stays_thin[room]

@@ -1,13 +1,13 @@
 """Which enclosed spaces of a scene hold air: those that the walls around them face."""
 
+import numpy as np
 import warp as wp
 
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, upload_int32
-from warpvdb._solid.sign.probes import Probes, direction_of, draw_probe, origin_of, scatter_probes, share_probes
-from warpvdb._solid.sign.rays import ESCAPED, RayTarget, cast
-from warpvdb._solid.sign.walls import Walls
-from warpvdb._solid.topology.mending import Topology
+from warpvdb._solid.topology.analysis import Topology
+from warpvdb._solid.walls.probes import Probes, direction_of, draw_probe, origin_of, scatter_probes, share_probes
+from warpvdb._solid.walls.rays import ESCAPED, RayTarget, Tracer, cast
 
 wp.set_module_options(FORWARD_ONLY)
 
@@ -28,10 +28,10 @@ def _vote(first: int, probes: Probes, target: RayTarget, sides: wp.array[int], v
         votes[i] = wp.vec4i(int(wp.rint(at[0])), int(wp.rint(at[1])), int(wp.rint(at[2])), way * sides[probe.patch])
 
 
-def votes_for_air(topology: Topology, walls: Walls) -> wp.array:
+def votes_for_air(topology: Topology, tracer: Tracer, sides: np.ndarray) -> wp.array:
     """For one mesh, samples spread by area: x, y, z, and 1 if that lies in front of a wall or -1 if behind it."""
     triangles, patches, device = topology.triangles, topology.patches, topology.triangles.device
-    probes, count = scatter_probes(triangles, patches, share_probes(patches, walls.sides != 0, _PROBES, 0), _SEED)
+    probes, count = scatter_probes(triangles, patches, share_probes(patches, sides != 0, _PROBES, 0), _SEED)
     votes = empty(2 * count, wp.vec4i, device)
-    launch(_vote, 2 * count, device, probes, walls.tracer.target, upload_int32(walls.sides, device), votes, grain=128)
+    launch(_vote, 2 * count, device, probes, tracer.target, upload_int32(sides, device), votes, grain=128)
     return votes

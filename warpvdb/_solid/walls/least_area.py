@@ -27,7 +27,6 @@ class Spans:
     """A loop's triangles. Each belongs to its middle corner, so all of the loop's edges but two have one."""
 
     ends: wp.array[wp.vec2i]  # for each edge: the vertices before and after its tail in the triangle, or -1
-    areas: wp.array[float]  # at each root: about the area of the loop's triangles
 
 
 @wp.struct
@@ -113,14 +112,12 @@ def _span_loops(first: int, loops: Loops, tables: _Tables, spans: Spans) -> None
             middle = int(tables.middles[cells + low * count + high])
         earlier, later = tables.corners[base + low], tables.corners[base + high]
         spans.ends[tables.corners[base + k]] = wp.vec2i(loops.tails[earlier], loops.tails[later])
-    if lane == 0:
-        spans.areas[root] = tables.costs[cells + count - 1]
 
 
 def span_loops(loops: Loops, weights: wp.array) -> Spans:
     """For the loops of the patches that have a weight."""
     device, edges = weights.device, loops.tails.shape[0]
-    spans = make(Spans, ends=empty(edges, wp.vec2i, device), areas=empty(edges, wp.float32, device))
+    spans = make(Spans, ends=empty(edges, wp.vec2i, device))
     listed = {"roots": empty(edges // 3, wp.int32, device), "starts": empty(edges // 3, wp.vec2i, device)}
     totals = zeros(3, wp.int64, device)
     launch(_make_room, edges, device, loops, weights, spans, make(_Tables, **listed), totals)

@@ -10,10 +10,11 @@ from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, read_array, upload_int32, zeros
 from warpvdb._runtime.structs import make
 from warpvdb._runtime.union_find import flatten, singletons, unite
-from warpvdb._solid.sign.probes import Probe, Probes, direction_of, draw_probe, origin_of, scatter_probes
-from warpvdb._solid.sign.rays import ESCAPED, RayTarget, Tracer, cast, outerness
+from warpvdb._solid.topology.closure import Closure
 from warpvdb._solid.topology.patches import Patches
 from warpvdb._solid.triangles import Triangles
+from warpvdb._solid.walls.probes import Probe, Probes, direction_of, draw_probe, origin_of, scatter_probes
+from warpvdb._solid.walls.rays import ESCAPED, RayTarget, Tracer, cast, outerness
 
 wp.set_module_options(FORWARD_ONLY)
 
@@ -82,16 +83,19 @@ def _look_again(first: int, survey: _Survey) -> None:
                 survey.verdicts[2 * probe.patch] = 1
 
 
-def possible_hollows(triangles: Triangles, patches: Patches, senses: np.ndarray, closed: np.ndarray) -> np.ndarray:
+def possible_hollows(triangles: Triangles, patches: Patches, closure: Closure, senses: np.ndarray) -> np.ndarray:
     """The closed patches that hold a voxel, and that would fit in those of the opposite sense."""
-    bulk, possible = np.abs(patches.volume), np.zeros(patches.count, bool)
+    closed = closure.closed
+    bulk = np.abs(closure.volume)
+    possible = np.zeros(patches.count, bool)
     if not (closed.any() and senses.min() < 0 < senses.max()):
         return possible
     for sense in (1, -1):
         others = senses == -sense
         room = np.where(patches.in_own_mesh(others & ~closed), np.inf, patches.in_own_mesh(bulk * others))
         possible |= closed & (senses == sense) & (bulk < room)
-    return possible & (bulk * np.power(triangles.spans, 3).take(patches.mesh) >= 1)
+    is_guest = closure.host != np.arange(patches.count)
+    return possible & ~is_guest & (bulk * np.power(triangles.spans, 3).take(patches.mesh) >= 1)
 
 
 def find_hollows(

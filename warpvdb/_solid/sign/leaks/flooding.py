@@ -10,8 +10,8 @@ from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, read, zeros
 from warpvdb._runtime.structs import make
 from warpvdb._solid.binning.leaf_ids import mesh_of_id
-from warpvdb._solid.repair.leaks.chambers import Cores, Pass
-from warpvdb._solid.repair.leaks.space import Space, barriers_ahead
+from warpvdb._solid.sign.leaks.chambers import Cores, Pass
+from warpvdb._solid.sign.leaks.space import Space, barriers_ahead
 
 wp.set_module_options(FORWARD_ONLY)
 

@@ -24,14 +24,15 @@ from warpvdb._solid.binning.packing import pack_tables
 from warpvdb._solid.binning.pairs import Pairs
 from warpvdb._solid.binning.repair_marks import SKINNED, Marks, mark
 from warpvdb._solid.distance.leaf_distances import squared_distances
+from warpvdb._solid.thresholds import DEEP_ENOUGH, SKIN_RADIUS
 from warpvdb._solid.triangles import Triangles
 
 wp.set_module_options(FORWARD_ONLY)
 
 # Depths and radii are bytes, 512 for each leaf, in steps of a voxel. No radius has its top bit set.
-_STEPS = wp.constant(60.0)
-_RADIUS = wp.constant(54)  # 0.9 voxel: above √3 / 2, so that even a wire's samples join face to face
-_DEEP_ENOUGH = wp.constant(45)  # 0.75 voxel: the samples in a wire of this radius join at least edge to edge
+STEPS = wp.constant(60.0)
+_RADIUS = wp.constant(round(SKIN_RADIUS * STEPS))
+_DEEP_ENOUGH = wp.constant(round(DEEP_ENOUGH * STEPS))
 _FAR_OUTSIDE = wp.constant(-120)
 _FADE = 18  # from one sample to the next
 
@@ -78,7 +79,7 @@ def _store_depths(
         depths[64 * i + place] = wp.int8(_FAR_OUTSIDE)
     row, left, inner = int(first_row(zone, i >> 3, i & 7)), wp.uint64(zone.masks[i]), inside[8 * leaf_id + (i & 7)]
     while left != NO_BITS:
-        place, size = lowest_bit(left), int(wp.sqrt(squares[row]) * _STEPS + 0.5)
+        place, size = lowest_bit(left), int(wp.sqrt(squares[row]) * STEPS + 0.5)
         depths[64 * i + place] = wp.int8(wp.where(has_bit(inner, place), wp.max(size, 1), -size))
         row += 1
         left &= left - ONE_BIT
@@ -123,7 +124,7 @@ def _measure_summits(
         while corner < 8:
             u, v, w = x + (corner >> 2), (place >> 3) + ((corner >> 1) & 1), (place & 7) + (corner & 1)
             depth = _depth_at(depths, neighbors, leaf, u, v, w)
-            if 2 * depth > -int(_STEPS):  # from farther out, the summit cannot be inside
+            if 2 * depth > -int(STEPS):  # from farther out, the summit cannot be inside
                 for axis in range(3):
                     du, dv, dw = int(axis == 0), int(axis == 1), int(axis == 2)
                     before = _depth_at(depths, neighbors, leaf, u - du, v - dv, w - dw)
@@ -212,7 +213,7 @@ def _add_skin(
     row, left, word = int(first_row(zone, i >> 3, i & 7)), wp.uint64(zone.masks[i]), wp.uint64(0)
     largest = float(0.0)
     while left != NO_BITS:
-        rest, radius = left & (left - ONE_BIT), float(radii[64 * i + lowest_bit(left)]) / _STEPS
+        rest, radius = left & (left - ONE_BIT), float(radii[64 * i + lowest_bit(left)]) / STEPS
         word |= wp.where(squares[row] < radius * radius, left ^ rest, NO_BITS)
         largest = wp.max(largest, radius)
         row += 1
@@ -297,7 +298,7 @@ def _subtract_radii(
         return
     row, left = int(first_row(leaves, leaf, i & 7)), wp.uint64(leaves.masks[8 * leaf + (i & 7)])
     while left != NO_BITS:
-        values[row] -= float(radii[64 * i + lowest_bit(left)]) / _STEPS
+        values[row] -= float(radii[64 * i + lowest_bit(left)]) / STEPS
         row += 1
         left &= left - ONE_BIT
 

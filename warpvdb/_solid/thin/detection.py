@@ -24,12 +24,12 @@ from warpvdb._solid.binning.morphology import corners_of_cells, full_cells
 from warpvdb._solid.binning.occupancy import Occupancy
 from warpvdb._solid.binning.pairs import IN_CELLS, Pairs, PairView
 from warpvdb._solid.distance.planes import TrianglePlane, triangle_plane, unit_length
+from warpvdb._solid.thresholds import ANCHOR_STEPS
 from warpvdb._solid.topology.patches import Patches, PatchView
 from warpvdb._solid.triangles import Triangles, mesh_of_face
 
 wp.set_module_options(FORWARD_ONLY)
 
-_ANCHOR_STEPS = 3  # enough for the tip of a right-angled corner
 _KEPT_WITHIN_SQUARED = wp.constant(3.98)  # the promise is two voxels
 _MANY_PAIRS = 2**23  # they fill a GPU by themselves
 _SLACK = wp.constant(2.0e-3)
@@ -269,7 +269,7 @@ def find_thin_parts(
     device, words, inside, neighbors = occupancy.device, 8 * occupancy.count, occupancy.inside, occupancy.neighbors
     spare, hopeless = full_cells(inside, neighbors), empty(words, wp.uint64, device)
     anchored = corners_of_cells(spare, neighbors)
-    for _ in range(_ANCHOR_STEPS):
+    for _ in range(ANCHOR_STEPS):
         launch(_spread_anchors, words, device, anchored, inside, neighbors, spare)
         anchored, spare = spare, anchored
     held = spare

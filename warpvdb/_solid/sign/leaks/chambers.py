@@ -20,13 +20,12 @@ from warpvdb._runtime.union_find import flatten
 from warpvdb._solid.binning.columns import Columns, column_key, last_up_to, same_column
 from warpvdb._solid.binning.leaf_ids import leaf_of_id, mesh_of_id
 from warpvdb._solid.binning.morphology import grown_by_corners, grown_by_faces
-from warpvdb._solid.repair.leaks.space import Space
+from warpvdb._solid.sign.leaks.space import Space
 from warpvdb._solid.sign.voids import FAR_AWAY, regions_of_air
+from warpvdb._solid.thresholds import CAGE_ODDS
 
 wp.set_module_options(FORWARD_ONLY)
 
-# A chamber is a cage, and stays empty, if more than one in this many of the rays from its core get out.
-_POROUS = wp.constant(16)
 _SMALL_RADIUS = wp.constant(2)
 _RAYS_FROM_A_PIECE = wp.constant(2)
 
@@ -172,7 +171,7 @@ def _look_out(
             add_int32(air.openness, root, -1)
             return
         if _root_at(air, leaf, at) == FAR_AWAY:
-            add_int32(air.openness, root, _POROUS - 1)
+            add_int32(air.openness, root, CAGE_ODDS - 1)
             return
 
 

@@ -10,10 +10,11 @@ import warp as wp
 from warpvdb._runtime.atomics import add_int32
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import read_array, upload_int32, zeros
-from warpvdb._solid.sign.probes import Probes, direction_of, draw_probe, origin_of, scatter_probes, share_probes
-from warpvdb._solid.sign.rays import ESCAPED, RayTarget, Tracer, cast, outerness
+from warpvdb._solid.thresholds import SIGHT_DEVIATIONS, SIGHT_RATIO
 from warpvdb._solid.topology.patches import Patches
 from warpvdb._solid.triangles import Triangles
+from warpvdb._solid.walls.probes import Probes, direction_of, draw_probe, origin_of, scatter_probes, share_probes
+from warpvdb._solid.walls.rays import ESCAPED, RayTarget, Tracer, cast, outerness
 
 wp.set_module_options(FORWARD_ONLY)
 
@@ -57,7 +58,7 @@ def orient_by_sight(
         launch(_look_both_ways, 2 * count, device, probes, tracer.target, known, attempt > 0, votes, grain=128)
         front, back, tried = read_array(votes).reshape(-1, 3).T
         more, fewer = np.maximum(front, back), np.minimum(front, back)
-        clear = unsettled & (more - fewer > 1.5 * np.sqrt(more + fewer)) & (more > 1.5 * fewer)
+        clear = unsettled & (more - fewer > SIGHT_DEVIATIONS * np.sqrt(more + fewer)) & (more > SIGHT_RATIO * fewer)
         outward[clear] = np.sign(front - back)[clear]
         unsettled = unsettled & ~clear & (fewer < 0.3 * tried + _DOUBT)
     return outward

@@ -31,6 +31,7 @@ class RayTarget:
 class Hit:
     side: int  # 2·patch on a patch's front, one more on its back, or ESCAPED
     distance: float
+    normal: wp.vec3  # of the face, on the side that was hit
 
 
 @wp.func
@@ -40,8 +41,10 @@ def cast(target: RayTarget, mesh: int, origin: wp.vec3, direction: wp.vec3) -> H
         root = target.roots[mesh]
     hit = wp.mesh_query_ray(target.tree, origin, direction, _FAR, root)
     if not hit.result:
-        return Hit(ESCAPED, _FAR)
-    return Hit((target.sides[hit.face] & ~1) + int(wp.dot(hit.normal, direction) > 0.0), hit.t)
+        return Hit(ESCAPED, _FAR, wp.vec3())
+    from_behind = wp.dot(hit.normal, direction) > 0.0
+    side = (target.sides[hit.face] & ~1) + int(from_behind)
+    return Hit(side, hit.t, wp.where(from_behind, -hit.normal, hit.normal))
 
 
 @wp.func
