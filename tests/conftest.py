@@ -37,12 +37,25 @@ require(process.env.WARPVDB_GLTF_VALIDATOR)
 """
 
 
-@pytest.fixture(scope="session")
-def validate_gltf():
-    """Asserts that Khronos's validator finds no error, where WARPVDB_GLTF_VALIDATOR names its npm package's folder."""
+UNVALIDATED = pytest.StashKey[bool]()
+
+
+@pytest.fixture
+def validate_gltf(request):
+    """Asserts that Khronos's validator finds no error. Without it, the test runs to its end and counts as skipped."""
 
     def validate(path):
         if os.environ.get("WARPVDB_GLTF_VALIDATOR"):
             assert json.loads(subprocess.check_output(["node", "-e", VALIDATE, path], timeout=120)) == []
+        else:
+            request.node.stash[UNVALIDATED] = True
 
     return validate
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    result = yield
+    if item.stash.get(UNVALIDATED, False):
+        pytest.skip("no glTF validator: WARPVDB_GLTF_VALIDATOR must name the folder of the npm package gltf-validator")
+    return result

@@ -5,7 +5,8 @@ from pathlib import PurePath
 WRITTEN_MESHES = (".ply", ".obj", ".stl", ".off", ".glb", ".gltf", ".3mf", ".usd", ".usda", ".usdc", ".usdz")
 MESHES = (*WRITTEN_MESHES, ".fbx", ".dae")
 READ_MESHES = (*MESHES, *(f"{each}.gz" for each in MESHES))
-POINTS = (".ply", ".xyz", ".npy")
+POINT_TABLES = (".xyz", ".xyzn", ".xyzrgb", ".pts", ".asc", ".csv", ".tsv", ".txt")
+POINTS = (".ply", *POINT_TABLES, ".npy")
 READ_POINTS = (*POINTS, *(f"{each}.gz" for each in POINTS))
 VOLUMES = (".npz", ".nvdb", ".vdb", ".npy", ".binvox")
 

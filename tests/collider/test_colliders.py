@@ -78,7 +78,9 @@ def test_parts_are_convex_cover_the_solid_and_keep_to_their_caps(seed):
 def test_openings_stay_open_and_a_tolerance_stops_early():
     ring = dirt.arrays(trimesh.creation.torus(1, 0.25))
     few, many = (wv.convex_parts(ring, 64, tolerance=tolerance) for tolerance in (0.2, 0.05))
-    assert 2 < len(few) < len(many) < 64 and shares(many, ring) < (0.12, 0.002)
+    assert 2 < len(few) < len(many) < 64
+    excess, uncovered = shares(many, ring)
+    assert excess < 0.12 and uncovered < 0.002
     for parts, tolerance in ((few, 0.2), (many, 0.05)):
         points = np.concatenate([part.sample_surface(500).points.numpy() for part in parts])
         assert wv.BVH(ring).signed_distance(points).distance.numpy().max() < 1.1 * tolerance

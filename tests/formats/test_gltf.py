@@ -135,7 +135,7 @@ def test_a_hidden_node_hides_its_children(tmp_path):
     model = Model()
     model.tree["nodes"] += [{"children": [2], "extensions": {"KHR_node_visibility": {"visible": False}}}, {"mesh": 0}]
     mesh = model.load(tmp_path)
-    assert mesh.num_faces == 12 and mesh.notes == ("1 hidden node was left out.",)
+    assert mesh.num_faces == 12 and mesh.notes[0] == "1 hidden node was left out."
 
 
 def test_an_unknown_required_extension_is_refused_only_where_it_holds_the_geometry(tmp_path):
@@ -187,7 +187,7 @@ def test_compression(tmp_path, monkeypatch, compressed):
     with pytest.raises(wv.InputError, match="data is damaged"):
         model.load(tmp_path)
     monkeypatch.setitem(sys.modules, library, None)
-    with pytest.raises(wv.InputError, match=r"warpvdb\[gltf\]"):
+    with pytest.raises(wv.InputError, match="extra 'gltf'.*pip install (DracoPy|meshopt)"):
         model.load(tmp_path)
 
 

@@ -1,25 +1,20 @@
 """FBX, USD, COLLADA and 3MF: what is read, what is refused, and what the formats' own libraries make of our files."""
 
-import io
 import sys
-import zipfile
 from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image
+from model_files import CORNERS, FACES, QUADS, cube_3mf, dae, fbx, listed, png, three_mf, usda
 
 import warpvdb as wv
 from warpvdb._io.meshes.data import Appearance, CornerValues, MeshData
 from warpvdb._io.meshes.files import read_mesh, write_mesh
 from warpvdb._io.meshes.materials import Material, Texture
-from warpvdb._io.meshes.side_files import watch_side_files
+from warpvdb._io.meshes.side_paths import watch_side_files
 
 INPUTS = Path(__file__).parents[3] / "shared" / "inputs"
 LIBRARIES = {".fbx": "ufbx", ".dae": "collada", ".3mf": "lib3mf", ".usd": "pxr"}
-CORNERS = np.indices((2, 2, 2)).reshape(3, -1).T.astype(np.float32)
-QUADS = np.array([[0, 1, 3, 2], [4, 6, 7, 5], [0, 4, 5, 1], [2, 3, 7, 6], [0, 2, 6, 4], [1, 5, 7, 3]])
-FACES = QUADS[:, [0, 1, 2, 0, 2, 3]].reshape(-1, 3)
 
 
 def needs(name):
@@ -27,7 +22,8 @@ def needs(name):
 
 
 def load(path, content, **options):
-    needs(path)
+    if path.suffix != ".3mf":
+        needs(path)
     path.write_bytes(content.encode() if isinstance(content, str) else content)
     return read_mesh(path, **options)
 
@@ -39,16 +35,6 @@ def volume(mesh):
 def area(mesh):
     a, b, c = mesh.vertices[mesh.faces].astype(float).transpose(1, 0, 2)
     return np.linalg.norm(np.cross(b - a, c - a), axis=1).sum() / 2
-
-
-def png(color):
-    file = io.BytesIO()
-    Image.new("RGB", (2, 2), color).save(file, "png")
-    return file.getvalue()
-
-
-def listed(values, between=" "):
-    return between.join(map(str, np.ravel(values).tolist()))
 
 
 def noted(mesh, words):
@@ -77,41 +63,6 @@ def test_files_of_other_programs(name, measure, expected, textured):
 # FBX
 
 
-def fbx():
-    """A cube in centimetres: once as it is, once mirrored and twice as wide, and once below a hidden node."""
-    return f"""; FBX 7.4.0 project file
-FBXHeaderExtension: {{ FBXVersion: 7400
-}}
-GlobalSettings: {{ Properties70: {{ P: "UnitScaleFactor", "double", "Number", "",1
-}} }}
-Objects: {{
-Geometry: 1, "Geometry::", "Mesh" {{
-Vertices: *24 {{ a: {listed(100 * CORNERS, ",")} }}
-PolygonVertexIndex: *24 {{ a: {listed(np.c_[QUADS[:, :3], ~QUADS[:, 3]], ",")} }}
-LayerElementColor: 0 {{
-MappingInformationType: "ByPolygon"
-ReferenceInformationType: "Direct"
-Colors: *24 {{ a: {listed([[1, 0, 0, 1]] + [[0, 0, 1, 1]] * 5, ",")} }}
-}}
-}}
-Model: 2, "Model::a", "Mesh" {{ }}
-Model: 3, "Model::b", "Mesh" {{ Properties70: {{ P: "Lcl Scaling", "Lcl Scaling", "", "A",-2,1,1
-}} }}
-Model: 4, "Model::c", "Null" {{ Properties70: {{ P: "Visibility", "Visibility", "", "A",0
-}} }}
-Model: 5, "Model::d", "Mesh" {{ }}
-Material: 6, "Material::paint", "" {{ ShadingModel: "lambert"
-}}
-Texture: 7, "Texture::t", "" {{ RelativeFilename: "C:\\art\\green.png"
-}}
-}}
-Connections: {{
-{chr(10).join(f'C: "OO",{a},{b}' for a, b in [(2, 0), (3, 0), (4, 0), (5, 4), (1, 2), (1, 3), (1, 5), (6, 2)])}
-C: "OP",7,6, "DiffuseColor"
-}}
-"""
-
-
 def test_fbx_instances_units_visibility_and_looks(tmp_path):
     (tmp_path / "green.png").write_bytes(png("lime"))
     with watch_side_files() as looked_for:
@@ -126,16 +77,6 @@ def test_fbx_instances_units_visibility_and_looks(tmp_path):
 # COLLADA
 
 
-def dae(nodes, library=""):
-    return f"""<COLLADA xmlns="http://www.collada.org/2005/11/COLLADASchema"><asset><unit meter="0.5"/></asset>
-<library_geometries><geometry id="cube"><mesh><!-- a comment -->
-<source id="p"><float_array>{listed(2 * CORNERS)}</float_array><technique_common><accessor stride="3"/>
-</technique_common></source><vertices id="v"><input semantic="POSITION" source="#p"/></vertices>
-<polylist material="m"><input semantic="VERTEX" source="#v" offset="0"/><vcount>4 4 4 4 4 4</vcount>
-<p>{listed(QUADS)}</p></polylist></mesh></geometry></library_geometries>{library}
-<library_visual_scenes><visual_scene id="s">{nodes}</visual_scene></library_visual_scenes></COLLADA>"""
-
-
 def test_dae_instances_keep_their_places_and_materials(tmp_path):
     (tmp_path / "a b.png").write_bytes(png("red"))
     library = """<library_images><image id="i"><init_from>a%20b.png</init_from></image></library_images>
@@ -144,13 +85,15 @@ def test_dae_instances_keep_their_places_and_materials(tmp_path):
     <library_materials><material id="red"><instance_effect url="#e"/></material></library_materials>"""
     nodes = """<node><node id="n"><instance_geometry url="#cube"><instance_material symbol="m" target="#red"/>
     </instance_geometry></node></node>
-    <node><translate>1e8 0 0</translate><rotate>0 0 1 90</rotate><scale>-2 1 1</scale><instance_node url="#n"/></node>
-    <node><instance_node url="other.dae#n"/></node>"""
+    <node><translate>1e8 0 0</translate><rotate>0 0 1 90</rotate><scale>-2 1 1</scale>
+    <instance_node url="#n"/></node>"""
     mesh = load(tmp_path / "a.dae", dae(nodes, library))
     assert volume(mesh) == pytest.approx(3, abs=1e-4)
     assert mesh.vertices[mesh.vertices[:, 0] > 9].min(axis=0) == pytest.approx([5e7 - 1, -2, 0], abs=1e-6)
     assert mesh.appearance.materials[0].base_color_texture.name == "a b.png"
-    assert noted(mesh, "other.dae")
+    assert mesh.appearance.part_names == ("n", "n")
+    with pytest.raises(wv.InputError, match="other.dae#n"):
+        load(tmp_path / "a.dae", dae(nodes + '<node><instance_node url="other.dae#n"/></node>', library))
 
 
 def test_dae_joints_place_a_skin(tmp_path):
@@ -173,45 +116,6 @@ def test_dae_joints_place_a_skin(tmp_path):
 
 
 # 3MF
-
-CORE = "http://schemas.microsoft.com/3dmanufacturing"
-
-
-def cube_3mf(faces=FACES):
-    vertices = "".join('<vertex x="{}" y="{}" z="{}"/>'.format(*row) for row in CORNERS)
-    triangles = "".join('<triangle v1="{}" v2="{}" v3="{}"/>'.format(*row) for row in faces)
-    return f"<mesh><vertices>{vertices}</vertices><triangles>{triangles}</triangles></mesh>"
-
-
-def three_mf(resources, build='<item objectid="1"/>', other=None, members=()):
-    def model(resources, build):
-        return (
-            f'<model unit="centimeter" xmlns="{CORE}/core/2015/02" xmlns:p="{CORE}/production/2015/06">'
-            f"<resources>{resources}</resources><build>{build}</build></model>"
-        )
-
-    def relation(target):
-        return (
-            '<Relationships xmlns="http://schemas.openxmlformats.org/package/2006/relationships">'
-            f'<Relationship Target="{target}" Id="r" Type="{CORE}/2013/01/3dmodel"/></Relationships>'
-        )
-
-    file = io.BytesIO()
-    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr(
-            "[Content_Types].xml",
-            '<Types xmlns="http://schemas.openxmlformats.org/package/2006/content-types">'
-            '<Default Extension = "rels" ContentType="application/vnd.openxmlformats-package.relationships+xml"/>'
-            '<Default Extension="model" ContentType="application/vnd.ms-package.3dmanufacturing-3dmodel+xml"/></Types>',
-        )
-        archive.writestr("_rels/.rels", relation("/3D/3dmodel.model"))
-        archive.writestr("3D/3dmodel.model", model(resources, build))
-        if other:
-            archive.writestr("3D/_rels/3dmodel.model.rels", relation("/3D/Objects/a.model"))
-            archive.writestr("3D/Objects/a.model", model(other, ""))
-        for name, content in members:
-            archive.writestr(name, content)
-    return file.getvalue()
 
 
 def test_3mf_as_bambu_studio_lays_it_out(tmp_path):
@@ -253,10 +157,6 @@ def test_3mf_face_that_repeats_a_vertex_does_not_cost_the_file(tmp_path):
 # USD
 
 
-def usda(body, settings=""):
-    return f"#usda 1.0\n(\n{settings}\n)\n{body}\n"
-
-
 BOX = 'def Cube "Box" {\n double size = 1\n }'
 
 
@@ -296,7 +196,7 @@ def test_usd_shapes_fill_the_extents_that_usd_gives(tmp_path):
             np.testing.assert_allclose([made.vertices.min(axis=0), made.vertices.max(axis=0)], extent, atol=1e-6)
 
 
-def test_usd_reads_layers_only_below_its_folder_or_the_asset_root(tmp_path):
+def test_usd_reads_layers_wherever_they_lie(tmp_path):
     (tmp_path / "in" / "parts").mkdir(parents=True)
     (tmp_path / "out.usda").write_text(usda(BOX, 'defaultPrim = "Box"'))
     (tmp_path / "in/parts/p.usda").write_text(usda('def "P" (payload = @../../out.usda@) {\n}', 'defaultPrim = "P"'))
@@ -305,13 +205,7 @@ def test_usd_reads_layers_only_below_its_folder_or_the_asset_root(tmp_path):
     def "B" (variants = {{ string v = "x" }}\n variantSets = "v") {{
         variantSet "v" = {{\n "x" (prepend references = @{tmp_path}/out.usda@) {{\n}}\n}}\n}}"""
     text = usda(body, "subLayers = [@../out.usda@]")
-    mesh = load(tmp_path / "in/a.usda", text)
-    assert volume(mesh) == pytest.approx(1) and noted(mesh, "asset_root")
-    assert volume(load(tmp_path / "in/a.usda", text, asset_root=tmp_path)) == pytest.approx(4)
-
-
-def test_usd_layer_outside_is_not_taken_for_its_namesake(tmp_path):
-    assert noted(load(tmp_path / "a.usda", usda(BOX, "subLayers = [@../other/a.usda@]")), "asset_root")
+    assert volume(load(tmp_path / "in/a.usda", text)) == pytest.approx(4)
 
 
 def test_usd_instances_hand_down_their_own_materials(tmp_path):
@@ -477,9 +371,9 @@ def test_a_reader_that_crashes_is_an_input_error(tmp_path, monkeypatch):
         read_apart("crashing", "json", "none", b"", SideFiles(tmp_path / "a"))
 
 
-@pytest.mark.parametrize("extension", LIBRARIES)
-def test_a_missing_library_names_its_extra(tmp_path, monkeypatch, extension):
+@pytest.mark.parametrize(("extension", "package"), [(".fbx", "ufbx"), (".dae", "pycollada"), (".usd", "usd-core")])
+def test_a_missing_library_says_how_to_install_it(tmp_path, monkeypatch, extension, package):
     monkeypatch.setitem(sys.modules, LIBRARIES[extension], None)
     (path := tmp_path / f"a{extension}").write_bytes(three_mf(""))
-    with pytest.raises(wv.InputError, match=rf"warpvdb\[{extension[1:]}\]"):
+    with pytest.raises(wv.InputError, match=f"`pip install {package}`"):
         read_mesh(path)

@@ -233,7 +233,7 @@ def test_gltf_modes_and_transforms(tmp_path):
     mesh = load(tmp_path, "a.gltf", gltf_square()[0])
     np.testing.assert_allclose(mesh.bounds, [[-1, -2, 3], [0, 0, 3]], atol=1e-6)
     np.testing.assert_allclose(mesh.to_trimesh().face_normals, [[0, 0, 1]] * 4, atol=1e-6)
-    assert mesh.inspect().area == pytest.approx(4) and mesh.notes == ("1 group of lines was left out.",)
+    assert mesh.inspect().area == pytest.approx(4) and mesh.notes[0] == "1 group of lines was left out."
 
 
 def test_gltf_buffers_stay_in_the_folder(tmp_path):

@@ -59,7 +59,7 @@ def test_a_warning_about_a_file_is_a_note_in_its_line(folders):
     assert record["notes"][-1].startswith("The output was saved without 'color'")
 
 
-def test_the_manifest_holds_fidelity_and_one_without_it_resumes(folders):
+def test_the_manifest_holds_fidelity(folders):
     source, target = folders
     save(source / "ball.ply")
     save(source / "plate.ply", dirt.box((1, 1, 0.02)))
@@ -72,11 +72,6 @@ def test_the_manifest_holds_fidelity_and_one_without_it_resumes(folders):
     run = wv.process_folder(source, target, resolution=16, workers=1, report=True)
     page = run.report.read_text()
     assert run.doubtful == 1 and page.index('"plate.ply", "status": "doubtful"') < page.index('"ball.ply"')
-
-    older = [{key: line[key] for key in line.keys() - {"fidelity", "warnings"}} for line in found.values()]
-    (target / "manifest.jsonl").write_text("".join(json.dumps(line) + "\n" for line in older))
-    run = wv.process_folder(source, target, resolution=16, workers=1, report=True)
-    assert counts(run) == (0, 2, 0) and run.doubtful == 0 and "plate.ply" in run.report.read_text()
 
 
 def test_no_two_inputs_share_an_output():

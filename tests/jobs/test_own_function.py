@@ -1,4 +1,5 @@
 import functools
+import importlib
 import subprocess
 import sys
 import threading
@@ -66,14 +67,13 @@ def function(mesh, count=5): return [helper(each) for each in np.ones(count)]
 """
 
 
-def test_the_fingerprint_follows_what_a_function_does_and_nothing_else():
+def test_the_fingerprint_follows_a_script_and_holds_from_process_to_process():
     def of(source):
         exec(source, names := {"__name__": "script"})
         return fingerprint(names["function"])
 
     changes = [("= 3", "= 4"), ("* 2", "* 3"), ("count=5", "count=6"), ("ones", "zeros"), ('"c"', '"d"')]
     assert len({of(SOURCE), *(of(SOURCE.replace(*change)) for change in changes)}) == 1 + len(changes)
-    assert of("# a comment\nunused = 1\n" + SOURCE) == of(SOURCE)
     assert fingerprint(functools.partial(wv.remesh, resolution=8)) != fingerprint(
         functools.partial(wv.remesh, resolution=9)
     )
@@ -83,3 +83,25 @@ def test_the_fingerprint_follows_what_a_function_does_and_nothing_else():
         for seed in "12"
     )
     assert len(set(runs)) == 1
+
+
+def test_an_edit_to_any_code_that_the_function_runs_redoes_the_work(tmp_path, monkeypatch):
+    save(tmp_path / "in" / "a.ply")
+    (tmp_path / "own_job.py").write_text(
+        "import runpy\n"
+        "def function(mesh):\n"
+        "    import own_helper\n"
+        f"    return dict(value=[own_helper.VALUE + runpy.run_path({str(tmp_path / 'by_path.py')!r})['VALUE']])\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    function = importlib.import_module("own_job").function
+
+    def run(helper, by_path):
+        (tmp_path / "own_helper.py").write_text(f"VALUE = {helper}")
+        (tmp_path / "by_path.py").write_text(f"VALUE = {by_path}")
+        done = wv.process_folder(tmp_path / "in", tmp_path / "out", function, workers=1).done
+        return done, np.load(tmp_path / "out/a.ply.npz")["value"].item()
+
+    assert [run(1, 2), run(1, 2), run(10, 2), run(10, 3)] == [(1, 3), (0, 3), (1, 12), (1, 13)]
+    (refused,) = wv.process_folder(tmp_path / "in", tmp_path / "out", counts, workers=1).records("failed")
+    assert "written by the function 'function'" in refused["cause"]

@@ -157,7 +157,7 @@ def test_ply_and_npy(tmp_path):
     ("name", "content", "cause"),
     [
         ("a.xyz", b"1 2 3\n4 5\n", "line 2 has 2 values"),
-        ("a.xyz", b"hello\n", "no line that starts with a number"),
+        ("a.xyz", b"hello\n", "no line has three numbers"),
         ("a.xyz", b"nan nan nan\n", "none of its points is finite"),
         ("a.npy", b"1 2 3", "not a NumPy array"),
         ("a.las", b"LASF", "CloudCompare"),

@@ -3,6 +3,7 @@
 from warpvdb._api.mesh import Mesh
 from warpvdb._errors import LimitError
 from warpvdb._io.extras import import_extra
+from warpvdb._io.meshes.data import lost_channels_note
 from warpvdb._limits import MAX_TEXTURE_SIZE
 from warpvdb._runtime.intake import whole_number
 
@@ -25,7 +26,9 @@ def with_attributes(surface: Mesh, source: Mesh) -> tuple[Mesh, list[str]]:
     attributes = transfer_attributes(source._arrays, source._attributes, source._look, surface._arrays)
     if not attributes:
         return surface, ["The input has no colours or vertex attributes to keep."]
-    return surface._derived(surface._arrays, attributes), [f"Carried over: {', '.join(attributes)}."]
+    lost = {channel for each in source.materials for channel in each._channels()} - {"base colour map", "opacity"}
+    notes = [f"Carried over: {', '.join(attributes)}.", *lost_channels_note(lost)]
+    return surface._derived(surface._arrays, attributes), notes
 
 
 def with_textures(surface: Mesh, source: Mesh, size: int, voxel: float) -> tuple[Mesh, list[str]]:

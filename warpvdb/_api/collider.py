@@ -61,9 +61,11 @@ class Collider(Shown):
     surface: Mesh
     """The solid's closed surface: the input if that is sound, else its fitted surface."""
     mass: float
+    """In kilograms. A mesh of unknown unit counts as being in metres."""
     center_of_mass: np.ndarray
+    """In metres, along the mesh's own axes."""
     inertia: np.ndarray
-    """(3, 3), about the centre of mass. Like the mass, it is the surface's and not the parts'."""
+    """(3, 3) in kg m², about the centre of mass. Like the mass, it is the surface's and not the parts'."""
 
     @classmethod
     def from_mesh(
@@ -76,19 +78,22 @@ class Collider(Shown):
         density: float = _defaults.DENSITY,
         **pipeline_options: Unpack[_SurfaceKeywords],
     ) -> Collider:
-        """The arguments are those of `convex_parts`. `density` is mass for each cubic unit: water's, in metres."""
+        """The arguments are those of `convex_parts`. `density` is in kg/m³; water's by default."""
         return ColliderMaker(max_parts, max_vertices, tolerance, density, pipeline_options).converter().one(mesh)[0]
 
     def save(self, path: PathLike, *, name: str | None = None) -> None:
         """Write .obj or .glb with an object for each part, or MJCF (.xml) or .urdf with mesh files beside it.
 
-        The model appears last, so it is whole or not there. `name` is the body's; by default the file's.
+        MJCF and URDF are in metres with z up. A mesh of unknown unit is taken to be in metres, unless it is over 10 m
+        long: that is an `InputError`. The model appears last, so it is whole or not there.
+        `name` is the body's; by default the file's.
         """
         from warpvdb._io.meshes.colliders import Body, write_body
 
         path, parts = as_path(path), [_shape_of(part) for part in self.parts]
         name = path.name.partition(".")[0] if name is None else str(name)
-        write_body(path, Body(name, parts, self._visual, self.mass, self.center_of_mass, self.inertia))
+        frame, bounds = self.surface._frame, self.surface.bounds
+        write_body(path, Body(name, parts, self._visual, self.mass, self.center_of_mass, self.inertia, frame, bounds))
 
     def _visual(self) -> MeshData:
         if self.surface.num_faces <= _VISUAL_FACES:
@@ -101,17 +106,16 @@ class Collider(Shown):
         size: int = _defaults.PREVIEW_SIZE,
         *,
         view: ArrayLike | None = None,
-        up: Axis = _defaults.PREVIEW_UP,
+        up: Axis | None = None,
         box: ArrayLike | Mesh | None = None,
     ) -> Image:
         """A picture of the parts, each in its own colour. The options are those of `Mesh.preview`."""
-        from warpvdb._io.meshes.colliders import part_color
-        from warpvdb._io.meshes.scene import join
+        from warpvdb._io.meshes.colliders import colored_parts
 
-        shapes = [_shape_of(part) for part in self.parts]
-        colors = np.repeat([part_color(k) for k in range(len(shapes))], [len(each.vertices) for each in shapes], axis=0)
-        whole = join(shapes, [])
-        painted = Mesh(whole.vertices, whole.faces, self.surface.device, attributes={"color": colors})
+        whole = colored_parts([_shape_of(part) for part in self.parts])
+        painted = Mesh(
+            whole.vertices, whole.faces, self.surface.device, attributes=whole.attributes, up=self.surface.up
+        )
         return painted.preview(path, size, view=view, up=up, box=box)
 
     def __repr__(self) -> str:
@@ -119,7 +123,7 @@ class Collider(Shown):
 
 
 def _shape_of(mesh: Mesh) -> MeshData:
-    return MeshData(mesh.vertices.numpy(), mesh.faces.numpy())
+    return MeshData(mesh.vertices.numpy(), mesh.faces.numpy(), frame=mesh._frame)
 
 
 class ColliderMaker:

@@ -51,7 +51,8 @@ def compare(
 ) -> Comparison | list[Comparison]:
     """How near `surface` is to `source`, as a `Comparison`. The figures come from seeded samples, so they repeat.
 
-    Two lists of one length give a list, pair by pair. One mesh is compared with each of a list.
+    Two lists of one length give a list, pair by pair. One mesh is compared with each of a list. A surface of another
+    unit or up axis is converted to the source's.
 
     Args:
         within: area farther than this is new or lost, in world units; by default 1% of the source's longest side.
@@ -100,5 +101,6 @@ def _compare_one(source: object, surface: object, within: float | None, device: 
     if not (size := _longest_side(given)):
         raise InputError("the source is empty: it has no faces, or all their vertices lie at one point")
     made = _taken_in(surface, "surface", given.device)
+    made = made.converted(unit=made.unit and given.unit, up=made.up and given.up)
     with compiling_for_comparisons(given.device):
         return Pair(given._arrays, made._arrays, within or _DEFAULT_WITHIN * size).comparison()

@@ -16,15 +16,19 @@ from warpvdb._api.lists import naming_mesh
 from warpvdb._api.mesh import Mesh, as_mesh, is_mesh_list
 from warpvdb._api.paint import paint
 from warpvdb._api.types import ArrayLike, Bounds, DeviceLike, MeshLike, PathLike
-from warpvdb._errors import InputError
+from warpvdb._errors import InputError, LimitError
 from warpvdb._grid.arguments import described
 from warpvdb._io.atomic import whole_file
+from warpvdb._io.meshes.frames import Frame, Up
 from warpvdb._io.paths import as_path, quoted, read_bytes, reading
 from warpvdb._io.volumes.vxz import file as vxz
+from warpvdb._io.volumes.vxz.turning import Cells, turned_z_up
+from warpvdb._limits import MAX_VXZ_VOXELS
 from warpvdb._names import public
 from warpvdb._runtime.devices import choose_device
 from warpvdb._runtime.gradients import tracked
 from warpvdb._runtime.intake import as_array, flag, one_of, view, whole_number
+from warpvdb._runtime.memory import require_memory
 from warpvdb._runtime.shown import Shown
 from warpvdb._solid.lattice import Spacing
 from warpvdb._training.dual_grid.decode import decode
@@ -35,6 +39,8 @@ if TYPE_CHECKING:
 
 _log = logging.getLogger("warpvdb")
 _SHAPE_NAMES = ("vertices", "intersected")  # in a file
+_WORTH_MEASURING = 512  # cells a side
+_BYTES_PER_CELL = 120  # at the peak of encoding and saving, for each cell of a shadow
 
 
 @public
@@ -59,6 +65,7 @@ class FlexibleDualGrid(Shown):
         self._grid, shape = grid, (grid.num_voxels, 3)
         self._fractions = tracked(fractions, as_array(fractions, "fractions", wp.float32, grid.device, shape))
         self._crossed = as_array(crossed, "crossed", wp.bool, grid.device, shape)
+        self._frames = [grid._frame] * len(grid)
         self._attributes = {}
         for name, values in attributes.items():
             wanted = (grid.num_voxels, None)[: min(max(view(values, name).ndim, 1), 2)]
@@ -93,14 +100,23 @@ class FlexibleDualGrid(Shown):
         ]
         device = choose_device(device, *meshes)
         meshes = [each.to(device) for each in meshes]
+        size, shape = spacing.box_voxels()
         for number, each in enumerate(meshes):
             with naming_mesh(number if batched else None):
                 spacing.require_overlap(each._arrays)
-        size, shape = spacing.box_voxels()
+                _require_room(each, box, size)
         leaves, fractions, crossed = encode([each._arrays for each in meshes], box[0], size, shape, device)
         grid = Grid._wrap(leaves, size, box[0] + size / 2, batched)
         fields = paint(grid, meshes if batched else meshes[0]) if materials else {}
-        return cls(grid, fractions, crossed, {name: field.values for name, field in fields.items()})
+        made = cls(grid, fractions, crossed, {name: field.values for name, field in fields.items()})
+        return made._in([each._frame for each in meshes])
+
+    def _in(self, frames: Sequence[Frame]) -> FlexibleDualGrid:
+        """This one, which must be new, with the unit and the axis of each of its grids."""
+        self._frames = list(frames)
+        if len(set(frames)) == 1:
+            self._grid._frame = frames[0]
+        return self
 
     @property
     def grid(self) -> Grid:
@@ -135,10 +151,13 @@ class FlexibleDualGrid(Shown):
         begin, end = self._grid._arrays.row_starts[index % len(self) :][:2]
         arrays = self._fractions, self._crossed, *self._attributes.values()
         fractions, crossed, *others = (each[begin:end] if end > begin else each.numpy()[:0] for each in arrays)
-        return FlexibleDualGrid(grid, fractions, crossed, dict(zip(self._attributes, others, strict=True)))
+        member = FlexibleDualGrid(grid, fractions, crossed, dict(zip(self._attributes, others, strict=True)))
+        return member._in([self._frames[index]])
 
     def to(self, device: DeviceLike) -> FlexibleDualGrid:
-        return FlexibleDualGrid(self._grid.to(device), self._fractions, self._crossed, self._attributes)
+        return FlexibleDualGrid(self._grid.to(device), self._fractions, self._crossed, self._attributes)._in(
+            self._frames
+        )
 
     def surface(self, split_weight: ArrayLike | None = None) -> Mesh | list[Mesh]:
         """A mesh with each cell's vertex, in row order, or a list for a batch. Its vertices pass gradients back.
@@ -153,7 +172,8 @@ class FlexibleDualGrid(Shown):
         if split_weight is not None:
             shape = (self._grid.num_voxels, 1)[: min(max(view(split_weight, "split_weight").ndim, 1), 2)]
             weights = as_array(split_weight, "split_weight", wp.float32, self.device, shape).flatten()
-        meshes = [Mesh._of(each) for each in decode(self._grid._arrays, self._fractions, self._crossed, weights)]
+        decoded = decode(self._grid._arrays, self._fractions, self._crossed, weights)
+        meshes = [Mesh._of(each)._in(frame) for each, frame in zip(decoded, self._frames, strict=True)]
         if "base_color" in self._attributes and self._attributes["base_color"].shape[1:] == (3,):
             from warpvdb._texture.paint import vertex_colors
 
@@ -165,7 +185,10 @@ class FlexibleDualGrid(Shown):
     def save(
         self, path: PathLike, *, chunk_size: int = 256, compression: Literal["lzma", "deflate", "none"] = "lzma"
     ) -> None:
-        """Write a .vxz file, whole or not at all. Fractions and attributes become bytes, rounded down."""
+        """Write a .vxz file, whole or not at all. Fractions and attributes become bytes, rounded down.
+
+        A shape that is known to have y up is turned so that z is, as TRELLIS.2 has it.
+        """
         if (path := as_path(path)).suffix.lower() != ".vxz":
             raise InputError(f"{quoted(path)} does not end in .vxz; for a mesh file, save `.surface()`")
         if len(self) != 1:
@@ -176,12 +199,20 @@ class FlexibleDualGrid(Shown):
             one_of(chunk_size, "chunk_size", vxz.CHUNK_SIZES),
             one_of(compression, "compression", vxz.WRITTEN_COMPRESSIONS),
         )
-        crossed = np.packbits(self._crossed.numpy(), axis=1, bitorder="little")
-        columns = {"vertices": _as_bytes(self._fractions), "intersected": crossed}
-        columns |= {name: _as_bytes(values) for name, values in self._attributes.items()}
-        placement = self._grid._voxel_size[0].tolist(), self._grid._origin[0].tolist()
+        cells, frame = self._cells(), self._frames[0]
+        if frame.up == "y":
+            cells = turned_z_up(cells)
+        crossed = np.packbits(cells.crossed, axis=1, bitorder="little")
+        columns = {"vertices": _as_bytes(cells.fractions), "intersected": crossed}
+        columns |= {name: _as_bytes(values.numpy()) for name, values in self._attributes.items()}
+        placement = cells.voxel_size.tolist(), cells.origin.tolist()
+        voxels = vxz.Voxels(cells.ijk, columns, placement, frame._replace(up=frame.up and "z"))
         with whole_file(path) as file:
-            vxz.write(file, vxz.Voxels(self._grid.ijk().numpy(), columns, placement), int(settings[0]), settings[1])
+            vxz.write(file, voxels, int(settings[0]), settings[1])
+
+    def _cells(self) -> Cells:
+        ijk, grid = self._grid.ijk().numpy(), self._grid
+        return Cells(ijk, self._fractions.numpy(), self._crossed.numpy(), grid._voxel_size[0], grid._origin[0])
 
     def preview(
         self,
@@ -189,7 +220,7 @@ class FlexibleDualGrid(Shown):
         size: int = _defaults.PREVIEW_SIZE,
         *,
         view: ArrayLike | None = None,
-        up: Literal["x", "y", "z"] = _defaults.PREVIEW_UP,
+        up: Literal["x", "y", "z"] | None = None,
         box: ArrayLike | Mesh | None = None,
     ) -> Image:
         """A picture of the surface, or of a batch's first. The options are those of `Mesh.preview`."""
@@ -200,23 +231,43 @@ class FlexibleDualGrid(Shown):
         batch = f", a batch of {len(self):,}" * self._grid.batched
         return f"FlexibleDualGrid({self._grid.num_voxels:,} voxels{batch}, on {self.device})"
 
-    def __reduce__(self) -> tuple[type[FlexibleDualGrid], tuple[object, ...]]:
+    def __reduce__(self) -> tuple[object, ...]:
         attributes = {name: values.numpy() for name, values in self._attributes.items()}
-        return FlexibleDualGrid, (self._grid, self._fractions.numpy(), self._crossed.numpy(), attributes)
+        arguments = self._grid, self._fractions.numpy(), self._crossed.numpy(), attributes
+        return FlexibleDualGrid, arguments, [tuple(frame) for frame in self._frames]
+
+    def __setstate__(self, frames: list[tuple[float | None, Up | None]]) -> None:
+        self._in([Frame(*each) for each in frames])
 
 
-def _as_bytes(values: wp.array) -> np.ndarray:
-    levels = np.nan_to_num(values.numpy()).clip(0, 1) * np.float32(255)
+def _require_room(mesh: Mesh, box: np.ndarray, voxel_size: float) -> None:
+    """Refuse at once a grid that cannot be made or saved. A face crosses as many cells as its shadow has."""
+    if np.ptp(box, axis=0).max() <= _WORTH_MEASURING * voxel_size:
+        return
+    vertices, faces = mesh.numpy()
+    inside = ((vertices > box[0] - voxel_size) & (vertices < box[1] + voxel_size)).all(axis=1)
+    a, b, c = (vertices[corner] / voxel_size for corner in faces[inside[faces].all(axis=1)].T)
+    cells = int(np.abs(np.cross(b - a, c - a)).max(axis=1).sum() / 2)
+    if cells > MAX_VXZ_VOXELS:
+        raise LimitError(
+            f"at this resolution it has about {cells:,} voxels and the limit is {MAX_VXZ_VOXELS:,}; use a lower one"
+        )
+    require_memory(cells * _BYTES_PER_CELL, mesh.device, "this resolution")
+
+
+def _as_bytes(values: np.ndarray) -> np.ndarray:
+    levels = np.nan_to_num(values).clip(0, 1) * np.float32(255)
     return levels.astype(np.uint8).reshape(len(levels), *(values.shape[1:] or (1,)))
 
 
 def load_vxz(path: Path, device: wp.Device, resolution: int | None) -> FlexibleDualGrid:
     content = read_bytes(path)
     with reading(path):
-        ijk, columns, placement = vars(vxz.read(content)).values()
+        ijk, columns, placement, frame = vars(vxz.read(content)).values()
         if placement is None or resolution is not None:
             size = 1 / (resolution or _likely_resolution(ijk))
             placement = size, size / 2 - 0.5
+            frame = frame._replace(unit=None)
         grid = Grid.from_ijk(ijk, *placement, device=device)
         if grid.num_voxels != len(ijk):
             raise InputError("it is damaged: two of its chunks hold the same voxels")
@@ -230,7 +281,7 @@ def load_vxz(path: Path, device: wp.Device, resolution: int | None) -> FlexibleD
         else:
             crossed = np.unpackbits(columns["intersected"][order, :1], axis=1, count=3, bitorder="little").astype(bool)
         attributes = {name: each[:, 0] if each.shape[1] == 1 else each for name, each in values.items()}
-        return FlexibleDualGrid(grid, fractions, crossed, attributes)
+        return FlexibleDualGrid(grid._in(frame), fractions, crossed, attributes)
 
 
 def _likely_resolution(ijk: np.ndarray) -> int:

@@ -18,7 +18,7 @@ from warpvdb import _defaults, _migrations
 from warpvdb._api.simplifying import Goal, require_manifold
 from warpvdb._api.types import ArrayLike, Axis, DeviceLike, MeshLike, PathLike, Unit, Up
 from warpvdb._errors import InputError
-from warpvdb._io.meshes.data import Appearance, MeshData
+from warpvdb._io.meshes.data import Appearance, MeshData, NegativeParts
 from warpvdb._io.meshes.frames import UNKNOWN, Frame
 from warpvdb._io.meshes.materials import Material
 from warpvdb._io.meshes.scene import converted, join, require_room_for_scene, transformed
@@ -286,7 +286,8 @@ class Mesh(Shown):
     def save(self, path: PathLike) -> None:
         """Write a .ply, .obj, .off, .stl, .glb, .gltf, .3mf or .usd* file, whole or not at all.
 
-        UVs, normals and materials go with it where the format holds them, some as files beside it.
+        UVs, normals, materials and parts go with it where the format holds them, some as files beside it. A known unit
+        and axis are converted to glTF's (metres, y) or 3MF's (millimetres, z), and stated in USD.
         """
         from warpvdb._io.meshes.files import write_mesh
 
@@ -398,7 +399,7 @@ class Mesh(Shown):
         size: int = _defaults.PREVIEW_SIZE,
         *,
         view: ArrayLike | None = None,
-        up: Axis = _defaults.PREVIEW_UP,
+        up: Axis | None = None,
         box: ArrayLike | Mesh | None = None,
         color: str | None = None,
         background: str | None = _defaults.PREVIEW_BACKGROUND,
@@ -407,7 +408,7 @@ class Mesh(Shown):
 
         Args:
             view: (3,) direction from the mesh to the eye; by default from the front, the right and above.
-            up: the axis that points up: "x", "y" or "z".
+            up: the axis that points up: "x", "y" or "z". By default the mesh's own, else "y".
             box: what to frame: (2, 3) low and high corners, or another Mesh. Pictures with one box line up.
             color, background: names or like "#8fb4dc". `color` replaces the mesh's own colours and textures.
                 `background=None` is transparent.
@@ -419,7 +420,7 @@ class Mesh(Shown):
         path: PathLike | None,
         size: int,
         view: ArrayLike | None,
-        up: Axis,
+        up: Axis | None,
         box: ArrayLike | Mesh | None,
         color: str | None,
         background: str | None,
@@ -430,7 +431,8 @@ class Mesh(Shown):
         from warpvdb._preview.meshes import preview_mesh
         from warpvdb._preview.pictures import Canvas
 
-        canvas, camera = Canvas.checked(path, size, background), Camera.checked(view, up, framed_by(box))
+        canvas = Canvas.checked(path, size, background)
+        camera = Camera.checked(view, (self.up or _defaults.PREVIEW_UP) if up is None else up, framed_by(box))
         shader = None
         if color is None and self._has_colors:
             from warpvdb._texture.shading import COLOR_MAPS, make_shader
@@ -508,7 +510,13 @@ def read_mesh_file(
     device = choose_device(device)
     data = read_mesh(path, asset_root, meant, textures=textures)
     with reading(path):
-        return _from_data(data, device)
+        return _with_negative_parts_cut(_from_data(data, device), data.negative_parts)
+
+
+def _with_negative_parts_cut(mesh: Mesh, negatives: Sequence[NegativeParts]) -> Mesh:
+    if negatives:
+        mesh._notes += ("Its negative parts were left out, and not subtracted.",)
+    return mesh
 
 
 def _from_data(data: MeshData, device: DeviceLike) -> Mesh:

@@ -78,7 +78,7 @@ class PointCloud(Shown):
 
 def load_points(path: PathLike, device: DeviceLike = None) -> PointCloud:
     """Read the `points`, `normals` and `colors` of a .ply, .xyz or .npy file, also gzipped. What it lacks is None."""
-    from warpvdb._io.points import read_points
+    from warpvdb._io.points.files import read_points
 
     device = choose_device(device)
     points, normals, colors, notes = read_points(as_path(path))

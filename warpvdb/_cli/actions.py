@@ -8,7 +8,7 @@ import os
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import warp as wp
 
@@ -17,11 +17,15 @@ from warpvdb._cli import summaries
 from warpvdb._cli.parser import FOLDER_FLAGS
 from warpvdb._cli.terminal import Terminal
 from warpvdb._errors import Error, InputError
+from warpvdb._io.meshes.frames import Frame
 from warpvdb._io.paths import as_path, identity, quoted
 from warpvdb._jobs.commands import COMMANDS, EXTENSIONS
 from warpvdb._jobs.task import Task, cause_of, read_file
 from warpvdb._runtime.devices import choose_device, cpu_threads
 from warpvdb._runtime.intake import finite_number
+
+if TYPE_CHECKING:
+    from warpvdb._jobs.plan import FolderPlan
 
 _STAGES = ("read", "compute", "write")
 Action = Callable[[], int]
@@ -53,15 +57,16 @@ def _prepare(call: argparse.Namespace, terminal: Terminal) -> Action:
     if call.command == "info":
         device = choose_device(call.device)
         root = checked_asset_root(given.get("asset_root")) or (source if os.path.isdir(source) else None)
-        return lambda: _info(source, given.get("name"), root, device, terminal)
+        meant = Frame.checked(given.get("unit"), given.get("up"))
+        return lambda: _info(source, given.get("name"), root, meant, device, terminal)
     if call.command == "compare":
         return _prepare_comparison(source, as_path(call.target), call.within, choose_device(call.device), terminal)
     task = Task.checked(call.command, {name: given[name] for name in COMMANDS[call.command].defaults if name in given})
     target, settings = as_path(call.target), {name: given[name] for name in FOLDER_FLAGS if name in given}
     if os.path.isdir(source):
-        from warpvdb._jobs.folder import FolderPlan
+        from warpvdb._jobs.plan import FolderPlan
 
-        plan = FolderPlan(source, target, task, call.device, **settings)
+        plan = FolderPlan.checked(source, target, task, call.device, **settings)
         return lambda: _convert_folder(plan, terminal)
     if not os.path.lexists(source) and (not target.suffix or os.path.isdir(target)):
         return lambda: _fail(f"there is no file or folder {quoted(source)}")
@@ -138,29 +143,33 @@ def _run_in_worker(task: Task, source: Path, target: Path, device: wp.Device, ti
             worker.stop()
     if "cause" in answer:
         raise Error(answer["cause"])
-    return {key: value for key, value in answer.items() if key not in ("stamp", "side_files", "bytes", "seconds")}
+    return {key: value for key, value in answer.items() if key not in ("bytes", "seconds")}
 
 
-def _convert_folder(plan: Any, terminal: Terminal) -> int:
+def _convert_folder(plan: "FolderPlan", terminal: Terminal) -> int:
+    from warpvdb._jobs.folder import carry_out
+
     def progress(record: dict[str, Any], finished: int, total: int) -> None:
         if record["status"] == "failed":
             terminal.complain(f"{record['input']!r}: {record['cause']}")
         terminal.progress(finished, total)
 
-    run = plan.run(progress)
+    run = carry_out(plan, progress)
     facts = {"status": "failed" if run.failed else "ok", **dataclasses.asdict(run)}
     facts |= {"manifest": str(run.manifest), "report": run.report and str(run.report)}
     terminal.result(facts, summaries.of_folder(facts))
     return int(run.failed > 0)
 
 
-def _info(source: Path, name: str | None, asset_root: Path | None, device: wp.Device, terminal: Terminal) -> int:
+def _info(
+    source: Path, name: str | None, asset_root: Path | None, meant: Frame, device: wp.Device, terminal: Terminal
+) -> int:
     from warpvdb._cli.info import describe
     from warpvdb._jobs.inputs import find_inputs
 
     def look(path: Path) -> tuple[dict[str, Any], list[str]]:
         with wp.ScopedDevice(device):
-            facts, lines = describe(read_file(path, "either", name, asset_root))
+            facts, lines = describe(read_file(path, "either", name, asset_root, meant=meant))
         return {"input": str(path), "status": "ok", **facts}, [f"{path}: {lines[0]}", *lines[1:]]
 
     if not os.path.isdir(source):

@@ -56,7 +56,20 @@ def _switch(name: str, help: str) -> tuple[tuple[str, ...], dict[str, Any]]:
     return _flag(name, help=help, action="store_true")
 
 
+def _unit(text: str) -> str | float:
+    try:
+        return float(text)
+    except ValueError:
+        return text
+
+
 _OPTIONS = {
+    "unit": _flag(
+        "--unit",
+        type=_unit,
+        metavar="U",
+        help="the input's, where it does not say or is wrong: m, cm, mm, in or metres",
+    ),
     "asset_root": _flag("--asset-root", metavar="DIR", help="textures may lie anywhere below it (in a folder run, IN)"),
     "normalize": _switch("--normalize", "fit each input into the cube from -0.5 to 0.5 first; the matrix back is kept"),
     "bounds": _flag(
@@ -64,9 +77,7 @@ _OPTIONS = {
     ),
     "max_parts": _flag("--max-parts", type=int, metavar="N", help="at most N convex parts ({default})"),
     "max_vertices": _flag("--max-vertices", type=int, metavar="N", help="of each part ({default})"),
-    "density": _flag(
-        "--density", type=float, metavar="D", help="mass for each cubic unit ({default:g}: water, in metres)"
-    ),
+    "density": _flag("--density", type=float, metavar="D", help="in kg per cubic metre ({default:g}: water)"),
     "layout": _flag("--layout", choices=LAYOUTS, help="named arrays: ours, or those that a project's loader reads"),
     "materials": _switch("--materials", "also base colour, metallic, roughness and alpha"),
     "resolution": _flag("-r", "--resolution", type=int, metavar="R", help="voxels along the longest side ({default})"),
@@ -104,17 +115,19 @@ _OPTIONS = {
     "seed": _flag("--seed", type=int, metavar="N", help="of the random points ({default})"),
     "size": _flag("--size", type=int, metavar="N", help="pixels a side ({default})"),
     "view": _flag("--view", type=float, nargs=3, metavar=("X", "Y", "Z"), help="direction from the object to the eye"),
-    "up": _flag("--up", choices=tuple("xyz"), help="the axis that points up ({default})"),
+    "up": _flag("--up", choices=tuple("yz"), help="the input's upward axis, where it does not say or is wrong"),
     "axis": _flag(
         "--axis", choices=tuple("xyz"), help="without --view, a field is sliced across this axis ({default})"
     ),
 }
+_PICTURE_UP = _flag("--up", choices=tuple("xyz"), help="the axis that points up (the file's, else y)")
 _METHOD_FLAGS = {"sharp": "keep edges and corners", "fitted": "also draw the surface onto the input mesh"}
 FOLDER_FLAGS = {
     "format": _flag("--format", metavar="EXT", help="the outputs' extension"),
     "workers": _flag("--workers", type=int, metavar="N", help="processes for each device"),
     "timeout": _flag("--timeout", type=float, metavar="S", help=f"seconds for each file ({TIMEOUT:g})"),
     "force": _switch("--force", "also redo what is up to date"),
+    "overwrite": _switch("--overwrite", "also replace files that this command did not write from this input"),
     "report": _flag("--report", nargs="?", const=True, metavar="FILE", help="write a page (OUT/report.html)"),
     "ray": _flag("--ray", metavar="ADDRESS", help="run on a Ray cluster; 'local' starts one"),
 }
@@ -164,8 +177,9 @@ def _add_arguments(parser: argparse.ArgumentParser, name: str) -> None:
         folders = parser.add_argument_group(f"when IN is a folder (outputs are {command.default_format} by default)")
         for key, (names, details) in FOLDER_FLAGS.items():
             folders.add_argument(*names, dest=key, **details)
-    for key in command.defaults if command else ["name", "asset_root"]:
-        (names, details), default = _OPTIONS[key], command and command.defaults[key]
+    for key in command.defaults if command else ["name", "asset_root", "unit", "up"]:
+        names, details = _PICTURE_UP if (name, key) == ("preview", "up") else _OPTIONS[key]
+        default = command and command.defaults[key]
         about = details["help"].format(default=RESOLUTION if key == "resolution" and not default else default)
         parser.add_argument(*names, dest=key, **(details | {"help": about}))
         for method, effect in _METHOD_FLAGS.items() if key == "method" else ():

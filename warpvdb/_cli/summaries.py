@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from warpvdb._io.meshes.data import counted
 
 _NOUNS = {"parts": "convex part", "faces": "face", "voxels": "voxel", "samples": "sample", "points": "point"}
@@ -16,14 +18,19 @@ def of_file(facts: dict[str, Any]) -> list[str]:
     seconds = sum(facts["timings"].values())
     made = f"{size('') or 'a picture'}{spacing}, from {size('input_')}, in {seconds:.2f} s on {facts['device']}"
     repairs = facts["repairs"] or ["nothing to repair"] if "repairs" in facts else []
-    lines = [f"{facts['output']}: {made}", *facts.get("notes", ()), *repairs]
+    notes = [note for note in facts.get("notes", ()) if note not in facts.get("warnings", ())]
+    lines = [f"{facts['output']}: {made}", *notes, *repairs]
     if "array_origin" in facts:
         lines.append("entry (0, 0, 0) lies at ({:.9g}, {:.9g}, {:.9g})".format(*facts["array_origin"]))
     if "mass" in facts:
-        lines.append("mass {:.6g}, centred at ({:.6g}, {:.6g}, {:.6g})".format(facts["mass"], *facts["center_of_mass"]))
+        lines.append(
+            "mass {:.6g} kg, centred at ({:.6g}, {:.6g}, {:.6g}) m".format(facts["mass"], *facts["center_of_mass"])
+        )
     if "to_input" in facts:
-        (scale, _, _, x), (*_, y), (*_, z), _ = facts["to_input"]
-        lines.append(f"back to the input: times {scale:.9g}, plus ({x:.9g}, {y:.9g}, {z:.9g})")
+        matrix = np.array(facts["to_input"])
+        turn = "" if matrix[1, 1] else "to (x, z, -y), " if matrix[1, 2] > 0 else "to (x, -z, y), "
+        shift = "({:.9g}, {:.9g}, {:.9g})".format(*matrix[:3, 3])
+        lines.append(f"back to the input: {turn}times {matrix[0, 0]:.9g}, plus {shift}")
     return lines + [f"warning: {sentence}" for sentence in facts.get("warnings", ())]
 
 

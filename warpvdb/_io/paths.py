@@ -26,13 +26,13 @@ def quoted(path: Path) -> str:
     return repr(str(path))
 
 
-def stamp(path: Path) -> list[int] | None:
-    """Size and modification time, or None where there is no file."""
+def stamp(path: Path, *, with_change_time: bool = False) -> list[int] | None:
+    """Size and modification time, or None where there is no file. The change time is one that no program can set."""
     try:
         status = path.stat()
     except (OSError, ValueError):
         return None
-    return [status.st_size, status.st_mtime_ns]
+    return [status.st_size, status.st_mtime_ns] + [status.st_ctime_ns] * with_change_time
 
 
 def identity(path: Path) -> tuple[int, int] | None:

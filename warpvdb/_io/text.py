@@ -21,13 +21,21 @@ _WORD = 1e290  # the k-th word that is no number is read as k times this
 _ROWS_AT_ONCE = 65536
 
 
-def plain_text(content: bytes) -> bytes:
+def plain_text(content: bytes, *, keep_tabs: bool = False) -> bytes:
     """UTF-8 whose lines end in LF and whose blanks are spaces. Bytes of other encodings are escaped."""
-    text = webencodings.decode(content, "utf-8", "backslashreplace")[0].rstrip("\0\x1a")
-    for odd, plain in (("\r\n", "\n"), ("\r", "\n"), ("\t", " "), ("\N{NO-BREAK SPACE}", " "), ("\N{BOM}", "")):
+    text = webencodings.decode(content, "utf-8", "backslashreplace")[0]
+    for odd, plain in (("\r\n", "\n"), ("\r", "\n"), ("\N{NO-BREAK SPACE}", " "), ("\N{BOM}", "")):
         text = text.replace(odd, plain)
-    encoded = text.encode()
+    encoded = without_padding((text if keep_tabs else text.replace("\t", " ")).encode())
     return _WINDOWS_NAN.sub(b"nan", encoded) if b"#" in encoded and b"1.#" in encoded else encoded
+
+
+def without_padding(text: bytes) -> bytes:
+    """Without the NULs or the Ctrl-Z that some programs write among a file's last blanks. UTF-16 stays as it is."""
+    if text.startswith((b"\xff\xfe", b"\xfe\xff")) or not text[-256:].rstrip().endswith((b"\0", b"\x1a")):
+        return text
+    body = text.rstrip(b"\0\x1a \t\r\n")
+    return body + text[len(body) :].translate(None, b"\0\x1a")
 
 
 def without_comments(text: bytes) -> bytes:

@@ -14,7 +14,8 @@ class Command(NamedTuple):
     defaults: Mapping[str, Any]
 
 
-READING_OPTIONS = {"asset_root": None, "normalize": False}
+_FRAME = {"unit": None, "up": None}
+READING_OPTIONS = {"asset_root": None, "normalize": False, **_FRAME}
 _SOLID = {
     **READING_OPTIONS,
     "bounds": None,
@@ -53,7 +54,7 @@ COMMANDS = {
     "sdf": Command("mesh", "field", ".npz", {**_SOLID, "offset": 0.0, "band": _defaults.BAND}),
     "voxelize": Command("mesh", "grid", ".npz", {**_SOLID, "solid": False}),
     "surface": Command(
-        "volume", "surface", ".ply", {"iso": 0.0, "method": _defaults.METHOD, "tolerance": None, "name": None}
+        "volume", "surface", ".ply", {"iso": 0.0, "method": _defaults.METHOD, "tolerance": None, "name": None, **_FRAME}
     ),
     "sample": Command("mesh", "samples", ".npz", {**_SURFACE, **SAMPLE_OPTIONS}),
     "encode": Command("mesh", "dual grid", ".vxz", _ENCODING),
@@ -62,13 +63,13 @@ COMMANDS = {
         "points",
         "surface",
         ".ply",
-        {"resolution": None, "voxel_size": None, "max_faces": None, "tolerance": None, "keep_colors": False},
+        {"resolution": None, "voxel_size": None, "max_faces": None, "tolerance": None, "keep_colors": False, **_FRAME},
     ),
     "preview": Command(
         "either",
         "picture",
         ".png",
-        {"size": 512, "view": None, "up": "y", "axis": "z", "name": None, "asset_root": None},
+        {"size": 512, "view": None, "up": None, "axis": "z", "name": None, "asset_root": None},
     ),
 }
 FUNCTION = Command("mesh", "anything", ".npz", READING_OPTIONS)  # the user's own

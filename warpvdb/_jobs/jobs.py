@@ -4,7 +4,13 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 Answer = dict[str, Any]
-"""Facts about the result, or a "cause". "retry" marks a failure that other workers' use of memory may have caused."""
+"""Facts about the result, or a "cause". "retry" marks a failure that other workers' use of memory may have caused,
+and "unreadable" one that the input is to blame for."""
+
+Replaceable = dict[str, list[int] | None]
+"""Files by their names from the output's folder, with the stamps that they must still have."""
+
+NOT_OURS = "is there already, and is not as this command wrote it"
 
 
 class Job(NamedTuple):
@@ -23,6 +29,14 @@ class Job(NamedTuple):
     """The inputs' folder, in a folder run."""
     function: str | None = None
     """The user's own, packed."""
+    output_folder: str | None = None
+    """OUT, in a folder run."""
+    replaceable: Replaceable | None = None
+    """None if any file may be replaced."""
 
 
 Finish = Callable[[Job, Answer], None]
+
+
+def taken(output: str, why: str) -> str:
+    return f"its output {output!r} {why}; choose another folder, or replace it with --overwrite"

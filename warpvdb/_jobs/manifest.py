@@ -1,6 +1,7 @@
 """The JSON Lines record of a folder run. Lines are appended as files finish, and tidied to one each at the end."""
 
 import json
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -12,6 +13,9 @@ from warpvdb._io.paths import quoted
 
 Record = dict[str, Any]
 
+MANIFEST_NAME = "manifest.jsonl"
+_LINE_START = b'{"input": '
+
 
 class Manifest:
     """Memory holds only where each input's latest line starts."""
@@ -20,14 +24,17 @@ class Manifest:
         self.path = path
         self._starts: dict[str, int] = {}
         self._end = 0
+        first = b""
         with suppress(FileNotFoundError), open(path, "rb") as file:
             for line in file:
+                first = first or line.strip(b"\0\n")  # a power failure can leave zeros
                 if not line.endswith(b"\n"):  # cut off by a crash or a full disk
                     break
                 if (record := _parse(line)) is not None:
                     self._starts[record["input"]] = self._end
                 self._end += len(line)
-        if self._end and not self._starts:
+        is_cut_off = not self._end and _LINE_START.startswith(first[: len(_LINE_START)])
+        if first and not self._starts and not is_cut_off:
             raise InputError(f"{quoted(path)} was not written by warpvdb; move it, or choose another output folder")
         self._file = open(path, "a+b", buffering=0)
         self._file.truncate(self._end)
@@ -37,6 +44,12 @@ class Manifest:
 
     def get(self, name: str) -> Record | None:
         return _parse(self._line(name)) if name in self._starts else None
+
+    def last_good(self, name: str) -> Record:
+        """The line that made the input's output, also if a later try failed; empty if there is none."""
+        line = self.get(name) or {}
+        line = line.get("kept", line)
+        return line if line.get("output") else {}
 
     def add(self, record: Record) -> None:
         rest = line = json.dumps(record).encode() + b"\n"
@@ -49,6 +62,8 @@ class Manifest:
         """Leave the latest line of each of these inputs, and no other."""
         with whole_file(self.path) as tidy, self._file:
             tidy.writelines(self._line(name) for name in keep if name in self._starts)
+            tidy.flush()
+            os.fsync(tidy.fileno())
 
     def _line(self, name: str) -> bytes:
         self._file.seek(self._starts[name])

@@ -1,7 +1,5 @@
 """One job inside a worker process."""
 
-import errno
-import os
 import shutil
 import time
 from collections.abc import Callable
@@ -15,13 +13,20 @@ from PIL import Image
 from warpvdb._api.grid import Grid
 from warpvdb._api.mesh import Mesh
 from warpvdb._errors import Error, InputError
-from warpvdb._io.atomic import whole_file
+from warpvdb._io.meshes.side_files import is_about_side_file
 from warpvdb._io.paths import quoted, stamp
+from warpvdb._jobs.delivery import deliver, move
 from warpvdb._jobs.jobs import Answer, Job
+from warpvdb._jobs.seals import seal_of
+from warpvdb._jobs.state import State
 from warpvdb._jobs.task import Task, read_file
 from warpvdb._runtime.shown import Shown
 
 _THUMBNAIL_SIZE = 160
+
+
+class UnreadableInput(InputError):
+    """The input itself is to blame, and not the machine or the options."""
 
 
 def perform(
@@ -39,27 +44,29 @@ def perform(
             made = _read_back(target, task)
             return _draw(task.read(source)[0], made, job, drafts)
 
-    source_stamp, draft = stamp(source), drafts / "output" / target.name
+    source_stamp, seal = stamp(source), seal_of(source) if job.output_folder else None
+    draft, stages = drafts / "output" / target.name, list[str]()
     try:
         shutil.rmtree(draft.parent, ignore_errors=True)
         draft.parent.mkdir(parents=True)
-        outcome = task.run(source, draft, device, final_target=target)
-        answer = {
-            **outcome.facts,
-            "bytes": draft.stat().st_size,
-            "stamp": source_stamp,
-            "side_files": outcome.side_files,
-        }
+        outcome = task.run(source, draft, device, stages.append, final_target=target)
+        answer = {**outcome.facts, "bytes": draft.stat().st_size}
         answer["notes"] = [*answer.get("notes", ()), *(each.replace(quoted(draft), "The output") for each in warnings)]
+        if lost := [each for each in warnings if is_about_side_file(each)]:
+            answer["warnings"] = list(dict.fromkeys([*answer.get("warnings", ()), *lost]))
         start = time.perf_counter()
-        for companion in set(draft.parent.iterdir()) - {draft}:  # named by their content, so one that exists is equal
-            if not (target.parent / companion.name).exists():
-                _move(companion, target.parent / companion.name)
-        _move(draft, target)
+        if job.function and job.output_folder:
+            from warpvdb._jobs.functions import record_code
+
+            answer["code"] = record_code(State(Path(job.output_folder)).code)
+        files = deliver(job, draft, seal)
+        if job.output_folder:
+            answer |= {"stamp": source_stamp, "seal": seal, "side_files": outcome.side_files, "files": files}
     except OSError as error:
         raise InputError(f"cannot write {quoted(target)}: {error.strerror}") from None
     except InputError as error:
-        raise InputError(str(error).replace(quoted(draft), quoted(target))) from None
+        kind = UnreadableInput if stages == ["read"] else InputError
+        raise kind(str(error).replace(quoted(draft), quoted(target))) from None
     answer["timings"]["write"] = round(answer["timings"]["write"] + time.perf_counter() - start, 6)
     if job.thumbnails:
         written(answer)
@@ -77,17 +84,6 @@ def _read_back(target: Path, task: Task) -> object:
     return None
 
 
-def _move(draft: Path, target: Path) -> None:
-    target.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        os.replace(draft, target)
-    except OSError as error:
-        if error.errno != errno.EXDEV:
-            raise
-        with open(draft, "rb") as original, whole_file(target) as copy:  # a mount point inside the output folder
-            shutil.copyfileobj(original, copy)
-
-
 def _draw(before: Any, after: Any, job: Job, drafts: Path) -> Answer:
     drawn = []
     for side, thing in (("before", before), ("after", after)):
@@ -97,11 +93,12 @@ def _draw(before: Any, after: Any, job: Job, drafts: Path) -> Answer:
             elif isinstance(thing, Shown):
                 framed = isinstance(before, Mesh) and isinstance(thing, Mesh | Grid) and not job.options.get("offset")
                 options: dict[str, Any] = {"box": before} if framed and not job.function else {}
+                options |= {"up": before.up} if isinstance(before, Mesh) and before.up and not job.function else {}
                 picture = thing.preview(size=_THUMBNAIL_SIZE, **options)
             else:
                 continue
             drafts.mkdir(exist_ok=True)
             picture.save(drafts / "thumbnail.jpg", quality=85)
-            _move(drafts / "thumbnail.jpg", Path(f"{job.thumbnails}-{side}.jpg"))
+            move(drafts / "thumbnail.jpg", Path(f"{job.thumbnails}-{side}.jpg"))
             drawn.append(side)
     return {"thumbnails": drawn}

@@ -13,7 +13,9 @@ from urllib.parse import quote
 
 from warpvdb._io.atomic import whole_file
 from warpvdb._jobs.manifest import Record, read_records
+from warpvdb._jobs.seals import is_remnant
 
+_PAGE = Path(__file__).with_name("report.html")
 _RANKS = {"failed": 0, "doubtful": 1, "ok": 2}
 _MOST_ROWS = 100_000
 _MOST_EMBEDDED = 1000  # rows whose pictures are inside the page, so that a small report can be sent alone
@@ -42,9 +44,17 @@ def write_report(
     given = {name: value for name, value in options.items() if value is not None and value is not False}
     data: dict[str, object] = {"title": title, "options": given, "ranks": _RANKS, "rows": shown}
     data |= {status: counts[status] for status in _RANKS}
-    page = Path(__file__).with_name("report.html").read_text(encoding="utf-8")
+    page = _PAGE.read_text(encoding="utf-8")
     with whole_file(path) as file:
         file.write(page.replace("@DATA@", json.dumps(data).replace("<", "\\u003c")).encode())
+
+
+def is_report(path: Path) -> bool:
+    """Whether a file is an earlier report, or what a crash left of one."""
+    if not path.is_file():
+        return False
+    content = path.read_bytes()
+    return b'"ranks": {"failed": 0' in content or is_remnant(path, _PAGE)
 
 
 def _row(record: Record) -> Record:

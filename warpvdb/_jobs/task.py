@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import warp as wp
 
+from warpvdb._api.collider import Collider
 from warpvdb._api.field import Field
 from warpvdb._api.grid import Grid
 from warpvdb._api.mesh import Mesh, checked_asset_root, read_mesh_file
@@ -19,7 +20,10 @@ from warpvdb._defaults import COLLIDER_RESOLUTION, RESOLUTION, UNIT_BOUNDS
 from warpvdb._errors import Error, InputError
 from warpvdb._extensions import extension_of, why_not_read
 from warpvdb._fidelity.comparison import COMPARING
-from warpvdb._io.meshes.side_files import watch_side_files
+from warpvdb._io.meshes.colliders import require_plain_size
+from warpvdb._io.meshes.frames import LAID_DOWN, UNKNOWN, Frame
+from warpvdb._io.meshes.side_files import is_about_side_file
+from warpvdb._io.meshes.side_paths import watch_side_files
 from warpvdb._io.paths import identity, quoted
 from warpvdb._jobs.commands import COMMANDS, EXTENSIONS, FUNCTION, READING_OPTIONS, Command
 from warpvdb._jobs.outputs import sizes_of, write_dense, write_output
@@ -71,12 +75,21 @@ class Task:
             full["method"] = "fitted"
         if name in ("sdf", "voxelize") and full["normalize"] and full["bounds"] is None:
             full["bounds"] = list(UNIT_BOUNDS)
-        WORK[name].check(_for_work(full))
+        WORK[name].check(_for_work(name, full))
         return cls(name, full)
 
     @property
     def kind(self) -> Command:
         return FUNCTION if self.function else COMMANDS[self.command]
+
+    @property
+    def _meant(self) -> Frame:
+        """What the user says that the input's numbers mean."""
+        return Frame(self.options["unit"], self.options["up"]) if "unit" in self.options else UNKNOWN
+
+    @property
+    def _needs_textures(self) -> bool:
+        return self.command in ("preview", "function") or any(map(self.options.get, _TEXTURED))
 
     def check_format(self, extension: str, what: str) -> None:
         if self.function:
@@ -113,17 +126,21 @@ class Task:
                     given, back = self.read(source)
                 _require_no_side_file(final_target or target, source, side_files)
                 with stage("compute"):
+                    if self.command == "collider":
+                        require_plain_size(target, given._frame, given.bounds)
                     made, facts = self._compute(given, back)
             with stage("write"):
                 facts |= self._write(made, target)
+        if "to_input" in facts:
+            facts["to_input"] = (facts["to_input"] @ _from_file(made, target)).tolist()
         facts = {**sizes_of(given, "input_"), **sizes_of(made), **facts, "timings": timings}
         return Outcome(given, made, facts, side_files)
 
     def read(self, source: Path) -> tuple[Any, np.ndarray | None]:
         """The input, and if it was normalized, the matrix back."""
         root = Path(named) if (named := self.options.get("asset_root")) else self.folder
-        textures = self.drawn or self.command in ("preview", "function") or any(map(self.options.get, _TEXTURED))
-        given = read_file(source, self.kind.reads, self.options.get("name"), root, textures)
+        textures = self.drawn or self._needs_textures
+        given = read_file(source, self.kind.reads, self.options.get("name"), root, textures, self._meant)
         if not self.options.get("normalize"):
             return given, None
         unit, back = given.normalized()
@@ -131,11 +148,20 @@ class Task:
         return unit, back
 
     def _compute(self, given: Any, back: np.ndarray | None) -> tuple[Any, Facts]:
-        made, facts = self._call(given) if self.function else WORK[self.command].compute(given, _for_work(self.options))
+        made, facts = (
+            self._call(given)
+            if self.function
+            else WORK[self.command].compute(given, _for_work(self.command, self.options))
+        )
         sizes = sizes_of(made)
         if sizes.get("faces") == 0 or sizes.get("voxels") == 0:
             raise InputError(f"the result is empty: {self._why_empty()}")
-        facts = ({"notes": list(given.notes)} if isinstance(given, Mesh) else {}) | facts
+        if isinstance(given, Mesh):
+            facts = {"notes": list(given.notes)} | facts
+            if self._needs_textures and (lost := list(filter(is_about_side_file, given.notes))):
+                facts["warnings"] = [*facts.get("warnings", ()), *lost]
+        elif isinstance(made, Mesh):
+            made = made._in(self._meant.otherwise(made._frame))
         if back is not None:
             facts["to_input"] = (back @ facts.get("to_input", np.eye(4))).tolist()
         return made, facts
@@ -174,13 +200,24 @@ def _with_defaults(name: str, command: Command, options: Mapping[str, object]) -
     if root := checked_asset_root(full.get("asset_root")):
         full["asset_root"] = str(root)
     flag(full.get("normalize", False), "normalize")
+    if "unit" in full:
+        full |= Frame.checked(full["unit"], full["up"])._asdict()
     if isinstance(bounds := full.get("bounds"), list) and len(bounds) == 6:  # as the command line gives two triples
         full["bounds"] = [bounds[:3], bounds[3:]]
     return full
 
 
-def _for_work(options: Options) -> Options:
+def _for_work(command: str, options: Options) -> Options:
+    if command == "preview":  # its `up` is the picture's
+        return options
     return {name: value for name, value in options.items() if name not in READING_OPTIONS}
+
+
+def _from_file(made: object, target: Path) -> np.ndarray:
+    """(4, 4): undoes the turn with which a writer stood the result upright."""
+    mesh = made.surface if isinstance(made, Collider) else made
+    frame = getattr(mesh if isinstance(mesh, Mesh) else getattr(made, "grid", None), "_frame", UNKNOWN)
+    return LAID_DOWN.get(target.suffix.lower(), UNKNOWN).matrix_to(frame)
 
 
 def _require_no_side_file(target: Path, source: Path, names: Iterable[str]) -> None:
@@ -189,7 +226,12 @@ def _require_no_side_file(target: Path, source: Path, names: Iterable[str]) -> N
 
 
 def read_file(
-    path: Path, kind: str, name: str | None = None, asset_root: Path | None = None, textures: bool = True
+    path: Path,
+    kind: str,
+    name: str | None = None,
+    asset_root: Path | None = None,
+    textures: bool = True,
+    meant: Frame = UNKNOWN,
 ) -> Any:
     """The Mesh, PointCloud, Grid or Field in a file of a kind that `EXTENSIONS` names, on the current device."""
     if extension_of(path) not in EXTENSIONS[kind]:
@@ -198,7 +240,7 @@ def read_file(
     if kind == "points":
         return load_points(path)
     if extension_of(path) in EXTENSIONS["mesh"]:
-        return read_mesh_file(path, None, asset_root, textures=textures)
+        return read_mesh_file(path, None, asset_root, meant, textures=textures)
     from warpvdb._api.volume_files import load
 
     return load(path, name=name)

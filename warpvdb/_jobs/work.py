@@ -16,7 +16,7 @@ from warpvdb._api.points import PointCloud, reconstructed
 from warpvdb._api.result import Result
 from warpvdb._api.simplifying import Goal
 from warpvdb._api.training import distance_samples, layout_samples, sample_sdf, training_samples
-from warpvdb._defaults import METHODS, UNIT_BOUNDS
+from warpvdb._defaults import METHODS, PREVIEW_UP, UNIT_BOUNDS
 from warpvdb._errors import InputError, LimitError
 from warpvdb._jobs.commands import SAMPLE_OPTIONS
 from warpvdb._jobs.volumes import closed_surface
@@ -163,13 +163,13 @@ def _check_preview(options: Options) -> None:
     from warpvdb._preview.pictures import Canvas
 
     Canvas.checked(None, options["size"], None)
-    Camera.checked(options["view"], options["up"], None)
+    Camera.checked(options["view"], options["up"] or PREVIEW_UP, None)
     one_of(options["axis"], "axis", tuple("xyz"))
 
 
 def _preview(given: Any, options: Options) -> Made:
     names = ("axis",) if isinstance(given, Field) and options["view"] is None else ("view", "up")
-    return Made(given.preview(size=options["size"], **{name: options[name] for name in names}))
+    return Made(given.preview(size=options["size"], **{name: options[name] for name in names if options[name]}))
 
 
 def _conversion(convert: Callable[..., object]) -> Work:

@@ -4,7 +4,7 @@ import colorsys
 import io
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import BinaryIO
 from xml.etree import ElementTree
@@ -14,11 +14,14 @@ import numpy as np
 
 from warpvdb._errors import InputError
 from warpvdb._io.meshes.companions import Companions, with_companions
-from warpvdb._io.meshes.data import MeshData
+from warpvdb._io.meshes.data import Appearance, MeshData
+from warpvdb._io.meshes.files import write_mesh
+from warpvdb._io.meshes.frames import SIMULATOR, Frame
 from warpvdb._io.meshes.obj import writer as obj
+from warpvdb._io.meshes.scene import as_written, join
 from warpvdb._io.paths import quoted
-from warpvdb._io.text import write_rows
 
+_LONGEST_WITHOUT_UNIT = 10.0  # metres. A longer body is more likely a part in millimetres
 _NOT_IN_XML = re.compile("[^\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 _INERTIA_ENTRIES = {"ixx": (0, 0), "iyy": (1, 1), "izz": (2, 2), "ixy": (0, 1), "ixz": (0, 2), "iyz": (1, 2)}
 
@@ -29,8 +32,10 @@ class Body:
     parts: list[MeshData]
     visual: Callable[[], MeshData]  # made only for the formats that hold it
     mass: float
-    center: np.ndarray
+    center: np.ndarray  # in metres, along the meshes' axes
     inertia: np.ndarray  # about the centre
+    frame: Frame  # of the meshes
+    bounds: np.ndarray  # (2, 3), of the solid
 
 
 def part_color(number: int) -> tuple[float, float, float]:
@@ -38,36 +43,48 @@ def part_color(number: int) -> tuple[float, float, float]:
     return colorsys.hsv_to_rgb(number * 0.618034 % 1, 0.45 + 0.12 * (number % 3), 0.95)
 
 
+def colored_parts(parts: list[MeshData]) -> MeshData:
+    """One mesh in which each has its own name and its own colour."""
+    named = []
+    for number, part in enumerate(parts):
+        colors = np.tile([*part_color(number), 1.0], (len(part.vertices), 1))
+        look = Appearance(part_names=(f"part_{number}",), face_parts=np.zeros(len(part.faces), np.int32))
+        named.append(replace(part, attributes={"color": colors}, appearance=look))
+    whole = join(named, [])
+    vertices = whole.vertices.astype(np.result_type(*{part.vertices.dtype for part in parts}))
+    return replace(whole, vertices=vertices, frame=parts[0].frame)
+
+
+def require_plain_size(path: Path, frame: Frame, bounds: np.ndarray) -> None:
+    """A simulator's model is in metres. A mesh of unknown unit is taken to be, unless that makes it huge."""
+    length = float(np.ptp(bounds, axis=0).max())
+    if path.suffix.lower() in _MODEL_WRITERS and frame.unit is None and length > _LONGEST_WITHOUT_UNIT * (1 + 1e-6):
+        raise InputError(
+            f"the mesh states no unit, and in metres this body would be {length:.4g} m long; say which it is with "
+            "--unit mm, cm, in or m (in Python, `unit=` of load_mesh or Mesh)"
+        )
+
+
 def write_body(path: Path, body: Body) -> None:
-    if (write := _WRITERS.get(path.suffix.lower())) is None:
-        raise InputError(f"cannot write a collider as {quoted(path)}; use one of {', '.join(_WRITERS)}")
-    with with_companions(path) as (file, companions):
-        write(file, body, companions)
-
-
-def _write_obj(file: BinaryIO, body: Body, companions: Companions) -> None:
-    start = 1
-    for number, part in enumerate(body.parts):
-        file.write(f"o part_{number}\n".encode())
-        write_rows(file, "v ", part.vertices)
-        write_rows(file, "f ", part.faces + start)
-        start += len(part.vertices)
-
-
-def _write_glb(file: BinaryIO, body: Body, companions: Companions) -> None:
-    import trimesh
-
-    scene = trimesh.Scene()
-    for number, part in enumerate(body.parts):
-        middle = part.vertices.mean(axis=0, dtype=float) * (part.vertices.dtype == np.float64)  # float32 would lose it
-        mesh = trimesh.Trimesh(part.vertices - middle, part.faces, vertex_colors=part_color(number), process=False)
-        place = trimesh.transformations.translation_matrix(middle)
-        scene.add_geometry(mesh, f"part_{number}", f"part_{number}", transform=place)
-    file.write(scene.export(file_type="glb"))
+    extension = path.suffix.lower()
+    if extension in _MODEL_WRITERS:
+        require_plain_size(path, body.frame, body.bounds)
+        turn = body.frame.turn_to(SIMULATOR)
+        upright = replace(body, center=turn @ body.center, inertia=turn @ body.inertia @ turn.T)
+        with with_companions(path) as (file, companions):
+            _MODEL_WRITERS[extension](file, upright, companions)
+    elif extension == ".glb":
+        write_mesh(path, colored_parts(body.parts))
+    elif extension == ".obj":  # some simulators take a vertex with a colour for a damaged one
+        write_mesh(path, replace(colored_parts(body.parts), attributes={}))
+    else:
+        raise InputError(
+            f"cannot write a collider as {quoted(path)}; use one of .obj, .glb, {', '.join(_MODEL_WRITERS)}"
+        )
 
 
 def _mesh_file(mesh: MeshData, companions: Companions) -> str:
-    obj.write(content := io.BytesIO(), mesh, companions)
+    obj.write(content := io.BytesIO(), as_written(mesh, SIMULATOR), companions)
     return companions.add(content.getvalue(), ".obj")
 
 
@@ -115,4 +132,4 @@ def _write_urdf(file: BinaryIO, body: Body, companions: Companions) -> None:
     _write_xml(file, root)
 
 
-_WRITERS = {".obj": _write_obj, ".glb": _write_glb, ".xml": _write_mjcf, ".urdf": _write_urdf}
+_MODEL_WRITERS = {".xml": _write_mjcf, ".urdf": _write_urdf}

@@ -10,9 +10,11 @@ from typing import BinaryIO
 from warpvdb._io.atomic import whole_file
 from warpvdb._io.meshes.materials import Texture
 
+COMPANION_NAME = re.compile(r"[\w-]*-[0-9a-f]{12}\.\w+")
+
 
 class Companions:
-    """Files named after the model and their own content, so that one never replaces a file that differs from it."""
+    """Files named after the model and their own content, so that one never takes the place of another."""
 
     def __init__(self, model: Path) -> None:
         self.model = model
@@ -23,10 +25,11 @@ class Companions:
         """Write a file, and give its name, which has no blanks or quotes."""
         stem = re.sub(r"[^\w-]", "_", self.model.stem[:40])
         path = self.model.with_name(f"{stem}-{hashlib.sha256(content).hexdigest()[:12]}{extension}")
-        if not path.exists():
+        is_new = not path.exists()
+        if is_new or not path.is_file() or path.read_bytes() != content:  # one that differs from its name is damaged
             with whole_file(path) as file:
                 file.write(content)
-            self._created.append(path)
+            self._created += [path] * is_new
         return path.name
 
     def add_image(self, texture: Texture) -> str:

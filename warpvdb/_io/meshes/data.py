@@ -92,6 +92,13 @@ class Appearance:
         return replace(self, part_names=tuple(names[number] for number in used), face_parts=renumbered[face_parts])
 
 
+class NegativeParts(NamedTuple):
+    """What a slicer cuts out of one of its objects. They may overlap each other."""
+
+    shape: MeshData
+    parts: range  # the entries of `part_names` that the object consists of
+
+
 @dataclass
 class MeshData:
     vertices: np.ndarray
@@ -104,6 +111,9 @@ class MeshData:
     """(V, C) values by name. "color" has four columns: sRGB and alpha in [0, 1]."""
     appearance: Appearance = Appearance()
     frame: Frame = UNKNOWN
+    loads_in: float | None = None
+    """From a reader: the unit, in metres, that `read_mesh` converts the file's own numbers to."""
+    negative_parts: tuple[NegativeParts, ...] = ()
 
     def unit_normals(self) -> np.ndarray:
         """(F, 3, 3) float32: the appearance's normal at each corner, else the face's, else +z."""
@@ -124,6 +134,10 @@ def counted(count: int, noun: str) -> str:
 def left_out(count: int, noun: str) -> list[str]:
     """The note on things that are not triangles, or no note if there are none."""
     return [f"{counted(count, noun)} {'was' if count == 1 else 'were'} left out."] if count else []
+
+
+def lost_channels_note(channels: set[str]) -> list[str]:
+    return [f"Material channels that were left out: {', '.join(sorted(channels))}."] if channels else []
 
 
 def require_face_count(count: int) -> None:

@@ -27,6 +27,15 @@ def in_one_uv_set(look: Appearance) -> Appearance:
     return replace(look, uv_sets=(CornerValues.of(uv),), materials=tuple(materials))
 
 
+def textures_beyond_one_uv_set(look: Appearance) -> list[str]:
+    """Those that `in_one_uv_set` drops, such as "the normal texture"."""
+    names = set()
+    for material in look.materials:
+        mappings = {name: _mapping(texture) for name, texture in material._textures()}
+        names |= {name for name, mapping in mappings.items() if mapping != next(iter(mappings.values()))}
+    return [f"the {name.replace('_', ' ')}" for name in sorted(names)]
+
+
 def _mapping(texture: Texture) -> tuple[int, object]:
     return texture.uv_set, texture.transform
 

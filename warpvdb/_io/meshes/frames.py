@@ -52,7 +52,10 @@ class Frame(NamedTuple):
 UNKNOWN = Frame()
 GLTF = Frame(1.0, "y")
 THREE_MF = Frame(0.001, "z")
+VXZ = Frame(None, "z")  # as TRELLIS.2 has it
 SIMULATOR = Frame(1.0, "z")  # MJCF and URDF
+# By extension. USD states a mesh's own frame, and the other formats say nothing.
+LAID_DOWN = {".glb": GLTF, ".gltf": GLTF, ".3mf": THREE_MF, ".vxz": VXZ, ".xml": SIMULATOR, ".urdf": SIMULATOR}
 
 
 def _checked_unit(unit: object) -> float | None:

@@ -108,6 +108,18 @@ class Material:
     def _textures(self) -> Iterator[tuple[str, Texture]]:
         return ((name, value) for name, value in vars(self).items() if isinstance(value, Texture))
 
+    def _channels(self) -> set[str]:
+        """The names of what it has beyond a plain colour."""
+        present = {
+            "base colour map": self.base_color_texture,
+            "opacity": self.alpha_mode != "opaque",
+            "metallic": self.metallic,
+            "roughness": self.roughness != 1 or self.roughness_texture,
+            "emission": any(self.emission),
+            "normal map": self.normal_texture,
+        }
+        return {name for name, value in present.items() if value}
+
 
 def image_fault(content: bytes) -> str | None:
     """Why these bytes are no image that we can decode, as far as their header shows."""

@@ -1,6 +1,11 @@
 """Polygons to triangles. Concave ones keep their outline, and every corner stays in use, so seams stay closed."""
 
+from collections import Counter
+from collections.abc import Iterator
+from itertools import pairwise
+
 import numpy as np
+from mapbox_earcut import triangulate_float64
 
 from warpvdb._errors import InputError, LimitError
 from warpvdb._io.meshes.data import counted, left_out, require_face_count
@@ -8,6 +13,7 @@ from warpvdb._io.text import run_starts
 from warpvdb._limits import MAX_CONCAVE_CORNERS
 
 _APEXES_TRIED = 8
+_FLIP_ROUNDS = 16
 
 
 def triangulate(vertices: np.ndarray, sizes: np.ndarray, corners: np.ndarray, notes: list[str]) -> np.ndarray:
@@ -65,7 +71,8 @@ def _cut(outlines: np.ndarray) -> tuple[np.ndarray, int]:
     if size == 3:
         return cuts, 0
     outlines = outlines - outlines[:, :1]
-    outlines /= np.abs(outlines).max(axis=(1, 2), keepdims=True)
+    # Scaled by a power of two, corners that are on a line stay exactly on it.
+    outlines = np.ldexp(outlines, -np.frexp(np.abs(outlines).max(axis=(1, 2), keepdims=True))[1])
     normals = np.cross(outlines[:, 1:-1], outlines[:, 2:]).sum(axis=1)
     waiting = np.flatnonzero(np.abs(normals).max(axis=1) > 0)
 
@@ -87,45 +94,108 @@ def _cut(outlines: np.ndarray) -> tuple[np.ndarray, int]:
         )
     tangled = 0
     for polygon in waiting:
-        axis = np.abs(normals[polygon]).argmax()
-        x, y = outlines[polygon, :, (axis + 1) % 3], outlines[polygon, :, (axis + 2) % 3]
-        cuts[polygon], simple = _clip_ears(x, y * np.sign(normals[polygon, axis]))
-        tangled += not simple
+        flat = _flattened(outlines[polygon], normals[polygon])
+        triangles = _clip_ears(flat, [size])
+        if len(triangles) == size - 2:
+            cuts[polygon] = triangles
+        tangled += bool(_twice_the_areas(flat, cuts[polygon]).min() < -1e-12)
     return cuts, tangled
 
 
-def _clip_ears(x: np.ndarray, y: np.ndarray) -> tuple[list[tuple[int, int, int]], bool]:
-    """Triangles of a counter-clockwise outline, and whether they cover it without overlap."""
-    size = len(x)
-    before, after = [size - 1, *range(size - 1)], [*range(1, size), 0]
-    remains = np.ones(size, bool)
+def cut_around_holes(points: np.ndarray, ring_sizes: list[int]) -> np.ndarray:
+    """(F, 3) rows of (N, 3) points, which are an outline and then its holes. A hole may run either way round."""
+    if len(points) > MAX_CONCAVE_CORNERS:
+        raise LimitError(f"a polygon with holes has {len(points):,} corners and the limit is {MAX_CONCAVE_CORNERS:,}")
+    points = points - points[0]
+    outline = points[: ring_sizes[0]]
+    normal = np.cross(outline[1:-1], outline[2:]).sum(axis=0)
+    if not np.isfinite(points).all() or not normal.any():
+        return np.zeros((0, 3), np.int64)
+    return _clip_ears(_flattened(points, normal), ring_sizes)
 
-    def left_of(a: int, b: int, points: int | np.ndarray) -> np.ndarray:
-        return (x[b] - x[a]) * (y[points] - y[a]) - (y[b] - y[a]) * (x[points] - x[a])
 
-    def is_ear(a: int, b: int, c: int) -> bool:
-        if left_of(a, b, c) <= 0:
-            # The same point twice in a row hides the true turn, so it goes first.
-            return bool(x[a] == x[b] and y[a] == y[b])
-        xs, ys = (x[a], x[b], x[c]), (y[a], y[b], y[c])
-        near = np.flatnonzero(remains & (x >= min(xs)) & (x <= max(xs)) & (y >= min(ys)) & (y <= max(ys)))
-        inside = near[(left_of(a, b, near) >= 0) & (left_of(b, c, near) >= 0) & (left_of(c, a, near) >= -1e-14)]
-        # Copies of the ear's own corners, as along the bridge to a hole, do not block it.
-        return all((x[point], y[point]) in zip(xs, ys, strict=True) for point in inside)
+def _flattened(points: np.ndarray, normal: np.ndarray) -> np.ndarray:
+    """(N, 2): the points as seen from the side that the normal points to, along the nearest axis."""
+    axis = int(np.abs(normal).argmax())
+    return np.stack([points[:, (axis + 1) % 3], points[:, (axis + 2) % 3] * np.sign(normal[axis])], axis=1)
 
-    triangles: list[tuple[int, int, int]] = []
-    corner, misses, stuck, simple = 0, 0, False, True
-    while len(triangles) < size - 2:
-        a, c = before[corner], after[corner]
-        stuck = stuck or misses > size - len(triangles)
-        if stuck or len(triangles) == size - 3 or is_ear(a, corner, c):
-            triangles.append((a, corner, c))
-            simple = simple and bool(left_of(a, corner, c) > -1e-12)
-            after[a], before[c], remains[corner] = c, a, False
-            corner, misses = a, 0
-        else:
-            corner, misses = c, misses + 1
-    return triangles, simple
+
+def _twice_the_areas(points: np.ndarray, triangles: np.ndarray) -> np.ndarray:
+    first, second = (points[triangles[:, corner]] - points[triangles[:, 0]] for corner in (1, 2))
+    return first[:, 0] * second[:, 1] - first[:, 1] * second[:, 0]
+
+
+def _are_flat(points: np.ndarray, triangles: np.ndarray) -> np.ndarray:
+    return np.abs(_twice_the_areas(points, triangles)) <= 1e-14 * np.ptp(points) ** 2
+
+
+def _clip_ears(points: np.ndarray, ring_sizes: list[int]) -> np.ndarray:
+    """Counter-clockwise triangles whose boundary is the rings, edge for edge."""
+    ends = np.cumsum(ring_sizes, dtype=np.uint32)
+    triangles = triangulate_float64(points, ends).astype(np.int64).reshape(-1, 3)
+    if _twice_the_areas(points, triangles).sum() < 0:
+        triangles = triangles[:, ::-1]
+    if len(triangles) == len(points) + 2 * len(ring_sizes) - 4 and not _are_flat(points, triangles).any():
+        return triangles
+    edges: list[tuple[int, int]] = []
+    for number, ring in enumerate(np.split(np.arange(len(points)), ends[:-1])):
+        fan = np.stack(np.broadcast_arrays(ring[:1], ring[1:-1], ring[2:]), axis=1)
+        ring = ring[::-1] if number and _twice_the_areas(points, fan).sum() > 0 else ring
+        edges += zip(ring.tolist(), np.roll(ring, -1).tolist(), strict=True)
+    return _with_all_corners(points, triangles, edges)
+
+
+def _with_all_corners(points: np.ndarray, triangles: np.ndarray, edges: list[tuple[int, int]]) -> np.ndarray:
+    """Earcut passes over corners that repeat or lie on a straight line, which would open a seam to the next polygon.
+
+    What its triangles lack of the boundary `edges` are loops without area. They are filled with flat triangles, and
+    each of those is then traded, with its neighbour, for two that have area.
+    """
+    apexes: dict[tuple[int, int], int] = {}  # of the triangle on the left of each edge
+
+    def put(a: int, b: int, c: int) -> None:
+        apexes.update({(a, b): c, (b, c): a, (c, a): b})
+
+    def listed() -> np.ndarray:
+        return np.array([(a, b, c) for (a, b), c in apexes.items() if a < b and a < c], np.int64).reshape(-1, 3)
+
+    for triangle in triangles.tolist():
+        put(*triangle)
+    lacking = Counter(edges)
+    lacking.update((b, a) for a, b in apexes)
+    following: dict[int, list[int]] = {}
+    for (a, b), count in lacking.items():
+        following.setdefault(a, []).extend([b] * (count - lacking[b, a]))
+    for loop in _loops(following):
+        for a, b in pairwise(loop[1:]):
+            put(loop[0], a, b)
+
+    for _ in range(_FLIP_ROUNDS):
+        flat = (every := listed())[_are_flat(points, every)]
+        lengths = np.linalg.norm(points[flat] - points[np.roll(flat, -1, axis=1)], axis=2)
+        flipped = False
+        for row in np.argsort(-lengths.max(axis=1)):
+            a, b, middle = np.roll(flat[row], -lengths[row].argmax()).tolist()
+            beyond = apexes.get((b, a), middle)
+            if lengths[row].all() and apexes.get((a, b)) == middle != beyond and (middle, beyond) not in apexes:
+                del apexes[a, b], apexes[b, a]
+                put(a, beyond, middle)
+                put(beyond, b, middle)
+                flipped = True
+        if not flipped:
+            break
+    return listed()
+
+
+def _loops(following: dict[int, list[int]]) -> Iterator[list[int]]:
+    """Uses up edges, of which as many leave each corner as reach it, as loops that pass no corner twice."""
+    for start in following:
+        path = [start]
+        while following[path[-1]]:
+            if (corner := following[path[-1]].pop()) in path:
+                yield path[path.index(corner) :]
+                del path[path.index(corner) :]
+            path.append(corner)
 
 
 def strip_triangles(strip: np.ndarray) -> np.ndarray:

@@ -35,7 +35,10 @@ def require_rows(rows: np.ndarray, count: int, what: str = "vertex") -> None:
 def transformed(mesh: MeshData, matrix: np.ndarray) -> MeshData:
     """The mesh after an affine (4, 4) transform of column vectors. A mirrored mesh still faces outward."""
     moved = copies(mesh, matrix[None])
-    return replace(mesh, vertices=moved.vertices, faces=moved.faces, appearance=moved.appearance)
+    negatives = tuple(each._replace(shape=transformed(each.shape, matrix)) for each in mesh.negative_parts)
+    return replace(
+        mesh, vertices=moved.vertices, faces=moved.faces, appearance=moved.appearance, negative_parts=negatives
+    )
 
 
 def converted(mesh: MeshData, target: Frame) -> MeshData:
@@ -87,6 +90,14 @@ def copies(part: MeshData, transforms: np.ndarray) -> MeshData:
     vertices = (part.vertices @ linear.transpose(0, 2, 1) + transforms[:, None, :3, 3]).reshape(-1, 3)
     attributes = {name: np.tile(values, (len(transforms), 1)) for name, values in part.attributes.items()}
     return MeshData(vertices, corners(part.faces, len(part.vertices)), [], attributes, look)
+
+
+def as_written(mesh: MeshData, target: Frame) -> MeshData:
+    """The mesh as a format that lays down the target frame holds it. Float32 vertices stay float32."""
+    moved = converted(mesh, target)
+    with np.errstate(over="ignore"):
+        vertices = moved.vertices.astype(mesh.vertices.dtype, copy=False)
+    return replace(moved, vertices=vertices) if np.isfinite(vertices).all() else moved
 
 
 def join(parts: Sequence[MeshData], notes: list[str]) -> MeshData:

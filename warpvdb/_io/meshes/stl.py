@@ -17,14 +17,16 @@ from warpvdb._io.text import Numbers, plain_text
 _HEADER_BYTES = 84
 _RECORD = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("attribute", "<u2")])
 _FACES_AT_ONCE = 65536
+_SOLID = re.compile(rb"\n *solid((?:(?!facet +normal)[^\n])*)", re.IGNORECASE)
+_FACET_END = re.compile(rb"end[ _]*facet", re.IGNORECASE)
 
 
 def read(content: bytes, side: SideFiles) -> MeshData:
     # A binary header may start with "solid" too, so the size and the bytes after it decide.
     declared = int.from_bytes(content[80:_HEADER_BYTES], "little")
     if len(content) != _HEADER_BYTES + declared * _RECORD.itemsize:
-        # Blanks keep `plain_text` from dropping the zeros at the end of this piece as it would at a file's end.
-        start = plain_text(content[:4096] + b"    " * (len(content) > 4096))
+        # Dots keep `plain_text` from dropping the zeros at the end of this piece as it would at a file's end.
+        start = plain_text(content[:4096] + b"...." * (len(content) > 4096))
         if b"\0" not in start and re.search(rb"(?:^|\n)\s*(?:solid|facet)", start, re.IGNORECASE):
             return _read_text(plain_text(content))
     return _read_binary(content, declared)
@@ -57,6 +59,7 @@ def _read_text(source: bytes) -> MeshData:
         notes.append("It ends without endsolid, and so may be cut short.")
     elif text.rfind(b"endsolid") < text.rfind(b"endfacet") or text.rfind(b"endfacet") < text.rfind(b"outer loop"):
         raise cut_short("it does not end with endfacet and endsolid")
+    names, facet_counts = _solids(source)
     # A solid's name may hold any keyword, so names go first.
     text = re.sub(rb"solid(?:(?!facet +normal)[^\n])*", b"", text)
     loops = re.findall(rb"outer[\s_]*loop([^l]*)loop", text)
@@ -70,7 +73,23 @@ def _read_text(source: bytes) -> MeshData:
         raise InputError(f"vertex {wrong} has {counts[wrong + 1]} coordinates, and needs three")
     vertices, corners = distinct_positions(values.reshape(-1, 3))
     sizes = np.array([loop.count(b"vertex") for loop in loops], np.int64)
-    return MeshData(vertices, triangulate(vertices, sizes, corners, notes), notes)
+    mesh = MeshData(vertices, triangulate(vertices, sizes, corners, notes), notes)
+    if len(names) == 1:
+        mesh.appearance = mesh.appearance.with_parts(names, np.zeros(len(mesh.faces), np.int32))
+    elif sum(facet_counts) == len(sizes):
+        solids = np.repeat(np.arange(len(names)), facet_counts)
+        mesh.appearance = mesh.appearance.with_parts(names, solids.repeat(np.maximum(sizes - 2, 0)))
+    return mesh
+
+
+def _solids(source: bytes) -> tuple[list[str], list[int]]:
+    """Their names, and if there are several, how many facets each has."""
+    starts = list(_SOLID.finditer(b"\n" + source))
+    names = [each[1].strip().decode() for each in starts]
+    if len(starts) < 2:
+        return names, []
+    ends = [each.start() for each in starts[1:]] + [len(source)]
+    return names, [len(_FACET_END.findall(source, each.end() - 1, end)) for each, end in zip(starts, ends, strict=True)]
 
 
 def write(file: BinaryIO, mesh: MeshData, companions: Companions) -> None:

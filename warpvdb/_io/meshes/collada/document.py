@@ -13,13 +13,14 @@ from collada.common import DaeUnsupportedError
 from collada.source import FloatSource, Source
 
 from warpvdb._errors import InputError
-from warpvdb._io.meshes.side_files import SideFiles
+from warpvdb._io.meshes.side_files import SideFiles, broken_reference
+from warpvdb._io.text import without_padding
 
 
 class Document:
     def __init__(self, content: bytes, side: SideFiles) -> None:
         try:
-            self.root = ElementTree.fromstring(content.lstrip(b" \t\r\n"))
+            self.root = ElementTree.fromstring(without_padding(content).lstrip(b" \t\r\n"))
         except ElementTree.ParseError as error:
             raise InputError(f"it is not a COLLADA file, or is damaged or cut short ({error})") from None
         self.side = side
@@ -41,6 +42,12 @@ class Document:
         """The same, with a note if there is none."""
         if (found := self.find(tag, url)) is None:
             self.side.leave_out(tag, url or "", "it is not in this file")
+        return found
+
+    def shape(self, tag: str, url: str | None) -> Element:
+        """The same for a node, a geometry or a controller, which the model cannot do without."""
+        if (found := self.find(tag, url)) is None:
+            raise broken_reference(url or "", "it is not in this file; export the scene as one file")
         return found
 
     def sources(self, owner: Element) -> dict[str, Source]:

@@ -43,6 +43,11 @@ def read_material(document: Document, source: Element, uv_sets: dict[str, int]) 
     def texture(use: Element | None) -> Texture | None:
         return None if use is None else _texture(document, use, parameters, uv_sets)
 
+    lost = {
+        f"{slot} map" for slot in ("ambient", "specular", "reflective") if model.find(f"{slot}/texture") is not None
+    }
+    lost |= {"bump map" for each in effect.iter("bump") if each.get("bumptype") != "NORMALMAP"}
+    document.side.lost_channels |= lost
     shown = "emission" if model.tag == "constant" else "diffuse"
     base, glow = texture(model.find(f"{shown}/texture")), texture(model.find("emission/texture"))
     mask, alpha = texture(model.find("transparent/texture")), 1.0
@@ -82,7 +87,9 @@ def _texture(
         image = document.side.embedded_texture(name, bytes.fromhex("".join(digits.split())))
     else:
         path = (element.findtext("init_from/ref") or element.findtext("init_from", "")).strip().removeprefix("file://")
-        image = document.side.texture(path if document.side.find(path) else unquote(path))
+        image = document.side.texture(
+            path if document.side.wants_textures and document.side.find(path, "texture") else unquote(path)
+        )
     if not image:
         return None
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from functools import cached_property
+from itertools import groupby
 from xml.etree.ElementTree import Element
 
 import numpy as np
@@ -20,10 +21,12 @@ from warpvdb._io.meshes.collada.effects import read_material
 from warpvdb._io.meshes.colors import with_alpha
 from warpvdb._io.meshes.corners import Polygons, make_part, table
 from warpvdb._io.meshes.data import CornerValues, MeshData, left_out
-from warpvdb._io.meshes.instances import Group, SharedGroups, metres_per_unit
+from warpvdb._io.meshes.instances import Group, SharedGroups
 from warpvdb._io.meshes.materials import Material
 from warpvdb._io.meshes.native import one_line
+from warpvdb._io.meshes.polygons import cut_around_holes
 from warpvdb._io.meshes.side_files import SideFiles
+from warpvdb._io.meshes.stated import structure_notes, with_stated_frame
 
 _LOADERS = {
     "triangles": TriangleSet,
@@ -32,6 +35,7 @@ _LOADERS = {
     "polylist": Polylist,
     "polygons": PolygonSet,
 }
+_SHAPES = ("instance_geometry", "instance_controller")
 # pycollada lets these through when an element lacks something.
 _FAULTS = (DaeError, ValueError, LookupError, AttributeError, TypeError, ArithmeticError)
 
@@ -56,18 +60,25 @@ class _Scene:
         self.sources: dict[Element, dict[str, Source]] = {}
 
     def flattened(self) -> MeshData:
-        root, scale, whole = self.document.root, 1.0, Group()
-        if (unit := root.find("asset/unit")) is not None:
-            scale = metres_per_unit(float(unit.get("meter", "1").replace(",", ".")), self.notes)
+        root, whole = self.document.root, Group()
         chosen = root.find("scene/instance_visual_scene")
         scene = None if chosen is None else self.document.find("visual_scene", chosen.get("url"))
         if scene is not None or (scene := root.find("library_visual_scenes/visual_scene")) is not None:
             whole = self._node(scene)
         else:
             for geometry in root.iterfind("library_geometries/geometry"):
-                whole.add(self._geometry(geometry, Element("none")))
+                whole.add(self._geometry(geometry, Element("none")), name=_name(geometry))
         self.notes += [note for noun, count in self.skipped.items() for note in left_out(count, noun)]
-        return whole.flattened(scale, list(dict.fromkeys(self.notes)))
+        self.notes += structure_notes(
+            hierarchy=any(root.find(path) is not None for path in (".//node/node", ".//node/instance_node")),
+            rig=root.find("library_controllers/controller/skin") is not None,
+            morphs=root.find("library_controllers/controller/morph") is not None,
+            animation=root.find("library_animations//channel") is not None,
+        )
+        unit = root.find("asset/unit")
+        metres = 1.0 if unit is None else float(unit.get("meter", "1").replace(",", "."))
+        axis = root.findtext("asset/up_axis", "").strip().lower()[:1] or "y"
+        return with_stated_frame(whole.flattened(list(dict.fromkeys(self.notes))), metres, axis)
 
     def _node(self, node: Element) -> Group:
         """The node and all below it, in its parent's space."""
@@ -78,19 +89,25 @@ class _Scene:
         if node.findtext("extra/technique/visibility", "").strip() in ("0", "false"):
             self.skipped["hidden node"] += 1
             return group
-        for child in node:
-            kind = child.tag.removeprefix("instance_")
-            if child.tag == "node":
-                group.add(self._node(child), matrix)
-            elif kind in ("node", "geometry", "controller"):
-                if (target := self.document.target(kind, child.get("url"))) is None:
-                    continue
-                if kind == "node":
-                    group.add(self._node(target), matrix)
-                else:
-                    shape = self._geometry(target, child) if kind == "geometry" else self._posed(target, child, node)
-                    group.add(shape, matrix)
+        for is_shape, children in groupby(node, lambda child: child.tag in _SHAPES):
+            if is_shape:
+                shapes, name = self._shapes(node, list(children))
+                group.add(shapes, matrix, name)
+                continue
+            for child in children:
+                if child.tag == "node":
+                    group.add(self._node(child), matrix)
+                elif child.tag == "instance_node":
+                    group.add(self._node(self.document.shape("node", child.get("url"))), matrix)
         return group
+
+    def _shapes(self, node: Element, uses: list[Element]) -> tuple[Group, str]:
+        """A node's geometries as one part, and its name."""
+        group = Group()
+        for use in uses:
+            target = self.document.shape(use.tag.removeprefix("instance_"), use.get("url"))
+            group.add(self._geometry(target, use) if target.tag == "geometry" else self._posed(target, use, node))
+        return group, _name(node) or _name(target)
 
     def _geometry(
         self, geometry: Element, use: Element, move: Callable[[np.ndarray], np.ndarray] | None = None
@@ -112,8 +129,7 @@ class _Scene:
             if element.tag in ("lines", "linestrips"):
                 self.skipped["set of lines"] += 1
             elif element.tag in _LOADERS:
-                self.skipped["holed polygon"] += len(element.findall("ph"))
-                if any((each.text or "").strip() for each in element.iterfind("p")):
+                if any((each.text or "").strip() for each in element.iter("p")):
                     group.add(Group(self._part(mesh, element, bindings.get(element.get("material")), move)))
         return group
 
@@ -132,6 +148,9 @@ class _Scene:
         if positions.shape[1] < 3:
             raise InputError("one of its meshes has positions with fewer than three coordinates")
         sizes, index = self._index(element)
+        if holed := [_cut_holed(each, positions, offset, index.shape[1]) for each in element.iterfind("ph")]:
+            index = np.concatenate([index, *holed])
+            sizes = np.concatenate([sizes, np.full(sum(map(len, holed)) // 3, 3)])
         # A mesh's primitives share its positions, and each takes those that it uses.
         if index[:, offset].min() < 0 or index[:, offset].max() >= len(positions):
             raise InputError(f"one of its meshes uses a vertex that is out of range: it has {len(positions):,}")
@@ -163,6 +182,8 @@ class _Scene:
         shown = Element(element.tag)
         shown.append(Element("input", semantic="VERTEX", source="#any", offset=str(last)))
         shown.extend(each for each in element if each.tag in ("p", "vcount") and (each.text or "").strip())
+        if len(shown) == 1:  # all its polygons have holes
+            return np.zeros(0, np.int64), np.zeros((0, last + 1), np.int64)
         if element.tag == "triangles" and len(shown) > 2:
             shown.tag = "polygons"  # some exporters write each triangle on its own
         anything = FloatSource("any", np.zeros(3), ("X", "Y", "Z"), shown)
@@ -195,9 +216,7 @@ class _Scene:
         for _ in range(2):  # a skin may be of a morph, and a morph is read as its base
             if (step := base.find("*[@source]")) is not None and base.tag == "controller":
                 found = self.document.find("geometry", step.get("source"))
-                if found is None and (found := self.document.target("controller", step.get("source"))) is None:
-                    return Group()
-                base = found
+                base = self.document.shape("controller", step.get("source")) if found is None else found
         if skin is None:
             return self._geometry(base, use)
         bind_shape = np.reshape(numbers(skin.find("bind_shape_matrix")).tolist() or np.eye(4), (4, 4))
@@ -240,6 +259,17 @@ class _Scene:
     @cached_property
     def _parents(self) -> dict[Element, Element]:
         return {child: parent for parent in self.document.root.iter() for child in parent.iterfind("node")}
+
+
+def _name(element: Element) -> str:
+    return element.get("name") or element.get("id", "")
+
+
+def _cut_holed(polygon: Element, positions: np.ndarray, offset: int, inputs: int) -> np.ndarray:
+    """A polygon with holes as triangles: for each of their corners, a row of each input."""
+    rings = [numbers(each).astype(np.int64).reshape(-1, inputs) for tag in "ph" for each in polygon.iterfind(tag)]
+    index = np.concatenate(rings)
+    return index[cut_around_holes(positions[index[:, offset], :3], [len(ring) for ring in rings]).ravel()]
 
 
 def _transform(node: Element) -> np.ndarray:

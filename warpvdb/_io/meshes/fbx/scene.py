@@ -13,12 +13,27 @@ from warpvdb._errors import InputError
 from warpvdb._io.meshes.colors import to_linear, with_alpha
 from warpvdb._io.meshes.corners import Polygons, as_opacity, make_part, table
 from warpvdb._io.meshes.data import CornerValues, MeshData, left_out
-from warpvdb._io.meshes.instances import Group, metres_per_unit
+from warpvdb._io.meshes.instances import Group
 from warpvdb._io.meshes.materials import Material, Texture
 from warpvdb._io.meshes.native import bounded_memory, one_line
 from warpvdb._io.meshes.side_files import SideFiles
+from warpvdb._io.meshes.stated import structure_notes, with_stated_frame
 
 Item = TypeVar("Item")
+
+_FIRST_WITH_FLAGS = 6100  # the version from which every property has flags before its value
+_AXES = ("x", "-x", "y", "-y", "z", "-z", "unknown")  # as ufbx numbers them
+_LOST_MAPS = {
+    "ambient_occlusion": "occlusion",
+    "specular_color": "specular map",
+    "specular_factor": "specular map",
+    "glossiness": "glossiness map",
+    "displacement_map": "displacement",
+    "transmission_factor": "transmission",
+    "coat_factor": "clearcoat",
+    "sheen_color": "sheen",
+}
+_LOST_CLASSIC_MAPS = {"bump": "bump map", "ambient_color": "ambient map", "reflection_color": "reflection map"}
 
 
 def _held(elements: Iterable[Item]) -> list[Item]:
@@ -30,19 +45,27 @@ def _held(elements: Iterable[Item]) -> list[Item]:
 
 
 def read(content: bytes, side: SideFiles) -> MeshData:
+    scene = _load(content, keep_text=False)
+    if scene.metadata.version < _FIRST_WITH_FLAGS:
+        scene = _load(content, keep_text=True)
+    return _Scene(scene, side).flattened()
+
+
+def _load(content: bytes, *, keep_text: bool) -> ufbx.Scene:
     try:
         with bounded_memory(len(content)):
             scene = ufbx.load_memory(
                 content,
                 file_format=ufbx.FileFormat.FBX,
-                ignore_animation=True,
                 evaluate_skinning=True,
+                ignore_animation=True,
+                retain_dom=keep_text,
                 use_blender_pbr_material=True,
             )
     except ufbx.UfbxError as error:
         raise InputError(f"it is not an FBX file, or is damaged or cut short ({one_line(error)})") from None
     _held([scene, *scene.elements])  # freeing any of them is not safe either
-    return _Scene(scene, side).flattened()
+    return scene
 
 
 class _Scene:
@@ -54,19 +77,27 @@ class _Scene:
         self.images: dict[str, Texture | None] = {}
 
     def flattened(self) -> MeshData:
-        scale = metres_per_unit(self.scene.settings.unit_meters, self.notes)
         if any(each.type == ufbx.WarningType.INDEX_CLAMPED for each in self.scene.metadata.warnings):
             self.notes.append("Some of the file's indices are out of range; the nearest valid ones were used.")
         whole, parts = Group(), {}
-        for node, mesh in self._visible():
+        visible = self._visible()
+        for node, mesh in visible:
             key = mesh.typed_id, *(each.typed_id for each in _held(node.materials))
             if key not in parts:
                 parts[key] = Group(self._part(mesh, node))
-            whole.add(parts[key], _matrix(node.geometry_to_world) if mesh.skinned_is_local else None)
+            whole.add(parts[key], _matrix(node.geometry_to_world) if mesh.skinned_is_local else None, node.name)
         self.skipped["NURBS surface"] = len(self.scene.nurbs_surfaces)
         self.skipped["curve"] = len(self.scene.line_curves) + len(self.scene.nurbs_curves)
         self.notes += [note for noun, count in self.skipped.items() for note in left_out(count, noun)]
-        return whole.flattened(scale, list(dict.fromkeys(self.notes)))
+        self.notes += structure_notes(
+            hierarchy=any(node.node_depth > 1 for node, _ in visible),
+            rig=len(self.scene.skin_deformers) > 0,
+            morphs=len(self.scene.blend_deformers) > 0,
+            animation=len(self.scene.anim_curves) > 0,
+        )
+        settings = self.scene.settings
+        flat = whole.flattened(list(dict.fromkeys(self.notes)))
+        return with_stated_frame(flat, settings.unit_meters, _AXES[int(settings.axes.up)])
 
     def _visible(self) -> list[tuple[ufbx.Node, ufbx.Mesh]]:
         in_hidden_layers = {
@@ -75,7 +106,7 @@ class _Scene:
         found, waiting = [], [(self.scene.root_node, "")]
         while waiting:
             node, reason = waiting.pop()
-            if not reason and (not node.visible or node.typed_id in in_hidden_layers):
+            if not reason and (_is_hidden(node) or node.typed_id in in_hidden_layers):
                 reason = "hidden part"
             if node.mesh and reason:
                 self.skipped[reason] += 1
@@ -123,6 +154,8 @@ class _Scene:
             self._texture(each, set_names)
             for each in (pbr.base_color, pbr.metalness, pbr.roughness, pbr.emission_color, pbr.normal_map, pbr.opacity)
         )
+        for holder, lost in ((pbr, _LOST_MAPS), (source.fbx, _LOST_CLASSIC_MAPS)):
+            self.side.lost_channels |= {channel for name, channel in lost.items() if getattr(holder, name).texture}
         opacity = opacity or self._texture(source.fbx.transparency_color, set_names)
         # A texture takes the place of its value. Blender and physical materials store linear light, and others sRGB.
         by_blender = self.scene.metadata.exporter in (ufbx.Exporter.BLENDER_BINARY, ufbx.Exporter.BLENDER_ASCII)
@@ -162,7 +195,10 @@ class _Scene:
             if source.content:
                 self.images[key] = self.side.embedded_texture(name.replace("\\", "/").split("/")[-1], source.content)
             else:
-                self.images[key] = self.side.texture(name) if name else None
+                # The relative name may start from a folder that only the author had.
+                names = [each for each in (name, source.absolute_filename) if each and self.side.wants_textures]
+                found = next((each for each in names if self.side.find(each, "texture")), name)
+                self.images[key] = self.side.texture(found) if found else None
         if not (image := self.images[key]):
             return None
         u, v = _matrix(source.texture_to_uv)[:2, [0, 1, 3]].tolist()
@@ -173,6 +209,19 @@ class _Scene:
             transform=(tuple(u), tuple(v)),
             wrap=("clamp" if source.wrap_u == clamp else "repeat", "clamp" if source.wrap_v == clamp else "repeat"),
         )
+
+
+def _is_hidden(node: ufbx.Node) -> bool:
+    """ufbx rounds a visibility down. In the oldest files, where it is 100, it finds no value and takes that for 0."""
+    stated = next((each for each in node.props.props if each.name == "Visibility"), None)
+    if node.visible or stated is None:
+        return not node.visible
+    if stated.flags & ufbx.PropFlags.VALUE_REAL:
+        return stated.value_vec4[0] <= 0
+    sections = _held(node.dom_node.children) if node.dom_node else []
+    lines = [_held(line.values) for each in sections if each.name == "Properties60" for line in _held(each.children)]
+    last = next((values[-1] for values in lines if values and values[0].value_str == "Visibility"), None)
+    return last is not None and last.type == ufbx.DomValueType.NUMBER and last.value_float <= 0
 
 
 def _opacity(source: ufbx.Material) -> float:

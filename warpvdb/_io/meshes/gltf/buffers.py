@@ -13,9 +13,11 @@ from warpvdb._io.archives import require_unpacked_size
 from warpvdb._io.extras import import_extra
 from warpvdb._io.meshes.side_files import SideFiles
 from warpvdb._io.paths import cut_short, read_bytes
+from warpvdb._io.text import without_padding
 
 _COMPONENTS = {5120: "i1", 5121: "u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", 5126: "<f4"}
 _WIDTHS = {"SCALAR": 1, "VEC2": 2, "VEC3": 3, "VEC4": 4, "MAT4": 16}
+_DRACO_FLOATS = (9, 10)
 _ZERO_ROWS = 1024  # that an accessor may have for no data at all
 DRACO, MESHOPT = "KHR_draco_mesh_compression", ("EXT_meshopt_compression", "KHR_meshopt_compression")
 
@@ -28,7 +30,7 @@ class Document:
     def __init__(self, content: bytes, side: SideFiles) -> None:
         text, self._embedded = _split_container(content) if content.startswith(b"glTF") else (content, None)
         try:
-            self.tree = json.loads(text)
+            self.tree = json.loads(without_padding(text), parse_float=_number)
         except (ValueError, RecursionError) as error:
             if text.lstrip().startswith(b"{") and text.count(b"{") > text.count(b"}"):
                 raise cut_short("its JSON does not end") from None
@@ -74,8 +76,14 @@ class Document:
         except (draco.FileTypeException, RuntimeError, ValueError) as error:
             raise InputError(f"its Draco data is damaged ({error})") from None
         for name in packed["attributes"].keys() & names.keys():
-            values = mesh.get_attribute_by_unique_id(packed["attributes"][name])["data"]
-            self._arrays[names[name]] = _as_fractions(values, self.item("accessors", names[name]))
+            stored, accessor = (
+                mesh.get_attribute_by_unique_id(packed["attributes"][name]),
+                self.item("accessors", names[name]),
+            )
+            values = stored["data"]
+            if stored["data_type"] not in _DRACO_FLOATS:  # DracoPy gives quantized positions as floats
+                values = values.astype(_COMPONENTS[accessor["componentType"]])
+            self._arrays[names[name]] = _as_fractions(values, accessor)
         return np.asarray(mesh.faces, np.int64).reshape(-1, 3)
 
     def _stored(self, number: int, expected: int) -> np.ndarray:
@@ -151,9 +159,16 @@ class Document:
             return base64.b64decode(uri.partition(",")[2] + "==")
         if len(urlsplit(uri).scheme) > 1:
             raise InputError(f"its buffer {uri[:80]!r} is outside the model's folder; put it beside the model")
-        if (path := self._side.find(unquote(uri)) or self._side.find(uri)) is None:
-            raise InputError(f"its buffer {uri[:80]!r} cannot be read: {self._side.why_missing(unquote(uri))}")
+        path = self._side.locate(unquote(uri), "buffer", None)
+        if isinstance(path, str) and isinstance(path := self._side.find(uri, "buffer") or path, str):
+            raise InputError(f"its buffer {uri[:80]!r} cannot be read: {path}")
         return read_bytes(path)
+
+
+def _number(text: str) -> float | int:
+    """JSON has one kind of number, so an index or a count may be written as 0.0."""
+    value = float(text)
+    return int(value) if value.is_integer() and abs(value) < 2**53 else value
 
 
 def _as_fractions(values: np.ndarray, accessor: Json) -> np.ndarray:

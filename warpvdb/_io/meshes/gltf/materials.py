@@ -14,6 +14,7 @@ from warpvdb._io.meshes.side_files import SideFiles
 WRAPS: dict[int, Wrap] = {10497: "repeat", 33071: "clamp", 33648: "mirror"}
 NEAREST = 9728
 FLIP_V = np.array([[1, 0, 0], [0, -1, 1], [0, 0, 1]])  # glTF's v runs down the image, and ours up
+_READ = ("KHR_materials_emissive_strength", "KHR_materials_pbrSpecularGlossiness")
 _ALPHA_MODES: dict[str, AlphaMode] = {"MASK": "mask", "BLEND": "blend"}
 
 
@@ -27,6 +28,10 @@ class Materials:
     def _read_material(self, number: int) -> Material:
         entry = self._document.item("materials", number)
         plain, extensions = entry.get("pbrMetallicRoughness", {}), entry.get("extensions", {})
+        self._side.lost_channels |= {"occlusion"} if "occlusionTexture" in entry else set()
+        self._side.lost_channels |= {
+            name.removeprefix("KHR_materials_")[:60] for name in extensions if name not in _READ
+        }
         color_map = self._texture(plain.get("baseColorTexture"))
         metal_map = self._texture(plain.get("metallicRoughnessTexture"))
         strength = float(extensions.get("KHR_materials_emissive_strength", {}).get("emissiveStrength", 1))

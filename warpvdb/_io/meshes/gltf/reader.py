@@ -1,12 +1,14 @@
 """The default scene of a .gltf or .glb file, as one mesh."""
 
 from collections import Counter
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 
 from warpvdb._errors import Error, InputError
 from warpvdb._io.meshes.data import MeshData, left_out
+from warpvdb._io.meshes.frames import GLTF
 from warpvdb._io.meshes.gltf.buffers import DRACO, MESHOPT, Document, Json
 from warpvdb._io.meshes.gltf.materials import Materials
 from warpvdb._io.meshes.gltf.nodes import Nodes
@@ -14,6 +16,7 @@ from warpvdb._io.meshes.gltf.primitives import FAN, POINTS, STRIP, TRIANGLES, de
 from warpvdb._io.meshes.materials import Material
 from warpvdb._io.meshes.scene import join, place_parts, require_room_for_scene
 from warpvdb._io.meshes.side_files import SideFiles
+from warpvdb._io.meshes.stated import structure_notes
 
 _DAMAGE = (AttributeError, LookupError, OverflowError, TypeError, ValueError)
 _KNOWN_EXTENSIONS = {
@@ -52,13 +55,17 @@ class _Scene:
         tree, nodes = self._document.tree, [each for each in self._nodes.of_scene() if "mesh" in each[0]]
         shown = [(node, transform) for node, transform, shows in nodes if shows]
         self._require_room([node for node, _ in shown])
-        parts, shape = [], cache(self._shape)
+        placed, names, face_counts, shape = [], [], [], cache(self._shape)
         for node, transform in shown:
-            weights = tuple(node.get("weights") or self._document.item("meshes", node["mesh"]).get("weights", ()))
+            entry = self._document.item("meshes", node["mesh"])
+            weights = tuple(node.get("weights") or entry.get("weights", ()))
             # The joints place a skinned mesh, and its own node has no say.
             posed, rigid = shape(node["mesh"], weights, node.get("skin"))
-            parts += [(posed, np.eye(4)[None])] if posed else []
-            parts += [(rigid, transform @ self._nodes.instances(node))] if rigid else []
+            own = [(posed, np.eye(4)[None])] if posed else []
+            own += [(rigid, transform @ self._nodes.instances(node))] if rigid else []
+            placed += own
+            names.append(str(node.get("name") or entry.get("name") or ""))
+            face_counts.append(sum(len(part.faces) * len(transforms) for part, transforms in own))
 
         self._skipped["hidden node"] = len(nodes) - len(shown)
         self._skipped["unplaced mesh definition"] = len(tree.get("meshes", ())) - len(
@@ -66,10 +73,18 @@ class _Scene:
         )
         self._skipped["other scene"] = max(len(tree.get("scenes", ())) - 1, 0)
         notes = [note for noun, count in self._skipped.items() for note in left_out(count, noun)]
-        if tree.get("animations"):
-            notes.append("Animations were left out; the mesh is in its resting pose.")
+        notes += structure_notes(
+            hierarchy=any(node.get("children") for node in tree.get("nodes", ())),
+            rig=bool(tree.get("skins")),
+            morphs=any("targets" in each for node, _ in shown for each in self._primitives(node["mesh"])),
+            animation=bool(tree.get("animations")),
+        )
+        if "KHR_materials_variants" in tree.get("extensions", ()):
+            self._side.lost_channels.add("variants")
         notes += [f"It requires the extension {str(name)[:60]!r}, which was left out." for name in self._unknown]
-        return place_parts(parts, notes)
+        mesh = place_parts(placed, notes)
+        look = mesh.appearance.with_parts(names, np.arange(len(names)).repeat(face_counts))
+        return replace(mesh, appearance=look, frame=GLTF)
 
     def _require_room(self, nodes: list[Json]) -> None:
         copies, vertices, faces = Counter[int](), 0, 0

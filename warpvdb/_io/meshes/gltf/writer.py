@@ -16,8 +16,10 @@ from warpvdb._io.meshes.data import MeshData
 from warpvdb._io.meshes.gltf.buffers import Json
 from warpvdb._io.meshes.gltf.materials import FLIP_V, NEAREST, WRAPS
 from warpvdb._io.meshes.materials import UNMOVED, Material, Texture
+from warpvdb._io.meshes.parts import separate_parts
 from warpvdb._io.meshes.positions import as_float32, distinct_positions
 
+_SEE_THROUGH = Material(alpha_mode="blend")
 _MOST_GLB_BYTES = 2**32 - 1
 _VERTEX_BUFFER, _INDEX_BUFFER = 34962, 34963
 
@@ -50,6 +52,7 @@ class _Asset:
         self.tree: Json = {"asset": {"version": "2.0", "generator": "warpvdb"}}
         self.pieces: list[bytes | memoryview] = []
         self.size = 0
+        self.materials: dict[Material, int] = {}  # those that are there already
         self._images: dict[int, tuple[Texture, int]] = {}  # by the source's id, which the texture keeps alive
 
     def add(self, kind: str, entry: Json) -> int:
@@ -150,13 +153,21 @@ def _packed(*channels: Texture | None) -> Texture | None:
 
 
 def _describe(mesh: MeshData) -> _Asset:
-    asset, node = _Asset(), dict[str, object](mesh=0)
-    if not len(mesh.faces):
-        return asset
-    vertices = mesh.vertices
+    asset = _Asset()
+    if len(mesh.faces):
+        nodes = [_add_part(asset, name, part) for name, part in separate_parts(mesh)]
+        asset.tree |= {"scene": 0, "scenes": [{"nodes": nodes}]}
+    return asset
+
+
+def _add_part(asset: _Asset, name: str, mesh: MeshData) -> int:
+    """Gives the number of its node."""
+    named: Json = {"name": name} if name else {}
+    node, vertices = dict(named), mesh.vertices
     if vertices.dtype != np.float32:  # positions are float32, but a node's translation keeps all its digits
         centre = vertices.min(axis=0) / 2 + vertices.max(axis=0) / 2
-        node["translation"], vertices = centre.tolist(), vertices - centre
+        node["translation"] = centre.tolist()
+        vertices = vertices - centre
     arrays, faces = _vertex_arrays(mesh, as_float32(vertices, "glTF"))
     positions = arrays.pop("POSITION")
     extremes = {"min": [float(axis.min()) for axis in positions.T], "max": [float(axis.max()) for axis in positions.T]}
@@ -165,7 +176,7 @@ def _describe(mesh: MeshData) -> _Asset:
 
     look, primitives = mesh.appearance, []
     # Without a material, a viewer would ignore the alpha of the vertices.
-    default = Material(alpha_mode="blend") if "COLOR_0" in arrays and arrays["COLOR_0"][:, 3].min() < 0.998 else None
+    default = _SEE_THROUGH if "COLOR_0" in arrays and arrays["COLOR_0"][:, 3].min() < 0.998 else None
     groups = [(-1, faces)]
     if look.face_materials is not None:
         order = np.argsort(look.face_materials, kind="stable")
@@ -173,11 +184,12 @@ def _describe(mesh: MeshData) -> _Asset:
         groups = list(zip(numbers, np.split(faces[order], starts[1:]), strict=True))
     for number, own in groups:
         primitives.append({"attributes": names, "indices": asset.accessor(own.reshape(-1))})
-        if material := (*look.materials, default)[number]:
-            unmapped = {name: None for name, texture in material._textures() if texture.uv_set >= len(look.uv_sets)}
-            primitives[-1]["material"] = asset.material(replace(material, **unmapped))  # type: ignore[arg-type]
-    asset.tree |= {"scene": 0, "scenes": [{"nodes": [0]}], "nodes": [node], "meshes": [{"primitives": primitives}]}
-    return asset
+        if material := default if number < 0 else look.materials[number]:
+            if material not in asset.materials:
+                unmapped = {key: None for key, texture in material._textures() if texture.uv_set >= len(look.uv_sets)}
+                asset.materials[material] = asset.material(replace(material, **unmapped))  # type: ignore[arg-type]
+            primitives[-1]["material"] = asset.materials[material]
+    return asset.add("nodes", node | {"mesh": asset.add("meshes", named | {"primitives": primitives})})
 
 
 def _vertex_arrays(mesh: MeshData, positions: np.ndarray) -> tuple[dict[str, np.ndarray], np.ndarray]:

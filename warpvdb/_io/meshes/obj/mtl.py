@@ -22,6 +22,18 @@ _OPTION = re.compile(
     re.IGNORECASE,
 )
 _CHANNELS = {"r": 0, "g": 1, "b": 2, "m": 3}
+_LOST_MAPS = {
+    "map_ka": "ambient map",
+    "map_ks": "specular map",
+    "map_ns": "shininess map",
+    "map_ps": "sheen",
+    "disp": "displacement",
+    "map_disp": "displacement",
+    "decal": "decal",
+    "refl": "reflection map",
+    "map_refl": "reflection map",
+}
+_LOST_VALUES = {"ps": "sheen", "pc": "clearcoat", "aniso": "anisotropy"}
 
 
 @dataclass
@@ -38,6 +50,8 @@ class Definition:
             given = next(filter(None, map(self.statements.get, keywords)), None)
             return self._texture(given) if given and with_textures else None
 
+        self.side.lost_channels |= {name for keyword, name in _LOST_MAPS.items() if keyword in self.statements}
+        self.side.lost_channels |= {name for keyword, name in _LOST_VALUES.items() if self._share(keyword, 0.0)}
         color_map, alpha_map, emission_map = texture("map_kd"), texture("map_d"), texture("map_ke")
         metallic_map, roughness_map = texture("map_pm"), texture("map_pr")
         if alpha_map and has_alpha(alpha_map) and "-imfchan" not in self.statements["map_d"]:
@@ -48,6 +62,8 @@ class Definition:
         alpha = self._share("d", 1 - self._share("tr", 0.0)) or 1.0
         # A bump map holds heights, but Blender writes its normal maps under that keyword.
         bumps = [key for key in ("map_bump", "bump") if re.search("no?rm|_n\\.", self.statements.get(key, "").lower())]
+        if not bumps and self.statements.keys() & {"map_bump", "bump"}:
+            self.side.lost_channels.add("bump map")
         shininess = min(max([*_numbers(self.statements.get("ns", "")), 0.0][0], 0.0), 1000.0)
         emission = self._color("ke", 0.0)
         return Material(
@@ -79,9 +95,11 @@ class Definition:
             key, value = filter(None, option.groups())
             options[key.lower()], statement = value.strip().lower(), statement[option.end() :]
         name = statement.strip('"')
-        if "#" in name and not self.side.find(name, self.library):
+        if "#" in name and self.side.wants_textures and not self.side.find(name, "texture", self.library):
             name = name.partition("#")[0].strip()
-        if (texture := self.side.texture(name, self.library)) is None:
+        # Programs disagree on whether a name starts from the MTL file or from the model.
+        beside_library = not self.side.wants_textures or self.side.find(name, "texture", self.library)
+        if (texture := self.side.texture(name, self.library if beside_library else None)) is None:
             return None
         scale, offset = [*_numbers(options.get("s", "")), 1.0, 1.0], [*_numbers(options.get("o", "")), 0.0, 0.0]
         return replace(
@@ -98,9 +116,10 @@ def read_libraries(source: bytes, side: SideFiles) -> dict[str, Definition]:
     for line in dict.fromkeys(_LIBRARY.findall(source)):
         whole = line.strip().decode().strip('"')  # one name with spaces, or several names
         several = plain_name(without_comments(line)).split()
-        for name in several if not side.find(whole) and any(map(side.find, several)) else [whole]:
-            if (library := side.find(name)) is None:
-                side.leave_out("material file", name, side.why_missing(name))
+        is_several = not side.find(whole, "material file") and any(side.find(name, "material file") for name in several)
+        for name in several if is_several else [whole]:
+            if isinstance(library := side.locate(name, "material file", None), str):
+                side.leave_out("material file", name, library)
             elif library.stat().st_size:
                 definitions |= _parse(library, side)
     return definitions

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -19,6 +20,7 @@ _VERTEX, _UV, _NORMAL, _FACE = (
     re.compile(rb"\n *" + keyword + rb"(?![^ \n])([^\n]*)")
     for keyword in (b"[vV]", b"[vV][tT]", b"[vV][nN]", b"[fF]o?")
 )
+_FACE_START = re.compile(rb"\n *([fF])o?(?![^ \n])")
 _USE = re.compile(rb"\n *usemtl +([^\n]*)", re.IGNORECASE)
 _OTHER = re.compile(rb"\n *(?!(?:v|fo?|vn|vt)(?![^ \n]))([^ \n]+)([^\n]*)", re.IGNORECASE)
 _WITHOUT_SHAPE = set(b"g o s mg usemtl mtllib usemap maplib vp cstype deg parm end trim hole lod".split())
@@ -47,7 +49,29 @@ def read(content: bytes, side: SideFiles) -> MeshData:
         _add_materials(mesh, definitions, used[polygon], colors)
     if colors is not None:
         mesh.attributes["color"] = colors
+    if grouping := next((each for each in (b"o", b"g") if any(keyword == each for keyword, _ in others)), None):
+        names, owners = _parts(b"\n" + source, grouping, len(sizes))
+        mesh.appearance = mesh.appearance.with_parts(names, owners[polygon])
     return mesh
+
+
+def _parts(source: bytes, keyword: bytes, polygons: int) -> tuple[list[str], np.ndarray]:
+    """The names, and each polygon's or -1. Each `o` starts an object, while a group's name may come back."""
+    statements = list(re.finditer(rb"\n *" + keyword + rb"(?![^ \n])([^\n]*)", source, re.IGNORECASE))
+    names = [each[1].strip().decode() for each in statements]
+    firsts = {name: number for number, name in reversed(list(enumerate(names)))}
+    numbers = range(len(names)) if keyword == b"o" else map(firsts.get, names)
+    return names, np.array([-1, *numbers])[_latest(statements, source, polygons)]
+
+
+def _latest(statements: list[re.Match[bytes]], source: bytes, polygons: int) -> np.ndarray:
+    """For each polygon, how many of the statements come before it."""
+    first_face = _FACE.search(source)
+    if not statements or not first_face or statements[-1].start() < first_face.start():
+        return np.full(polygons, len(statements))
+    edges = [0, *(each.start() for each in statements), len(source)]
+    counts = [len(_FACE_START.findall(source, begin, end)) for begin, end in pairwise(edges)]
+    return np.repeat(np.arange(len(counts)), counts) if sum(counts) == polygons else np.zeros(polygons, int)
 
 
 def _statements(source: bytes) -> bytes:
@@ -145,10 +169,7 @@ def _definitions_in_use(source: bytes, side: SideFiles, polygons: int) -> tuple[
         plain_name(use[1]) if plain_name(use[1]) in known else plain_name(without_comments(use[1])) for use in uses
     ]
     numbers = {name: number for number, name in enumerate(dict.fromkeys(name for name in names if name in known))}
-    faces = [face.start() for face in _FACE.finditer(source)] if numbers else []
-    if len(faces) != polygons:
-        return [], np.full(polygons, -1)
-    latest = np.searchsorted([use.start() for use in uses], faces)
+    latest = _latest(uses if numbers else [], source, polygons)
     return [known[name] for name in numbers], np.array([-1, *(numbers.get(name, -1) for name in names)])[latest]
 
 

@@ -10,6 +10,7 @@ from warpvdb._io.meshes.companions import Companions
 from warpvdb._io.meshes.data import MeshData
 from warpvdb._io.meshes.flattening import in_one_uv_set, tinted_color_map, with_face_colors_as_materials
 from warpvdb._io.meshes.materials import Material, Texture
+from warpvdb._io.meshes.parts import faces_by_part
 from warpvdb._io.meshes.positions import distinct_positions
 from warpvdb._io.text import write_rows
 
@@ -35,12 +36,21 @@ def write(file: BinaryIO, mesh: MeshData, companions: Companions) -> None:
         corner += "/%d" if table else "/"
     corners = np.stack(columns, axis=2).reshape(len(mesh.faces), 3 * len(columns)) + 1
     layout = " ".join([corner.rstrip("/")] * 3)
-    if look.face_materials is None:
-        return write_rows(file, "f ", corners, layout)
-    starts = np.flatnonzero(np.diff(look.face_materials, prepend=-2))
-    for start, run in zip(starts, np.split(corners, starts[1:]), strict=False):
-        file.write(f"usemtl {[*names, 'none'][look.face_materials[start]]}\n".encode())
-        write_rows(file, "f ", run, layout)
+    for part, rows in faces_by_part(mesh):
+        if look.part_names:
+            file.write(f"o {_one_line(part)}\n".encode(errors="replace"))
+        if look.face_materials is None:
+            write_rows(file, "f ", corners[rows], layout)
+            continue
+        starts = np.flatnonzero(np.diff(look.face_materials[rows], prepend=-2))
+        for start, run in zip(starts, np.split(rows, starts[1:]), strict=False):
+            file.write(f"usemtl {[*names, 'none'][look.face_materials[rows[start]]]}\n".encode())
+            write_rows(file, "f ", corners[run], layout)
+
+
+def _one_line(name: str) -> str:
+    """A backslash at the end would join the next line to it."""
+    return re.sub(r"[\0-\x1f\x85\u2028\u2029]|\\(?=\s*$)", " ", name).strip()
 
 
 def _describe(name: str, material: Material, companions: Companions) -> str:

@@ -1,82 +1,138 @@
-"""A 3MF package made fit for lib3mf, which refuses some ordinary files and has no limits of its own."""
+"""The members of a 3MF package, and its models as XML whose vertices and triangles are arrays.
 
-import html
-import re
+lib3mf is not used, because it refuses a whole file for any slip in its markup, and slicers make such slips.
+"""
+
+import posixpath
 import zipfile
-from collections import defaultdict
-from graphlib import CycleError, TopologicalSorter
-from pathlib import Path
-from xml.etree import ElementTree
+import zlib
+from array import array
+from typing import NamedTuple
+from urllib.parse import unquote
+from xml.etree.ElementTree import Element, TreeBuilder
+from xml.parsers import expat
 
-from warpvdb._errors import InputError, LimitError
-from warpvdb._limits import MAX_3MF_COMPONENTS
+import numpy as np
 
-# lib3mf refuses a whole file for one face that repeats a vertex, and exporters do write those.
-_COLLAPSED = re.compile(rb'<triangle v1="(\d+)" v2="(?:\1" v3="\d+|(\d+)" v3="(?:\1|\2))"[^<>]*/>')
-_EMPTY_OBJECT = re.compile(rb"(<object [^<>]*(?<!/)>)\s*</object>")  # the same; Assimp writes one for each camera
+from warpvdb._errors import InputError
+from warpvdb._io.archives import open_zip
+from warpvdb._io.text import without_padding
 
-Object = tuple[str, int]  # a model's name in the package, and an id in that model
-
-
-def repack(archive: zipfile.ZipFile, path: Path, keep_face_numbers: bool) -> int:
-    """Copies the package as `zipfile` unpacks it, within its stated sizes. Gives the number of faces left out."""
-    collapsed = 0
-    components: dict[Object, list[Object]] = {}
-    with zipfile.ZipFile(path, "w") as copy:
-        for name in dict.fromkeys(archive.namelist()):
-            member = archive.read(name)
-            if name == "[Content_Types].xml" or name.endswith(".rels"):
-                member = re.sub(rb'\s*=\s*"', b'="', member)  # Assimp writes blanks there
-            elif name.lower().endswith(".model"):
-                member = re.sub(rb"&#\w{1,8};", _spelled_out, member)
-                member = _EMPTY_OBJECT.sub(rb"\1<mesh><vertices/><triangles/></mesh></object>", member)
-                if not keep_face_numbers:
-                    member, count = _COLLAPSED.subn(b"", member)
-                    collapsed += count
-                if b"component" in member:
-                    components |= _components(name, member)
-            copy.writestr(name, member)
-    _require_few_components(components)
-    return collapsed
+_USUAL_ROOT = "3d/3dmodel.model"
+_PROPERTY_NAMES = ("pid", "p1", "p2", "p3")
 
 
-def prusa_modifiers(archive: zipfile.ZipFile) -> dict[int, list[tuple[int, int]]]:
-    """PrusaSlicer puts its modifiers into the object's own mesh. These are their first and last faces, by object."""
-    ranges, name = defaultdict(list), "Metadata/Slic3r_PE_model.config"
-    if name in archive.namelist():
-        for each in ElementTree.fromstring(archive.read(name)).iterfind("object"):
-            for volume in each.iterfind("volume"):
-                stated = {entry.get("key"): entry.get("value") for entry in volume.iterfind("metadata")}
-                if stated.get("volume_type", "ModelPart") != "ModelPart" or stated.get("modifier") == "1":
-                    ranges[int(each.attrib["id"])].append((int(volume.attrib["firstid"]), int(volume.attrib["lastid"])))
-    return ranges
+class Triangles(NamedTuple):
+    vertices: np.ndarray  # (V, 3) float32
+    faces: np.ndarray  # (F, 3)
+    properties: np.ndarray  # (P, 5) of the faces that have any: the face, its group, and each corner's entry; or -1
 
 
-def _spelled_out(reference: re.Match[bytes]) -> bytes:
-    """A numeric character reference in a form that lib3mf knows."""
-    return html.escape(html.unescape(reference[0].decode())).replace("&#x27;", "&apos;").encode()
+class Model(NamedTuple):
+    """Tags and attributes have lost their prefixes, so `p:path` is `path`."""
+
+    name: str
+    root: Element
+    resources: dict[int, Element]  # all but the objects
+    objects: dict[int, Element]
+    meshes: dict[Element, Triangles]
 
 
-def _components(name: str, model: bytes) -> dict[Object, list[Object]]:
-    found: dict[Object, list[Object]] = {}
-    outline = ElementTree.fromstring(re.sub(rb"<(?:vertex|triangle) [^<>]*/>\s*", b"", model))  # the bulk is not needed
-    for each in outline.iterfind("{*}resources/{*}object"):
-        members = found[name.lstrip("/"), int(each.attrib["id"])] = []
-        for component in each.iterfind("{*}components/{*}component"):
-            source = next((value for key, value in component.items() if key.endswith("}path")), name)
-            members.append((source.lstrip("/"), int(component.attrib["objectid"])))
-    return found
+class Package:
+    def __init__(self, content: bytes) -> None:
+        self._archive = open_zip(content)
+        self.members = {_plain(name): name for name in self._archive.namelist()}
+        self._models: dict[str, Model] = {}
+
+    def content(self, name: str) -> bytes | None:
+        if (member := self.members.get(_plain(name))) is None:
+            return None
+        try:
+            return self._archive.read(member)
+        except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError) as error:
+            raise InputError(f"its member {member[-80:]!r} is damaged or locked ({error})") from None
+
+    def root_model(self) -> Model:
+        named = []
+        if relationships := self.content("_rels/.rels"):
+            listed = Parser(relationships, "_rels/.rels").root
+            named = [each.get("Target", "") for each in listed if each.get("Type", "").endswith("/3dmodel")]
+        for name in (*named, _USUAL_ROOT):
+            if model := self.model(name):
+                return model
+        raise InputError("it is not a 3MF file: the package holds no model")
+
+    def model(self, name: str) -> Model | None:
+        if (name := _plain(name)) not in self._models:
+            if (content := self.content(name)) is None:
+                return None
+            parser = Parser(content, name)
+            listed = [(whole_number(each.get("id")), each) for each in parser.root.iterfind("resources/*")]
+            resources = {number: each for number, each in listed if each.tag != "object"}
+            objects = {number: each for number, each in listed if each.tag == "object"}
+            self._models[name] = Model(name, parser.root, resources, objects, parser.meshes)
+        return self._models[name]
 
 
-def _require_few_components(components: dict[Object, list[Object]]) -> None:
-    """lib3mf visits every copy of every component as it loads."""
-    copies: dict[Object, int] = {}
+class Parser:
+    def __init__(self, content: bytes, name: str) -> None:
+        self.meshes: dict[Element, Triangles] = {}
+        self._tree = TreeBuilder()
+        self._begin_mesh()
+        parser = expat.ParserCreate()
+        parser.StartElementHandler = self._start
+        parser.EndElementHandler = self._end
+        try:
+            parser.Parse(without_padding(content), True)
+        except expat.ExpatError as error:
+            raise InputError(f"its member {name[-80:]!r} is damaged or cut short ({error})") from None
+        except (LookupError, ValueError, OverflowError) as error:
+            place = f"line {parser.CurrentLineNumber:,} of its member {name[-80:]!r}"
+            raise InputError(f"{place} has a vertex or a triangle that is damaged ({str(error)[:80]})") from None
+        self.root = self._tree.close()
+
+    def _begin_mesh(self) -> None:
+        self._coordinates = array("f")
+        self._corners = array("i")
+        self._properties = array("i")
+
+    def _start(self, tag: str, given: dict[str, str]) -> None:
+        if tag.endswith("vertex"):
+            self._coordinates.extend((float(given["x"]), float(given["y"]), float(given["z"])))
+        elif tag.endswith("triangle"):
+            if "p1" in given or "pid" in given:
+                self._properties.append(len(self._corners) // 3)
+                self._properties.extend([whole_number(given.get(name)) for name in _PROPERTY_NAMES])
+            self._corners.extend((int(given["v1"]), int(given["v2"]), int(given["v3"])))
+        else:
+            self._tree.start(_local(tag), {_local(name): value for name, value in given.items()})
+
+    def _end(self, tag: str) -> None:
+        if tag.endswith(("vertex", "triangle")):
+            return
+        element = self._tree.end(_local(tag))
+        if element.tag == "mesh":
+            self.meshes[element] = Triangles(
+                np.frombuffer(self._coordinates, np.float32).reshape(-1, 3),
+                np.frombuffer(self._corners, np.int32).reshape(-1, 3),
+                np.frombuffer(self._properties, np.int32).reshape(-1, 5),
+            )
+            self._begin_mesh()
+
+
+def whole_number(text: str | None) -> int:
+    """An id or an index; -1 for one that is missing or damaged."""
     try:
-        for each in TopologicalSorter(components).static_order():
-            copies[each] = sum(1 + copies[member] for member in components.get(each, ()))
-            if copies[each] > MAX_3MF_COMPONENTS:
-                raise LimitError(
-                    f"one of its objects has more than {MAX_3MF_COMPONENTS:,} components, which is the limit"
-                )
-    except CycleError:
-        raise InputError("one of its parts holds a copy of itself") from None
+        number = int(text or "")
+    except ValueError:
+        return -1
+    return number if 0 <= number < 2**31 else -1
+
+
+def _local(name: str) -> str:
+    return name.rpartition(":")[2]
+
+
+def _plain(name: str) -> str:
+    """Names in a package are the same in any case, and with or without escapes."""
+    return posixpath.normpath(unquote(name).replace("\\", "/")).lstrip("/").lower()

@@ -14,6 +14,7 @@ from warpvdb._io.meshes.colors import to_linear, to_srgb
 from warpvdb._io.meshes.companions import Companions
 from warpvdb._io.meshes.data import MeshData
 from warpvdb._io.meshes.materials import Material, Texture
+from warpvdb._io.meshes.parts import faces_by_part
 from warpvdb._io.meshes.positions import as_float32
 
 _HEAD = '<?xml version="1.0" encoding="UTF-8"?>\n'
@@ -67,7 +68,7 @@ class _Properties:
         self.resources: list[Iterator[str] | list[str]] = []
         self.images: dict[str, bytes] = {}
         self.rows = np.zeros((len(mesh.faces), 4), np.int64)  # a resource's id, and its entry for each corner
-        self._last_id = 1  # the object's
+        self.last_id = 0
         look = mesh.appearance
         if not look.tints and "color" not in mesh.attributes:
             return
@@ -104,13 +105,13 @@ class _Properties:
             pixels[..., :3] = np.rint(255 * to_srgb(levels).clip(0, 1)).astype(np.uint8)[pixels[..., :3], [0, 1, 2]]
             image = Texture(pixels)
         content, kind = image.encoded()
-        self._last_id += 1
+        self.last_id += 1
         known = (name for name, other in self.images.items() if other == content)
-        name = next(known, f"/3D/Textures/{self._last_id}.{kind}")
+        name = next(known, f"/3D/Textures/{self.last_id}.{kind}")
         self.images[name] = content
         self.resources.append(
             [
-                f'<m:texture2d id="{self._last_id}" path="{name}" contenttype="image/{kind}" '
+                f'<m:texture2d id="{self.last_id}" path="{name}" contenttype="image/{kind}" '
                 f'tilestyleu="{_TILES[texture.wrap[0]]}" tilestylev="{_TILES[texture.wrap[1]]}" '
                 f'filter="{"nearest" if texture.nearest else "auto"}"/>\n'
             ]
@@ -119,14 +120,14 @@ class _Properties:
         moved = np.nan_to_num(uv.reshape(-1, 2) @ matrix[:, :2].T + matrix[:, 2]).astype(np.float32)
         places, entries = np.unique(moved.view(np.uint64), return_inverse=True)
         lines = _rows('<m:tex2coord u="%.9g" v="%.9g"/>', places.view(np.float32).reshape(-1, 2))
-        self._add("m:texture2dgroup", f' texid="{self._last_id}"', lines, chosen, entries)
+        self._add("m:texture2dgroup", f' texid="{self.last_id}"', lines, chosen, entries)
 
     def _add(
         self, tag: str, more: str, lines: Iterator[str] | list[str], faces: np.ndarray, entries: np.ndarray
     ) -> None:
-        self._last_id += 1
-        self.resources += [[f'<{tag} id="{self._last_id}"{more}>\n'], lines, [f"</{tag}>\n"]]
-        self.rows[faces, 0], self.rows[faces, 1:] = self._last_id, entries.reshape(-1, 3)
+        self.last_id += 1
+        self.resources += [[f'<{tag} id="{self.last_id}"{more}>\n'], lines, [f"</{tag}>\n"]]
+        self.rows[faces, 0], self.rows[faces, 1:] = self.last_id, entries.reshape(-1, 3)
 
 
 def _model(mesh: MeshData, properties: _Properties) -> Iterator[str]:
@@ -134,16 +135,33 @@ def _model(mesh: MeshData, properties: _Properties) -> Iterator[str]:
     yield f'xmlns:m="{_SCHEMAS}/material/2015/02">\n<resources>\n'
     for lines in properties.resources:
         yield from lines
-    default = ' pid="{}" pindex="{}"'.format(*properties.rows[0]) if properties.resources else ""
-    yield f'<object id="1" type="model"{default}>\n<mesh>\n<vertices>\n'
-    yield from _rows('<vertex x="%.9g" y="%.9g" z="%.9g"/>', mesh.vertices)
+    parts = faces_by_part(mesh)
+    numbers = range(properties.last_id + 1, properties.last_id + 1 + len(parts))
+    for number, (name, rows) in zip(numbers, parts, strict=True):
+        vertices, faces = mesh.vertices, mesh.faces
+        if len(parts) > 1:
+            used, corners = np.unique(faces[rows], return_inverse=True)
+            vertices, faces = vertices[used], corners.reshape(-1, 3)
+        yield from _object(number, name, vertices, faces, properties.rows[rows] if properties.resources else None)
+    yield "</resources>\n<build>"
+    yield from (f'<item objectid="{number}"/>' for number in numbers)
+    yield "</build>\n</model>\n"
+
+
+def _object(
+    number: int, name: str, vertices: np.ndarray, faces: np.ndarray, properties: np.ndarray | None
+) -> Iterator[str]:
+    named = f' name="{_text(name)}"' if name else ""
+    default = "" if properties is None else ' pid="{}" pindex="{}"'.format(*properties[0])
+    yield f'<object id="{number}" type="model"{named}{default}>\n<mesh>\n<vertices>\n'
+    yield from _rows('<vertex x="%.9g" y="%.9g" z="%.9g"/>', vertices)
     yield "</vertices>\n<triangles>\n"
-    if properties.resources:
-        line = '<triangle v1="%d" v2="%d" v3="%d" pid="%d" p1="%d" p2="%d" p3="%d"/>'
-        yield from _rows(line, np.hstack([mesh.faces, properties.rows]))
+    if properties is None:
+        yield from _rows('<triangle v1="%d" v2="%d" v3="%d"/>', faces)
     else:
-        yield from _rows('<triangle v1="%d" v2="%d" v3="%d"/>', mesh.faces)
-    yield '</triangles>\n</mesh>\n</object>\n</resources>\n<build><item objectid="1"/></build>\n</model>\n'
+        line = '<triangle v1="%d" v2="%d" v3="%d" pid="%d" p1="%d" p2="%d" p3="%d"/>'
+        yield from _rows(line, np.hstack([faces, properties]))
+    yield "</triangles>\n</mesh>\n</object>\n"
 
 
 def _text(name: str) -> str:

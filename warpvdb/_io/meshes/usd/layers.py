@@ -8,17 +8,20 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from pxr import Sdf, Tf, Usd
+from pxr import Pcp, Sdf, Tf, Usd, UsdGeom, UsdShade
 
 from warpvdb._errors import Error, InputError, LimitError
 from warpvdb._io.archives import open_zip, require_unpacked_size
 from warpvdb._io.meshes.materials import Texture
 from warpvdb._io.meshes.native import bounded_memory, one_line
-from warpvdb._io.meshes.side_files import SideFiles
+from warpvdb._io.meshes.side_files import SideFiles, broken_reference
 from warpvdb._io.paths import read_bytes
+from warpvdb._io.text import without_padding
 from warpvdb._limits import MAX_USD_COPIED_PRIMS
 
 _BYTES_PER_PRIM = 2**14  # a generous bound on what composing one takes
+_STAND_IN = re.compile(r"missing-layer-\d+\.usda")
+_BROKEN_ARCS = (Pcp.ErrorInvalidAssetPath, Pcp.ErrorInvalidSublayerPath, Pcp.ErrorUnresolvedPrimPath, Pcp.ErrorArcCycle)
 
 
 class _Place(NamedTuple):
@@ -31,7 +34,8 @@ class _Place(NamedTuple):
     def sibling(self, name: str) -> "_Place | None":
         """The member of the same package that a name stands for."""
         if self.package:
-            for folder in (posixpath.dirname(self.member), ""):
+            is_anchored = name.startswith(("./", "../"))  # USD looks for any other from the package's root too
+            for folder in [posixpath.dirname(self.member)] + [""] * (not is_anchored):
                 member = posixpath.normpath(posixpath.join(folder, name.replace("\\", "/")))
                 if member in self.package.NameToInfo:
                     return self._replace(member=member)
@@ -44,7 +48,8 @@ class _Place(NamedTuple):
 class Layers:
     def __init__(self, content: bytes, side: SideFiles) -> None:
         self.side = side
-        self._opened: dict[_Place, Sdf.Layer | None] = {}
+        self._opened: dict[_Place, Sdf.Layer | str] = {}  # a layer, or why it cannot be read
+        self._missing: dict[str, tuple[str, str]] = {}  # by the path that stands in for it: its name, and why
         self._places: dict[Sdf.Layer, _Place] = {}
         self._images: dict[_Place, Texture | None] = {}
         self._packed, self._unpacked, self._spec_count = len(content), 0, 0
@@ -61,7 +66,27 @@ class Layers:
                 "mark them as instanceable"
             )
         with bounded_memory(self._packed + self._unpacked, _BYTES_PER_PRIM * count):
-            return Usd.Stage.Open(self.root)
+            stage = Usd.Stage.Open(self.root)
+        for error in stage.GetCompositionErrors():  # only of the variants and prims that are in use
+            if isinstance(error, _BROKEN_ARCS):
+                self._judge(str(error), stage.GetPrimAtPath(error.rootSite.path))
+        return stage
+
+    def _judge(self, complaint: str, prim: Usd.Prim) -> None:
+        """A reference that cannot be followed is an error, unless it could not have added to the shape."""
+        stand_in = _STAND_IN.search(complaint)
+        if stand_in:
+            name, cause = self._missing[stand_in[0]]
+        else:
+            for layer, place in self._places.items():
+                complaint = complaint.replace(layer.identifier, place.member or place.path.name)
+            name, cause = str(prim.GetPath()) if prim else "a prim", one_line(complaint)
+        if name.lower().endswith((".mtlx", ".mdl")) or prim and _is_shading(prim):
+            self.side.leave_out("material file", name, cause)
+        elif prim and _is_unseen(prim):
+            self.side.leave_out("layer", name, cause)
+        else:
+            raise broken_reference(name, cause)
 
     def texture(self, attribute: Usd.Attribute, time: Usd.TimeCode) -> Texture | None:
         """The image that an attribute names, which is relative to the layer that gives it its value."""
@@ -94,7 +119,7 @@ class Layers:
             raise InputError("it is not a USD file")
         handle, copy = tempfile.mkstemp(".usdc" if content.startswith(b"PXR") else ".usda")
         with open(handle, "wb") as file:
-            file.write(content)
+            file.write(content if content.startswith(b"PXR") else without_padding(content))
         try:
             with bounded_memory(len(content)):
                 layer = Sdf.Layer.FindOrOpen(copy)
@@ -108,19 +133,20 @@ class Layers:
         return layer
 
     def _redirect(self, layer: Sdf.Layer) -> None:
-        """Point each of the layer's sublayers, references and payloads at our copy, or remove it."""
+        """Point each of the layer's sublayers, references and payloads at our copy, or at a file that is not there."""
 
-        def copy_of(name: str) -> str | None:
+        def copy_of(name: str) -> str:
             found = self._dependency(name, self._places[layer])
-            return found.identifier if found else None
+            if not isinstance(found, str):
+                return found.identifier
+            stand_in = f"missing-layer-{len(self._missing)}.usda"
+            self._missing[stand_in] = name, found
+            return str(Path(tempfile.gettempdir(), stand_in))
 
-        def moved(arc: Sdf.Reference | Sdf.Payload) -> Sdf.Reference | Sdf.Payload | None:
-            if not arc.assetPath:
-                return arc
-            return (copy := copy_of(arc.assetPath)) and type(arc)(copy, arc.primPath, arc.layerOffset)
+        def moved(arc: Sdf.Reference | Sdf.Payload) -> Sdf.Reference | Sdf.Payload:
+            return type(arc)(copy_of(arc.assetPath), arc.primPath, arc.layerOffset) if arc.assetPath else arc
 
         offsets = dict(zip(map(copy_of, list(layer.subLayerPaths)), list(layer.subLayerOffsets), strict=True))
-        offsets.pop(None, None)
         layer.subLayerPaths = list(offsets)
         for k, offset in enumerate(offsets.values()):
             layer.subLayerOffsets[k] = offset
@@ -137,12 +163,11 @@ class Layers:
                 spec.ClearInfo("clips")
                 self.side.leave_out("animation of", spec.name, "value clips are not read")
 
-    def _dependency(self, name: str, named_by: _Place) -> Sdf.Layer | None:
+    def _dependency(self, name: str, named_by: _Place) -> Sdf.Layer | str:
+        """The layer, or why it cannot be read."""
         if not (place := named_by.sibling(name)):
-            path = self.side.find(name, named_by.path)
-            if not path or path == named_by.path != self.side.allowed(name, named_by.path):  # only a namesake
-                self.side.leave_out("layer", name, self.side.why_missing(name, named_by.path))
-                return None
+            if isinstance(path := self.side.locate(name, "layer", named_by.path), str):
+                return path
             place = _Place(path)
         if place not in self._opened:
             try:
@@ -152,9 +177,21 @@ class Layers:
             except LimitError:
                 raise
             except Error as error:
-                self._opened[place] = None
-                self.side.leave_out("layer", name, str(error).partition("': ")[2] or str(error))
+                self._opened[place] = str(error).partition("': ")[2] or str(error)
         return self._opened[place]
+
+
+def _is_shading(prim: Usd.Prim) -> bool:
+    return prim.IsA(UsdShade.NodeGraph) or prim.IsA(UsdShade.Shader)
+
+
+def _is_unseen(prim: Usd.Prim) -> bool:
+    if not prim.IsActive():
+        return True
+    if prim.IsPseudoRoot():
+        return False
+    drawn = UsdGeom.Imageable(prim)
+    return drawn.ComputeVisibility() == "invisible" or drawn.ComputePurpose() in ("guide", "proxy")
 
 
 class _PrimCounter:
@@ -171,7 +208,7 @@ class _PrimCounter:
     def _stack(self, root: Sdf.Layer) -> list[Sdf.Layer]:
         if root not in self._stacks:
             self._stacks[root] = [root]
-            below = [self._stack(Sdf.Layer.Find(name)) for name in root.subLayerPaths]
+            below = [self._stack(layer) for layer in map(Sdf.Layer.Find, root.subLayerPaths) if layer]
             if sum(map(len, below)) > MAX_USD_COPIED_PRIMS // 100:
                 raise LimitError(f"it has more than {MAX_USD_COPIED_PRIMS // 100:,} sublayers, which is the limit")
             self._stacks[root] = [root, *(layer for stack in below for layer in stack)]
@@ -209,7 +246,7 @@ def _targets(spec: Sdf.PrimSpec, root: Sdf.Layer) -> Iterator[tuple[Sdf.Layer, S
         return
     for arc in (*spec.referenceList.GetAppliedItems(), *spec.payloadList.GetAppliedItems()):
         layer = Sdf.Layer.Find(arc.assetPath) if arc.assetPath else root
-        if path := arc.primPath or layer.GetDefaultPrimAsPath():
+        if layer and (path := arc.primPath or layer.GetDefaultPrimAsPath()):
             yield layer, path
     for path in (*spec.inheritPathList.GetAppliedItems(), *spec.specializesList.GetAppliedItems()):
         yield root, path

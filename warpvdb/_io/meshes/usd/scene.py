@@ -10,13 +10,13 @@ from warpvdb._errors import InputError
 from warpvdb._io.meshes.colors import to_srgb
 from warpvdb._io.meshes.corners import Polygons, make_part, table
 from warpvdb._io.meshes.data import CornerValues, MeshData, left_out
-from warpvdb._io.meshes.instances import Group, SharedGroups, metres_per_unit
+from warpvdb._io.meshes.instances import Group, SharedGroups
 from warpvdb._io.meshes.materials import Material
 from warpvdb._io.meshes.native import one_line
 from warpvdb._io.meshes.side_files import SideFiles
+from warpvdb._io.meshes.stated import structure_notes, with_stated_frame
 from warpvdb._io.meshes.usd.layers import Layers
 from warpvdb._io.meshes.usd.shading import Network, Shading
-from warpvdb._io.meshes.usd.shapes import shape
 
 # A point instancer's prototypes may lie below a class or an over, which USD's usual predicate skips.
 _CHILDREN = Usd.TraverseInstanceProxies(Usd.PrimIsActive & Usd.PrimHasDefiningSpecifier)
@@ -38,21 +38,37 @@ class _Stage:
         self.transforms, self.skeletons, self.groups = UsdGeom.XformCache(self.time), UsdSkel.Cache(), SharedGroups()
         self.notes: list[str] = []
         self.skipped: Counter[str] = Counter()
+        self.has_hierarchy = self.has_rig = self.has_morphs = self.has_animation = False
         self.shadings: dict[Sdf.Path, Shading | None] = {}
         self.materials: dict[tuple[Material, tuple[int, ...], bool], Material] = {}
 
     def flattened(self) -> MeshData:
-        scale = 1.0
-        if UsdGeom.StageHasAuthoredMetersPerUnit(self.stage):
-            scale = metres_per_unit(UsdGeom.GetStageMetersPerUnit(self.stage), self.notes)
-        self.skipped["broken reference"] = len(self.stage.GetCompositionErrors())
         whole = self._contents(self.stage.GetPseudoRoot())
         self.notes += [note for noun, count in self.skipped.items() for note in left_out(count, noun)]
-        return whole.flattened(scale, list(dict.fromkeys(self.notes)))
+        self.notes += structure_notes(
+            hierarchy=self.has_hierarchy, rig=self.has_rig, morphs=self.has_morphs, animation=self.has_animation
+        )
+        return with_stated_frame(
+            whole.flattened(list(dict.fromkeys(self.notes))),
+            UsdGeom.GetStageMetersPerUnit(self.stage),  # centimetres, unless it is stated
+            UsdGeom.GetStageUpAxis(self.stage).lower(),
+            loads_in=1.0 if UsdGeom.StageHasAuthoredMetersPerUnit(self.stage) else None,
+        )
+
+    def _notice_structure(self, prim: Usd.Prim) -> None:
+        if prim.IsA(UsdGeom.Gprim):  # one root that only holds the parts is no hierarchy
+            above = prim.GetParent()
+            is_moved = above.IsA(UsdGeom.Xformable) and UsdGeom.Xformable(above).GetOrderedXformOps()
+            self.has_hierarchy |= prim.GetPath().pathElementCount > 2 or bool(is_moved)
+        self.has_rig |= prim.IsA(UsdSkel.Skeleton)
+        self.has_morphs |= prim.IsA(UsdSkel.BlendShape)
+        if not self.has_animation:
+            self.has_animation = any(each.ValueMightBeTimeVarying() for each in prim.GetAuthoredAttributes())
 
     def _placed(self, prim: Usd.Prim) -> Group:
         """The prim and all below it, in its parent's space."""
-        group = Group()
+        group, name = Group(), prim.GetDisplayName() or prim.GetName()
+        self._notice_structure(prim)
         if imageable := UsdGeom.Imageable(prim):
             if imageable.GetVisibilityAttr().Get(self.time) == "invisible":
                 self.skipped["invisible prim"] += 1
@@ -67,7 +83,7 @@ class _Stage:
             self.skeletons.Populate(UsdSkel.Root(prim), Usd.TraverseInstanceProxies())
 
         if prim.IsA(UsdGeom.PointInstancer):
-            group.add(self._scattered(UsdGeom.PointInstancer(prim)), np.array(matrix).T)
+            group.add(self._scattered(UsdGeom.PointInstancer(prim)), np.array(matrix).T, name)
         elif prim.IsInstance():
             # Instances are alike unless they hand down a material or a colour of their own.
             bound, color = _bound_material(prim), _primvar(prim, "displayColor")
@@ -76,11 +92,12 @@ class _Stage:
                 bound and _shared_path(bound.GetPrim()),
                 color and str(color.Get(self.time)),
             )
-            group.add(self.groups.get(key, lambda: self._contents(prim)), np.array(matrix).T)
+            shared = self.groups.get(key, lambda: self._contents(prim))
+            group.add(shared, np.array(matrix).T, name)
         else:
             group.add(self._contents(prim), np.array(matrix).T)
         if prim.IsA(UsdGeom.Gprim):  # an instance shares what is below it, and not its own shape
-            group.add(Group(self._part(prim)), np.array(matrix).T)
+            group.add(Group(self._part(prim)), np.array(matrix).T, name)
         return group
 
     def _contents(self, prim: Usd.Prim) -> Group:
@@ -123,12 +140,9 @@ class _Stage:
             polygons.places, polygons.owners = polygons.places[solid], polygons.owners[solid]
             if mesh.GetOrientationAttr().Get() == "leftHanded":
                 polygons.places = polygons.places[:, [0, 2, 1]]
-            if (scheme := mesh.GetSubdivisionSchemeAttr()).HasAuthoredValue() and scheme.Get() in (
-                "catmullClark",
-                "loop",
-            ):
+            if mesh.GetSubdivisionSchemeAttr().Get() in ("catmullClark", "loop"):  # the first is USD's default
                 self.notes.append("Subdivision surfaces were read as their control meshes.")
-        elif built := shape(prim, self.time):
+        elif built := _simple_solid(prim, self.time):
             polygons = built
         else:
             self.skipped[f"{prim.GetTypeName()} prim"] += 1
@@ -217,6 +231,12 @@ class _Stage:
 
     def _array(self, attribute: Usd.Attribute) -> np.ndarray:
         return np.zeros(0, np.int64) if (values := attribute.Get(self.time)) is None else np.array(values)
+
+
+def _simple_solid(prim: Usd.Prim, time: Usd.TimeCode) -> Polygons | None:
+    from warpvdb._io.meshes.usd.shapes import shape  # few files have any, and trimesh is slow to import
+
+    return shape(prim, time)
 
 
 def _rows(polygons: Polygons, interpolation: str) -> np.ndarray:

@@ -10,6 +10,13 @@ from warpvdb._io.meshes.materials import Material, Texture, Wrap
 from warpvdb._io.meshes.usd.layers import Layers
 
 _WRAPS: dict[str, Wrap] = {"clamp": "clamp", "black": "clamp", "mirror": "mirror"}
+_LOST_INPUTS = {
+    "occlusion": "occlusion",
+    "displacement": "displacement",
+    "specularColor": "specular map",
+    "clearcoat": "clearcoat",
+    "ior": "index of refraction",
+}
 
 
 class Shading(NamedTuple):
@@ -37,6 +44,9 @@ class Network:
         (roughness,), roughness_texture = self._input(surface, "roughness", (0.5,))
         emission, emission_texture = self._input(surface, "emissiveColor", (0.0,) * 3)
         normal_scale, normal_texture = self._input(surface, "normal", (2.0,) * 3)
+        for key, channel in _LOST_INPUTS.items():
+            if _connected(surface, key)[0] or (key == "clearcoat" and self._value(surface, key)):
+                self.layers.side.lost_channels.add(channel)
         cutoff = float(self._value(surface, "opacityThreshold") or 0)
         see_through = alpha_texture or alpha < 1
         if (

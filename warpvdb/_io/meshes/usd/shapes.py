@@ -1,6 +1,7 @@
 """USD's cubes, spheres, cylinders, cones, capsules and planes as polygons."""
 
 import numpy as np
+import trimesh
 from pxr import Usd
 
 from warpvdb._io.meshes.corners import Polygons
@@ -16,9 +17,8 @@ def shape(prim: Usd.Prim, time: Usd.TimeCode) -> Polygons | None:
         return next(float(prim.GetAttribute(name).Get(time)) for name in names if prim.HasAttribute(name))
 
     if kind == "Cube":
-        corners = (np.indices((2, 2, 2)).reshape(3, -1).T - 0.5) * value("size")
-        sides = [0, 1, 3, 2, 4, 6, 7, 5, 0, 4, 5, 1, 2, 3, 7, 6, 0, 2, 6, 4, 1, 5, 7, 3]
-        return Polygons(corners, np.full(6, 4), np.array(sides))
+        box = trimesh.creation.box()
+        return _polygons(box.vertices * value("size"), box.faces)
     axis = "XYZ".index(prim.GetAttribute("axis").Get(time)) if prim.HasAttribute("axis") else 2
     if kind == "Plane":
         # The width lies along x and the length along y, but z takes the place of the one that is the plane's axis.
@@ -49,13 +49,10 @@ def shape(prim: Usd.Prim, time: Usd.TimeCode) -> Polygons | None:
 
 def _turned(outline: np.ndarray, axis: int) -> Polygons:
     """The surface of (radius, height) points that run from the lower pole to the upper."""
-    angles = np.linspace(0, 2 * np.pi, _SEGMENTS, endpoint=False)
-    radii, heights = outline[1:-1, :1], outline[1:-1, 1:]
-    rings = np.stack(np.broadcast_arrays(radii * np.cos(angles), radii * np.sin(angles), heights), -1).reshape(-1, 3)
-    vertices = np.concatenate([[[0, 0, outline[0, 1]]], rings, [[0, 0, outline[-1, 1]]]])
-    rows = np.arange(1 - _SEGMENTS, len(rings) + _SEGMENTS + 1).clip(0, len(rings) + 1).reshape(-1, _SEGMENTS)
-    ahead = np.roll(rows, -1, axis=1)
-    lower = np.stack([rows[1:-1], ahead[1:-1], ahead[2:]], -1).reshape(-1, 3)
-    upper = np.stack([rows[:-2], ahead[1:-1], rows[1:-1]], -1).reshape(-1, 3)
-    faces = np.concatenate([lower, upper])
-    return Polygons(np.roll(vertices, axis + 1, axis=1), np.full(len(faces), 3), faces.ravel())
+    size = np.abs(outline).max(axis=0).clip(1e-300)  # trimesh merges what is closer than a fixed distance
+    solid = trimesh.creation.revolve(outline / size, sections=_SEGMENTS)
+    return _polygons(np.roll(solid.vertices * size[[0, 0, 1]], axis + 1, axis=1), solid.faces)
+
+
+def _polygons(vertices: np.ndarray, faces: np.ndarray) -> Polygons:
+    return Polygons(np.array(vertices), np.full(len(faces), 3), np.array(faces).ravel())

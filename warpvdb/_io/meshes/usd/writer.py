@@ -1,4 +1,4 @@
-"""Writes a mesh as a USD layer, in metres, with UsdPreviewSurface materials."""
+"""Writes a mesh as a USD layer, in its own unit and axis, with a prim for each part and UsdPreviewSurface materials."""
 
 import os
 import re
@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import BinaryIO
 
@@ -17,6 +18,7 @@ from warpvdb._io.meshes.colors import to_linear
 from warpvdb._io.meshes.companions import Companions
 from warpvdb._io.meshes.data import MeshData
 from warpvdb._io.meshes.materials import UNMOVED, Material, Texture
+from warpvdb._io.meshes.parts import separate_parts
 from warpvdb._io.meshes.positions import as_float32
 
 _Types = Sdf.ValueTypeNames
@@ -43,11 +45,49 @@ def write(file: BinaryIO, mesh: MeshData, companions: Companions) -> None:
 
 
 def _stage(mesh: MeshData, add_image: Callable[[Texture], str]) -> Usd.Stage:
-    stage, look, vertices = Usd.Stage.CreateInMemory(), mesh.appearance, as_float32(mesh.vertices, "USD")
-    UsdGeom.SetStageMetersPerUnit(stage, 1.0)
-    UsdGeom.SetStageUpAxis(stage, "Y")
+    stage = Usd.Stage.CreateInMemory()
+    UsdGeom.SetStageMetersPerUnit(stage, mesh.frame.unit or 1.0)
+    UsdGeom.SetStageUpAxis(stage, (mesh.frame.up or "y").upper())
     stage.SetDefaultPrim(UsdGeom.Xform.Define(stage, "/Model").GetPrim())
-    shape = UsdGeom.Mesh.Define(stage, "/Model/Mesh")
+    mesh = replace(mesh, vertices=as_float32(mesh.vertices, "USD"))
+
+    @cache
+    def material(number: int) -> UsdShade.Material:
+        source = mesh.appearance.materials[number]
+        UsdGeom.Scope.Define(stage, "/Model/Materials")
+        made = UsdShade.Material.Define(stage, f"/Model/Materials/m{number}_{_identifier(source.name)}")
+        _show_as(made.GetPrim(), source.name)
+        _Network(made, add_image).build(source, _is_painted(mesh))
+        return made
+
+    taken = {"Materials"}
+    for number, (name, part) in enumerate(separate_parts(mesh)):
+        identifier = re.sub(r"^(?=\d)", "_", _identifier(name)) or "Mesh"
+        while identifier in taken:
+            identifier += f"_{number}"
+        taken.add(identifier)
+        shape = UsdGeom.Mesh.Define(stage, f"/Model/{identifier}")
+        _show_as(shape.GetPrim(), name)
+        _fill(shape, part, material)
+    return stage
+
+
+def _identifier(name: str) -> str:
+    return re.sub(r"\W", "_", name[:60], flags=re.ASCII)
+
+
+def _show_as(prim: Usd.Prim, name: str) -> None:
+    """A prim's own name allows few characters, and must differ from its siblings'."""
+    if name and name != prim.GetName():
+        prim.SetDisplayName(name.replace("\0", "?").encode(errors="replace").decode())
+
+
+def _is_painted(mesh: MeshData) -> bool:
+    return "color" in mesh.attributes or mesh.appearance.face_colors is not None
+
+
+def _fill(shape: UsdGeom.Mesh, mesh: MeshData, material: Callable[[int], UsdShade.Material]) -> None:
+    look, vertices = mesh.appearance, mesh.vertices
     shape.CreatePointsAttr(Vt.Vec3fArray.FromNumpy(vertices))
     shape.CreateFaceVertexCountsAttr(_integers(np.full(len(mesh.faces), 3)))
     shape.CreateFaceVertexIndicesAttr(_integers(mesh.faces))
@@ -70,8 +110,7 @@ def _stage(mesh: MeshData, add_image: Callable[[Texture], str]) -> Usd.Stage:
         normals = np.where(normals.any(axis=2, keepdims=True), normals, own).reshape(-1, 3)
         normals /= np.linalg.norm(normals, axis=1, keepdims=True).clip(1e-300)
         primvar("normals", _Types.Normal3fArray, normals, "faceVarying")
-    painted = "color" in mesh.attributes or look.face_colors is not None
-    if painted:
+    if _is_painted(mesh):
         colors, interpolation = _display_colors(mesh)
         primvar("displayColor", _Types.Color3fArray, colors[:, :3], interpolation)
         if (colors[:, 3] < 1).any():
@@ -79,21 +118,13 @@ def _stage(mesh: MeshData, add_image: Callable[[Texture], str]) -> Usd.Stage:
 
     if look.face_materials is not None and look.materials:
         binder = UsdShade.MaterialBindingAPI.Apply(shape.GetPrim())
-        UsdGeom.Scope.Define(stage, "/Model/Materials")
-        for k, material in enumerate(look.materials):
-            if not len(faces := np.flatnonzero(look.face_materials == k)):
-                continue
-            name = f"m{k}_" + re.sub(r"\W", "_", material.name[:60], flags=re.ASCII)
-            made = UsdShade.Material.Define(stage, f"/Model/Materials/{name}")
-            if material.name:
-                made.GetPrim().SetDisplayName(material.name.replace("\0", "?").encode(errors="replace").decode())
-            _Network(made, add_image).build(material, painted)
+        for number in np.unique(look.face_materials[look.face_materials >= 0]).tolist():
+            made, faces = material(number), np.flatnonzero(look.face_materials == number)
             if len(faces) == len(mesh.faces):
                 binder.Bind(made)
             else:
-                subset = binder.CreateMaterialBindSubset(name, _integers(faces))
+                subset = binder.CreateMaterialBindSubset(made.GetPrim().GetName(), _integers(faces))
                 UsdShade.MaterialBindingAPI.Apply(subset.GetPrim()).Bind(made)
-    return stage
 
 
 def _display_colors(mesh: MeshData) -> tuple[np.ndarray, str]:

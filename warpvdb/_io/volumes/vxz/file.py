@@ -11,6 +11,7 @@ import numpy as np
 
 from warpvdb._errors import Error, InputError, LimitError
 from warpvdb._io.extras import import_extra
+from warpvdb._io.meshes.frames import UNKNOWN, VXZ, Frame
 from warpvdb._io.paths import cut_short
 from warpvdb._io.volumes.vxz import octree
 from warpvdb._limits import MAX_COORDINATE, MAX_VXZ_VOXELS
@@ -29,6 +30,7 @@ class Voxels:
     ijk: np.ndarray  # (N, 3) integers
     attributes: dict[str, np.ndarray]  # (N, C) uint8
     placement: tuple[list[float], list[float]] | None = None  # voxel size and origin, which only our files have
+    frame: Frame = UNKNOWN
 
 
 def write(file: BinaryIO, voxels: Voxels, chunk_size: int, compression: str) -> None:
@@ -67,6 +69,7 @@ def write(file: BinaryIO, voxels: Voxels, chunk_size: int, compression: str) -> 
     }
     if voxels.placement:
         header["voxel_size"], header["origin"] = voxels.placement
+    header |= {name: value for name, value in voxels.frame._asdict().items() if value}
     text = json.dumps(header).encode()
     file.write(b"VXZ\0" + struct.pack(">I", 8 + len(text)) + text)
     file.writelines(stream for streams in contents for stream in streams.values())
@@ -120,7 +123,8 @@ def _read_chunks(header: dict[str, Any], data: memoryview) -> Voxels:
         raise InputError(f"it holds {left:,} voxels fewer than its header declares")
     columns = np.split(np.concatenate(rows), np.cumsum(list(widths.values()), dtype=int), axis=1)
     placement = (header["voxel_size"], header["origin"]) if "voxel_size" in header else None
-    return Voxels(np.concatenate(ijk), dict(zip(widths, columns, strict=False)), placement)
+    frame = Frame.checked(header.get("unit"), header.get("up")) if placement else VXZ  # ours say what they know
+    return Voxels(np.concatenate(ijk), dict(zip(widths, columns, strict=False)), placement, frame)
 
 
 def _piece(data: memoryview, pointer: list[int]) -> memoryview:

@@ -1,0 +1,1 @@
+"""Point cloud files: PLY, tables of text, and NumPy arrays."""

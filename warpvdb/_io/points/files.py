@@ -1,0 +1,129 @@
+"""Point cloud files by their extension."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from warpvdb._errors import InputError
+from warpvdb._extensions import POINT_TABLES, READ_POINTS, extension_of, why_not_read
+from warpvdb._io.archives import gunzip
+from warpvdb._io.meshes.data import counted
+from warpvdb._io.meshes.ply.reader import read_vertices, vertex_normals
+from warpvdb._io.meshes.ply.tables import PlyFile
+from warpvdb._io.paths import quoted, read_bytes, reading
+from warpvdb._io.points.columns import Columns, as_colors, by_names, by_values, metres_of
+from warpvdb._io.points.tables import TextTable
+from warpvdb._io.volumes.numpy_files import read_array
+
+_INDEX_WORDS = ("id", "no", "no.", "nr", "number", "name", "index", "#")  # as in "Point ID"
+
+
+class PointData(NamedTuple):
+    points: np.ndarray  # (N, 3) float32 or float64
+    normals: np.ndarray | None
+    colors: np.ndarray | None  # (N, 4), as a mesh's
+    notes: list[str]
+
+
+def read_points(path: Path) -> PointData:
+    """There is at least one point, and all are finite."""
+    if (extension := extension_of(path)) not in READ_POINTS:
+        raise InputError(f"cannot read {quoted(path)}: {why_not_read(path, READ_POINTS)}")
+    content = read_bytes(path)
+    with reading(path), np.errstate(all="ignore"):
+        content = gunzip(content) if extension.endswith(".gz") else content
+        kind = extension.removesuffix(".gz")
+        if kind in POINT_TABLES:
+            return _finite(_read_table(content, kind))
+        return _finite(_read_ply(content) if kind == ".ply" else _read_npy(content))
+
+
+def _finite(cloud: PointData) -> PointData:
+    points, normals, colors, notes = cloud
+    if not (good := np.isfinite(points).all(axis=1)).any():
+        raise InputError("none of its points is finite" if len(points) else "it has no points")
+    if normals is not None and not np.nan_to_num(normals).any():  # as programs write that have none
+        normals = None
+    if good.all():
+        return PointData(points, normals, colors, notes)
+    notes.append(f"Left out, for not being finite: {counted(int((~good).sum()), 'point')}.")
+    normals, colors = (None if each is None else each[good] for each in (normals, colors))
+    return PointData(points[good], normals, colors, notes)
+
+
+def _read_ply(content: bytes) -> PointData:
+    notes: list[str] = []
+    file = PlyFile(content, notes)
+    vertices = read_vertices(file, notes)
+    if faces := file.counts.get(b"face"):
+        notes.append(f"Only its vertices were read, not its {counted(faces, 'face')}.")
+    return PointData(vertices.vertices, vertex_normals(file), vertices.attributes.get("color"), notes)
+
+
+def _read_npy(content: bytes) -> PointData:
+    array = read_array(content)
+    if array.ndim == 2 and array.shape[0] in (3, 6) and array.shape[1] > 32:
+        array = array.T
+    if array.ndim < 2 or not 3 <= array.shape[-1] <= (32 if array.ndim == 2 else 9) or array.dtype.kind == "b":
+        raise InputError(f"its array is {array.dtype} of shape {array.shape}, not a row of x, y and z for each point")
+    table = array.reshape(-1, array.shape[-1])
+    table, notes = table.astype(np.result_type(np.float32, table.dtype.newbyteorder("="))), list[str]()
+    return _from_columns(table, by_values(table, [0, 1, 2], notes), notes)
+
+
+def _read_table(content: bytes, extension: str) -> PointData:
+    table, notes = TextTable(content), list[str]()
+    named, names = _named_columns(table)
+    values = table.values(named.position if named else table.numeric[:3], notes)
+    if named is None:
+        columns = by_values(values, [], notes, intensity_first=extension == ".pts")
+    else:
+        places = {column: place for place, column in enumerate(table.numeric)}
+        if missing := [column for column in named.position if column not in places]:
+            raise InputError(f"its column {names[missing[0]][:60]!r} holds no numbers")
+        columns = Columns(*([places[column] for column in each] if places.keys() >= {*each} else [] for each in named))
+        if not any(names[max(named.position) + 1 :]) and not (columns.normal or columns.color):
+            columns = by_values(values, columns.position, notes)
+        _to_one_unit(values, columns.position, [metres_of(names[column]) for column in named.position], notes)
+    return _from_columns(values, columns, notes)
+
+
+def _named_columns(table: TextTable) -> tuple[Columns | None, list[str]]:
+    """By the lowest line of the heading that names the positions; and each column's name."""
+    for line in reversed(table.heading[-32:]):
+        names = table.names_in(line)
+        if len(names) > table.width:  # blanks part the columns, and also the words of a name
+            names = [name for k, name in enumerate(names) if not (k == 1 and name.lower() in _INDEX_WORDS)]
+        if (columns := by_names(names)) is None:
+            continue
+        if len(names) == table.width - 1 and table.first_column_labels():  # R and pandas give it no name
+            names = ["", *names]
+            return by_names(names), names
+        if (
+            len(names) == table.width
+            or columns.position == [0, 1, 2]
+            or not any(names[table.width :])
+            and table.has_separators
+        ):
+            return columns, names
+        if len(names) <= 2 * table.width and columns.position != table.numeric[:3] and not table.is_comment(line):
+            raise InputError(
+                f"its header has {len(names)} names and its rows {table.width} values; name each column in one word"
+            )
+    return None, []
+
+
+def _to_one_unit(values: np.ndarray, position: list[int], units: list[float | None], notes: list[str]) -> None:
+    for column, unit in zip(position, units, strict=True):
+        if unit and units[0] and unit != units[0]:
+            values[:, column] *= unit / units[0]
+            notes.append(f"Its {'xyz'[position.index(column)]} was converted to the unit of its x.")
+
+
+def _from_columns(table: np.ndarray, columns: Columns, notes: list[str]) -> PointData:
+    if unused := table.shape[1] - sum(map(len, columns)):
+        notes.append(f"Left out, for being neither normals nor colours: {counted(unused, 'column')}.")
+    normals = table[:, columns.normal].astype(np.float32) if columns.normal else None
+    colors = as_colors(table[:, columns.color]) if columns.color else None
+    return PointData(table[:, columns.position], normals, colors, notes)
