@@ -48,6 +48,8 @@ def load(tmp_path, text, name="a.csv"):
         ("time,z,y,x\n", "2024-01-02 03:04:05,{z},{y},{x}", ""),
         ("# x y z\n", "{x} {y} {z} # a remark", ""),
         ("", "{x}|{y}|{z}", ""),
+        ("id,X,Y,Depth\n", "{k},{x},{y},{z}", ""),
+        ("# x and y are in metres, from the gate\n", "{x} {y} {z}", ""),
     ],
 )
 def test_positions(tmp_path, heading, row, footer, count):
@@ -95,6 +97,8 @@ def test_colours(tmp_path, name, heading, colors):
         (table("", "{u} {v} {w} {x} {y} {z}"), "positions or normals"),
         (table("", "7 {x} {y} {z}"), "x or a label"),
         (table("", "{x} {y} {z} 255 128 0 128"), "column 4 or 5"),
+        (table("id,x,y\n", "{k},{x},{y}"), "but no z"),
+        (table("id,x,y,z\n0,about 3,4.5,6.5\n", "{k},{x},{y},{z}"), "line 2 has 'about 3'"),
         (table("lon,lat,height\n", "{x},{y},{z}"), "latitudes"),
         (table("a_x,a_y,a_z,b_x,b_y,b_z\n", "{x},{y},{z},{x},{y},{z}"), "both 'a' and 'b'"),
         (table("x,y,z\n", "{x},{y},{z}", "1.5,oops,3\n", 600), "line 602 has 'oops'"),

@@ -55,6 +55,11 @@ def by_names(names: list[str]) -> Columns | None:
     if not position and not whole and sum(bool(_ANGLES.intersection(_words(name))) for name in names) >= 2:
         raise InputError("its positions are latitudes and longitudes, which are no lengths; project them, as to UTM")
     position = position or next(iter(whole.values()), [])
+    if not position and mixed.keys() == {0, 1}:  # the third is called anything, as in x, y, depth
+        third = max(mixed.values()) + 1
+        if third >= len(names) or not names[third] or _role(names[third]):
+            raise InputError("its header names an x and a y, but no z")
+        position = [mixed[0], mixed[1], third]
     return Columns(position, normal, color) if position else None
 
 

@@ -83,6 +83,8 @@ def _read_table(content: bytes, extension: str) -> PointData:
         if missing := [column for column in named.position if column not in places]:
             raise InputError(f"its column {names[missing[0]][:60]!r} holds no numbers")
         columns = Columns(*([places[column] for column in each] if places.keys() >= {*each} else [] for each in named))
+        if unread := [column for column in named.normal + named.color if column not in places]:
+            notes.append(f"Its column {names[unread[0]][:60]!r} holds no numbers, and was left out with its like.")
         if not any(names[max(named.position) + 1 :]) and not (columns.normal or columns.color):
             columns = by_values(values, columns.position, notes)
         _to_one_unit(values, columns.position, [metres_of(names[column]) for column in named.position], notes)
@@ -95,7 +97,13 @@ def _named_columns(table: TextTable) -> tuple[Columns | None, list[str]]:
         names = table.names_in(line)
         if len(names) > table.width:  # blanks part the columns, and also the words of a name
             names = [name for k, name in enumerate(names) if not (k == 1 and name.lower() in _INDEX_WORDS)]
-        if (columns := by_names(names)) is None:
+        try:
+            columns = by_names(names)
+        except InputError:
+            if abs(len(names) - table.width) <= 1:
+                raise
+            continue  # it is a sentence, and no header
+        if columns is None:
             continue
         if len(names) == table.width - 1 and table.first_column_labels():  # R and pandas give it no name
             names = ["", *names]

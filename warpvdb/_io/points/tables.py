@@ -7,6 +7,7 @@ import csv
 import io
 import math
 import re
+import unicodedata
 import warnings
 from collections import Counter
 from collections.abc import Iterator
@@ -46,23 +47,28 @@ class TextTable:
         rows = {number: cells for number, line in enumerate(lines) if (cells := self._format.row(line))}
         if not rows:
             raise InputError("no line has three numbers")
-        # A title may hold three numbers too, so the table starts where rows look as most do.
-        shapes = {number: tuple(map(self._format.is_number, cells)) for number, cells in rows.items()}
-        tally = Counter(column for shape in shapes.values() for column, numeric in enumerate(shape) if numeric)
+        tally = Counter(k for cells in rows.values() for k, cell in enumerate(cells) if self._format.is_number(cell))
         self.numeric = sorted(column for column, count in tally.items() if 2 * count > len(rows))
         self.width = Counter(map(len, rows.values())).most_common(1)[0][0]
-        self._first_line = next((number for number in rows if self._is_like_most(rows[number])), min(rows))
-        if _numbers_the_columns(rows[self._first_line]) and len(rows) > 1 and self._format.has_fractions(lines):
-            self._first_line += 1
+        self._first_line = self._find_first_row(lines, rows)
         self._firsts = [cells[0] for number, cells in rows.items() if number >= self._first_line]
         self.heading = [line for line in lines[: self._first_line] if line.strip()]
         self._start = sum(len(line.encode()) + 1 for line in lines[: self._first_line])
 
-    def _is_like_most(self, cells: list[str]) -> bool:
-        words = [
-            column for column in self.numeric if column < len(cells) and self._format.number(cells[column]) is None
-        ]
-        return not words or (len(cells) == self.width and 2 * len(words) < len(self.numeric) and words[0] > 2)
+    def _find_first_row(self, lines: list[str], rows: dict[int, list[str]]) -> int:
+        """A title may hold three numbers too, and a first row a damaged cell. The table starts with its own shape."""
+
+        def numbers_in(cells: list[str]) -> int:
+            return sum(self._format.is_number(cells[column]) for column in self.numeric if column < len(cells))
+
+        first = next((number for number, cells in rows.items() if numbers_in(cells) == len(self.numeric)), min(rows))
+        while first and not self.is_comment(lines[first - 1]):
+            cells = self._format.cells(lines[first - 1])
+            if len(cells) != self.width or 2 * numbers_in(cells) <= len(self.numeric):
+                break
+            first -= 1
+        is_header = _numbers_the_columns(self._format.cells(lines[first])) and self._format.has_fractions(lines)
+        return first + is_header
 
     @property
     def has_separators(self) -> bool:
@@ -173,6 +179,7 @@ class _Format(NamedTuple):
 
     def number(self, cell: str) -> float | None:
         """NaN for a gap, and None for a word."""
+        cell = cell if cell.isascii() else unicodedata.normalize("NFKC", cell)
         if self.decimal_mark == "." or "." not in cell:
             with suppress(ValueError):
                 return None if "_" in cell else float(cell.replace(self.decimal_mark, "."))
