@@ -30,6 +30,13 @@ def test_nuls_at_the_end_of_text(tmp_path, extension, tail):
     assert load(path, path.read_bytes() + tail).inspect().volume == pytest.approx(1)
 
 
+def test_text_that_would_not_fit_once_parsed_is_refused_first(tmp_path, monkeypatch):
+    text = "v 0 0 0\nv 1 0 0\nv 0 1 0\n" + "f 1 2 3\n" * 3_000_000
+    monkeypatch.setattr("warpvdb._runtime.cgroups.free_memory", lambda: 8 * len(text))
+    with pytest.raises(wv.LimitError, match="needs"):
+        load(tmp_path / "a.obj", text)
+
+
 def test_gltf_indices_written_as_reals(tmp_path):
     wv.Mesh(CORNERS, FACES, materials=[wv.Material("red")]).save(path := tmp_path / "a.gltf")
     mesh = load(path, re.sub(r"(?<=[ \[])(\d+)(?=[,\]}])", r"\1.0", path.read_text()))

@@ -184,9 +184,11 @@ def test_the_matrix_back_to_the_input_undoes_the_turn(tmp_path, capsys):
     assert back.bounds == pytest.approx(np.array([[5, 5, 5], [6, 8, 7]]), abs=0.03)
 
 
-def test_a_grid_that_could_not_be_saved_is_refused_at_once():
-    with pytest.raises(wv.LimitError, match="limit is 200,000,000"):
-        wv.FlexibleDualGrid.from_mesh((CORNERS - 0.5, FACES), 16384)
+def test_a_grid_that_could_not_be_saved_is_refused_before_it_is_made(tmp_path, capsys, monkeypatch):
+    monkeypatch.delattr("warpvdb._api.dual_grid.encode")
+    wv.Mesh(CORNERS, FACES).save(tmp_path / "a.ply")
+    assert main(["encode", str(tmp_path / "a.ply"), str(tmp_path / "a.vxz"), "-r", "16384"]) == 1
+    assert "the limit is 200,000,000" in capsys.readouterr().err
 
 
 NAMES = ["bolt", "bolt", 'nut #2 <M&"3"> é', "Materials", "7 up", *(f"washer {k}" for k in range(12))]

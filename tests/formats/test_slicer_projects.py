@@ -82,6 +82,17 @@ def test_an_item_may_name_an_object_of_another_model(tmp_path):
         read(tmp_path, "", '<item objectid="2" p:path="/3D/Objects/b.model"/>', other)
 
 
+def test_a_large_model_is_read_in_bulk_to_the_same_numbers(tmp_path):
+    random = np.random.default_rng(0)
+    corners = random.normal(size=(5000, 3)).astype(np.float32)
+    faces = (np.arange(3) + random.integers(0, 4997, (9000, 1))).tolist()
+    plain = cube_3mf(faces, corners)
+    painted = plain.replace(f'v3="{faces[4000][2]}"/>', f'v3="{faces[4000][2]}" paint_color="4"/>')
+    for text in (plain, painted, plain.replace('"', "'")):
+        mesh = read(tmp_path, f'<object id="1">{text}</object>', unit="millimeter")
+        assert np.array_equal(mesh.vertices, corners) and mesh.faces.tolist() == faces
+
+
 BASES = '<basematerials id="1"><base name="a" displaycolor="#FF0000"/></basematerials>'
 GREEN = '<m:colorgroup id="2"><m:color color="#00FF00"/></m:colorgroup>'
 

@@ -27,6 +27,7 @@ from warpvdb._limits import MAX_VXZ_VOXELS
 from warpvdb._names import public
 from warpvdb._runtime.devices import choose_device
 from warpvdb._runtime.gradients import tracked
+from warpvdb._runtime.host_memory import require_host_memory
 from warpvdb._runtime.intake import as_array, flag, one_of, view, whole_number
 from warpvdb._runtime.memory import require_memory
 from warpvdb._runtime.shown import Shown
@@ -40,7 +41,8 @@ if TYPE_CHECKING:
 _log = logging.getLogger("warpvdb")
 _SHAPE_NAMES = ("vertices", "intersected")  # in a file
 _WORTH_MEASURING = 512  # cells a side
-_BYTES_PER_CELL = 120  # at the peak of encoding and saving, for each cell of a shadow
+_ENCODING_BYTES = 24  # for each cell
+_SAVING_BYTES = 150
 
 
 @public
@@ -104,7 +106,7 @@ class FlexibleDualGrid(Shown):
         for number, each in enumerate(meshes):
             with naming_mesh(number if batched else None):
                 spacing.require_overlap(each._arrays)
-                _require_room(each, box, size)
+                require_memory(expected_cells(each, box, size) * _ENCODING_BYTES, device, "this resolution")
         leaves, fractions, crossed = encode([each._arrays for each in meshes], box[0], size, shape, device)
         grid = Grid._wrap(leaves, size, box[0] + size / 2, batched)
         fields = paint(grid, meshes if batched else meshes[0]) if materials else {}
@@ -199,6 +201,7 @@ class FlexibleDualGrid(Shown):
             one_of(chunk_size, "chunk_size", vxz.CHUNK_SIZES),
             one_of(compression, "compression", vxz.WRITTEN_COMPRESSIONS),
         )
+        require_room_to_save(self._grid.num_voxels)
         cells, frame = self._cells(), self._frames[0]
         if frame.up == "y":
             cells = turned_z_up(cells)
@@ -240,19 +243,22 @@ class FlexibleDualGrid(Shown):
         self._in([Frame(*each) for each in frames])
 
 
-def _require_room(mesh: Mesh, box: np.ndarray, voxel_size: float) -> None:
-    """Refuse at once a grid that cannot be made or saved. A face crosses as many cells as its shadow has."""
+def expected_cells(mesh: Mesh, box: np.ndarray, voxel_size: float) -> int:
+    """About how many a fine grid will have, from the shadows of the faces in the box; 0 for a coarse one."""
     if np.ptp(box, axis=0).max() <= _WORTH_MEASURING * voxel_size:
-        return
+        return 0
     vertices, faces = mesh.numpy()
     inside = ((vertices > box[0] - voxel_size) & (vertices < box[1] + voxel_size)).all(axis=1)
     a, b, c = (vertices[corner] / voxel_size for corner in faces[inside[faces].all(axis=1)].T)
-    cells = int(np.abs(np.cross(b - a, c - a)).max(axis=1).sum() / 2)
+    return int(np.abs(np.cross(b - a, c - a)).sum() / 2)
+
+
+def require_room_to_save(cells: int) -> None:
     if cells > MAX_VXZ_VOXELS:
         raise LimitError(
-            f"at this resolution it has about {cells:,} voxels and the limit is {MAX_VXZ_VOXELS:,}; use a lower one"
+            f"a .vxz file would have about {cells:,} voxels and the limit is {MAX_VXZ_VOXELS:,}; use a lower resolution"
         )
-    require_memory(cells * _BYTES_PER_CELL, mesh.device, "this resolution")
+    require_host_memory(cells * _SAVING_BYTES, "saving this many voxels")
 
 
 def _as_bytes(values: np.ndarray) -> np.ndarray:

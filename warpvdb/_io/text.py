@@ -9,6 +9,8 @@ import webencodings
 
 from warpvdb._errors import InputError
 from warpvdb._io.paths import cut_short
+from warpvdb._limits import TEXT_MEMORY_RATIO
+from warpvdb._runtime.host_memory import require_host_memory
 
 _DECIMAL_COMMA = re.compile(rb"(?<=\d),(?=\d+(?:[eE][-+]?\d+)?(?:\s|$))")
 _WINDOWS_NAN = re.compile(rb"1\.#(?:IND|QNAN|SNAN|INF|IO|QO|J)[\w+-]*", re.IGNORECASE)  # as old C libraries print it
@@ -23,6 +25,7 @@ _ROWS_AT_ONCE = 65536
 
 def plain_text(content: bytes, *, keep_tabs: bool = False) -> bytes:
     """UTF-8 whose lines end in LF and whose blanks are spaces. Bytes of other encodings are escaped."""
+    require_host_memory(TEXT_MEMORY_RATIO * len(content), "reading this much text")
     text = webencodings.decode(content, "utf-8", "backslashreplace")[0]
     for odd, plain in (("\r\n", "\n"), ("\r", "\n"), ("\N{NO-BREAK SPACE}", " "), ("\N{BOM}", "")):
         text = text.replace(odd, plain)

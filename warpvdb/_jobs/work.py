@@ -104,7 +104,7 @@ def _check_encode(options: Options) -> None:
 
 
 def _encode(mesh: Mesh, options: Options) -> Made:
-    from warpvdb._api.dual_grid import FlexibleDualGrid
+    from warpvdb._api.dual_grid import FlexibleDualGrid, expected_cells, require_room_to_save
 
     bounds, notes, (center, side) = options["bounds"] or UNIT_BOUNDS, list(mesh.notes), center_and_size(mesh.bounds)
     if options["bounds"] is None and np.abs(mesh.bounds).max() > 0.5 / _FILL:
@@ -112,6 +112,8 @@ def _encode(mesh: Mesh, options: Options) -> Made:
         notes.append("It does not lie in the unit cube, so it was encoded in a cube of its own, which the file keeps.")
     elif options["bounds"] is None and side < 0.5:
         notes.append(f"It spans only {side:.0%} of the unit cube; --normalize would fill that.")
+    spacing = Spacing.checked(options["resolution"], None, bounds)
+    require_room_to_save(expected_cells(mesh, np.array(spacing.bounds), spacing.box_voxels()[0]))
     made = FlexibleDualGrid.from_mesh(mesh, options["resolution"], bounds=bounds, materials=options["materials"])
     return Made(made, {"notes": notes})
 

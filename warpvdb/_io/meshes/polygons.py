@@ -13,6 +13,7 @@ from warpvdb._io.text import run_starts
 from warpvdb._limits import MAX_CONCAVE_CORNERS
 
 _APEXES_TRIED = 8
+_CORNERS_AT_ONCE = 2**17
 _FLIP_ROUNDS = 16
 
 
@@ -29,12 +30,13 @@ def triangulate(vertices: np.ndarray, sizes: np.ndarray, corners: np.ndarray, no
     triangles = np.empty((shares.sum(), 3), np.int32)
     sources, targets, tangled = run_starts(sizes), run_starts(shares), 0
     for size in np.unique(sizes[sizes >= 3]):
-        chosen = sizes == size
-        polygons = corners[sources[chosen, None] + np.arange(size)]
-        with np.errstate(all="ignore"):  # faces with vertices that are not finite are dropped later
-            cuts, failures = _cut(vertices[polygons].astype(np.float64))
-        triangles[targets[chosen, None] + np.arange(size - 2)] = polygons[np.arange(len(cuts))[:, None, None], cuts]
-        tangled += failures
+        alike = np.flatnonzero(sizes == size)
+        for chosen in np.array_split(alike, min(1 + len(alike) * size // _CORNERS_AT_ONCE, len(alike))):
+            polygons = corners[sources[chosen, None] + np.arange(size)]
+            with np.errstate(all="ignore"):  # faces with vertices that are not finite are dropped later
+                cuts, failures = _cut(vertices[polygons].astype(np.float64))
+            triangles[targets[chosen, None] + np.arange(size - 2)] = polygons[np.arange(len(cuts))[:, None, None], cuts]
+            tangled += failures
     if tangled:
         notes.append(f"The triangles of {counted(tangled, 'self-crossing polygon')} may overlap.")
     return triangles

@@ -13,10 +13,12 @@ from warpvdb._io.meshes.positions import as_float32, distinct_positions
 from warpvdb._io.meshes.side_files import SideFiles
 from warpvdb._io.paths import cut_short
 from warpvdb._io.text import Numbers, plain_text
+from warpvdb._runtime.host_memory import require_host_memory
 
 _HEADER_BYTES = 84
 _RECORD = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("attribute", "<u2")])
 _FACES_AT_ONCE = 65536
+_MERGING_BYTES = 350  # for each face
 _SOLID = re.compile(rb"\n *solid((?:(?!facet +normal)[^\n])*)", re.IGNORECASE)
 _FACET_END = re.compile(rb"end[ _]*facet", re.IGNORECASE)
 
@@ -45,6 +47,7 @@ def _read_binary(content: bytes, count: int) -> MeshData:
     if extra := len(content) - _HEADER_BYTES - count * _RECORD.itemsize:
         notes.append(f"The file goes on for {counted(extra, 'byte')} after its last triangle, which was left out.")
     require_face_count(count)
+    require_host_memory(_MERGING_BYTES * count, "merging its corners")
     vertices, corners = distinct_positions(
         np.frombuffer(content, _RECORD, count, _HEADER_BYTES)["corners"].reshape(-1, 3)
     )

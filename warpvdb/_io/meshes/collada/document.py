@@ -15,10 +15,13 @@ from collada.source import FloatSource, Source
 from warpvdb._errors import InputError
 from warpvdb._io.meshes.side_files import SideFiles, broken_reference
 from warpvdb._io.text import without_padding
+from warpvdb._limits import TEXT_MEMORY_RATIO
+from warpvdb._runtime.host_memory import require_host_memory
 
 
 class Document:
     def __init__(self, content: bytes, side: SideFiles) -> None:
+        require_host_memory(TEXT_MEMORY_RATIO * len(content), "reading this much text")
         try:
             self.root = ElementTree.fromstring(without_padding(content).lstrip(b" \t\r\n"))
         except ElementTree.ParseError as error:

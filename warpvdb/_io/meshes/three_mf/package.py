@@ -4,9 +4,12 @@ lib3mf is not used, because it refuses a whole file for any slip in its markup, 
 """
 
 import posixpath
+import re
 import zipfile
 import zlib
 from array import array
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 from urllib.parse import unquote
 from xml.etree.ElementTree import Element, TreeBuilder
@@ -19,6 +22,9 @@ from warpvdb._io.archives import open_zip
 from warpvdb._io.text import without_padding
 
 _USUAL_ROOT = "3d/3dmodel.model"
+_PIECE_BYTES = 2**15
+_VERTICES = re.compile(rb'(?:<vertex x="[^"]*+" y="[^"]*+" z="[^"]*+" ?/>\s*+)++')
+_TRIANGLES = re.compile(rb'(?:<triangle v1="\d{1,9}+" v2="\d{1,9}+" v3="\d{1,9}+" ?/>\s*+)++')
 _PROPERTY_NAMES = ("pid", "p1", "p2", "p3")
 
 
@@ -83,7 +89,9 @@ class Parser:
         parser.StartElementHandler = self._start
         parser.EndElementHandler = self._end
         try:
-            parser.Parse(without_padding(content), True)
+            for piece in _pieces(without_padding(content)):
+                parser.Parse(b"\n" * piece.count(b"\n") if self._took_in_bulk(piece) else piece)
+            parser.Parse(b"", True)
         except expat.ExpatError as error:
             raise InputError(f"its member {name[-80:]!r} is damaged or cut short ({error})") from None
         except (LookupError, ValueError, OverflowError) as error:
@@ -95,6 +103,15 @@ class Parser:
         self._coordinates = array("f")
         self._corners = array("i")
         self._properties = array("i")
+
+    def _took_in_bulk(self, piece: bytes) -> bool:
+        """Whether the piece was only plain vertices or only plain triangles, which need no call for each."""
+        for rows, number, store in ((_VERTICES, float, self._coordinates), (_TRIANGLES, int, self._corners)):
+            if rows.fullmatch(piece):
+                with suppress(ValueError):
+                    store.fromlist([*map(number, piece.split(b'"')[1::2])])
+                    return True
+        return False
 
     def _start(self, tag: str, given: dict[str, str]) -> None:
         if tag.endswith("vertex"):
@@ -118,6 +135,16 @@ class Parser:
                 np.frombuffer(self._properties, np.int32).reshape(-1, 5),
             )
             self._begin_mesh()
+
+
+def _pieces(content: bytes) -> Iterator[bytes]:
+    """Cut before tags. Where a comment could hide rows, it stays whole."""
+    first_mesh = content.find(b"<mesh")
+    start, can_cut = 0, first_mesh >= 0 and content.find(b"<!", first_mesh) < 0
+    while can_cut and (end := content.find(b"<", max(start + _PIECE_BYTES, first_mesh))) > 0:
+        yield content[start:end]
+        start = end
+    yield content[start:]
 
 
 def whole_number(text: str | None) -> int:
