@@ -24,7 +24,7 @@ from warpvdb._solid.band import band_distances
 from warpvdb._solid.build import build_solid
 from warpvdb._solid.lattice import Lattice, Spacing
 from warpvdb._solid.options import SolidOptions
-from warpvdb._solid.voxels import fitted_to_box, inner_voxels, require_room_for_voxels
+from warpvdb._solid.voxels import inner_voxels, on_voxel_sides, require_room_for_voxels, voxels_across
 
 
 class _SolidKeywords(TypedDict, total=False):
@@ -134,7 +134,7 @@ def voxelize(
 ) -> Grid | list[Grid]:
     """A `Grid` of the voxels that a triangle touches; with `solid`, also those whose centres are inside.
 
-    With a resolution R, voxel 0's low corner is the bounding box's and coordinates lie in [0, R). With `voxel_size`,
+    With a resolution R, voxel 0's low corner is the bounding box's and no voxel lies beyond that box. With `voxel_size`,
     centres lie on its whole multiples. With `bounds`, voxel 0's low corner is theirs and the rest is cut off. The
     inside is that of `remesh` with the same options.
     """
@@ -149,18 +149,19 @@ def voxelize(
 
 def _voxels_of(mesh: Mesh, lattice: Lattice, spacing: Spacing, options: SolidOptions | None) -> Grid:
     """With `options`, their solid's inner voxels too. The lattice must be the spacing's."""
-    arrays, size, box = mesh._arrays, lattice.voxel_size, spacing.box
+    arrays = mesh._arrays
+    size = lattice.voxel_size
     spacing.require_overlap(arrays)
     require_room_for_voxels(arrays, size, solid=options is not None)
-    if box is not None:
-        low, shape = box[0], spacing.box_voxels()[1]
+    shape = None
+    if spacing.bounds is not None:
+        shape = spacing.box_voxels()[1]
     elif spacing.resolution:
-        low, shape = mesh.bounds[0], [spacing.resolution] * 3
-    else:
-        grid = Grid.from_mesh(mesh, size, lattice.origin)
-        return grid if options is None else grid | grid_on(inner_voxels(arrays, lattice, options), [lattice])
-    lattice = Lattice(size, tuple(low.tolist())).moved(0.5)
-    grid = grid_on(Grid.from_mesh(Mesh._of(fitted_to_box(arrays, low, size, shape)), 1.0, 0.5)._leaves, [lattice])
+        shape = voxels_across(arrays, size)
+        lattice = lattice.moved(1)  # its sample 0 lay outside the box
+
+    snapped = on_voxel_sides(arrays, np.subtract(lattice.origin, size / 2), size)
+    grid = grid_on(Grid.from_mesh(Mesh._of(snapped), 1.0, 0.5)._leaves, [lattice])
     if options is not None:
         grid |= grid_on(inner_voxels(arrays, lattice, options), [lattice])
-    return grid.clip(np.zeros(3, int), np.subtract(shape, 1))
+    return grid if shape is None else grid.clip(np.zeros(3, int), np.subtract(shape, 1))

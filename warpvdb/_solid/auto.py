@@ -16,6 +16,7 @@ from warpvdb._solid.sign.voids import fill_voids
 from warpvdb._solid.solid import MendedSolid
 from warpvdb._solid.thin.detection import find_thin_parts
 from warpvdb._solid.thin.skin import Skin, grow_skin
+from warpvdb._solid.thin.wedges import close_wedges
 from warpvdb._solid.topology.analysis import find_topology
 from warpvdb._solid.topology.patches import likely_leaves
 from warpvdb._solid.triangles import Triangles
@@ -119,6 +120,7 @@ def _thicken(draft: _Draft, *, in_doubt: bool) -> _Draft:
     if (counts := thin.counts(patches)) is None:
         return replace(draft, tallies=tallies)
     solid, skin = grow_skin(walls.triangles, draft.pairs, draft.solid, thin.cells, draft.marks)
+    solid = close_wedges(walls.triangles, draft.pairs, solid, skin)
     return replace(draft, solid=solid, skin=skin, tallies=tallies | {"thin_parts": counts.tolist()})
 
 

@@ -15,7 +15,7 @@ ALWAYS = """
 """
 # For buried faces, thin parts and leaks, which come late in the job of most real files.
 _OFTEN = """
-    _solid.distance.buried _solid.distance.signs _solid.thin.skin _solid.sign.leaks.sealing
+    _solid.distance.buried _solid.distance.signs _solid.thin.skin _solid.thin.wedges _solid.sign.leaks.sealing
     _solid.sign.leaks.flooding _solid.sign.leaks.chambers _solid.sign.leaks.space _solid.sign.barriers
 """
 

@@ -48,3 +48,4 @@ CAGE_ODDS = 16  # a space from which over one ray in so many gets out is a cage,
 SKIN_RADIUS = 0.9  # above half a cell's diagonal, so that even a wire's samples join face to face
 DEEP_ENOUGH = 0.75  # half a thickness that needs no skin: the samples of such a wire join at least edge to edge
 ANCHOR_STEPS = 3  # from a whole inner cell; enough for the tip of a right-angled corner, which is not thin
+WEDGE_MARGIN = 0.05  # added to the width of air that the samples can bridge, for skins that are not quite flat

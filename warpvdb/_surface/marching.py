@@ -20,10 +20,11 @@ from warpvdb._grid.keys import leaf_at, neighbor_slot
 from warpvdb._grid.lattice import upload_lattice
 from warpvdb._grid.leaves import LeafView, Leaves, first_row, grid_of_leaf, neighbor_table
 from warpvdb._grid.masks import look_along_y, look_along_z
+from warpvdb._grid.nearby import locate
 from warpvdb._limits import MAX_ROWS
 from warpvdb._mesh.reals import Reals, is_float64
 from warpvdb._runtime.atomics import max_int64
-from warpvdb._runtime.bits import NO_BITS, ONE_BIT, bits_below, lowest_bit
+from warpvdb._runtime.bits import NO_BITS, ONE_BIT, bits_below, has_bit, lowest_bit
 from warpvdb._runtime.indexing import at, in_table, set_at, set_in_table
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, part, read, require_memory, scratch, upload, zeros
@@ -43,6 +44,8 @@ wp.set_module_options(FORWARD_ONLY)
 
 _FLOAT32_REACH = 2**15  # voxels from the world's origin; beyond it vertices are float64
 _LEAST_MARGIN = wp.constant(2.0**-11)
+# Two vertices nearer than this to one corner could fold their faces to under 0.11°, which counts as a crossing.
+_SHARED_MARGIN = wp.constant(1.0 / 200)
 _FOUR_ROUNDINGS = wp.constant(4 * 2.0**-23)
 _SMALL_JOB = 2**19  # words
 _COUNT_COLUMN = wp.constant(7)
@@ -259,6 +262,21 @@ def _faces_before(tallies: wp.array[wp.int64], word: int) -> int:
     return int(at(tallies, word) >> wp.int64(32))
 
 
+@wp.func
+def _crossed_edges_at(crossed: wp.array[wp.uint64], neighbors: wp.array2d[int], leaf: int, corner: wp.vec3i) -> int:
+    """How many of the six edges at a corner, which is given from the leaf's own, carry a vertex."""
+    count = int(0)
+    way = int(0)
+    while way < 6:
+        start = wp.vec3i(corner)
+        start[way >> 1] -= way & 1
+        found = locate(neighbors, leaf, start)
+        if found[0] >= 0:
+            count += int(has_bit(crossed[3 * found[0] + (way >> 1)], found[1]))
+        way += 1
+    return count
+
+
 @wp.kernel
 def _place_vertices(
     first: int,
@@ -312,8 +330,12 @@ def _place_vertices(
             far_value = at(values, at(rows, far[0]) + bits_below(at(leaves.masks, far[0]), far[1])) - iso
             share = 1.0 / (1.0 - far_value / near_value)  # right for an infinite end and near overflow too
             share = wp.clamp(wp.where(share != share, 0.5, share), margin, 1.0 - margin)
-            ijk = corner + wp.vec3i(word & 7, place >> 3, place & 7)
+            local = wp.vec3i(word & 7, place >> 3, place & 7)
             unit = wp.vec3i(int(axis == 0), int(axis == 1), int(axis == 2))
+            if share < _SHARED_MARGIN or share > 1.0 - _SHARED_MARGIN:
+                if _crossed_edges_at(crossed, neighbors, leaf, local + unit * int(share > 0.5)) > 1:
+                    share = wp.clamp(share, _SHARED_MARGIN, 1.0 - _SHARED_MARGIN)
+            ijk = corner + local
             point = origin + wp.cw_mul(size, wp.vec3d(ijk) + wp.vec3d(unit) * wp.float64(share))
             for column in range(3):
                 _store(vertices, page + row, column, point[column])

@@ -63,9 +63,11 @@ def crossing(triangle: Shadow, steps_x: int, steps_y: int) -> wp.vec2i:
     up = wp.min(at[0], wp.min(at[1], at[2])) > wp.int64(0)
     if not up and (at[0] & at[1] & at[2]) >= wp.int64(0):
         return wp.vec2i(0, 0)
+    # In float32, lines along two axes could put one sample on different sides, and a flood would leak through it.
     z = triangle.heights
-    rise = (float(at[1]) * float(z[1] - z[0]) + float(at[2]) * float(z[2] - z[0])) / float(at[0] + at[1] + at[2])
-    return wp.vec2i(wp.where(up, -1, 1), (z[0] + int(rise) + _UNIT - 1) // _UNIT)
+    rise = wp.float64(at[1]) * wp.float64(z[1] - z[0]) + wp.float64(at[2]) * wp.float64(z[2] - z[0])
+    height = z[0] + int(wp.floor(rise / wp.float64(at[0] + at[1] + at[2])))
+    return wp.vec2i(wp.where(up, -1, 1), (height + _UNIT - 1) // _UNIT)
 
 
 @wp.func

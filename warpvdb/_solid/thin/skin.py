@@ -41,6 +41,7 @@ _FADE = 18  # from one sample to the next
 class Skin:
     zone: Leaves  # the samples around thin parts
     radii: wp.array  # for all the samples of those leaves
+    places: wp.array  # of those leaves among the solid's
     bare: wp.array  # the solid's masks before it got the skin
 
 
@@ -270,7 +271,7 @@ def grow_skin(
         radii, spare = spare, radii
     inside, radii = head(occupancy.inside, occupancy.inside.size), reinterpreted(radii, wp.uint8)
     launch(_add_skin, words, device, zone.view, squares, radii, places, inside, marks, grain=512)
-    return replace(occupancy, inside=inside), Skin(zone, radii, occupancy.inside)
+    return replace(occupancy, inside=inside), Skin(zone, radii, places, occupancy.inside)
 
 
 @wp.kernel

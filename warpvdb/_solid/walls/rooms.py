@@ -22,6 +22,16 @@ _LOOKS = wp.constant(32)
 _LOOKS_FOR_SKY = wp.constant(8)
 _MOST_MOVES = wp.constant(256)
 
+# A patch's votes count its probes. The last two are for a ball that comes from outside.
+_TRIED = wp.constant(0)
+_STOPPED = wp.constant(1)  # their rays met a face
+_DEPTH = wp.constant(2)  # the sum of those rays' lengths
+_WIDE = wp.constant(3)  # they found a wide way out
+_TOUCHED = wp.constant(4)
+_ENTERED = wp.constant(5)  # the ball came in to touch them
+_VOTES = wp.constant(6)
+_DEPTH_STEPS = wp.constant(65536.0)  # in the mesh's longest side
+
 
 @wp.func
 def _ball_gets_out(tree: wp.uint64, probe: Probe, inward: int, direction: wp.vec3, radius: float, span: float) -> bool:
@@ -102,18 +112,19 @@ def _look_inward(
     rooms: wp.array[int],
     votes: wp.array[int],
 ) -> None:
-    """A thread looks from one probe into the room behind it. Patches that see each other's inner sides share a room.
-
-    Each patch has four votes: wide ways out, probes, the probes that a ball from outside can touch, and those that it
-    enters to touch.
-    """
+    """A thread looks from one probe into the room behind it. Patches that see each other's inner sides share a room."""
     probe = draw_probe(probes, first + wp.tid())
+    row = _VOTES * probe.patch
+    inverse_span = probes.patches.members[probe.mesh].inverse_span
     inward = -outward[probe.patch]
     origin = origin_of(probe, inward)
     direction = direction_of(probe, inward, 0)
-    add_int32(votes, 4 * probe.patch + 1, 1)
+    add_int32(votes, row + _TRIED, 1)
 
     hit = cast(target, probe.mesh, origin, direction)
+    if hit.side != ESCAPED:
+        add_int32(votes, row + _STOPPED, 1)
+        add_int32(votes, row + _DEPTH, int(hit.distance * inverse_span * _DEPTH_STEPS))
     seen = outerness(outward, hit.side)
     if seen < 0:
         if indoors or is_open[hit.side >> 1] != 0:
@@ -126,14 +137,13 @@ def _look_inward(
     if hit.side != ESCAPED and not indoors:
         if not _is_lit(target, outward, probe, origin + direction * hit.distance, hit):
             return
-    add_int32(votes, 4 * probe.patch, 1)
+    add_int32(votes, row + _WIDE, 1)
 
     if narrowest > 0.0:
-        span = 1.0 / probes.patches.members[probe.mesh].inverse_span
-        if _ball_gets_out(target.tree, probe, inward, direction, 0.5 * narrowest, span):
-            add_int32(votes, 4 * probe.patch + 2, 1)
+        if _ball_gets_out(target.tree, probe, inward, direction, 0.5 * narrowest, 1.0 / inverse_span):
+            add_int32(votes, row + _TOUCHED, 1)
             center = probe.point + probe.normal * (float(inward) * 0.5 * narrowest)
-            add_int32(votes, 4 * probe.patch + 3, int(_is_indoors(target, outward, probe, center)))
+            add_int32(votes, row + _ENTERED, int(_is_indoors(target, outward, probe, center)))
 
 
 def walls_of_open_rooms(
@@ -155,7 +165,7 @@ def walls_of_open_rooms(
     device = triangles.device
     probes, count = scatter_probes(triangles, patches, share_probes(patches, walls, _PROBES, _EQUAL_SHARE), _SEED)
     rooms = singletons(patches.count, device)
-    votes = zeros(4 * patches.count, wp.int32, device)
+    votes = zeros(_VOTES * patches.count, wp.int32, device)
     sides = upload_int32(outward, device)
     is_open = upload_int32(walls, device)
     launch(
@@ -163,11 +173,12 @@ def walls_of_open_rooms(
     )
     flatten(rooms)
     room = read_array(rooms)
-    wide, tried, touched, entered = read_array(votes).reshape(-1, 4).T
-    area = patches.area * walls
+    tried, stopped, depths, wide, touched, entered = read_array(votes).reshape(-1, _VOTES).T
+    # A wall counts by the space behind it, so that the inside of a thin double wall does not speak for the room.
+    space = walls * patches.area * (depths / _DEPTH_STEPS + np.sqrt(patches.area)) / (stopped + 1)
 
     def share_of(rays: np.ndarray) -> np.ndarray:
-        return np.bincount(room, area * rays / np.maximum(tried, 1)) / np.maximum(np.bincount(room, area), 1e-30)
+        return np.bincount(room, space * rays / np.maximum(tried, 1)) / np.maximum(np.bincount(room, space), 1e-30)
 
     stays_thin = share_of(wide) > WIDE_SHARE
     if narrowest:
