@@ -49,6 +49,25 @@ def volume(shape):
     return trimesh.Trimesh(*shape, process=False).volume
 
 
+def vase(mouth, wall=0.05):
+    """A closed, hollow unit ball whose mouth has this radius."""
+    angles = np.linspace(-np.pi / 2, np.arccos(mouth), 30)
+    arc = np.c_[np.cos(angles) * (angles > -np.pi / 2), np.sin(angles)]
+    return turned(arrays(trimesh.creation.revolve(np.r_[arc, (1 - wall) * arc[::-1]], sections=48)))
+
+
+def slabs(gap):
+    """Six slabs that overlap to make a unit box, but for a slit along one side of the lid."""
+    walls = [box(1 - 0.9 * axis, 0.45 * way * axis) for axis in np.eye(3) for way in (-1, 1)]
+    return join(*walls[:5], box((0.9 - gap, 1, 0.1), (0.05 + gap / 2, 0, 0.45)))
+
+
+def book(degrees):
+    """Two unit sheets that share an edge."""
+    turn = np.radians(degrees)
+    return join(sheet((0, 0, 0), (1, 0, 0), (0, 0, 1)), sheet((0, 0, 0), (0, 0, 1), (np.cos(turn), np.sin(turn), 0)))
+
+
 def blob(random):
     """A closed, smooth, lumpy body, or a ring."""
     if random.random() < 0.25:

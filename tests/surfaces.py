@@ -58,10 +58,25 @@ def winding_numbers(points, vertices, faces):
     return np.array(total)
 
 
+def is_inside(points, vertices, faces):
+    """For a closed surface and many points: the signed count of the faces above each, along a skew line."""
+    turned = trimesh.transformations.euler_matrix(0.31, 0.77, 0.53)[:3, :3]
+    triangles, points = (vertices @ turned)[faces], points @ turned
+    centers = triangles[..., :2].mean(axis=1)
+    reach = np.linalg.norm(triangles[..., :2] - centers[:, None], axis=2).max()
+    counts = []
+    for point, near in zip(points, cKDTree(centers).query_ball_point(points[:, :2], reach), strict=True):
+        corners = triangles[near] - point
+        weights = np.cross(np.roll(corners, -1, axis=1), np.roll(corners, -2, axis=1))[..., 2]
+        way = (weights > 0).all(axis=1).astype(int) - (weights < 0).all(axis=1)
+        counts.append(way[way * (weights * corners[..., 2]).sum(axis=1) > 0].sum())
+    return np.array(counts) > 0
+
+
 def assert_complete(surface, vertices, faces, voxel_size, count=1500):
     """Vertices and random points of the input are inside the surface or within two voxels of it."""
     random = np.random.default_rng(0)
     points = np.einsum("ij,ijk->ik", random.dirichlet([0.5] * 3, count), vertices[random.choice(faces, count)])
     points = np.r_[points, vertices[random.choice(faces.ravel(), count // 3)]]
     far = points[distances_to(points, *surface.numpy(), 12) > 2 * voxel_size]
-    assert (winding_numbers(far[:: len(far) // 40 + 1], *surface.numpy()) > 0.5).all()
+    assert is_inside(far, *surface.numpy()).all()

@@ -30,6 +30,7 @@ def _exported(*names: str) -> dict[str, str]:
 # For each module that is gone, where its names are now, as `pkgutil.resolve_name` takes them. A process pool pickles
 # functions by name too.
 MOVED: dict[str, dict[str, str]] = {
+    "warpvdb._api.guided_field": {"GuidedField": "warpvdb._migrations:GuidedField"},
     "warpvdb._conversions": _exported("DistanceSamples", "mesh_to_sdf", "remesh", "sample_sdf", "voxelize"),
     "warpvdb._datasets": {},
     "warpvdb._datasets.folder": _exported("FolderRun", "process_folder"),
@@ -77,6 +78,15 @@ class _MovedModules:
 
 def serve_moved_modules() -> None:
     sys.meta_path.insert(0, _MovedModules())
+
+
+class GuidedField:
+    """Release 8bf1eee had a subclass for a field with a guide."""
+
+    @staticmethod
+    def of(field: Any, guide: object) -> object:
+        field._guide = guide
+        return field
 
 
 def pipeline_state(state: State) -> State:

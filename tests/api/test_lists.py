@@ -10,8 +10,8 @@ import warp as wp
 
 import warpvdb as wv
 from warpvdb._api import conversions as _conversions
-from warpvdb._api import job as _job
 from warpvdb._api import lists as _lists
+from warpvdb._api import stages as _stages
 from warpvdb._solid.build import build_solid
 
 
@@ -49,7 +49,7 @@ def batch_sizes(monkeypatch):
         sizes.append(len(meshes))
         return made
 
-    for module in (_job, _conversions):
+    for module in (_stages, _conversions):
         monkeypatch.setattr(module, "build_solid", counted)
     return sizes
 

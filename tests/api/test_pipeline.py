@@ -9,7 +9,7 @@ import warp as wp
 from surfaces import assert_sound, distances_to, winding_numbers
 
 import warpvdb as wv
-from warpvdb._api import job
+from warpvdb._api import stages
 
 HOLED = dirt.where(dirt.ball(), lambda x, y, z: z < 0.95)
 BALL = dirt.volume(dirt.ball())
@@ -246,8 +246,8 @@ def test_stages_that_a_user_wrote_get_a_mesh_and_share_one_solid(monkeypatch):
             seen.append((isinstance(mesh, wv.Mesh), mesh.num_faces, list(mesh.attributes)))
             return super().voxels(mesh)
 
-    seen, built, build = [], [], job.build_solid
-    monkeypatch.setattr(job, "build_solid", lambda *args: built.append(1) or build(*args))
+    seen, built, build = [], [], stages.build_solid
+    monkeypatch.setattr(stages, "build_solid", lambda *args: built.append(1) or build(*args))
     mesh = wv.Mesh(*dirt.box(), attributes={"height": dirt.box()[0][:, 2]})
     assert same(Watched(8)([mesh, mesh])[1].surface, wv.remesh(mesh, 8))
     assert (seen, len(built)) == ([(True, 12, ["height"])] * 2, 3)
@@ -266,10 +266,29 @@ def test_a_fault_that_only_a_batch_has_is_raised_unless_it_is_its_size(monkeypat
             raise error("only in a batch")
         return build(meshes, *others)
 
-    build = job.build_solid
-    monkeypatch.setattr(job, "build_solid", alone_only)
+    build = stages.build_solid
+    monkeypatch.setattr(stages, "build_solid", alone_only)
     if error is wv.LimitError:
         assert same(wv.remesh([dirt.box()] * 2, 8)[1], wv.remesh(dirt.box(), 8))
     else:
         with pytest.raises(error, match="only in a batch"):
             wv.remesh([dirt.box()] * 2, 8)
+
+
+@pytest.mark.parametrize("kind", [np.float32, np.float64])
+@pytest.mark.parametrize("scale", [0.7, 1.0, 3.3, 700.0])
+def test_voxels_do_not_depend_on_scale_or_number_type(scale, kind):
+    step = dirt.join(dirt.box((8, 4, 2), (4, 2, 1)), dirt.box((4, 4, 2), (2, 2, 3)))
+    scaled = ((step[0] * scale + (0.1, 0.2, 0.3)).astype(kind), step[1])
+    assert wv.voxelize((scaled[0][:8], step[1][:12]), 8, solid=True).num_voxels == 64
+    assert np.array_equal(wv.voxelize(scaled, 8).ijk().numpy(), wv.voxelize(step, 8).ijk().numpy())
+    on_sides = (((step[0] + 0.5) * scale).astype(kind), step[1])
+    assert wv.voxelize(on_sides, voxel_size=scale, solid=True).num_voxels == 10 * 6 * 4 + 6 * 6 * 2
+
+
+def test_a_guided_field_of_release_8bf1eee_opens():
+    pipeline = wv.Pipeline(12, method="sharp")
+    result = pipeline(dirt.turned(dirt.box()))
+    old = pickle.loads(b"cwarpvdb._api.guided_field\nGuidedField\n.")
+    plain = wv.Field(result.dual, result.sdf.values, result.sdf.background, "distance")
+    assert same(pipeline.surface(old.of(plain, result.sdf._guide)), result.surface)

@@ -15,19 +15,6 @@ def volume(shape, resolution=None, **options):
     return assert_sound(wv.remesh(shape, resolution, **options)).sum()
 
 
-def vase(mouth, wall=0.05):
-    """A closed, hollow unit ball whose mouth has this radius."""
-    angles = np.linspace(-np.pi / 2, np.arccos(mouth), 30)
-    arc = np.c_[np.cos(angles) * (angles > -np.pi / 2), np.sin(angles)]
-    return dirt.turned(dirt.arrays(trimesh.creation.revolve(np.r_[arc, (1 - wall) * arc[::-1]], sections=48)))
-
-
-def slabs(gap):
-    """Six slabs that overlap to make a unit box, but for a slit along one side of the lid."""
-    walls = [dirt.box(1 - 0.9 * axis, 0.45 * way * axis) for axis in np.eye(3) for way in (-1, 1)]
-    return dirt.join(*walls[:5], dirt.box((0.9 - gap, 1, 0.1), (0.05 + gap / 2, 0, 0.45)))
-
-
 @pytest.mark.parametrize("sign", ["auto", "winding"])
 @pytest.mark.parametrize("count", [128, 256, 300])
 def test_coincident_crossings_do_not_wrap(sign, count):
@@ -102,7 +89,7 @@ def test_findings_count_the_voids_that_the_surface_has(seed):
 
 @pytest.mark.parametrize("resolution", [40, 96])
 def test_a_double_wall_with_a_pinhole_is_filled_and_gets_no_skin(resolution):
-    surface = wv.remesh(vase(0.002, 0.01), resolution)
+    surface = wv.remesh(dirt.vase(0.002, 0.01), resolution)
     assert len(assert_sound(surface)) == 1
     assert np.median(np.linalg.norm(surface.numpy()[0], axis=1)) == pytest.approx(1, abs=0.005)
 
@@ -130,13 +117,13 @@ def test_thin_rods_and_plates_stay_whole_however_they_lie(thickness):
 @pytest.mark.parametrize("gap", [0.002, 0.006, 0.012])
 def test_a_leak_is_sealed_on_every_lattice(gap):
     for seed, size in enumerate((1 / 50, 1 / 90, 1 / 160)):
-        assert volume(dirt.turned(slabs(gap), seed), voxel_size=size) == pytest.approx(1, rel=0.01)
+        assert volume(dirt.turned(dirt.slabs(gap), seed), voxel_size=size) == pytest.approx(1, rel=0.01)
 
 
 def test_a_wide_gap_a_clean_neck_and_a_cage_are_no_leaks():
-    assert volume(slabs(0.08), 128) < 0.5
-    assert volume(slabs(0.021), 300, close_gaps=0) < 0.5 < volume(slabs(0.021), 300)
-    assert volume(vase(0.02), 200) < 0.2 * BALL
+    assert volume(dirt.slabs(0.08), 128) < 0.5
+    assert volume(dirt.slabs(0.021), 300, close_gaps=0) < 0.5 < volume(dirt.slabs(0.021), 300)
+    assert volume(dirt.vase(0.02), 200) < 0.2 * BALL
     bars = [
         dirt.box(
             np.roll((1.004, 0.012, 0.012), axis),
@@ -177,7 +164,7 @@ def test_a_heap_of_open_parts_stays_in_its_box(seed):
 def test_close_gaps_fills_behind_narrower_openings(closed, mouth, too_few, enough):
     """A voxel is 1/32, so a mouth of radius 0.1 is 6.4 voxels wide."""
     pipe = dirt.rod(mouth, (0, 0, 0), (0, 0, 3 * mouth), 48)
-    shape = vase(mouth) if closed else dirt.where(pipe, lambda x, y, z: z < 2.99 * mouth)
+    shape = dirt.vase(mouth) if closed else dirt.where(pipe, lambda x, y, z: z < 2.99 * mouth)
     middle = (0, 0, 0) if closed else (0, 0, 1.5 * mouth)
     for gaps, filled in ((too_few, False), (enough, True)):
         surface = wv.remesh(shape, voxel_size=1 / 32, close_gaps=gaps)

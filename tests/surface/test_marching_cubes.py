@@ -106,3 +106,11 @@ def test_no_cell_or_no_crossing_gives_an_empty_mesh():
 def test_wrong_values_are_named(values, words):
     with pytest.raises(wv.InputError, match=words):
         wv.marching_cubes([[0, 0, 0]], values)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_values_that_are_nearly_zero_fold_no_faces(seed):
+    random = np.random.default_rng(seed)
+    grid = wv.Grid.from_box(24)
+    values = random.normal(size=grid.num_voxels) * random.choice([1, 1e-4], grid.num_voxels)
+    assert wv.Field(grid, values).surface().self_intersections().shape[0] == 0

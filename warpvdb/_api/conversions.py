@@ -100,7 +100,7 @@ def mesh_to_sdf(
         solid, sizes = build_solid([each._arrays for each in meshes], lattices, options), [size for size, _ in lattices]
         leaves, values = band_distances(solid, band, sizes)
         field = Field._wrap(grid_on(leaves, lattices), values, band * sizes[0], "distance")
-        fields = split_field(field, band) if field.grid.batched else [field]
+        fields = split_field(field, band)
         for each, mesh in zip(fields, meshes, strict=True):
             each.grid._frame = mesh._frame
         return fields
@@ -134,9 +134,9 @@ def voxelize(
 ) -> Grid | list[Grid]:
     """A `Grid` of the voxels that a triangle touches; with `solid`, also those whose centres are inside.
 
-    With a resolution R, voxel 0's low corner is the bounding box's and no voxel lies beyond that box. With `voxel_size`,
-    centres lie on its whole multiples. With `bounds`, voxel 0's low corner is theirs and the rest is cut off. The
-    inside is that of `remesh` with the same options.
+    With a resolution, voxel 0's low corner is the bounding box's, and the voxels just cover that box. With
+    `voxel_size`, centres lie on its whole multiples. With `bounds`, voxel 0's low corner is theirs and the rest is cut
+    off. The inside is that of `remesh` with the same options.
     """
     spacing = Spacing.checked(resolution, voxel_size, bounds)
     options = SolidOptions.checked(sign, 0.0, fill_cavities, close_gaps, thickness)

@@ -62,6 +62,9 @@ class Field(Shown):
     _background: float
     _kind: FieldKind
     _traits = Traits()
+    # For a sharp or fitted surface, `Pipeline.sdf` keeps the triangles that it measured, in the grid's voxel units.
+    # They go into copies and pickles. A field that is computed from this one has none.
+    _guide: Mesh | None = None
 
     def __init__(
         self,
@@ -179,7 +182,8 @@ class Field(Shown):
         return f"Field({what}, shape={tuple(self._values.shape)}, background={self._background:g}, {self._grid})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Field._unpickle, (self._arrays.to_host().pickled(), self.device.alias, *self._grid._frame)
+        arguments = self._arrays.to_host().pickled(), self.device.alias, *self._grid._frame
+        return Field._unpickle, arguments, None if self._guide is None else {"_guide": self._guide}
 
     @classmethod
     def _unpickle(cls, arrays: tuple[Any, ...], device: str, unit: float | None = None, up: Up | None = None) -> Field:

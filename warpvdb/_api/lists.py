@@ -156,11 +156,13 @@ def _members(batch: Grid, starts: list[int]) -> list[Grid]:
 
 def split_grid(batch: Grid) -> list[Grid]:
     """Each grid of a batch. They share its memory."""
-    return _members(batch, _row_starts(batch))
+    return _members(batch, _row_starts(batch)) if batch.batched else [batch]
 
 
 def split_field(batch: Field, band: float) -> list[Field]:
     """Each distance field of a batch, with a background of `band` of its own voxels. They share the values."""
+    if not batch.grid.batched:
+        return [batch]
     starts = _row_starts(batch.grid)
     rows = zip(_members(batch.grid, starts), pairwise(starts), batch.grid._voxel_size[:, 0].tolist(), strict=True)
     return [Field._wrap(grid, part(batch.values, *ends), band * size, "distance") for grid, ends, size in rows]

@@ -4,23 +4,21 @@
 # mypy: disable-error-code="overload-overlap"
 
 import logging
-import math
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from dataclasses import replace
-from typing import TYPE_CHECKING, TypedDict, TypeVar, cast, overload
-
-import numpy as np
+from typing import TypedDict, TypeVar, cast, overload
 
 from warpvdb import _defaults, _migrations
-from warpvdb._api.appearance import checked_texture_size, with_attributes, with_textures
+from warpvdb._api import stages
+from warpvdb._api.appearance import checked_texture_size
 from warpvdb._api.field import Field
 from warpvdb._api.grid import Grid
-from warpvdb._api.guided_field import GuidedField
-from warpvdb._api.job import Job, JobMesh
-from warpvdb._api.lists import Converter, grid_on, split_field, split_grid
+from warpvdb._api.lists import Converter
 from warpvdb._api.mesh import Mesh, as_mesh, is_mesh_list
 from warpvdb._api.result import Result, Source
 from warpvdb._api.simplifying import Goal
+from warpvdb._api.stages import Batch, Distances, Samples, Solids, Surfaces
 from warpvdb._api.types import Bounds, DeviceLike, MeshLike, Method, Sign
 from warpvdb._errors import InputError
 from warpvdb._fidelity.intent import Intent
@@ -28,22 +26,16 @@ from warpvdb._io.meshes.side_files import is_about_side_file
 from warpvdb._names import public
 from warpvdb._runtime.intake import flag, one_of, whole_number
 from warpvdb._runtime.stopwatch import Stopwatch
-from warpvdb._solid.binning.surface_cells import SurfaceCells
-from warpvdb._solid.distance.signs import upload_scales
 from warpvdb._solid.findings import Findings
 from warpvdb._solid.lattice import Lattice, Spacing
 from warpvdb._solid.options import SolidOptions
-from warpvdb._solid.regrouping import each_mesh
-from warpvdb._solid.solid import MeshSolid
-
-if TYPE_CHECKING:
-    from warpvdb._fidelity.tolerance import ResolutionSearch
 
 _T = TypeVar("_T")
-_Stage = TypeVar("_Stage", bound=Callable[..., object])
 
-_BACKGROUND = 2.0  # voxels: the distance that a result's field gives away from the surface
 _UNPAINTED = "Its colours and materials were left out; remesh keeps them with keep_colors or texture_size."
+
+# While a call runs through a user's stages: the solids that ours have found, so that `sdf` need not find them again.
+_found_in_call: ContextVar[list[tuple[SolidOptions, Solids]] | None] = ContextVar("found_in_call", default=None)
 
 
 class PipelineOptions(TypedDict, total=False):
@@ -63,12 +55,6 @@ class PipelineOptions(TypedDict, total=False):
     keep_colors: bool
     texture_size: int | None
     bounds: Bounds | None
-
-
-def _takes_batches(stage: _Stage) -> _Stage:
-    """Declares that a method may be given a whole batch. One that replaces it has not, and gets one mesh at a time."""
-    vars(stage)["takes_batches"] = True
-    return stage
 
 
 @public
@@ -141,191 +127,179 @@ class Pipeline:
     @overload
     def __call__(self, mesh: Sequence[MeshLike]) -> list[Result]: ...
 
-    @_takes_batches
     def __call__(self, mesh: "MeshLike | Sequence[MeshLike]") -> Result | list[Result]:
+        convert = self._result_by_methods if self._replaces(*_STAGE_METHODS) else self._results
         if is_mesh_list(mesh):
-            return self._converter(self._results, alone=self).each(cast(Sequence[MeshLike], mesh))
-        return self._converter(self._results).one(cast(MeshLike, mesh))
+            return self._converter(convert, alone=self).each(cast(Sequence[MeshLike], mesh))
+        return self._converter(convert).one(cast(MeshLike, mesh))
 
-    def _run(
-        self, meshes: Sequence[Mesh], lattices: Sequence[Lattice], *, whole: bool
-    ) -> tuple[list[Mesh], list[Result]]:
-        """The one way through the stages, for one mesh or a batch. It gives the surfaces and, if `whole`, results."""
-        clock, search = Stopwatch(meshes[0].device), self._search(meshes[0], lattices[0])
+    # The main job
 
-        def stage(name: str, step: Callable[..., _T], *inputs: object) -> _T:
-            if self._progress:
-                self._progress(name)
-            output = step(*inputs)
-            clock.lap(name)
-            return output
+    def _run(self, batch: Batch, clock: Stopwatch) -> tuple[Distances, Surfaces]:
+        sample = self._sample_within_tolerance if self._chooses_voxels else self._sample
+        distances, surfaces = sample(batch, clock)
+        if self._goal.is_set:
+            surfaces = stages.simplify_surfaces(surfaces, self._goal)
+            clock.lap("surface")
+        return distances, self._with_look(surfaces, clock)
 
-        while True:  # once, unless a tolerance asks for finer voxels
-            job = Job(meshes, [self._lattice(meshes[0], search.resolution)] if search else lattices, self._options)
-            given = JobMesh.of(job) if len(meshes) == 1 else job
-            voxels = stage("voxels", self.voxels, given)
-            dual = stage("dual", self.dual, voxels)
-            sdf = stage("sdf", self.sdf, given, dual)
-            fields = self._each_field(sdf, job) if whole or self._finishes_alone else []
-            findings = job.finish()  # a GPU is busy with the distances meanwhile
-            if not (search and stage("surface", self._needs_finer, search, sdf)):
-                break
-        if len(meshes) == 1 or self._finishes_alone:
-            surfaces = stage("surface", lambda: [self.surface(each) for each in fields or [sdf]])
-        else:
-            surfaces = cast(list[Mesh], stage("surface", self.surface, sdf))
-        surfaces = [made._in(mesh._frame) for made, mesh in zip(surfaces, meshes, strict=True)]
-        if self._tolerance is not None:
-            findings = [_noted(found, *made.notes) for found, made in zip(findings, surfaces, strict=True)]
+    def _sample(self, batch: Batch, clock: Stopwatch) -> tuple[Distances, Surfaces]:
+        with clock.stage("voxels"):
+            solids = stages.find_solids(batch, self._options)
+        with clock.stage("dual"):
+            samples = stages.sample_corners(solids)
+        with clock.stage("sdf"):
+            distances = stages.measure_distances(samples, self._method)
+        del solids, samples  # the surface can have their memory
+        with clock.stage("surface"):
+            return distances, stages.extract_surfaces(distances, self._method)
+
+    def _with_look(self, surfaces: Surfaces, clock: Stopwatch) -> Surfaces:
         if self._keep_colors:
-            surfaces[0], notes = stage("colors", with_attributes, surfaces[0], meshes[0])
-            findings[0] = _noted(findings[0], *notes)
+            with clock.stage("colors"):
+                surfaces = stages.color_surfaces(surfaces)
         if self._texture_size:
-            voxel = float(voxels.voxel_size[0])
-            surfaces[0], notes = stage("texture", with_textures, surfaces[0], meshes[0], self._texture_size, voxel)
-            findings[0] = _noted(findings[0], *notes)
-        if self._keeps_look and not whole:  # no result will show the notes
-            for note in filter(is_about_side_file, meshes[0].notes):
-                logging.getLogger("warpvdb").warning("warpvdb: %s", note)
-        elif whole and not self._keeps_look:
-            findings = [
-                _noted(found, _UNPAINTED) if mesh._has_colors else found
-                for mesh, found in zip(meshes, findings, strict=True)
-            ]
-        if not whole:
-            return surfaces, []
+            with clock.stage("texture"):
+                surfaces = stages.texture_surfaces(surfaces, self._texture_size)
+        return surfaces
 
-        seconds, intent = {name: time / len(meshes) for name, time in clock.seconds().items()}, self._intent()
-        parts = [(voxels, dual, sdf)] if len(meshes) == 1 else _parts(voxels, fields)
-        for (cells, corners, _), mesh in zip(parts, meshes, strict=True):
-            cells._frame = corners._frame = mesh._frame
-        rows = zip(parts, surfaces, findings, job.arrays, strict=True)
-        return surfaces, [
-            Result(*part, made, dict(seconds), found, Source(arrays, intent)) for part, made, found, arrays in rows
-        ]
+    def _sample_within_tolerance(self, batch: Batch, clock: Stopwatch) -> tuple[Distances, Surfaces]:
+        """For one mesh, on the lattice of the default resolution. It tries finer voxels until they are fine enough."""
+        from warpvdb._fidelity.tolerance import ResolutionSearch  # few jobs need it, and its kernels take time to parse
 
-    @_takes_batches
-    def voxels(self, mesh: "MeshLike | Job") -> Grid:
-        """The cells that the closed surface passes through, caps over holes included."""
-        job = self._job_for(mesh, self._device)
-        lattices = job.lattices if job.lattices else [self._spacing.lattice(job.arrays[0])]
-        if not job.lattices and (search := self._search(job.meshes[0], lattices[0])):
-            lattices = [self._lattice(job.meshes[0], search.usual)]
-        cells = grid_on(job.solid_on(lattices).cells, [each.moved(0.5) for each in lattices])
-        return cells if cells.batched else cells._in(job.meshes[0]._frame)
+        source = batch.meshes[0]._arrays
+        size = batch.lattices[0].voxel_size
+        tolerance = cast(float, self._tolerance)
+        search = ResolutionSearch(source, size * _defaults.RESOLUTION, tolerance, checked=not self._options.shift(size))
+        while True:
+            lattice = replace(self._spacing, resolution=search.resolution).lattice(source)
+            distances, surfaces = self._sample(Batch(batch.meshes, [lattice]), clock)
+            again = search.refine(surfaces.meshes[0]._arrays)
+            clock.lap("surface")
+            if not again:
+                return distances, surfaces
 
-    @_takes_batches
-    def dual(self, voxels: Grid) -> Grid:
-        """The cells' corners."""
-        cells = _require(voxels, Grid, "voxels")._leaves
-        if isinstance(cells, SurfaceCells):
-            return voxels._with(cells.corners, origin=voxels._origin - voxels._voxel_size / 2)
-        return voxels.dual()
-
-    @_takes_batches
-    def sdf(self, mesh: "MeshLike | Job", dual: Grid) -> Field:
-        """Signed distances to the mesh's solid at the voxels of `dual`, which may be any grid of cubic voxels."""
-        sizes = _require(dual, Grid, "dual")._voxel_size.tolist()
-        job = self._job_for(mesh, dual.device)
-        if dual.batched != (len(job.arrays) > 1) or max(sizes[0]) - min(sizes[0]) > 1e-9 * sizes[0][0]:
-            raise InputError(f"dual must be one grid of cubic voxels, not {dual}")
-        lattices = [Lattice(size[0], tuple(origin)) for size, origin in zip(sizes, dual._origin.tolist(), strict=True)]
-        solid, scales = job.solid_on(lattices), upload_scales([size[0] for size in sizes], dual.device)
-        background = _BACKGROUND * sizes[0][0]
-        if solid.has_corners(dual._leaves):
-            values = solid.corner_distances(dual._leaves, scales)
-        else:
-            values = solid.distances(dual._leaves, math.inf, scales)
-            background = np.abs(values.numpy()).max(initial=background)
-        field = Field._wrap(dual, values, background, "distance")
-        if self._method != "marching" and isinstance(solid, MeshSolid) and not dual.batched:
-            return GuidedField.of(field, Mesh._of(solid.triangles.as_mesh()))
-        return field
-
-    def _each_field(self, sdf: Field, job: Job) -> list[Field]:
-        """What `sdf` would have given for each mesh alone."""
-        if len(job.meshes) == 1:
-            return [sdf]
-        fields = split_field(sdf, _BACKGROUND)
-        if self._method == "marching" or not isinstance(solid := job.solid, MeshSolid):
-            return fields
-        guides = map(Mesh._of, each_mesh(solid.triangles, [each.num_vertices for each in job.arrays]))
-        return list(map(GuidedField.of, fields, guides))
-
-    @_takes_batches
-    def surface(self, sdf: Field) -> Mesh:
-        """The zero level of the distances, within the face budget and the tolerance if there are any."""
-        surface, goal = self._full_surface(sdf), Goal(self._max_faces, self._tolerance)
-        return Mesh._noted(*goal.apply(surface._arrays))._in(surface._frame) if goal.is_set else surface
-
-    def _full_surface(self, sdf: Field) -> Mesh:
-        if self._method != "marching" and isinstance(sdf, GuidedField):
-            return sdf._guided_surface(self._method)
-        return cast(Mesh, _require(sdf, Field, "sdf").surface(method=self._method))
-
-    def _search(self, mesh: Mesh, lattice: Lattice) -> "ResolutionSearch | None":
-        """For a tolerance that chooses the voxel size. `lattice` is the one of the default resolution."""
-        if not (self._chooses_voxels and self._tolerance):
-            return None
-        from warpvdb._fidelity.tolerance import ResolutionSearch
-
-        longest, on_input = lattice.voxel_size * _defaults.RESOLUTION, not self._options.shift(lattice.voxel_size)
-        return ResolutionSearch(mesh._arrays, longest, self._tolerance, checked=on_input)
-
-    def _lattice(self, mesh: Mesh, resolution: int) -> Lattice:
-        return replace(self._spacing, resolution=resolution).lattice(mesh._arrays)
-
-    def _needs_finer(self, search: "ResolutionSearch", sdf: Field) -> bool:
-        surface = self._full_surface(sdf)
-        if isinstance(sdf, GuidedField):
-            sdf._keep(self._method, surface)
-        return search.refine(surface._arrays)
-
-    def _results(self, meshes: Sequence[Mesh], lattices: Sequence[Lattice]) -> list[Result]:
-        return self._run(meshes, lattices, whole=True)[1]
+    # What callers get of it
 
     def _surfaces(self, meshes: Sequence[Mesh], lattices: Sequence[Lattice]) -> list[Mesh]:
-        return self._run(meshes, lattices, whole=False)[0]
+        surfaces = self._run(Batch(meshes, lattices), Stopwatch(meshes[0].device, self._progress))[1]
+        if self._keeps_look:  # no result will show these notes
+            for note in filter(is_about_side_file, meshes[0].notes):
+                logging.getLogger("warpvdb").warning("warpvdb: %s", note)
+        return surfaces.meshes
+
+    def _results(self, meshes: Sequence[Mesh], lattices: Sequence[Lattice]) -> list[Result]:
+        clock = Stopwatch(meshes[0].device, self._progress)
+        distances, surfaces = self._run(Batch(meshes, lattices), clock)
+        rows = zip(distances.cells_of_each(), distances.fields, strict=True)
+        return self._as_results([(cells, sdf.grid, sdf) for cells, sdf in rows], surfaces, distances.findings, clock)
+
+    def _as_results(
+        self, parts: list[tuple[Grid, Grid, Field]], surfaces: Surfaces, findings: list[Findings], clock: Stopwatch
+    ) -> list[Result]:
+        shares = {name: seconds / len(parts) for name, seconds in clock.seconds().items()}
+        intent = Intent(self._options, self._max_faces, self._method, self._tolerance, self._chooses_voxels)
+        results = []
+        rows = zip(parts, surfaces.meshes, surfaces.notes, findings, surfaces.batch.meshes, strict=True)
+        for (voxels, dual, sdf), surface, notes, found, source in rows:
+            if source._has_colors and not self._keeps_look:
+                notes = (*notes, _UNPAINTED)
+            if notes:
+                found = replace(found, notes=(*found.notes, *notes))
+            results.append(Result(voxels, dual, sdf, surface, dict(shares), found, Source(source._arrays, intent)))
+        return results
 
     def _converter(
         self,
         convert: Callable[[Sequence[Mesh], Sequence[Lattice]], list[_T]],
         alone: Callable[[MeshLike], _T] | None = None,
     ) -> Converter[_T]:
-        steps = self.__call__, self.voxels, self.dual, self.sdf, self.surface
-        plain = not (self._chooses_voxels or self._keeps_look or self._progress)
-        batched = plain and self._options.takes_batches and all(hasattr(step, "takes_batches") for step in steps)
+        watched = self._progress is not None or self._replaces("__call__", *_STAGE_METHODS)
+        batched = self._options.takes_batches and not (watched or self._chooses_voxels or self._keeps_look)
         joins_batch = self._options.stays_near
         return Converter(self._spacing, self._device, convert, batched, alone, self._keeps_look, joins_batch)
 
-    def _job_for(self, mesh: "MeshLike | Job", device: DeviceLike) -> Job:
-        """The job that is under way, or a new one for a stage that is called by itself."""
-        if isinstance(mesh, Job):
-            return mesh
-        mesh = as_mesh(mesh, device)
-        if isinstance(mesh, JobMesh) and mesh._job.options is self._options:
-            return mesh._job
-        return Job([mesh], [], self._options)
-
     @property
-    def _finishes_alone(self) -> bool:
-        """Whether the last stage takes a batch's meshes one at a time."""
-        return self._method != "marching" or Goal(self._max_faces, self._tolerance).is_set
+    def _goal(self) -> Goal:
+        return Goal(self._max_faces, self._tolerance)
 
     @property
     def _keeps_look(self) -> bool:
         return self._keep_colors or self._texture_size is not None
 
-    def _intent(self) -> Intent:
-        return Intent(self._options, self._max_faces, self._method, self._tolerance, self._chooses_voxels)
+    # The stages one by one, for users to call or to replace
+
+    def voxels(self, mesh: MeshLike) -> Grid:
+        """The cells that the closed surface passes through, caps over holes included."""
+        mesh = as_mesh(mesh, self._device)
+        batch = Batch([mesh], [self._spacing.lattice(mesh._arrays)])
+        if self._chooses_voxels:
+            batch = self._sample_within_tolerance(batch, Stopwatch(mesh.device))[0].batch
+        return self._solids(batch).cells._in(mesh._frame)
+
+    def dual(self, voxels: Grid) -> Grid:
+        """The cells' corners."""
+        return _require(voxels, Grid, "voxels").dual()
+
+    def sdf(self, mesh: MeshLike, dual: Grid) -> Field:
+        """Signed distances to the mesh's solid at the voxels of `dual`, which may be any grid of cubic voxels."""
+        sizes = _require(dual, Grid, "dual")._voxel_size[0].tolist()
+        if dual.batched or max(sizes) - min(sizes) > 1e-9 * sizes[0]:
+            raise InputError(f"dual must be one grid of cubic voxels, not {dual}")
+        lattice = Lattice(sizes[0], tuple(dual._origin[0].tolist()))
+        solids = self._solids(Batch([as_mesh(mesh, dual.device)], [lattice]))
+        distances = stages.measure_distances(Samples(solids, dual), self._method)
+        distances.field._guide = distances.guides[0]
+        return distances.field
+
+    def surface(self, sdf: Field) -> Mesh:
+        """The zero level of the distances, within the face budget and the tolerance if there are any."""
+        if _require(sdf, Field, "sdf")._guide is None:
+            return cast(Mesh, sdf.surface(0.0, self._method, max_faces=self._max_faces, tolerance=self._tolerance))
+        return stages.simplified(stages.surface_of(sdf, self._method), self._goal)
+
+    def _solids(self, batch: Batch) -> Solids:
+        """For one mesh."""
+        found = _found_in_call.get()
+        for options, solids in found or ():
+            is_same_mesh = solids.batch.meshes[0]._arrays is batch.meshes[0]._arrays
+            if is_same_mesh and options == self._options and solids.batch.lattices == batch.lattices:
+                return solids
+        solids = stages.find_solids(batch, self._options)
+        if found is not None:
+            found[:] = [(self._options, solids)]
+        return solids
+
+    def _replaces(self, *names: str) -> bool:
+        """Whether a subclass, or this object, has a method of its own for one of these."""
+        return any(getattr(getattr(self, name), "__func__", None) is not _OWN_METHODS[name] for name in names)
+
+    def _result_by_methods(self, meshes: Sequence[Mesh], _: Sequence[Lattice]) -> list[Result]:
+        """For one mesh. A replaced stage may give anything that the next one takes."""
+        (mesh,) = meshes
+        clock = Stopwatch(mesh.device, self._progress)
+        found: list[tuple[SolidOptions, Solids]] = []
+        token = _found_in_call.set(found)
+        try:
+            with clock.stage("voxels"):
+                voxels = self.voxels(mesh)
+            with clock.stage("dual"):
+                dual = self.dual(voxels)
+            with clock.stage("sdf"):
+                sdf = self.sdf(mesh, dual)
+        finally:
+            _found_in_call.reset(token)
+        findings = found.pop()[1].findings() if found else [Findings()]
+        with clock.stage("surface"):
+            surface = self.surface(sdf)
+        lattice = Lattice(float(voxels.voxel_size[0]), tuple(voxels.origin.tolist()))
+        notes = surface.notes if self._tolerance is not None else ()
+        surfaces = self._with_look(Surfaces(Batch(meshes, [lattice]), [surface], [notes]), clock)
+        return self._as_results([(voxels, dual, sdf)], surfaces, findings, clock)
 
 
-def _parts(voxels: Grid, fields: list[Field]) -> list[tuple[Grid, Grid, Field]]:
-    return [(grid, field.grid, field) for grid, field in zip(split_grid(voxels), fields, strict=True)]
-
-
-def _noted(findings: Findings, *notes: str) -> Findings:
-    return replace(findings, notes=(*findings.notes, *notes))
+_STAGE_METHODS = "voxels", "dual", "sdf", "surface"
+_OWN_METHODS = {name: vars(Pipeline)[name] for name in ("__call__", *_STAGE_METHODS)}
 
 
 def _require(value: object, kind: type[_T], name: str) -> _T:

@@ -19,6 +19,8 @@ def closed_surface(volume: Grid | Field, iso: float, method: Method, tolerance: 
         raise InputError(f"it holds a batch of {len(grid):,} grids and a mesh file holds one surface; use wv.load")
     if not grid.num_voxels:
         raise InputError("it holds no voxels, so there is no surface")
+    if isinstance(volume, Field) and not iso and (mask := _as_mask(volume)) is not None:
+        volume = grid = mask
     if isinstance(volume, Grid):
         if iso:
             raise InputError(f"it holds voxels without values, so there is no level {iso:g}; leave iso at 0")
@@ -35,6 +37,20 @@ def closed_surface(volume: Grid | Field, iso: float, method: Method, tolerance: 
         low, high = np.nanmin(volume.values.numpy()), np.nanmax(volume.values.numpy())
         raise InputError(f"the surface is empty: no level was found there; its values run from {low:.4g} to {high:.4g}")
     return surface
+
+
+def _as_mask(field: Field) -> Grid | None:
+    """The set voxels of a field that holds only 0 and one value above it, such as 1.0 or 255.
+
+    Its level 0 would pass through the centres of the voxels around those, half a voxel too far out.
+    """
+    if field.kind == "distance" or field.background != 0 or field.values.ndim != 1:
+        return None
+    values = field.values.numpy()
+    is_set = values == values.max()
+    if not values.max() > 0 or values[~is_set].any():
+        return None
+    return field.grid.prune(is_set)
 
 
 def _distances_near(field: Field, iso: float) -> tuple[Field, float]:

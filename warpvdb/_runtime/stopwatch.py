@@ -2,6 +2,8 @@
 
 import time
 from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import pairwise
 from typing import Any
 
@@ -11,8 +13,11 @@ _idle_events: defaultdict[str, list[wp.Event]] = defaultdict(list)  # by device;
 
 
 class Stopwatch:
-    def __init__(self, device: wp.Device) -> None:
-        self._device, self._names, self._marks = device, list[str](), list[Any]()
+    def __init__(self, device: wp.Device, progress: Callable[[str], object] | None = None) -> None:
+        self._device = device
+        self._progress = progress
+        self._names: list[str] = []
+        self._marks: list[Any] = []
         self._idle = _idle_events[device.alias] if device.is_cuda else None
         self._mark()
 
@@ -29,6 +34,14 @@ class Stopwatch:
         except IndexError:
             event = wp.Event(self._device, enable_timing=True)
         self._marks.append(self._device.stream.record_event(event))
+
+    @contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        """Tells `progress` that a stage begins, and ends a lap with it."""
+        if self._progress is not None:
+            self._progress(name)
+        yield
+        self.lap(name)
 
     def lap(self, name: str) -> None:
         self._names.append(name)

@@ -39,7 +39,7 @@ def band_distances(solid: Solid, band: float, scales: Sequence[float]) -> tuple[
 
     Distances are in voxels, times each mesh's scale.
     """
-    corners, device = solid.cells.corners, solid.occupancy.device
+    corners, device = solid.corners, solid.occupancy.device
     require_memory(int(12 * band * corners.num_voxels), device, f"a band of {band:g} voxels")
     around = dilate(corners, np.full(len(scales), math.ceil(band)), 26)
     values = solid.distances(around, max(band + 0.01, CELL_DIAGONAL), None)

@@ -17,9 +17,10 @@ from warpvdb._runtime.memory import empty, part, read
 from warpvdb._runtime.structs import make
 from warpvdb._solid.binning.morphology import corners_of_cells, dilated, full_cells, united, without
 from warpvdb._solid.binning.occupancy import Occupancy
+from warpvdb._solid.binning.packing import PackedLeaves
 from warpvdb._solid.binning.pairs import Pairs
 from warpvdb._solid.binning.repair_marks import BURIED, Marks
-from warpvdb._solid.binning.surface_cells import SurfaceCells, surface_cells
+from warpvdb._solid.binning.surface_cells import surface_cells
 from warpvdb._solid.binning.winding_caps import WindingCaps, no_caps
 from warpvdb._solid.distance.blend import SAME_SURFACE, copy_shared_rows, near_repairs, prefer_repaired
 from warpvdb._solid.distance.buried import ignore_buried_faces
@@ -41,12 +42,21 @@ class Solid(ABC):
     tallies: Tallies
 
     @cached_property
-    def cells(self) -> SurfaceCells:
+    def _cells_and_corners(self) -> list[PackedLeaves]:
         return surface_cells(self.occupancy)
+
+    @property
+    def cells(self) -> PackedLeaves:
+        """Those that the surface passes through."""
+        return self._cells_and_corners[0]
+
+    @property
+    def corners(self) -> PackedLeaves:
+        return self._cells_and_corners[1]
 
     def has_corners(self, leaves: Leaves) -> bool:
         """Whether these are exactly the corners of `cells`."""
-        corners = self.cells.corners
+        corners = self.corners
         return leaves is corners or leaves.num_voxels == corners.num_voxels == union(leaves, corners).num_voxels
 
     @abstractmethod
@@ -118,7 +128,7 @@ class MeshSolid(Solid):
 
     @cached_property
     def _near(self) -> tuple[Leaves, wp.array]:
-        corners = self.cells.corners
+        corners = self.corners
         return corners, self.corner_distances(corners, None)
 
     def _marched(self, within: Leaves | None) -> Triangles:

@@ -1,7 +1,5 @@
 """The cells that a solid's surface passes through, and their corners."""
 
-from dataclasses import dataclass
-
 import warp as wp
 
 from warpvdb._grid.nearby import word_aside
@@ -12,13 +10,6 @@ from warpvdb._solid.binning.occupancy import Occupancy
 from warpvdb._solid.binning.packing import PackedLeaves, pack_tables
 
 wp.set_module_options(FORWARD_ONLY)
-
-
-@dataclass(frozen=True, eq=False)
-class SurfaceCells(PackedLeaves):
-    """Cells that come with their dual: it lies in the solid's own leaves, so it takes no search and no sort."""
-
-    corners: PackedLeaves
 
 
 @wp.kernel
@@ -42,10 +33,12 @@ def _mark_cells_and_corners(
     masks[inside.shape[0] + i] = around
 
 
-def surface_cells(occupancy: Occupancy) -> SurfaceCells:
-    """The cells that have corners both inside and outside, each named by its lowest corner."""
+def surface_cells(occupancy: Occupancy) -> list[PackedLeaves]:
+    """The cells that have corners both inside and outside, each named by its lowest corner; and their corners.
+
+    Those lie in the solid's own leaves, so they take no search and no sort.
+    """
     device, words = occupancy.device, 8 * occupancy.count
     masks = empty(2 * words, wp.uint64, device)
     launch(_mark_cells_and_corners, words, device, occupancy.inside, occupancy.neighbors, masks, grain=2048)
-    cells, corners = pack_tables(occupancy.leaf_ids, occupancy.meshes, masks, 2)
-    return SurfaceCells(**vars(cells), corners=corners)
+    return pack_tables(occupancy.leaf_ids, occupancy.meshes, masks, 2)
