@@ -100,6 +100,19 @@ def test_links_bring_in_nothing_from_outside(tmp_path):
         wv.load_mesh(put(tmp_path / "model/a.gltf", json.dumps(tree)))
 
 
+def test_a_usd_layer_brings_its_own_textures_and_no_others(tmp_path):
+    pytest.importorskip("pxr")
+    paint = wv.Material(base_color_texture=wv.Texture(png("red")))
+    (tmp_path / "vase").mkdir()
+    wv.Mesh(CORNERS, FACES, uv=CORNERS[:, :2], materials=[paint]).save(vase := tmp_path / "vase/vase.usda")
+    assert images(put(tmp_path / "room/a.usda", usda('def "v" (references = @../vase/vase.usda@) {\n}'))) == [
+        png("red")
+    ]
+    photo = next(vase.parent.glob("*.png"))
+    unused = f'def "a" (variantSets = "v") {{\n variantSet "v" = {{\n "x" (references = @{photo}@) {{\n}}\n}}\n}}'
+    assert images(put(tmp_path / "room/b.usda", vase.read_text().replace("@./", "@../vase/") + unused)) == [None]
+
+
 def test_a_download_cache_of_links_reads_whole(tmp_path):
     put(tmp_path / "blobs/wood.png", png("red"))
     textured(tmp_path / "blobs", "wood.png")

@@ -261,8 +261,8 @@ class Mesh(Shown):
         frame = UNKNOWN
         for each in given:
             frame = frame.otherwise(each._frame)
-        notes = list(dict.fromkeys(note for each in given for note in each.notes))
-        whole = join([converted(each._data(), frame) for each in given], notes)
+        alike = [converted(each._data(), frame) for each in given]
+        whole = join(alike, list(dict.fromkeys(note for each in alike for note in each.notes)))
         return _from_data(replace(whole, frame=frame), given[0].device)
 
     def to(self, device: DeviceLike) -> Mesh:

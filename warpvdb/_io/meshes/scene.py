@@ -44,7 +44,9 @@ def transformed(mesh: MeshData, matrix: np.ndarray) -> MeshData:
 def converted(mesh: MeshData, target: Frame) -> MeshData:
     """The mesh in the target's unit and axis, as far as both frames know theirs."""
     moved = transformed(mesh, mesh.frame.matrix_to(target))
-    return replace(moved, frame=target.otherwise(mesh.frame))
+    is_scaled = mesh.frame.scale_to(target) != 1
+    notes = [note for note in mesh.notes if not (is_scaled and note.startswith("Coordinates "))]  # of the old unit
+    return replace(moved, notes=notes, frame=target.otherwise(mesh.frame))
 
 
 def copies(part: MeshData, transforms: np.ndarray) -> MeshData:

@@ -1,7 +1,8 @@
 """Where the names in a model lead.
 
 A name means one file, and never another that is called the same. Textures and buffers are copied into outputs, so they
-must really lie, with all links followed, below the model's folder or the `asset_root` that the user gives.
+must really lie, with all links followed, below the model's folder, the folder of the USD layer that names them, or the
+`asset_root` that the user gives.
 """
 
 import filecmp
@@ -45,6 +46,7 @@ class SidePaths:
         # A download cache links each file into one store, so the folder that a linked model lies in counts too.
         self._roots = {self._folder, Path(os.path.realpath(model)).parent}
         self._roots |= {Path(os.path.realpath(asset_root))} if asset_root else set()
+        self._layers: set[Path] = set()
         self._guessed: dict[Path, str] = {}
 
     def find(self, name: str, kind: Kind, named_by: Path | None) -> Path | str:
@@ -55,11 +57,13 @@ class SidePaths:
         start = Path(os.path.realpath(named_by.parent)) if named_by else self._folder
         named = self._file_at(start / name)
         if named and kind == "layer":  # it is part of the model, and is refused unless it is USD
-            self._roots.add(Path(os.path.realpath(named.parent)))
-        if named and (kind == "layer" or self._is_inside(named)):
+            self._layers.add(named)
+            return named
+        roots = self._roots | {start} if named_by in self._layers else self._roots
+        if named and _is_inside(named, roots):
             return named
         for place in self._other_places(name, kind, start):
-            if (found := self._file_at(place)) and self._is_inside(found) and self._may_stand_for(found, name, named):
+            if (found := self._file_at(place)) and _is_inside(found, roots) and self._may_stand_for(found, name, named):
                 return found
         if named:
             return "it is outside the model's folder; give `asset_root` (--asset-root) a folder that holds both"
@@ -68,7 +72,7 @@ class SidePaths:
     def _other_places(self, name: str, kind: Kind, start: Path) -> list[Path]:
         """A path on the author's machine says little about this one, and a bare name says nothing of its folder."""
         parts = name.split("/")
-        is_foreign = bool(PureWindowsPath(name).anchor)
+        is_foreign = bool(PureWindowsPath(name).anchor) or "://" in name
         places = []
         if is_foreign and kind in ("texture", "material file"):
             places += [start.joinpath(*parts[-count:]) for count in range(min(len(parts) - 1, _LONGEST_TAIL), 0, -1)]
@@ -93,8 +97,9 @@ class SidePaths:
         found = _in_any_case(path)
         return found if found and os.path.isfile(found) else None
 
-    def _is_inside(self, path: Path) -> bool:
-        return not self._roots.isdisjoint(Path(os.path.realpath(path)).parents)
+
+def _is_inside(path: Path, roots: set[Path]) -> bool:
+    return not roots.isdisjoint(Path(os.path.realpath(path)).parents)
 
 
 def _in_any_case(path: Path) -> Path | None:

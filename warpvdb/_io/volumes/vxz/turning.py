@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from warpvdb._limits import MAX_RESOLUTION
+
 
 class Cells(NamedTuple):
     ijk: np.ndarray  # (N, 3)
@@ -23,10 +25,11 @@ def turned_z_up(cells: Cells) -> Cells:
     moved[order[1:][is_above]] = crossed[order[:-1][is_above]]
     moved[:, 2] = crossed[:, 2]
 
-    # A box that is centred on zero, as TRELLIS.2's cube is, turns into itself.
-    highest = int(ijk[:, 2].max(initial=0))
+    # A box that is centred on zero, as TRELLIS.2's cube is, turns into itself. In another, the cells keep their range.
+    lowest, highest = (int(ijk[:, 2].min()), int(ijk[:, 2].max())) if len(ijk) else (0, 0)
     mirror = -2 * origin[2] / voxel_size[2]
-    last = round(mirror) if abs(mirror - round(mirror)) < 1e-6 and highest <= round(mirror) < 2**15 else highest
+    is_centred = abs(mirror - round(mirror)) < 1e-6 and highest <= round(mirror) < MAX_RESOLUTION
+    last = round(mirror) if is_centred else lowest + highest
     return Cells(
         np.stack([ijk[:, 0], last - ijk[:, 2], ijk[:, 1]], axis=1),
         np.stack([fractions[:, 0], 1 - fractions[:, 2], fractions[:, 1]], axis=1),
