@@ -117,6 +117,13 @@ def test_decimal_marks(tmp_path, row):
     assert load(tmp_path, f"{row}\n" * 900).points.numpy().tolist() == [[1234.5, 2, -3.25]] * 900
 
 
+def test_whole_numbers_are_not_taken_for_an_index_or_for_thousands(tmp_path):
+    rows = [[k, 2 * k % 7, 5] for k in range(500)]
+    assert load(tmp_path, "x,y,z\n" + "".join(f"{x},{y},{z},\n" for x, y, z in rows)).points.numpy().tolist() == rows
+    late = load(tmp_path, "".join(f"{x};{y};{z}\n" for x, y, z in rows) + "1,250;2;3\n")
+    assert late.points.numpy().tolist() == [*rows, [1.25, 2, 3]]
+
+
 def test_notes_among_scans_are_no_inputs(tmp_path):
     (tmp_path / "README.txt").write_text("Scanned on 3 days.\nSee rooms 1 2 3.\nAll in metres.\n")
     (tmp_path / "scan.txt").write_text(table("", "{x} {y} {z}"))

@@ -152,5 +152,5 @@ def test_refusals(monkeypatch):
     with pytest.raises(wv.InputError, match="texture_size"):
         wv.Pipeline(texture_size=0)
     monkeypatch.setitem(sys.modules, "xatlas", None)
-    with pytest.raises(wv.InputError, match=r"warpvdb\[texture\]"):
+    with pytest.raises(wv.InputError, match="pip install xatlas"):
         wv.Pipeline(texture_size=64)

@@ -105,15 +105,11 @@ def _named_columns(table: TextTable) -> tuple[Columns | None, list[str]]:
             continue  # it is a sentence, and no header
         if columns is None:
             continue
-        if len(names) == table.width - 1 and table.first_column_labels():  # R and pandas give it no name
+        if len(names) == table.width - 1 and table.has_row_labels():  # R and pandas give it no name
             names = ["", *names]
             return by_names(names), names
-        if (
-            len(names) == table.width
-            or columns.position == [0, 1, 2]
-            or not any(names[table.width :])
-            and table.has_separators
-        ):
+        keep_their_places = table.has_separators and not any(names[table.width :])
+        if len(names) == table.width or keep_their_places or columns.position == [0, 1, 2]:
             return columns, names
         if len(names) <= 2 * table.width and columns.position != table.numeric[:3] and not table.is_comment(line):
             raise InputError(

@@ -106,11 +106,13 @@ class Parser:
 
     def _took_in_bulk(self, piece: bytes) -> bool:
         """Whether the piece was only plain vertices or only plain triangles, which need no call for each."""
-        for rows, number, store in ((_VERTICES, float, self._coordinates), (_TRIANGLES, int, self._corners)):
-            if rows.fullmatch(piece):
-                with suppress(ValueError):
-                    store.fromlist([*map(number, piece.split(b'"')[1::2])])
-                    return True
+        with suppress(ValueError):  # expat then finds the line
+            if _VERTICES.fullmatch(piece):
+                self._coordinates.fromlist([*map(float, piece.split(b'"')[1::2])])
+                return True
+            if _TRIANGLES.fullmatch(piece):
+                self._corners.fromlist([*map(int, piece.split(b'"')[1::2])])
+                return True
         return False
 
     def _start(self, tag: str, given: dict[str, str]) -> None:
