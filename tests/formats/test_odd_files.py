@@ -7,7 +7,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from model_files import CORNERS, FACES, QUADS, dae, fbx, listed
+from model_files import CORNERS, FACES, QUADS, dae, fbx, listed, usd_box, usda
 
 import warpvdb as wv
 from warpvdb._io.meshes.polygons import cut_around_holes, triangulate
@@ -71,6 +71,13 @@ def test_draco_with_quantization(tmp_path, monkeypatch):
     assert load(tmp_path / "a.gltf", json.dumps(tree)).bounds[1] == pytest.approx([1, 2, 3], abs=1e-3)
 
 
+def test_draco_as_gltf_transform_quantizes_it(shared):
+    pytest.importorskip("DracoPy")
+    if not (path := shared / "faults" / "quantized_draco.glb").exists():
+        pytest.skip("no ../shared/faults folder")
+    assert np.ptp(wv.load_mesh(path).bounds, axis=0) == pytest.approx([1, 2, 3], abs=1e-3)
+
+
 @pytest.mark.parametrize(
     ("stated", "shown"),
     [('"A+",100', True), ("100", True), ('"A+",0.5', True), ('"A+",0', False), ("0", False)],
@@ -87,6 +94,21 @@ def test_visibility_in_old_fbx(tmp_path, stated, shown):
     header = fbx().partition("GlobalSettings")[0].replace("7.4", "6.0").replace("7400", "6000")
     mesh = load(tmp_path / "a.fbx", f"{header}Objects: {{\n{objects}}}\nConnections: {{\n{links}}}\n")
     assert mesh.part_names == (("a", "b") if shown else ("a",))
+
+
+def test_fbx_and_usd_say_what_structure_they_lose(tmp_path):
+    pytest.importorskip("ufbx")
+    pytest.importorskip("pxr")
+    curve = 'AnimationCurve: 9, "AnimCurve::", "" {\nKeyTime: *1 { a: 0 }\nKeyValueFloat: *1 { a: 0 }\n}\nMaterial: 6'
+    text = (
+        fbx().replace("Material: 6", curve).replace('"OO",3,0', '"OO",3,2').replace('"DiffuseColor"', '"SpecularColor"')
+    )
+    notes = " ".join(load(tmp_path / "a.fbx", text.replace('"lambert"', '"phong"')).notes)
+    assert all(words in notes for words in ("hierarchy", "Animations", "specular map"))
+    moves = "double3 xformOp:translate.timeSamples = {0: (0, 0, 0), 9: (1, 0, 0)}\n"
+    moves += 'uniform token[] xformOpOrder = ["xformOp:translate"]'
+    notes = " ".join(load(tmp_path / "a.usda", usda(f'def Xform "arm" {{\n{moves}\n{usd_box("hand", 1)}\n}}')).notes)
+    assert "hierarchy" in notes and "Animations" in notes
 
 
 def test_collada_polygons_with_holes(tmp_path):

@@ -99,6 +99,7 @@ def test_colours(tmp_path, name, heading, colors):
         (table("", "{x} {y} {z} 255 128 0 128"), "column 4 or 5"),
         (table("id,x,y\n", "{k},{x},{y}"), "but no z"),
         (table("id,x,y,z\n0,about 3,4.5,6.5\n", "{k},{x},{y},{z}"), "line 2 has 'about 3'"),
+        ("1,2,3,a,b,c\na,b,c,1,2,3\n", "no three columns"),
         (table("lon,lat,height\n", "{x},{y},{z}"), "latitudes"),
         (table("a_x,a_y,a_z,b_x,b_y,b_z\n", "{x},{y},{z},{x},{y},{z}"), "both 'a' and 'b'"),
         (table("x,y,z\n", "{x},{y},{z}", "1.5,oops,3\n", 600), "line 602 has 'oops'"),

@@ -109,8 +109,6 @@ def by_values(table: np.ndarray, position: list[int], notes: list[str], *, inten
 
 
 def _position(polled: np.ndarray, notes: list[str]) -> list[int]:
-    if polled.shape[1] < 3:
-        raise InputError("fewer than three of its columns hold numbers")
     if polled.shape[1] == 3 or len(polled) < 4:
         return [0, 1, 2]
     is_whole, first = (polled % 1 == 0).all(axis=0), polled[:, 0]

@@ -37,6 +37,8 @@ class TextTable:
             raise InputError("no line has three numbers")
         tally = Counter(k for cells in rows.values() for k, cell in enumerate(cells) if self._dialect.is_number(cell))
         self.numeric = sorted(column for column, count in tally.items() if 2 * count > len(rows))
+        if len(self.numeric) < 3:
+            raise InputError("its lines differ, so that no three columns hold numbers throughout")
         self.width = Counter(map(len, rows.values())).most_common(1)[0][0]
         self._first_line = self._find_first_row(lines, rows)
         self._firsts = [cells[0] for number, cells in rows.items() if number >= self._first_line]
