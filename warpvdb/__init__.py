@@ -52,6 +52,7 @@ _HOMES = {
     "mesh_to_sdf": "_api.conversions",
     "process_folder": "_jobs.folder",
     "remesh": "_api.conversions",
+    "repair": "_api.repair",
     "sample_sdf": "_api.training",
     "training_samples": "_api.training",
     "farthest_points": "_api.training",
@@ -104,6 +105,7 @@ __all__ = [
     "points_to_sdf",
     "process_folder",
     "remesh",
+    "repair",
     "sample_sdf",
     "save",
     "to_torch",
@@ -128,6 +130,7 @@ if _TYPE_CHECKING:
     from warpvdb._api.pipeline import Pipeline
     from warpvdb._api.point_grid import PointGrid
     from warpvdb._api.points import PointCloud, load_points, points_to_sdf
+    from warpvdb._api.repair import repair
     from warpvdb._api.result import Result
     from warpvdb._api.training import DistanceSamples, farthest_points, sample_sdf, training_samples
     from warpvdb._api.types import MeshLike

@@ -27,6 +27,7 @@ from warpvdb._mesh import inspection, measures, parts
 from warpvdb._mesh.appearance import checked_appearance
 from warpvdb._mesh.attributes import checked_attributes
 from warpvdb._mesh.intake import as_float32, checked_mesh, upload_mesh, validate
+from warpvdb._mesh.model import Model
 from warpvdb._mesh.triangle_mesh import TriangleMesh
 from warpvdb._names import public
 from warpvdb._runtime.devices import choose_device
@@ -41,6 +42,7 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
     from warpvdb._mesh.creases import EdgeSamples
+    from warpvdb._repair.booleans import Operation
 
 
 @public
@@ -218,6 +220,17 @@ class Mesh(Shown):
         mesh._frame = self._frame
         return mesh
 
+    @property
+    def _model(self) -> Model:
+        return Model(self._arrays, self._attributes, self._look)
+
+    def _of_model(self, model: Model, notes: Iterable[str]) -> Mesh:
+        """What a job made of this mesh's `_model`."""
+        look = model.look
+        if look.face_parts is not None:  # some may be gone
+            look = look.with_parts(look.part_names, look.face_parts)
+        return self._derived(model.arrays, model.attributes, look, notes)
+
     def _in(self, frame: Frame) -> Mesh:
         """The same numbers, said to be in that frame."""
         mesh = self._derived(self._arrays, self._attributes, self._look, self._notes)
@@ -359,6 +372,30 @@ class Mesh(Shown):
         if self._look.uv_sets or self._look.normals or self._look.materials:
             notes += ("UVs, normals and materials were left out.",)
         return self._derived(arrays, attributes, notes=notes)
+
+    def union(self, other: MeshLike) -> Mesh:
+        """The solid that is in either mesh, exactly. Both are repaired first, and the result is sound.
+
+        Each face keeps its UVs, material and part. If `other` knows another unit or axis, it is converted.
+        """
+        return self._combined(other, "union")
+
+    def difference(self, other: MeshLike) -> Mesh:
+        """The solid that is in this mesh and not in `other`, as in `union`. It has no faces if nothing is left."""
+        return self._combined(other, "difference")
+
+    def intersection(self, other: MeshLike) -> Mesh:
+        """The solid that is in both meshes, as in `union`. It has no faces if they only touch or are apart."""
+        return self._combined(other, "intersection")
+
+    def _combined(self, other: MeshLike, operation: Operation) -> Mesh:
+        from warpvdb._repair.job import combine_models
+
+        given = as_mesh(other, self.device, textures=True)
+        frame = self._frame.otherwise(given._frame)
+        if given._frame.otherwise(frame) != frame:
+            given = _from_data(converted(given._data(), frame), self.device)
+        return self._of_model(combine_models(self._model, given._model, operation), ())._in(frame)
 
     def split(self) -> list[Mesh]:
         """The parts that are connected through shared positions, in the order of their lowest vertex numbers."""
@@ -514,9 +551,16 @@ def read_mesh_file(
 
 
 def _with_negative_parts_cut(mesh: Mesh, negatives: Sequence[NegativeParts]) -> Mesh:
-    if negatives:
-        mesh._notes += ("Its negative parts were left out, and not subtracted.",)
-    return mesh
+    if not negatives:
+        return mesh
+    from warpvdb._repair.job import without_negatives
+
+    model = mesh._model
+    for each in negatives:
+        model = without_negatives(model, Model(_from_data(each.shape, mesh.device)._arrays), each.parts)
+    if not model.arrays.num_faces:
+        raise InputError("its negative parts leave nothing of the model")
+    return mesh._of_model(model, [*mesh.notes, "Its negative parts were subtracted."])
 
 
 def _from_data(data: MeshData, device: DeviceLike) -> Mesh:

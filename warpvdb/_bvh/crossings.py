@@ -141,6 +141,12 @@ def _count(boxes: wp.array[wp.vec4], corners: wp.array[wp.vec4], point: wp.vec3,
     return total * int(way)
 
 
+@wp.func
+def turns_at(boxes: wp.array[wp.vec4], corners: wp.array[wp.vec4], point: wp.vec3) -> int:
+    """The winding number of a closed mesh, counted on the shorter way out along z."""
+    return _count(boxes, corners, point, 2, wp.where(point[2] < 0.0, -1.0, 1.0))
+
+
 @wp.kernel
 def _wind(
     first: int,
@@ -154,7 +160,7 @@ def _wind(
     probe = fetch(points, query)
     count = int(0)
     if probe[3] != 0.0:
-        count = _count(boxes, corners, xyz(probe), 2, wp.where(probe[2] < 0.0, -1.0, 1.0))  # the shorter way out
+        count = turns_at(boxes, corners, xyz(probe))
     turns[query] = float(count)
 
 

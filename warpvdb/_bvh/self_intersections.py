@@ -22,6 +22,7 @@ from warpvdb._runtime.structs import make
 
 wp.set_module_options(FORWARD_ONLY)
 
+_ROOM_AT_FIRST = 1 << 20  # pairs; if there are more, the search runs again
 _Nodes = wp.types.vector(MOST_DEPTH + 1, wp.int32)
 
 
@@ -39,7 +40,7 @@ class _Search:
 
 
 @wp.func
-def _boxes_overlap(low: wp.vec3, high: wp.vec3, other_low: wp.vec3, other_high: wp.vec3) -> bool:
+def boxes_overlap(low: wp.vec3, high: wp.vec3, other_low: wp.vec3, other_high: wp.vec3) -> bool:
     """The comparisons are summed, because six branches that are hard to predict cost more than they save."""
     misses = int(low[0] > other_high[0]) + int(low[1] > other_high[1]) + int(low[2] > other_high[2])
     return misses + int(other_low[0] > high[0]) + int(other_low[1] > high[1]) + int(other_low[2] > high[2]) == 0
@@ -83,7 +84,7 @@ def _search_pairs(
         node_low = fetch(search.boxes, 2 * node)
         if search.ranges[node][1] <= start:
             continue
-        if not _boxes_overlap(low, high, xyz(node_low), xyz(fetch(search.boxes, 2 * node + 1))):
+        if not boxes_overlap(low, high, xyz(node_low), xyz(fetch(search.boxes, 2 * node + 1))):
             continue
         link = wp.cast(node_low[3], wp.int32)
         if link > 0:
@@ -93,7 +94,7 @@ def _search_pairs(
             continue
         for near in range(wp.max(leaf_begin(link), start), leaf_end(link)):
             p, q, r = corners_of(search.corners, near)
-            if near != triangle and _boxes_overlap(low, high, low_corner(p, q, r), high_corner(p, q, r)):
+            if near != triangle and boxes_overlap(low, high, low_corner(p, q, r), high_corner(p, q, r)):
                 other = search.order[near]
                 both = suspect and _is_suspect(search, other)
                 if wp.where(marking, suspect or _is_suspect(search, other), near > triangle or not both):
@@ -127,8 +128,8 @@ def _unpack_pairs(first: int, pairs: wp.array[wp.int64], rows: wp.array2d[int]) 
         rows[row, k] = _faces_of(pairs[row])[k]
 
 
-def _prepare(mesh: TriangleMesh, suspects: wp.array | None, gap: float, tree: Tree | None) -> _Search:
-    fit = Fit(mesh, tree)
+def _prepare(fit: Fit, suspects: wp.array | None, gap: float) -> _Search:
+    mesh = fit.mesh
     return make(
         _Search,
         vertices=reals(mesh.vertices),
@@ -161,7 +162,7 @@ def crossing_faces(
     """
     if mesh.num_faces < 2:
         return None
-    search, device, most = _prepare(mesh, suspects, gap, tree), mesh.device, mesh.num_faces
+    search, device, most = _prepare(Fit(mesh, tree), suspects, gap), mesh.device, mesh.num_faces
     pairs = empty(most, wp.int64, device)
     count = _list_pairs(mesh, search, pairs, most)
     if not count:
@@ -174,18 +175,19 @@ def crossing_faces(
     return marks
 
 
-def crossing_pairs(mesh: TriangleMesh) -> wp.array:
-    """(K, 2) int32 faces that cross, each pair once with its lower face first, in ascending order."""
+def suspect_pairs(fit: Fit, suspects: wp.array | None, most: int, gap: float = 0.0) -> wp.array | None:
+    """(K, 2) int32 faces that cross, each pair once with its lower face first, in ascending order.
+
+    It is None if there are over `most`. `suspects` and `gap` are those of `crossing_faces`.
+    """
+    mesh = fit.mesh
     device = mesh.device
-    if mesh.num_faces < 2:
-        return empty((0, 2), wp.int32, device)
-    search, room = _prepare(mesh, None, 0.0, None), mesh.num_faces // 4 + 1
+    search = _prepare(fit, suspects, gap)
+    room = min(2 * mesh.num_faces + 4096, _ROOM_AT_FIRST)
     keys, values = sort_buffers(room, device)
-    count = _list_pairs(mesh, search, keys, MAX_CROSSING_PAIRS)
-    if count > MAX_CROSSING_PAIRS:
-        raise LimitError(
-            f"over {MAX_CROSSING_PAIRS:,} pairs of faces cross, which is the limit; `remesh` gives a surface with none"
-        )
+    count = _list_pairs(mesh, search, keys, most)
+    if count > most:
+        return None
     if count > room:
         keys, values = sort_buffers(count, device)
         _list_pairs(mesh, search, keys, count)
@@ -193,4 +195,15 @@ def crossing_pairs(mesh: TriangleMesh) -> wp.array:
     if count:
         sort_pairs(keys, values, count, 32 + mesh.num_faces.bit_length())
         launch(_unpack_pairs, count, device, keys, rows)
+    return rows
+
+
+def crossing_pairs(mesh: TriangleMesh) -> wp.array:
+    """The same for all the faces of a mesh, or a `LimitError`."""
+    if mesh.num_faces < 2:
+        return empty((0, 2), wp.int32, mesh.device)
+    if (rows := suspect_pairs(Fit(mesh), None, MAX_CROSSING_PAIRS)) is None:
+        raise LimitError(
+            f"over {MAX_CROSSING_PAIRS:,} pairs of faces cross, which is the limit; `repair` gives a mesh with none"
+        )
     return rows

@@ -10,6 +10,11 @@ from warpvdb._jobs.commands import COMMANDS, EXTENSIONS
 from warpvdb._version import __version__
 
 _ABOUT = {
+    "repair": (
+        "make any mesh sound, keeping its own triangles",
+        "part.stl sound.stl",
+        "plate.3mf sound.3mf --per-part",
+    ),
     "remesh": (
         "turn any mesh into a closed, manifold surface",
         "scan.obj closed.ply -r 512",
@@ -99,8 +104,10 @@ _OPTIONS = {
         "--tolerance",
         type=float,
         metavar="D",
-        help="as few faces as stay within D world units; alone, it also chooses remesh's voxel size and --fitted",
+        help="as few faces as stay within D world units; with no -r or --voxel-size, remesh is then repair",
     ),
+    "min_part": _flag("--min-part", type=float, metavar="S", help="drop pieces shorter than this share of the model"),
+    "per_part": _switch("--per-part", "repair each of the file's objects by itself"),
     "keep_colors": _switch("--keep-colors", "carry the input's colours over to the new vertices"),
     "texture_size": _flag(
         "--texture-size", type=int, metavar="N", help="bake materials and normals into N x N textures"
@@ -120,7 +127,15 @@ _OPTIONS = {
         "--axis", choices=tuple("xyz"), help="without --view, a field is sliced across this axis ({default})"
     ),
 }
-_PICTURE_UP = _flag("--up", choices=tuple("xyz"), help="the axis that points up (the file's, else y)")
+# Where a flag means something else to one command.
+_OWN_OPTIONS = {
+    ("preview", "up"): {"choices": tuple("xyz"), "help": "the axis that points up (the file's, else y)"},
+    ("repair", "thickness"): {"help": "of the walls that sheets become, in world units (a 1,000th of the model)"},
+    ("repair", "tolerance"): {"help": "as few faces as stay within D world units of the input"},
+    ("repair", "close_gaps"): {
+        "help": "fill spaces that are reached only through openings under N 256ths of the model"
+    },
+}
 _METHOD_FLAGS = {"sharp": "keep edges and corners", "fitted": "also draw the surface onto the input mesh"}
 FOLDER_FLAGS = {
     "format": _flag("--format", metavar="EXT", help="the outputs' extension"),
@@ -178,7 +193,8 @@ def _add_arguments(parser: argparse.ArgumentParser, name: str) -> None:
         for key, (names, details) in FOLDER_FLAGS.items():
             folders.add_argument(*names, dest=key, **details)
     for key in command.defaults if command else ["name", "asset_root", "unit", "up"]:
-        names, details = _PICTURE_UP if (name, key) == ("preview", "up") else _OPTIONS[key]
+        names, details = _OPTIONS[key]
+        details = details | _OWN_OPTIONS.get((name, key), {})
         default = command and command.defaults[key]
         about = details["help"].format(default=RESOLUTION if key == "resolution" and not default else default)
         parser.add_argument(*names, dest=key, **(details | {"help": about}))

@@ -44,7 +44,20 @@ _COLLIDER = {
     "density": _defaults.DENSITY,
 }
 
+_REPAIR = {
+    **READING_OPTIONS,
+    "sign": _defaults.SIGN,
+    "fill_cavities": False,
+    "close_gaps": None,
+    "thickness": None,
+    "tolerance": None,
+    "max_faces": None,
+    "min_part": 0.0,
+    "per_part": False,
+}
+
 COMMANDS = {
+    "repair": Command("mesh", "surface", ".ply", _REPAIR),
     "remesh": Command(
         "mesh",
         "surface",

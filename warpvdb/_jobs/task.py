@@ -89,7 +89,7 @@ class Task:
 
     @property
     def _needs_textures(self) -> bool:
-        return self.command in ("preview", "function") or any(map(self.options.get, _TEXTURED))
+        return self.command in ("preview", "repair", "function") or any(map(self.options.get, _TEXTURED))
 
     def check_format(self, extension: str, what: str) -> None:
         if self.function:

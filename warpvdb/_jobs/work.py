@@ -21,6 +21,7 @@ from warpvdb._errors import InputError, LimitError
 from warpvdb._jobs.commands import SAMPLE_OPTIONS
 from warpvdb._jobs.volumes import closed_surface
 from warpvdb._mesh.measures import center_and_size
+from warpvdb._repair.job import RepairOptions, repair_model
 from warpvdb._runtime.intake import finite_number, flag, one_of
 from warpvdb._solid.lattice import Spacing
 
@@ -70,6 +71,16 @@ def _pipeline(options: Options) -> Pipeline:
 def _remesh(mesh: Mesh, options: Options) -> Made:
     result = _pipeline(options)(mesh)
     return Made(result.surface, facts_of(result))
+
+
+def _check_repair(options: Options) -> RepairOptions:
+    return RepairOptions.checked(**options)
+
+
+def _repair(mesh: Mesh, options: Options) -> Made:
+    model, work, done = repair_model(mesh._model, _check_repair(options))
+    facts = {"notes": list(mesh.notes), "repairs": done, "untouched": work.untouched}
+    return Made(mesh._of_model(model, ()), facts)
 
 
 def _check_sample(options: Options) -> None:
@@ -180,6 +191,7 @@ def _conversion(convert: Callable[..., object]) -> Work:
 
 
 WORK = {
+    "repair": Work(_check_repair, _repair),
     "remesh": Work(_pipeline, _remesh),
     "sdf": _conversion(mesh_to_sdf),
     "voxelize": _conversion(voxelize),

@@ -92,7 +92,7 @@ def _wedges_apart(b: wp.vec3d, c: wp.vec3d, q: wp.vec3d, r: wp.vec3d, gap: wp.fl
 
 
 @wp.func
-def _folded(edge: wp.vec3d, apex: wp.vec3d, other_apex: wp.vec3d) -> bool:
+def is_folded(edge: wp.vec3d, apex: wp.vec3d, other_apex: wp.vec3d) -> bool:
     """Whether triangles (0, edge, apex) and (0, edge, other_apex) lie on each other."""
     normal, other_normal = wp.cross(edge, apex), wp.cross(edge, other_apex)
     if wp.dot(normal, other_normal) <= _ZERO:
@@ -122,5 +122,5 @@ def triangles_cross(
     j = wp.where(also[1] == also[2], 0, wp.where(also[0] == also[2], 1, 2))
     odd, second, third = one[i], one[(i + 1) % 3], one[(i + 2) % 3]
     if count == 2:
-        return _folded(third - second, odd - second, other[j] - second)
+        return is_folded(third - second, odd - second, other[j] - second)
     return not _wedges_apart(second - odd, third - odd, other[(j + 1) % 3] - odd, other[(j + 2) % 3] - odd, gap)

@@ -1,0 +1,154 @@
+"""The whole job on a model: the ladder for it or for each of its parts, then its look, small pieces and the budget."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from warpvdb._errors import InputError
+from warpvdb._mesh.measures import mass_properties
+from warpvdb._mesh.model import Model, joined, rejoined
+from warpvdb._mesh.specks import in_large_pieces
+from warpvdb._repair.booleans import Operation, combine
+from warpvdb._repair.ladder import repair
+from warpvdb._repair.looks import with_look
+from warpvdb._repair.summary import Work
+from warpvdb._runtime.intake import finite_number, flag, whole_number
+from warpvdb._solid.lattice import Spacing
+from warpvdb._solid.options import SolidOptions
+
+_SHEET_SHARE = 1e-3  # of the longest side
+_SHEET_SHARE_OF_TOLERANCE = 0.25  # a sheet's back is twice as far off at a sharp bend, and simplifying gets the rest
+_THINNEST_SHEET = 2e-5  # of the longest side: float32 could not keep a thinner wall's two sides apart
+
+
+@dataclass(frozen=True)
+class RepairOptions:
+    solid: SolidOptions = SolidOptions()
+    thickness: float | None = None
+    tolerance: float | None = None
+    max_faces: int | None = None
+    min_part: float = 0.0
+    per_part: bool = False
+
+    @classmethod
+    def checked(
+        cls,
+        sign: str,
+        fill_cavities: bool,
+        close_gaps: float | None,
+        thickness: float | None,
+        tolerance: float | None,
+        max_faces: int | None,
+        min_part: float,
+        per_part: bool,
+    ) -> "RepairOptions":
+        if not 0 <= finite_number(min_part, "min_part") <= 1:
+            raise InputError(f"min_part is a share of the longest side, from 0 to 1, not {min_part!r}")
+        return cls(
+            SolidOptions.checked(sign, 0.0, fill_cavities, close_gaps, None),
+            None if thickness is None else finite_number(thickness, "thickness", positive=True),
+            None if tolerance is None else finite_number(tolerance, "tolerance", positive=True),
+            None if max_faces is None else whole_number(max_faces, "max_faces", 4),
+            float(min_part),
+            flag(per_part, "per_part"),
+        )
+
+    def sheet_thickness(self, longest: float) -> float:
+        thickness = self.thickness or min(
+            _SHEET_SHARE * longest, _SHEET_SHARE_OF_TOLERANCE * (self.tolerance or np.inf)
+        )
+        return max(thickness, _THINNEST_SHEET * longest)
+
+
+class Outcome(NamedTuple):
+    model: Model
+    work: Work
+    notes: list[str]
+
+
+def repair_model(model: Model, options: RepairOptions) -> Outcome:
+    Spacing.checked(None, None).lattice(model.arrays)  # refuses a mesh with no faces or no size
+    longest = float(np.ptp(model.arrays.bounds, axis=0).max())
+    thickness = options.sheet_thickness(longest)
+    parts = model.parts() if options.per_part else [model]
+    if len(parts) > 1:
+        parts = [each for each in parts if _has_area(each)] or [model]
+
+    mended = [_repaired(each, options, thickness, longest) for each in parts]
+    work = Work.total([each.work for each in mended])
+    notes = work.sentences(thickness)
+    models = [each.model for each in mended]
+    if options.tolerance is not None or options.max_faces is not None:
+        models = _lightened(mended, options, notes)
+    return Outcome(rejoined(models, model) if len(models) > 1 else models[0], work, notes)
+
+
+class _Mended(NamedTuple):
+    model: Model
+    work: Work
+    slack: float | None  # what is left of the tolerance
+
+
+def _has_area(model: Model) -> bool:
+    return mass_properties(model.arrays.vertices, model.arrays.faces, model.arrays.bounds).area > 0
+
+
+def _repaired(model: Model, options: RepairOptions, thickness: float, longest: float) -> _Mended:
+    repaired = repair(model.arrays, options.solid, thickness)
+    made = with_look(model, repaired.mesh, repaired.origins)
+    if options.min_part and made.arrays.num_faces:
+        kept, repaired.work.pieces_dropped = in_large_pieces(made.arrays, options.min_part * longest)
+        made = made.of_faces(kept.numpy()) if repaired.work.pieces_dropped else made
+    if options.tolerance is None:
+        return _Mended(made, repaired.work, None)
+    from warpvdb._repair.tolerance import slack_within  # few jobs simplify, and parsing those kernels takes time
+
+    return _Mended(made, repaired.work, slack_within(options.tolerance, model.arrays, repaired))
+
+
+def _lightened(mended: list[_Mended], options: RepairOptions, notes: list[str]) -> list[Model]:
+    """Parts share a budget by their faces. It adds to `notes`."""
+    from warpvdb._repair.tolerance import lightened, within_budget
+
+    models = [lightened(each.model, None, each.slack) for each in mended]
+    needed = sum(each.arrays.num_faces for each in models)
+    if options.max_faces is not None and needed > options.max_faces:
+        models = within_budget(models, options.max_faces)
+        if options.tolerance is not None:
+            notes.append(
+                f"tolerance={options.tolerance:g} needs {needed:,} faces, "
+                f"so it gave way to max_faces={options.max_faces:,}."
+            )
+    before = sum(each.model.arrays.num_faces for each in mended)
+    if (after := sum(each.arrays.num_faces for each in models)) < before:
+        notes.append(f"It was then simplified from {before:,} faces to {after:,}.")
+        look = mended[0].model.look
+        if look.uv_sets or look.normals or look.materials:
+            notes.append("UVs, normals and materials were left out.")
+    return models
+
+
+def combine_models(one: Model, other: Model, operation: Operation) -> Model:
+    """Each is repaired first. Either may have no faces."""
+    one, other = (repair_model(each, RepairOptions()).model if each.arrays.num_faces else each for each in (one, other))
+    both = joined([one, other])
+    if not both.arrays.num_faces:
+        return both
+    return with_look(both, *combine(both.arrays, one.arrays.num_faces, operation))
+
+
+def without_negatives(model: Model, cutter: Model, cut_parts: range) -> Model:
+    """A slicer's object less its negative parts. What they lay bare belongs to the part that they were cut from."""
+    low, high = cutter.arrays.bounds
+    parts = model.parts()
+    for place, part in enumerate(parts):
+        numbers = part.look.face_parts
+        is_cut = numbers is None or numbers[0] in cut_parts
+        if is_cut and (part.arrays.bounds[0] < high).all() and (low < part.arrays.bounds[1]).all():
+            rest = combine_models(part, cutter, "difference")
+            if numbers is not None:
+                own = np.full(rest.arrays.num_faces, numbers[0], np.int32)
+                rest = replace(rest, look=replace(rest.look, part_names=part.look.part_names, face_parts=own))
+            parts[place] = rest
+    return rejoined(parts, model)

@@ -1,0 +1,172 @@
+"""The ladder of repairs. Each rung changes more than the one before, and is taken only if that one's result fails."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, cast
+
+import warp as wp
+
+from warpvdb._limits import CUTS_ALWAYS_ALLOWED, MAX_CUTS_PER_FACE
+from warpvdb._mesh.triangle_mesh import TriangleMesh
+from warpvdb._mesh.welding import welded as welded_mesh
+from warpvdb._repair.agreement import disagreement
+from warpvdb._repair.chambers import filling_for
+from warpvdb._repair.cutting.outlines import NONZERO
+from warpvdb._repair.enclosure import enclose
+from warpvdb._repair.faults import TooTangled
+from warpvdb._repair.intact import Welded, faces_of, split_off_tangles, weld
+from warpvdb._repair.provenance import name_nearest, tally
+from warpvdb._repair.resolving import Examined, Rule, examine, resolve, tidied
+from warpvdb._repair.sheets import single_faces, thickened
+from warpvdb._repair.shells import find_shells
+from warpvdb._repair.summary import Work
+from warpvdb._repair.surface import FILLING, GIVEN, Space, Surface, changed, from_mesh, to_mesh, together
+from warpvdb._runtime.memory import zeros
+from warpvdb._solid.build import build_solid
+from warpvdb._solid.lattice import Lattice, Spacing
+from warpvdb._solid.options import SolidOptions
+from warpvdb._solid.solid import MendedSolid
+
+# Shares of the solid on which the exact surface and the voxels may disagree.
+_WORTH_FILLING = 0.03  # less lies in crevices and pockets, and P8 allows more between two lattices
+_MOST_DISAGREEMENT = 0.08
+
+
+class Repaired(NamedTuple):
+    mesh: TriangleMesh
+    origins: wp.array  # for each face, as in `Surface`
+    work: Work
+
+
+def most_cuts_for(faces: int) -> int:
+    return CUTS_ALWAYS_ALLOWED + MAX_CUTS_PER_FACE * faces
+
+
+def repair(mesh: TriangleMesh, options: SolidOptions, thickness: float) -> Repaired:
+    """Sheets get `thickness`, in world units."""
+    lattice = Spacing.checked(None, None).lattice(mesh)
+    space = Space.around(mesh.bounds, narrow=mesh.vertices.dtype is wp.float32)
+    ladder = _Ladder(mesh, space, lattice, weld(from_mesh(mesh, space)), options, thickness, Work())
+    try:
+        surface = ladder.exact()
+    except TooTangled:
+        ladder = replace(ladder, work=Work(resampled=1))
+        surface = ladder.through_voxels()
+
+    made = to_mesh(surface, space)
+    counts = tally(mesh, made, surface.origins, space.scale)
+    if counts.areas[FILLING]:
+        name_nearest(mesh, made, surface.origins)
+    elif counts.whole == made.num_faces and not counts.turned and not ladder.work.crossings:
+        same = welded_mesh(mesh)  # its vertices are in the input's order
+        made = same if ladder.welded.is_intact and same.num_faces == made.num_faces else made
+    work = replace(
+        ladder.work,
+        given_faces=mesh.num_faces,
+        whole_faces=counts.whole,
+        turned_faces=counts.turned,
+        area=sum(counts.areas) / space.scale**2,
+        given_area=counts.areas[GIVEN] / space.scale**2,
+    )
+    return Repaired(made, surface.origins, work)
+
+
+@dataclass(frozen=True)
+class _Ladder:
+    mesh: TriangleMesh
+    space: Space
+    lattice: Lattice
+    welded: Welded
+    options: SolidOptions
+    thickness: float
+    work: Work
+
+    def exact(self) -> Surface:
+        options = self.options
+        if options.sign == "shell":
+            slabs = thickened(single_faces(self.welded.surface), self._thickness)
+            return self._resolved(slabs, self._rule(keeps_voids=not options.fill_cavities))
+
+        intact = faces_of(self.welded, intact=True)
+        if self.welded.is_intact and intact.faces.size:
+            examined = examine(intact, self.space, self._most_cuts)
+            intact = examined.surface
+            # Folds do not cross, so they alone are no reason to change a mesh.
+            is_sound = not examined.faults.crossings and not examined.faults.flaws
+            if is_sound and options.sign != "scene" and not options.close_gaps:
+                return self._without_buried_shells(examined)
+        return self._mended(intact)
+
+    def _without_buried_shells(self, sound: Examined) -> Surface:
+        """Shells that do not cross need no voxels: as they are written, their winding number says what is solid."""
+        volumes = find_shells(sound.surface, sound.fans.twins).volume
+        if len(volumes) == 1 and volumes[0] > 0:
+            return sound.surface
+        options = self.options
+        untouched = changed(sound.surface, touched=zeros(sound.surface.points.size, wp.int32, self.mesh.device))
+        rule = self._rule(keeps_voids=not options.fill_cavities and options.sign != "flood")
+        surface, self.work.voids_filled = resolve(sound._replace(surface=untouched), self.space, rule)
+        return surface
+
+    def _mended(self, intact: Surface) -> Surface:
+        """Voxels say which faces are walls and which way they face. Then the walls are closed, and cut."""
+        options = self.options
+        has_walls = options.sign in ("auto", "scene")
+        wall_options = options if has_walls else SolidOptions(fill_cavities=options.sign == "flood")
+        solid = cast(MendedSolid, build_solid([self.mesh], [self.lattice], wall_options))
+        thickness = self._thickness if has_walls else 0.0
+        enclosure = enclose(self.welded, intact, solid, self.space, self.lattice, wall_options, thickness)
+        self.work.holes = enclosure.holes
+        self.work.sheet_faces = enclosure.sheet_faces
+        rule = replace(self._rule(keeps_voids=options.keeps_rooms), void_faces=enclosure.void_faces)
+        surface = self._resolved(enclosure.surface, rule, examined_before=self.welded.is_intact)
+
+        samples = (solid if has_walls else build_solid([self.mesh], [self.lattice], options)).occupancy
+        found = disagreement(surface, self.space, samples, self.lattice)
+        if found.missing > _WORTH_FILLING and has_walls and surface.faces.size:
+            filling = filling_for(surface, self.space, solid, thickness / 2)
+            surface = self._resolved(together(surface, filling), replace(rule, least=1), examined_before=True)
+            found = disagreement(surface, self.space, samples, self.lattice)
+            self.work.plugged = 1
+        if sum(found) > _MOST_DISAGREEMENT or (has_walls and not surface.faces.size):
+            raise TooTangled
+        return surface
+
+    def through_voxels(self) -> Surface:
+        """Shells that are sound by themselves stay, and are united with a surface that voxels give for the rest."""
+        sound, tangled = split_off_tangles(self.welded, self.space)
+        if sound.faces.size and tangled.faces.size and self.options.sign == "auto":
+            rest = self._resampled(to_mesh(tangled, self.space))
+            try:
+                kept = self._without_buried_shells(examine(sound, self.space, self._most_cuts))
+                rule = Rule(1, most_cuts_for(kept.faces.size + rest.faces.size))
+                return self._resolved(together(kept, rest), rule)
+            except TooTangled:
+                pass
+        return self._resampled(self.mesh)
+
+    def _resampled(self, mesh: TriangleMesh) -> Surface:
+        from warpvdb._repair.resampling import resampled  # few jobs need it, and parsing its kernels takes time
+
+        return from_mesh(resampled(mesh, self.lattice, self.options, self.thickness), self.space, FILLING)
+
+    def _resolved(self, closed: Surface, rule: Rule, *, examined_before: bool = False) -> Surface:
+        """If it was `examined_before`, only its touched points can be at a fault."""
+        closed = tidied(closed, self.space)
+        if not closed.faces.size:
+            return closed
+        examined = examine(closed, self.space, rule.most_cuts, everywhere=not examined_before)
+        surface, voids_filled = resolve(examined, self.space, rule)
+        self.work.crossings = self.work.crossings or examined.faults.crossings
+        self.work.voids_filled += voids_filled
+        return surface
+
+    def _rule(self, *, keeps_voids: bool) -> Rule:
+        return Rule(NONZERO, self._most_cuts, keeps_voids=keeps_voids)
+
+    @property
+    def _most_cuts(self) -> int:
+        return most_cuts_for(self.mesh.num_faces)
+
+    @property
+    def _thickness(self) -> float:
+        return self.thickness * self.space.scale

@@ -1,0 +1,62 @@
+"""Pairs of faces that are apart, but that other programs take for crossing.
+
+The usual test of two triangles (Larsen's, in PQP, FCL and MeshLib) seeks the nearest points of their edges, and tries
+the direction between those. In a narrow gap, rounding can choose a pair of points that is only as good as the nearest,
+and whose direction does not part the two.
+"""
+
+import warp as wp
+
+from warpvdb._repair.surface import ONE, ZERO
+
+WIDEST_DOUBTFUL_GAP = 2e-5  # of the longest side: the cube root of the tie below
+_TIE = wp.constant(wp.float64(2.0**-48))  # of a coordinate: what float64 may get a distance wrong by
+
+
+@wp.func
+def _share_nearest(start: wp.vec3d, along: wp.vec3d, point: wp.vec3d) -> wp.float64:
+    return wp.clamp(wp.dot(point - start, along) / wp.length_sq(along), ZERO, ONE)
+
+
+@wp.func
+def _shortest_step(one: wp.mat33d, other: wp.mat33d, pair: int) -> wp.vec3d:
+    """From an edge of one triangle to an edge of the other. There are nine such pairs."""
+    start = other[pair % 3] - one[pair // 3]
+    u = one[(pair // 3 + 1) % 3] - one[pair // 3]
+    v = other[(pair + 1) % 3] - other[pair % 3]
+    normal = wp.cross(u, v)
+    s = wp.float64(0.0)
+    if wp.length_sq(normal) > ZERO:
+        s = wp.clamp(wp.dot(wp.cross(start, v), normal) / wp.length_sq(normal), ZERO, ONE)
+    end = start + v * _share_nearest(start, v, u * s)
+    return end - u * _share_nearest(wp.vec3d(), u, end)
+
+
+@wp.func
+def _parts(direction: wp.vec3d, one: wp.mat33d, other: wp.mat33d) -> bool:
+    low = one @ direction
+    high = other @ direction
+    return wp.max(low) < wp.min(high) or wp.max(high) < wp.min(low)
+
+
+@wp.func
+def is_near_miss(corners: wp.mat33d, other_corners: wp.mat33d) -> bool:
+    """For two triangles that are apart and share no corner."""
+    origin = corners[0]
+    shift = wp.matrix_from_rows(origin, origin, origin)
+    one = corners - shift
+    other = other_corners - shift
+    if _parts(wp.cross(one[1], one[2]), one, other):
+        return False
+    if _parts(wp.cross(other[1] - other[0], other[2] - other[0]), one, other):
+        return False
+    nearest = wp.float64(wp.inf)
+    nearest_failure = wp.float64(wp.inf)
+    pair = int(0)
+    while pair < 9:
+        step = _shortest_step(one, other, pair)
+        nearest = wp.min(nearest, wp.length(step))
+        if not _parts(step, one, other):
+            nearest_failure = wp.min(nearest_failure, wp.length(step))
+        pair += 1
+    return nearest_failure <= nearest + _TIE * wp.max(ONE, wp.max(wp.abs(origin)))

@@ -1,0 +1,128 @@
+"""From a closed surface that may cross itself to the sound boundary of its solid.
+
+One cut does the real work. Rounding its new points leaves a few tiny faults, and nearly all of those go when single
+points move. What is left is merged, swollen and cut again, with longer steps in each round.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import warp as wp
+
+from warpvdb._repair.cutting.cut import Cutting, cut
+from warpvdb._repair.faults import LEAST_GAP, Faults, TooTangled, find_faults, near_pairs
+from warpvdb._repair.manifold import Fans, as_manifold, twins_through_air
+from warpvdb._repair.near_misses import WIDEST_DOUBTFUL_GAP
+from warpvdb._repair.nudging import drawn_apart, swollen, unfolded
+from warpvdb._repair.shells import find_shells, keep_shells
+from warpvdb._repair.snapping import snapped
+from warpvdb._repair.surface import Space, Surface
+from warpvdb._repair.untangling import untangled
+
+# Lengths are in grains: the steps between coordinates that can be stored.
+_GROWTH = 1.5  # while the first cuts are found: more than the rounding of two faces that were meant to touch
+_REACH = 8.0  # of snapping: more than the steps that growth leaves between two shells
+_PARTING = 8.0  # of solids that share an edge or a point
+_LATER_REACH = 2.0  # after a later cut, which moved its points for good
+_SWELLING = 32.0  # before a later cut: so far above rounding that few of its new points make a fault
+_LONGEST_MOVE = 96.0  # of untangling
+_STRIDE = 1.5  # by which the last two grow in each round. After the last round they are about a 3,000th of the model
+_MOST_ROUNDS = 11
+_MOST_SEEDS = 4  # of one cut; each fails about once in a thousand
+_NEAR_PAIRS_PER_CUT = 4  # of the limit
+
+
+@dataclass(frozen=True)
+class Rule:
+    """Which spaces are solid."""
+
+    least: int  # the least winding number, or `NONZERO`
+    most_cuts: int
+    touching_unites: bool = True  # if not, solids that touch are taken to be apart
+    keeps_voids: bool = True
+    void_faces: wp.array | None = None  # for each input face: it bounds a void that stays, though others are filled
+
+
+class Examined(NamedTuple):
+    """A manifold surface whose touched points are those at its faults."""
+
+    surface: Surface
+    fans: Fans
+    faults: Faults
+
+
+class Resolved(NamedTuple):
+    surface: Surface
+    voids_filled: int
+
+
+def examine(surface: Surface, space: Space, most_cuts: int, *, everywhere: bool = True) -> Examined:
+    """Unless `everywhere`, faces with no touched point are known not to cross each other."""
+    surface, fans = as_manifold(surface)
+    surface, faults = find_faults(
+        surface, near_pairs(surface, space, float(LEAST_GAP), most_cuts, everywhere=everywhere)
+    )
+    return Examined(surface, fans, faults)
+
+
+def tidied(surface: Surface, space: Space) -> Surface:
+    """Faces that lie back to back cancel, and the slivers around touched points go."""
+    return snapped(surface, _REACH * space.grain)
+
+
+def resolve(examined: Examined, space: Space, rule: Rule) -> Resolved:
+    """Raises `TooTangled` if it cannot."""
+    growth = _GROWTH * space.grain * (1 if rule.touching_unites else -1)
+    surface, voids_filled, may_bury = _cut(examined.surface, examined.fans, space, rule, growth, _REACH, 0)
+    rule = replace(rule, least=1)
+    for number in range(1, _MOST_ROUNDS + 1):
+        if not surface.faces.size:
+            return Resolved(surface, voids_filled)
+        step = space.grain * _STRIDE ** (number - 1)
+        surface, fans, faults = _untangle(surface, space, rule, step, number)
+        if not any(faults) and not may_bury:
+            return Resolved(surface, voids_filled)
+        if any(faults):
+            # Faces that are smaller than the swelling would only tangle further, so those at the faults go first.
+            small = 2 * _SWELLING * step
+            surface = snapped(unfolded(surface, fans, small, _SWELLING * step), small)
+            if not surface.faces.size:
+                return Resolved(surface, voids_filled)
+            surface, fans = as_manifold(surface)
+            surface = swollen(surface, fans, _SWELLING * step, number)
+        surface, filled, may_bury = _cut(surface, fans, space, rule, 0.0, _LATER_REACH, number)
+        voids_filled += filled
+    raise TooTangled
+
+
+def _untangle(surface: Surface, space: Space, rule: Rule, step: float, seed: int) -> Examined:
+    most_pairs = _NEAR_PAIRS_PER_CUT * rule.most_cuts
+    surface, fans = as_manifold(surface)
+    surface = drawn_apart(surface, fans, _PARTING * space.grain, seed)
+    pairs = near_pairs(surface, space, max(WIDEST_DOUBTFUL_GAP, _LONGEST_MOVE * step), most_pairs)
+    surface, faults = find_faults(surface, pairs)
+    if any(faults):
+        surface = untangled(surface, fans, pairs, _LONGEST_MOVE * step, seed)
+        surface, faults = find_faults(surface, near_pairs(surface, space, WIDEST_DOUBTFUL_GAP, most_pairs))
+    return Examined(surface, fans, faults)
+
+
+def _cut(
+    surface: Surface, fans: Fans, space: Space, rule: Rule, growth: float, grains: float, number: int
+) -> tuple[Surface, int, bool]:
+    """The snapped pieces, the number of voids that were filled, and whether a shell may have stood in one of those."""
+    reach = grains * space.grain
+    for seed in range(_MOST_SEEDS * number, _MOST_SEEDS * (number + 1)):
+        if (pieces := cut(surface, fans, space, Cutting(rule.least, growth, reach, rule.most_cuts, seed))) is not None:
+            break
+    else:
+        raise TooTangled
+    if not pieces.faces.size:
+        return pieces, 0, False
+    shells = find_shells(pieces, twins_through_air(pieces), rule.void_faces)
+    real = (np.abs(shells.volume) > space.grain * shells.area) & (shells.capped < shells.area)
+    filled = real & (shells.volume < 0) & (2 * shells.marked <= shells.area) & (not rule.keeps_voids)
+    kept = real & ~filled
+    may_bury = bool(filled.any() and kept.sum() > 1)
+    return snapped(keep_shells(pieces, shells, kept), reach), int(filled.sum()), may_bury

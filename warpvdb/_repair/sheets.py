@@ -1,0 +1,222 @@
+"""Thin walls for the faces that have air on both sides. A sheet stays where it is, and gets a second side behind it."""
+
+import warp as wp
+
+from warpvdb._mesh.adjacency import REPEATED, twin_edges
+from warpvdb._repair.manifold import NO_TWIN, Fans, outward_step, parted_by
+from warpvdb._repair.probing import Closed, as_closed, encloses
+from warpvdb._repair.surface import (
+    BACK,
+    GIVEN,
+    ZERO,
+    Space,
+    Surface,
+    changed,
+    head_of,
+    input_face_of,
+    is_sliver,
+    keep_faces,
+    kind_of,
+    longest_side,
+    normal_of,
+    origin_of,
+    reversed_face,
+    rounded,
+    tail_of,
+    together,
+    with_room_for_faces,
+)
+from warpvdb._runtime.atomics import fresh_int32
+from warpvdb._runtime.launch import FORWARD_ONLY, launch
+from warpvdb._runtime.memory import empty, reinterpreted, zeros
+from warpvdb._runtime.ordering import to_offsets
+from warpvdb._solid.solid import MendedSolid
+
+wp.set_module_options(FORWARD_ONLY)
+
+# Lengths are shares of the longest side.
+_CLEARANCE = wp.constant(wp.float64(4.0e-6))  # a sheet that is nearer to a solid lies on it, and needs no wall
+_SAMPLE_SPACING = wp.constant(wp.float64(1 / 128))
+_MOST_STEPS = wp.constant(24)  # between samples, along a side of a face
+_INSET = wp.constant(wp.float64(0.1))  # of a step: samples keep off the edges, where other faces end
+_NARROWEST_FLAP = wp.constant(wp.float64(2.0e-4))  # the centre of a narrower face is too near its edges to tell
+_PROBE_VOXELS = 0.05
+_SKEW = wp.constant(wp.vec3d(0.5377, 0.3188, 0.7805))  # no model has faces along this
+
+
+@wp.func
+def _is_bare(solids: Closed, point: wp.vec3d, normal: wp.vec3d) -> bool:
+    side = int(-1)
+    while side <= 1:
+        if encloses(solids, point + normal * (_CLEARANCE * wp.float64(side))):
+            return False
+        side += 2
+    return True
+
+
+@wp.kernel
+def _find_bare_sheets(first: int, solids: Closed, sheets: Surface, patches: wp.array[int], bare: wp.array[int]) -> None:
+    """Flags one sheet's patch if a sample on the face has air on both sides."""
+    face = first + wp.tid()
+    corners = sheets.faces[face]
+    patch = patches[input_face_of(sheets.origins[face])]
+    normal = wp.normalize(normal_of(sheets.points, corners))
+    steps = wp.min(int(longest_side(sheets.points, corners) / _SAMPLE_SPACING) + 1, _MOST_STEPS)
+    for i in range(steps + 1):
+        for j in range(steps + 1 - i):
+            if fresh_int32(bare, patch) != 0:
+                return
+            weights = wp.vec3d(wp.vec3i(i, j, steps - i - j)) + wp.vec3d(_INSET)
+            point = wp.vec3d()
+            for k in range(3):
+                point += sheets.points[corners[k]] * (weights[k] / (weights[0] + weights[1] + weights[2]))
+            if _is_bare(solids, point, normal):
+                bare[patch] = 1
+
+
+@wp.kernel
+def _flag_sheets(
+    first: int, sheets: Surface, patches: wp.array[int], bare: wp.array[int], flags: wp.array[int]
+) -> None:
+    """Flags one face if its patch is."""
+    face = first + wp.tid()
+    flags[face] = bare[patches[input_face_of(sheets.origins[face])]]
+
+
+@wp.func
+def _center_of(surface: Surface, face: wp.vec3i) -> wp.vec3d:
+    return (surface.points[face[0]] + surface.points[face[1]] + surface.points[face[2]]) / wp.float64(3.0)
+
+
+@wp.kernel
+def _flag_flaps(first: int, solids: Closed, walls: Surface, flags: wp.array[int], flaps: wp.array[wp.vec3i]) -> None:
+    """Flags one wall if it has no solid behind it, because a face or a cap lies on its back.
+
+    Both layers of such a flap are turned the same way, so that one side of their slab stays where they are.
+    """
+    face = first + wp.tid()
+    corners = walls.faces[face]
+    normal = normal_of(walls.points, corners)
+    flaps[face] = wp.where(wp.dot(normal, _SKEW) < ZERO, reversed_face(corners), corners)
+    flags[face] = 0
+    if kind_of(walls.origins[face]) == GIVEN and not is_sliver(walls.points, corners, _NARROWEST_FLAP):
+        flags[face] = int(_is_bare(solids, _center_of(walls, corners), wp.normalize(normal)))
+
+
+def bare_faces(walls: Surface, sheets: Surface, patches: wp.array, space: Space) -> Surface:
+    """The sheets that show outside the closed walls, and the walls that enclose nothing."""
+    device = walls.points.device
+    solids = as_closed(walls, space)
+    bare = zeros(patches.size, wp.int32, device)
+    shown = empty(sheets.faces.size + 1, wp.int32, device)
+    launch(_find_bare_sheets, sheets.faces.size, device, solids, sheets, patches, bare, grain=64)
+    launch(_flag_sheets, sheets.faces.size, device, sheets, patches, bare, shown, grain=1 << 15)
+    flat = empty(walls.faces.size + 1, wp.int32, device)
+    flaps = empty(walls.faces.size, wp.vec3i, device)
+    launch(_flag_flaps, flaps.size, device, solids, walls, flat, flaps, grain=512)
+    return together(keep_faces(sheets, shown), single_faces(keep_faces(changed(walls, faces=flaps), flat)))
+
+
+@wp.kernel
+def _flag_firsts(first: int, twins: wp.array[int], flags: wp.array[int]) -> None:
+    """Flags one face unless it repeats an earlier one or has collapsed."""
+    face = first + wp.tid()
+    flags[face] = int(twins[3 * face] > REPEATED)
+
+
+def single_faces(surface: Surface) -> Surface:
+    """Each face once, whichever way its copies run."""
+    if not surface.faces.size:
+        return surface
+    flags = empty(surface.faces.size + 1, wp.int32, surface.points.device)
+    twins = twin_edges(reinterpreted(surface.faces, wp.int32))
+    launch(_flag_firsts, surface.faces.size, flags.device, twins, flags, grain=1 << 16)
+    return keep_faces(surface, flags)
+
+
+@wp.kernel
+def _place_probes(
+    first: int, surface: Surface, offset: wp.float64, scale: wp.float64, probes: wp.array[wp.vec3d]
+) -> None:
+    """Writes a point in world units on one side of a face."""
+    probe = first + wp.tid()
+    corners = surface.faces[probe >> 1]
+    step = wp.normalize(normal_of(surface.points, corners)) * wp.where((probe & 1) == 0, offset, -offset)
+    probes[probe] = _center_of(surface, corners) / scale + step
+
+
+@wp.kernel
+def _flag_unburied(first: int, inside: wp.array[wp.bool], flags: wp.array[int]) -> None:
+    """Flags one face unless it has the solid on both sides."""
+    face = first + wp.tid()
+    flags[face] = int(not (inside[2 * face] and inside[2 * face + 1]))
+
+
+def unburied(surface: Surface, solid: MendedSolid, space: Space, voxel_size: float) -> Surface:
+    """The faces that have air beside their centres, as the voxels tell it."""
+    device = surface.points.device
+    probes = empty(2 * surface.faces.size, wp.vec3d, device)
+    flags = empty(surface.faces.size + 1, wp.int32, device)
+    launch(_place_probes, probes.size, device, surface, _PROBE_VOXELS * voxel_size, space.scale, probes)
+    launch(_flag_unburied, surface.faces.size, device, solid.contains(probes.view(wp.float64)), flags, grain=1 << 16)
+    return keep_faces(surface, flags)
+
+
+@wp.kernel
+def _part_at_rims(first: int, sheets: Surface, twins: wp.array[int], rims: wp.array[int]) -> None:
+    """One half-edge keeps its twin only if that runs the other way. Else it is a rim."""
+    edge = first + wp.tid()
+    is_rim = twins[edge] < 0 or tail_of(sheets, twins[edge]) == tail_of(sheets, edge)
+    rims[edge] = int(is_rim)
+    if is_rim:
+        twins[edge] = NO_TWIN
+
+
+@wp.kernel
+def _add_back_points(first: int, sheets: Surface, fans: Fans, thickness: wp.float64, slab: Surface) -> None:
+    """Copies one point, and puts its partner behind it."""
+    point = first + wp.tid()
+    back = sheets.points.shape[0] + point
+    slab.points[point] = sheets.points[point]
+    slab.points[back] = rounded(slab, sheets.points[point] - outward_step(sheets, fans, point, _CLEARANCE) * thickness)
+    slab.touched[point] = 1
+    slab.touched[back] = 1
+
+
+@wp.kernel
+def _add_back_faces(first: int, sheets: Surface, rims: wp.array[int], slab: Surface) -> None:
+    """Writes one face, its back, and two faces for each of its rims."""
+    face = first + wp.tid()
+    count = sheets.faces.shape[0]
+    shift = sheets.points.shape[0]
+    origin = origin_of(input_face_of(sheets.origins[face]), BACK)
+    slab.faces[face] = sheets.faces[face]
+    slab.origins[face] = sheets.origins[face]
+    slab.faces[count + face] = reversed_face(sheets.faces[face]) + wp.vec3i(shift)
+    slab.origins[count + face] = origin
+    for edge in range(3 * face, 3 * face + 3):
+        if rims[edge + 1] > rims[edge]:
+            place = 2 * count + 2 * rims[edge]
+            tail = tail_of(sheets, edge)
+            head = head_of(sheets, edge)
+            slab.faces[place] = wp.vec3i(head, tail, tail + shift)
+            slab.faces[place + 1] = wp.vec3i(head, tail + shift, head + shift)
+            slab.origins[place] = origin
+            slab.origins[place + 1] = origin
+
+
+def thickened(sheets: Surface, thickness: float) -> Surface:
+    """Closed slabs, whose front is the sheets."""
+    if not sheets.faces.size:
+        return sheets
+    device = sheets.points.device
+    twins = twin_edges(reinterpreted(sheets.faces, wp.int32))
+    rims = empty(twins.size + 1, wp.int32, device)
+    launch(_part_at_rims, twins.size, device, sheets, twins, rims, grain=1 << 15)
+    sheets, fans = parted_by(sheets, twins)
+    points = sheets.points.size
+    slab = with_room_for_faces(sheets, 2 * sheets.faces.size + 2 * to_offsets(rims))
+    slab = changed(slab, points=empty(2 * points, wp.vec3d, device), touched=empty(2 * points, wp.int32, device))
+    launch(_add_back_points, points, device, sheets, fans, thickness, slab, grain=512)
+    launch(_add_back_faces, sheets.faces.size, device, sheets, rims, slab)
+    return slab

@@ -1,0 +1,73 @@
+"""Splitting faces at points on their edges. A surface stays closed if all the faces on an edge get the same point."""
+
+import warp as wp
+
+from warpvdb._repair.surface import Surface, with_room_for_faces
+from warpvdb._runtime.launch import FORWARD_ONLY, launch
+from warpvdb._runtime.memory import empty
+from warpvdb._runtime.ordering import to_offsets
+
+wp.set_module_options(FORWARD_ONLY)
+
+WHOLE = wp.constant(-1)  # in place of a point, for a half-edge that is not split
+
+
+@wp.kernel
+def _count_pieces(first: int, middles: wp.array[int], starts: wp.array[int]) -> None:
+    """A face gives one piece more for each of its edges that is split."""
+    face = first + wp.tid()
+    pieces = int(1)
+    for edge in range(3 * face, 3 * face + 3):
+        pieces += int(middles[edge] != WHOLE)
+    starts[face] = pieces
+
+
+@wp.func
+def _write_halves(split: Surface, place: int, face: wp.vec3i, middle: int) -> int:
+    """Writes a face whose first edge may be split, and gives the next free place."""
+    if middle == WHOLE:
+        split.faces[place] = face
+        return place + 1
+    split.faces[place] = wp.vec3i(face[0], middle, face[2])
+    split.faces[place + 1] = wp.vec3i(middle, face[1], face[2])
+    return place + 2
+
+
+@wp.kernel
+def _write_pieces(first: int, surface: Surface, middles: wp.array[int], starts: wp.array[int], split: Surface) -> None:
+    """Splits one face, its longest edge first, which makes the fewest slivers."""
+    face = first + wp.tid()
+    corners = surface.faces[face]
+    for place in range(starts[face], starts[face + 1]):
+        split.origins[place] = surface.origins[face]
+    side = int(-1)
+    longest = wp.float64(-1.0)
+    for k in range(3):
+        if middles[3 * face + k] != WHOLE:
+            length = wp.length_sq(surface.points[corners[(k + 1) % 3]] - surface.points[corners[k]])
+            if length > longest:
+                side = k
+                longest = length
+    if side < 0:
+        split.faces[starts[face]] = corners
+        return
+    second = (side + 1) % 3
+    third = (side + 2) % 3
+    middle = middles[3 * face + side]
+    after = wp.vec3i(corners[second], corners[third], middle)
+    before = wp.vec3i(corners[third], corners[side], middle)
+    place = _write_halves(split, starts[face], after, middles[3 * face + second])
+    _write_halves(split, place, before, middles[3 * face + third])
+
+
+def split_edges(surface: Surface, middles: wp.array) -> Surface:
+    """`middles` has a point or `WHOLE` for each half-edge. The same surface comes back if none has a point."""
+    device = middles.device
+    count = surface.faces.size
+    starts = empty(count + 1, wp.int32, device)
+    launch(_count_pieces, count, device, middles, starts, grain=1 << 16)
+    if (pieces := to_offsets(starts)) == count:
+        return surface
+    split = with_room_for_faces(surface, pieces)
+    launch(_write_pieces, count, device, surface, middles, starts, split, grain=1 << 15)
+    return split
