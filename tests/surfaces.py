@@ -80,3 +80,9 @@ def assert_complete(surface, vertices, faces, voxel_size, count=1500):
     points = np.r_[points, vertices[random.choice(faces.ravel(), count // 3)]]
     far = points[distances_to(points, *surface.numpy(), 12) > 2 * voxel_size]
     assert is_inside(far, *surface.numpy()).all()
+
+
+def assert_repaired(mesh):
+    """Sound, and no faces cross. Returns part volumes."""
+    assert mesh.self_intersections().shape[0] == 0
+    return assert_sound(mesh)

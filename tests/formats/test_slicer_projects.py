@@ -54,12 +54,13 @@ def test_what_only_steers_the_slicer_is_left_out(tmp_path, project):
 
 
 @pytest.mark.parametrize("project", [orca("negative_part"), prusa("NegativeVolume")])
-def test_a_negative_part_is_never_added(tmp_path, project):
+def test_a_negative_part_is_subtracted(tmp_path, project):
     mesh = read(tmp_path, **project)
     (negative,) = mesh.negative_parts
     assert volume(mesh) == pytest.approx(1000) and negative.parts == range(1)
     assert negative.shape.vertices.min() == 5 and volume(negative.shape) == pytest.approx(1000)
-    assert wv.load_mesh(tmp_path / "a.3mf").inspect().volume < 1001
+    loaded = wv.load_mesh(tmp_path / "a.3mf")
+    assert loaded.inspect().volume == pytest.approx(875) and loaded.part_names == mesh.appearance.part_names
 
 
 def test_a_negative_part_belongs_to_its_own_copy_of_its_object(tmp_path):

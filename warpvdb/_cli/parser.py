@@ -128,7 +128,7 @@ _OPTIONS = {
     ),
 }
 # Where a flag means something else to one command.
-_OWN_OPTIONS = {
+_OWN_OPTIONS: dict[tuple[str, str], dict[str, object]] = {
     ("preview", "up"): {"choices": tuple("xyz"), "help": "the axis that points up (the file's, else y)"},
     ("repair", "thickness"): {"help": "of the walls that sheets become, in world units (a 1,000th of the model)"},
     ("repair", "tolerance"): {"help": "as few faces as stay within D world units of the input"},

@@ -18,7 +18,7 @@ wp.set_module_options(FORWARD_ONLY)
 
 _SAMPLES = 8192
 _FEWEST_INSIDE = _SAMPLES // 50  # shares are taken of at least so many, or chance would decide for a thin model
-_NEAR = wp.constant(wp.float64(2.5))  # voxels; nearer to the surface, the voxels thicken sheets and close crevices
+_NEAR = 2.5  # voxels; nearer to the surface, the voxels thicken sheets and close crevices
 
 
 class Disagreement(NamedTuple):
@@ -38,6 +38,7 @@ def _compare(
     high: wp.vec3i,
     origin: wp.vec3d,
     voxel: wp.float64,
+    near: wp.float64,
     counts: wp.array[int],
 ) -> None:
     """Counts one sample under 1 if the voxels have it inside, 2 if the surface has, and 3 if both have."""
@@ -48,11 +49,14 @@ def _compare(
     point = origin + wp.vec3d(sample) * voxel
     verdict = int(is_inside(columns, inside, 0, sample)) + 2 * int(encloses(closed, point))
     if verdict != 0:
-        if not comes_near(closed, point, _NEAR * voxel):
+        if not comes_near(closed, point, near):
             add_int32(counts, verdict, 1)
 
 
-def disagreement(surface: Surface, space: Space, samples: Occupancy, lattice: Lattice) -> Disagreement:
+def disagreement(
+    surface: Surface, space: Space, samples: Occupancy, lattice: Lattice, thickness: float
+) -> Disagreement:
+    """`thickness` is that of the sheets, which the voxels know nothing of."""
     device = surface.points.device
     low, high = np.rint(lattice.to_voxels(space.bounds / space.scale)).astype(int).tolist()
     counts = zeros(4, wp.int32, device)
@@ -67,6 +71,7 @@ def disagreement(surface: Surface, space: Space, samples: Occupancy, lattice: La
         tuple(high),
         tuple(each * space.scale for each in lattice.origin),
         lattice.voxel_size * space.scale,
+        max(_NEAR * lattice.voxel_size * space.scale, thickness),
         counts,
         grain=256,
     )

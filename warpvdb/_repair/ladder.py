@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import NamedTuple, cast
 
+import numpy as np
 import warp as wp
 
 from warpvdb._limits import CUTS_ALWAYS_ALLOWED, MAX_CUTS_PER_FACE
@@ -29,6 +30,7 @@ from warpvdb._solid.solid import MendedSolid
 # Shares of the solid on which the exact surface and the voxels may disagree.
 _WORTH_FILLING = 0.03  # less lies in crevices and pockets, and P8 allows more between two lattices
 _MOST_DISAGREEMENT = 0.08
+_FLAT = 1e-6  # a shell's volume over its area, in longest sides, below which only rounding parts its two sides
 
 
 class Repaired(NamedTuple):
@@ -44,7 +46,8 @@ def most_cuts_for(faces: int) -> int:
 def repair(mesh: TriangleMesh, options: SolidOptions, thickness: float) -> Repaired:
     """Sheets get `thickness`, in world units."""
     lattice = Spacing.checked(None, None).lattice(mesh)
-    space = Space.around(mesh.bounds, narrow=mesh.vertices.dtype is wp.float32)
+    room = mesh.bounds + np.array([[-2], [2]]) * thickness  # the back of a sheet is that far off at a sharp bend
+    space = Space.around(room, narrow=mesh.vertices.dtype is wp.float32)
     ladder = _Ladder(mesh, space, lattice, weld(from_mesh(mesh, space)), options, thickness, Work())
     try:
         surface = ladder.exact()
@@ -70,6 +73,15 @@ def repair(mesh: TriangleMesh, options: SolidOptions, thickness: float) -> Repai
     return Repaired(made, surface.origins, work)
 
 
+def _is_sound(examined: Examined) -> bool:
+    """Folds do not cross, so they are no reason to change a mesh, unless they are the rim of a double-sided sheet."""
+    crossings, folds, flaws = examined.faults
+    if crossings or flaws or not folds:
+        return not crossings and not flaws
+    shells = find_shells(examined.surface, examined.fans.twins)
+    return bool((abs(shells.volume) > _FLAT * shells.area).all())
+
+
 @dataclass(frozen=True)
 class _Ladder:
     mesh: TriangleMesh
@@ -90,9 +102,7 @@ class _Ladder:
         if self.welded.is_intact and intact.faces.size:
             examined = examine(intact, self.space, self._most_cuts)
             intact = examined.surface
-            # Folds do not cross, so they alone are no reason to change a mesh.
-            is_sound = not examined.faults.crossings and not examined.faults.flaws
-            if is_sound and options.sign != "scene" and not options.close_gaps:
+            if options.sign != "scene" and not options.close_gaps and _is_sound(examined):
                 return self._without_buried_shells(examined)
         return self._mended(intact)
 
@@ -121,11 +131,11 @@ class _Ladder:
         surface = self._resolved(enclosure.surface, rule, examined_before=self.welded.is_intact)
 
         samples = (solid if has_walls else build_solid([self.mesh], [self.lattice], options)).occupancy
-        found = disagreement(surface, self.space, samples, self.lattice)
+        found = disagreement(surface, self.space, samples, self.lattice, thickness)
         if found.missing > _WORTH_FILLING and has_walls and surface.faces.size:
             filling = filling_for(surface, self.space, solid, thickness / 2)
             surface = self._resolved(together(surface, filling), replace(rule, least=1), examined_before=True)
-            found = disagreement(surface, self.space, samples, self.lattice)
+            found = disagreement(surface, self.space, samples, self.lattice, thickness)
             self.work.plugged = 1
         if sum(found) > _MOST_DISAGREEMENT or (has_walls and not surface.faces.size):
             raise TooTangled

@@ -23,7 +23,7 @@ def resampled(mesh: TriangleMesh, lattice: Lattice, options: SolidOptions, thick
     if options.sign == "shell":  # voxels would leave holes in a thinner wall than their own two
         options = replace(options, thickness=max(thickness, 2 * lattice.voxel_size))
     solid = build_solid([mesh], [lattice], options)
-    corners = solid.cells.corners
+    corners = solid.corners
     values = solid.corner_distances(corners, upload_scales([lattice.voxel_size], mesh.device))
     guide = distance_tree(solid.triangles.as_mesh()) if isinstance(solid, MeshSolid) else None
     (surface,) = extract_surface(SparseGrid(corners, *as_arrays([lattice])), values, 0.0, "fitted", guide)

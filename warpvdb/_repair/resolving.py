@@ -32,6 +32,11 @@ _MOST_ROUNDS = 11
 _MOST_SEEDS = 4  # of one cut; each fails about once in a thousand
 _NEAR_PAIRS_PER_CUT = 4  # of the limit
 
+# A splinter is all of these, in longest sides. It is thinner than a sheet's wall, so nothing visible goes with it.
+_SPLINTER_AREA = 1e-3
+_SPLINTER_DEPTH = 1e-4
+_SPLINTER_CAPS = 0.1  # of its area, at least
+
 
 @dataclass(frozen=True)
 class Rule:
@@ -98,7 +103,7 @@ def resolve(examined: Examined, space: Space, rule: Rule) -> Resolved:
 
 def _untangle(surface: Surface, space: Space, rule: Rule, step: float, seed: int) -> Examined:
     most_pairs = _NEAR_PAIRS_PER_CUT * rule.most_cuts
-    surface, fans = as_manifold(surface)
+    surface, fans = _without_splinters(*as_manifold(surface))
     surface = drawn_apart(surface, fans, _PARTING * space.grain, seed)
     pairs = near_pairs(surface, space, max(WIDEST_DOUBTFUL_GAP, _LONGEST_MOVE * step), most_pairs)
     surface, faults = find_faults(surface, pairs)
@@ -106,6 +111,16 @@ def _untangle(surface: Surface, space: Space, rule: Rule, step: float, seed: int
         surface = untangled(surface, fans, pairs, _LONGEST_MOVE * step, seed)
         surface, faults = find_faults(surface, near_pairs(surface, space, WIDEST_DOUBTFUL_GAP, most_pairs))
     return Examined(surface, fans, faults)
+
+
+def _without_splinters(surface: Surface, fans: Fans) -> tuple[Surface, Fans]:
+    """Where the two sides of a crack overlap, its stitches enclose splinters with them, which the model never had."""
+    shells = find_shells(surface, fans.twins)
+    small = (shells.area < _SPLINTER_AREA) & (np.abs(shells.volume) < _SPLINTER_DEPTH * shells.area)
+    splinters = small & (shells.capped > _SPLINTER_CAPS * shells.area)
+    if splinters.all() or not splinters.any():
+        return surface, fans
+    return as_manifold(keep_shells(surface, shells, ~splinters))
 
 
 def _cut(

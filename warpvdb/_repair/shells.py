@@ -1,6 +1,6 @@
 """Shells: the closed pieces of a surface. Each bounds a solid or, if its volume is negative, a void."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import warp as wp
@@ -19,7 +19,7 @@ _VOLUME_ONE = wp.constant(wp.float64(2.0**60 / 6))
 _AREA_ONE = wp.constant(wp.float64(2.0**44 / 2))
 _VOLUME, _AREA, _CAPPED, _MARKED, _COLUMNS = map(wp.constant, range(5))
 _RUN = wp.constant(16)  # faces that a thread adds up before it touches the shared sums
-_Sums = wp.types.vector(4, wp.int64)
+_Sums: TypeAlias = wp.types.vector(4, wp.int64)  # type: ignore[valid-type]
 
 
 class Shells(NamedTuple):
