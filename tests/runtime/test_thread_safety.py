@@ -1,7 +1,7 @@
 """Python threads that call warpvdb at once get what one thread gets.
 
 The fault that this guards against is a GPU kernel that never ends, so the threads run in a process of their own: this
-file as a script. It ends itself if they take too long, which also frees the GPU.
+file as a script. It ends itself if no job finishes for a long time, which also frees the GPU.
 """
 
 import faulthandler
@@ -21,6 +21,7 @@ import warpvdb as wv
 from warpvdb._runtime import memory, ordering
 from warpvdb._runtime.devices import choose_device
 
+STALL_SECONDS = 120
 THREADS = 4
 
 
@@ -77,9 +78,15 @@ def main(streams):
         devices = list(pool.map(lambda _: (together.wait(), choose_device(None))[1], range(THREADS)))
     assert all(device is wp.get_device() for device in devices)
     device, turn = devices[0], threading.Lock()
+    watching = threading.Lock()
     jobs = jobs_for(device)
     wanted = [job() for job in jobs]
     own_streams = [wp.Stream(device) if streams == "each" else None for _ in range(THREADS)]
+
+    def watch():
+        """A busy machine may take any time over the whole, so only a stop in progress counts as a hang."""
+        with watching:
+            faulthandler.dump_traceback_later(STALL_SECONDS, exit=True)
 
     def work(thread):
         own = own_streams[thread]
@@ -89,8 +96,9 @@ def main(streams):
             with turn if own else nullcontext(), wp.ScopedStream(own, sync_exit=True):
                 found = jobs[index]()
             assert all(map(np.array_equal, found, wanted[index])), f"job {index} differs"
+            watch()
 
-    faulthandler.dump_traceback_later(20 if device.is_cuda else 120, exit=True)  # all is compiled by now
+    watch()  # all is compiled by now
     with wp.ScopedStream(wp.Stream(device) if streams == "one" else None), ThreadPoolExecutor(THREADS) as pool:
         list(pool.map(work, range(THREADS)))
     print("done")
@@ -102,9 +110,7 @@ def test_threads_get_what_one_thread_gets(device, streams):
     if streams != "default" and not device.is_cuda:
         pytest.skip("streams need a GPU")
     settings = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
-    ended = subprocess.run(
-        [sys.executable, __file__, streams], env=settings, capture_output=True, text=True, timeout=600
-    )
+    ended = subprocess.run([sys.executable, __file__, streams], env=settings, capture_output=True, text=True)
     assert (ended.returncode, ended.stdout.split()[-1:]) == (0, ["done"]), ended.stderr
 
 

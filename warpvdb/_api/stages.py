@@ -20,12 +20,12 @@ from warpvdb._api.mesh import Mesh
 from warpvdb._api.simplifying import Goal
 from warpvdb._solid.build import build_solid
 from warpvdb._solid.distance.signs import upload_scales
-from warpvdb._solid.distance.tree_queries import distance_tree
 from warpvdb._solid.findings import Findings, findings_of
 from warpvdb._solid.lattice import Lattice
 from warpvdb._solid.options import SolidOptions
 from warpvdb._solid.regrouping import each_mesh
 from warpvdb._solid.solid import MeshSolid, Solid
+from warpvdb._solid.triangles import distance_tree
 from warpvdb._surface.extract import extract_surface
 
 _BACKGROUND = 2.0  # voxels: the distance that a result's field gives away from the surface

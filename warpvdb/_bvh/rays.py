@@ -156,6 +156,43 @@ def meet(
     return wp.where(pierced, wp.dot(weights, wp.vec3(a[2], b[2], c[2])), -1.0), weights
 
 
+@wp.func
+def first_triangle(
+    boxes: wp.array[wp.vec4], corners: wp.array[wp.vec4], root: int, origin: wp.vec3, direction: wp.vec3, reach: float
+) -> tuple[int, float]:
+    """Below the link `root`: the first stored triangle along a ray, or -1, and its distance. Ties go to the lowest."""
+    best = float(reach)
+    nearest = int(-1)
+    inverse = reciprocal(direction)
+    shift = wp.cw_mul(origin, inverse)
+    axis, shear = shear_for(direction)
+    waiting = Links()
+    depth = int(1)  # the bottom of the stack is DONE
+    link = int(root)
+    while link != DONE:
+        while link > 0:
+            left = fetch(boxes, 2 * link)
+            right = fetch(boxes, 2 * link + 2)
+            near = box_entry(left, fetch(boxes, 2 * link + 1), inverse, shift, best)
+            far = box_entry(right, fetch(boxes, 2 * link + 3), inverse, shift, best)
+            link = wp.cast(wp.where(near <= far, left[3], right[3]), wp.int32)
+            if larger(near, far) <= best:
+                waiting[depth] = wp.cast(wp.where(near <= far, right[3], left[3]), wp.int32)
+                depth += 1
+            elif smaller(near, far) > best:
+                depth -= 1
+                link = waiting[depth]
+        if link < 0:
+            for triangle in range(leaf_begin(link), leaf_end(link)):
+                distance, _weights = meet(corners, triangle, origin, axis, shear)
+                if distance >= 0.0 and (distance < best or (distance == best and triangle < nearest)):
+                    best = distance
+                    nearest = triangle
+            depth -= 1
+            link = waiting[depth]
+    return nearest, best
+
+
 @wp.kernel
 def _trace(
     first: int,
@@ -165,35 +202,11 @@ def _trace(
     order: wp.array[int],
     found: wp.array[int],
 ) -> None:
+    """A thread follows one ray."""
     ray = order[first + wp.tid()]
-    start, direction = fetch(rays, 2 * ray), xyz(fetch(rays, 2 * ray + 1))
-    origin, best, nearest = xyz(start), start[3], int(-1)
-    if best >= 0.0:
-        inverse = reciprocal(direction)
-        shift = wp.cw_mul(origin, inverse)
-        axis, shear = shear_for(direction)
-        waiting, depth = Links(), int(1)  # the bottom of the stack is DONE
-        link = wp.cast(fetch(boxes, 0)[3], wp.int32)
-        while link != DONE:
-            while link > 0:
-                left, right = fetch(boxes, 2 * link), fetch(boxes, 2 * link + 2)
-                near = box_entry(left, fetch(boxes, 2 * link + 1), inverse, shift, best)
-                far = box_entry(right, fetch(boxes, 2 * link + 3), inverse, shift, best)
-                link = wp.cast(wp.where(near <= far, left[3], right[3]), wp.int32)
-                if larger(near, far) <= best:
-                    waiting[depth] = wp.cast(wp.where(near <= far, right[3], left[3]), wp.int32)
-                    depth += 1
-                elif smaller(near, far) > best:
-                    depth -= 1
-                    link = waiting[depth]
-            if link < 0:
-                for triangle in range(leaf_begin(link), leaf_end(link)):
-                    distance, _weights = meet(corners, triangle, origin, axis, shear)
-                    if distance >= 0.0 and distance < best:
-                        best = distance
-                        nearest = triangle
-                depth -= 1
-                link = waiting[depth]
+    start = fetch(rays, 2 * ray)
+    root = wp.where(start[3] >= 0.0, wp.cast(fetch(boxes, 0)[3], wp.int32), DONE)
+    nearest, _distance = first_triangle(boxes, corners, root, xyz(start), xyz(fetch(rays, 2 * ray + 1)), start[3])
     found[ray] = nearest
 
 

@@ -156,8 +156,14 @@ def build_tree(mesh: TriangleMesh, space: Space) -> Tree:
     bits_per_axis = min(16, (MOST_DEPTH - 2 - count.bit_length()) // 3)
     codes, order = sort_buffers(count, device)
     launch(_code_faces, count, device, reals(mesh.vertices), mesh.faces, *space, bits_per_axis, codes, order)
-    sort_pairs(codes, order, count, 3 * bits_per_axis)
+    return tree_over(codes, order, 3 * bits_per_axis)
 
+
+def tree_over(codes: wp.array, order: wp.array, bits: int) -> Tree:
+    """For faces and their codes of so many bits, in the buffers of a sort."""
+    device = codes.device
+    count = codes.size // 2
+    sort_pairs(codes, order, count, bits)
     forks, ranks = empty(count, wp.vec3i, device), zeros(count + 1, wp.int32, device)
     launch(_find_forks, count - 1, device, codes, count, forks, ranks)
     nodes = 2 + 2 * to_offsets(ranks)

@@ -5,62 +5,32 @@ import warp as wp
 
 from warpvdb._errors import LimitError
 from warpvdb._limits import MAX_HASH_ROWS
-from warpvdb._runtime.atomics import add_int32, claim_int32, min_int32
-from warpvdb._runtime.bits import scramble
+from warpvdb._runtime.atomics import add_int32
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, full, read, zeros
-from warpvdb._runtime.ordering import first_slot, table_size
+from warpvdb._runtime.ordering import slot_of_row, table_size
 
 wp.set_module_options(FORWARD_ONLY)
 
 _TALLIES = wp.constant(64)  # new keys are counted in several places, so that no address is hot
 
 
-@wp.func
-def _home(keys: wp.array2d[int], row: int, slots: int) -> int:
-    mixed = wp.uint64(0)
-    for column in range(keys.shape[1]):
-        mixed = scramble(mixed + wp.uint64(wp.uint32(keys[row, column])))
-    return first_slot(mixed, slots)
-
-
-@wp.func
-def _holds(stored: wp.array2d[int], holder: int, keys: wp.array2d[int], row: int) -> bool:
-    difference = int(0)
-    for column in range(keys.shape[1]):
-        difference |= stored[holder, column] ^ keys[row, column]
-    return difference == 0
-
-
 @wp.kernel
 def _enter(first: int, stored: wp.array2d[int], begin: int, slots: wp.array[int], distinct: wp.array[int]) -> None:
-    """Slots hold row numbers, not keys, so no key value has to mean 'empty'."""
+    """A thread enters one row. Slots hold row numbers, not keys, so no key value has to mean 'empty'."""
     row = begin + first + wp.tid()
-    slot = _home(stored, row, slots.shape[0])
-    while True:
-        holder = slots[slot]
-        if holder == -1:
-            holder = claim_int32(slots, slot, row)
-        if holder == -1:
-            add_int32(distinct, row % _TALLIES, 1)
-            return
-        if _holds(stored, holder, stored, row):
-            if row < holder:
-                min_int32(slots, slot, row)
-            return
-        slot = (slot + 1) & (slots.shape[0] - 1)
+    _slot, is_new = slot_of_row(slots, stored, stored, row, True)
+    if is_new:
+        add_int32(distinct, row % _TALLIES, 1)
 
 
 @wp.kernel
 def _look_up(
     first: int, stored: wp.array2d[int], slots: wp.array[int], keys: wp.array2d[int], found: wp.array[int]
 ) -> None:
+    """A thread finds one key."""
     row = first + wp.tid()
-    slot = _home(keys, row, slots.shape[0])
-    while slots[slot] != -1:
-        if _holds(stored, slots[slot], keys, row):
-            break
-        slot = (slot + 1) & (slots.shape[0] - 1)
+    slot, _is_free = slot_of_row(slots, stored, keys, row, False)
     found[row] = slots[slot]
 
 

@@ -7,7 +7,7 @@ from warpvdb._runtime.bits import scramble
 from warpvdb._runtime.indexing import at
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, full, zeros
-from warpvdb._runtime.ordering import first_slot, prefix_sums, table_size
+from warpvdb._runtime.ordering import prefix_sums, slot_of_row, table_size
 
 wp.set_module_options(FORWARD_ONLY)
 
@@ -18,29 +18,11 @@ REPEATED = wp.constant(-3)  # its face repeats an earlier one, either way round
 COLLAPSED = wp.constant(-4)  # its face names a vertex twice
 
 
-@wp.func
-def _same_row(rows: wp.array2d[int], one: int, other: int) -> bool:
-    for column in range(rows.shape[1]):
-        if rows[one, column] != rows[other, column]:
-            return False
-    return True
-
-
 @wp.kernel
 def _enter_rows(first: int, rows: wp.array2d[int], table: wp.array[int], slots: wp.array[int]) -> None:
+    """A thread enters one row."""
     row = first + wp.tid()
-    key = wp.uint64(0)
-    for column in range(rows.shape[1]):
-        key = scramble(key + wp.uint64(wp.uint32(rows[row, column])))
-    slot = first_slot(key, table.shape[0])
-    while True:
-        holder = claim_int32(table, slot, row)
-        if holder == -1:
-            break
-        if _same_row(rows, row, holder):
-            min_int32(table, slot, row)
-            break
-        slot = (slot + 1) & (table.shape[0] - 1)
+    slot, _is_new = slot_of_row(table, rows, rows, row, True)
     slots[row] = slot
 
 

@@ -1,8 +1,6 @@
 """Whether work fits the machine's memory. It loads no Warp, so that a process that only reads files starts quickly."""
 
-import math
-import os
-from pathlib import Path
+import psutil
 
 from warpvdb._errors import LimitError
 from warpvdb._runtime import cgroups
@@ -25,12 +23,4 @@ def require_room(nbytes: int, room: float, holder: object, what: str) -> None:
 def require_host_memory(nbytes: int, what: str) -> None:
     """Refuse work that cannot fit, before it starts."""
     if nbytes >= WORTH_ASKING:
-        require_room(nbytes, min(_available(), cgroups.free_memory()), "cpu", what)
-
-
-def _available() -> float:
-    try:
-        lines = Path("/proc/meminfo").read_text().splitlines()
-        return next(int(line.split()[1]) * 1024 for line in lines if line.startswith("MemAvailable"))
-    except (OSError, StopIteration):
-        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else math.inf
+        require_room(nbytes, min(psutil.virtual_memory().available, cgroups.free_memory()), "cpu", what)

@@ -4,7 +4,7 @@ from contextlib import nullcontext
 
 import warp as wp
 
-from warpvdb._runtime.atomics import add_int32, claim_int64
+from warpvdb._runtime.atomics import add_int32, claim_int32, claim_int64, min_int32
 from warpvdb._runtime.bits import scramble
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.locks import NATIVE_STATE
@@ -53,18 +53,57 @@ def first_slot(key: wp.uint64, slots: int) -> int:
 
 
 @wp.func
-def _add_key(table: wp.array[wp.int64], key: wp.int64) -> bool:
-    """Put a key that is not negative into a table that was filled with -1. True for the one thread that adds it."""
+def enter_key(table: wp.array[wp.int64], key: wp.int64, most_tries: int) -> tuple[int, bool]:
+    """Puts a key that is not negative into a table that was filled with -1.
+
+    Gives its slot, or -1 if so many were all taken; and True for the one thread that added it.
+    """
     slot = first_slot(wp.uint64(key), table.shape[0])
-    found = wp.int64(-1)
+    tried = int(0)
+    while tried < most_tries:
+        held = wp.int64(table[slot])
+        if held == wp.int64(-1):
+            held = claim_int64(table, slot, key)
+        if held == wp.int64(-1) or held == key:
+            return slot, held != key
+        slot = (slot + 1) & (table.shape[0] - 1)
+        tried += 1
+    return -1, False
+
+
+@wp.func
+def _same_row(one: wp.array2d[int], row: int, other: wp.array2d[int], other_row: int) -> bool:
+    difference = int(0)
+    for column in range(one.shape[1]):
+        difference |= one[row, column] ^ other[other_row, column]
+    return difference == 0
+
+
+@wp.func
+def slot_of_row(
+    table: wp.array[int], stored: wp.array2d[int], keys: wp.array2d[int], row: int, enter: bool
+) -> tuple[int, bool]:
+    """In a table of the numbers of `stored` rows, or -1: the slot of one of the `keys`, and whether it was free.
+
+    To `enter` it, `keys` must be `stored`. A slot ends up with the first of its equal rows.
+    """
+    mixed = wp.uint64(0)
+    for column in range(keys.shape[1]):
+        mixed = scramble(mixed + wp.uint64(wp.uint32(keys[row, column])))
+    slot = first_slot(mixed, table.shape[0])
+    holder = int(-1)
     while True:
-        found = table[slot]
-        if found == wp.int64(-1):
-            found = claim_int64(table, slot, key)
-        if found == wp.int64(-1) or found == key:
+        holder = table[slot]
+        if holder == -1 and enter:
+            holder = claim_int32(table, slot, row)
+        if holder == -1:
+            break
+        if _same_row(stored, holder, keys, row):
+            if enter and row < holder:
+                min_int32(table, slot, row)
             break
         slot = (slot + 1) & (table.shape[0] - 1)
-    return found != key
+    return slot, holder == -1
 
 
 @wp.kernel
@@ -73,7 +112,8 @@ def _keep_distinct(
 ) -> None:
     key = keys[first + wp.tid()]
     if key >= wp.int64(0):
-        if _add_key(table, key):
+        _slot, is_new = enter_key(table, key, table.shape[0])
+        if is_new:
             kept[add_int32(count, 0, 1)] = key
 
 

@@ -14,11 +14,11 @@ from warpvdb._solid.binning.leaf_table import sort_leaves
 from warpvdb._solid.binning.occupancy import Occupancy, is_inside
 from warpvdb._solid.binning.search import Search, child_at, keep, search_leaves
 from warpvdb._solid.distance.signs import apply_signs
-from warpvdb._solid.distance.tree_queries import distance_to, distance_tree
+from warpvdb._solid.distance.tree_queries import distance_to
 from warpvdb._solid.findings import Tallies
 from warpvdb._solid.lattice import CELL_DIAGONAL, require_span
 from warpvdb._solid.solid import Solid
-from warpvdb._solid.triangles import Triangles
+from warpvdb._solid.triangles import Triangles, distance_tree
 
 wp.set_module_options(FORWARD_ONLY)
 

@@ -123,8 +123,10 @@ def quick_builder(device: wp.Device) -> str:
     return "lbvh" if device.is_cuda else "median"
 
 
-def quick_tree(points: wp.array, indices: wp.array, *, groups: wp.array | None = None) -> wp.Mesh:
-    return WarpMesh(points, indices, bvh_constructor=quick_builder(points.device), groups=groups)
+def distance_tree(mesh: TriangleMesh) -> wp.Mesh:
+    """Warp's own tree, for a float32 mesh in voxel units."""
+    points = reinterpreted(mesh.vertices, wp.vec3)
+    return WarpMesh(points, reinterpreted(mesh.faces, wp.int32), bvh_constructor=quick_builder(mesh.device))
 
 
 def in_voxel_units(

@@ -5,10 +5,10 @@ That order depends on threads, but no result does: leaves are sorted by key on t
 
 import warp as wp
 
-from warpvdb._runtime.atomics import add_int32, claim_int64, exchange_int32
+from warpvdb._runtime.atomics import add_int32, exchange_int32
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import copy, empty, full, zeros
-from warpvdb._runtime.ordering import first_slot
+from warpvdb._runtime.ordering import enter_key
 from warpvdb._runtime.structs import make
 
 wp.set_module_options(FORWARD_ONLY)
@@ -30,24 +30,9 @@ class BlockTable:
 
 
 @wp.func
-def _enter(keys: wp.array[wp.int64], key: wp.int64, most_tries: int) -> tuple[int, bool]:
-    """The key's slot, or -1 if none is free near its own; and whether this thread put it there."""
-    slot, tried = first_slot(wp.uint64(key), keys.shape[0]), int(0)
-    while tried < most_tries:
-        found = wp.int64(keys[slot])
-        if found == wp.int64(-1):
-            found = claim_int64(keys, slot, key)
-        if found == wp.int64(-1) or found == key:
-            return slot, found != key
-        slot = (slot + 1) & (keys.shape[0] - 1)
-        tried += 1
-    return -1, False
-
-
-@wp.func
 def touch(table: BlockTable, key: wp.int64, blocks_before: int, stamp: int, tallies: wp.array[int]) -> None:
     """List a leaf for this frame, once, and give it a block if it is new."""
-    slot, is_new = _enter(table.keys, key, _MOST_TRIES)
+    slot, is_new = enter_key(table.keys, key, _MOST_TRIES)
     if slot < 0:
         tallies[FULL] = 1
         return
@@ -66,7 +51,7 @@ def touch(table: BlockTable, key: wp.int64, blocks_before: int, stamp: int, tall
 @wp.kernel
 def _enter_blocks(first: int, table: BlockTable) -> None:
     block = first + wp.tid()
-    slot, _is_new = _enter(table.keys, table.block_keys[block], table.keys.shape[0])
+    slot, _is_new = enter_key(table.keys, table.block_keys[block], table.keys.shape[0])
     table.blocks[slot] = block
 
 

@@ -7,10 +7,10 @@ at a crease is outvoted by the rest of the border.
 
 import warp as wp
 
-from warpvdb._runtime.atomics import add_int32, add_int64, claim_int64, max_int64
+from warpvdb._runtime.atomics import add_int32, add_int64, max_int64
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, full, read, zeros
-from warpvdb._runtime.ordering import first_slot, table_size
+from warpvdb._runtime.ordering import enter_key, table_size
 from warpvdb._runtime.union_find import flatten, singletons, unite
 from warpvdb._sensors.points.cloud import Samples
 from warpvdb._sensors.points.neighbors import NEIGHBORS
@@ -89,14 +89,9 @@ def _sum_votes(
     a, b = sides[2 * one], sides[2 * other]
     if (a >> 1) != (b >> 1):
         pair = _pair(a >> 1, b >> 1)
-        slot = first_slot(wp.uint64(pair), table.shape[0])
-        while table[slot] != pair:
-            held = claim_int64(table, slot, pair)
-            if held == _NONE:
-                add_int32(count, 0, 1)
-            if held == _NONE or held == pair:
-                break
-            slot = (slot + 1) & (table.shape[0] - 1)
+        slot, is_new = enter_key(table, pair, table.shape[0])
+        if is_new:
+            add_int32(count, 0, 1)
         add_int64(sums, slot, wp.where(((a ^ b) & 1) == 0, votes[link], -votes[link]))
 
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import warp as wp
 
 from warpvdb._grid.keys import find_key
-from warpvdb._runtime.atomics import add_int64, claim_int64
+from warpvdb._runtime.atomics import add_int64
 from warpvdb._runtime.blocks import divided
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, full, read, require_memory, zeros
-from warpvdb._runtime.ordering import first_slot, prefix_sums, sort_buffers, sort_pairs, table_size
+from warpvdb._runtime.ordering import enter_key, prefix_sums, sort_buffers, sort_pairs, table_size
 from warpvdb._runtime.structs import make
 from warpvdb._solid.binning.columns import Columns, column_key, leaf_id_in_column
 from warpvdb._solid.binning.layout import Layout
@@ -51,25 +51,18 @@ def is_full(table: LeafTable) -> bool:
 @wp.func
 def slot_of(table: LeafTable, leaf_id: wp.int64) -> int:
     """Enters the leaf if it is new. -1 if there is no room."""
-    size = table.slots.shape[0]
-    slot = first_slot(wp.uint64(leaf_id), size)
-    for _probe in range(_LONGEST_PROBE):
-        held = table.slots[slot]
-        if held == wp.int64(-1):
-            held = claim_int64(table.slots, slot, leaf_id)
-        if held == leaf_id:
-            return slot
-        if held == wp.int64(-1):
-            place = 2 * int(add_int64(table.found, 0, wp.int64(1)))
-            if 2 * place >= table.keys.shape[0]:
-                break
+    slot, is_new = enter_key(table.slots, leaf_id, _LONGEST_PROBE)
+    if is_new:
+        place = 2 * int(add_int64(table.found, 0, wp.int64(1)))
+        if 2 * place < table.keys.shape[0]:
             table.keys[place] = leaf_id
             table.keys[place + 1] = column_key(mesh_of_id(leaf_id), leaf_of_id(leaf_id)) | table.column_bit
             table.key_slots[place] = slot
-            return slot
-        slot = (slot + 1) & (size - 1)
-    table.overflowed[0] = wp.int64(1)
-    return -1
+        else:
+            slot = -1
+    if slot < 0:
+        table.overflowed[0] = wp.int64(1)
+    return slot
 
 
 @wp.func

@@ -4,20 +4,14 @@ import warp as wp
 
 from warpvdb._grid.leaves import Leaves
 from warpvdb._grid.rows import list_voxels, voxel_in
-from warpvdb._mesh.triangle_mesh import TriangleMesh
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty, reinterpreted
+from warpvdb._runtime.memory import empty
 from warpvdb._solid.binning.pairs import find_pairs
 from warpvdb._solid.distance.leaf_distances import squared_distances
 from warpvdb._solid.lattice import LONGEST_VISIT
-from warpvdb._solid.triangles import Triangles, quick_tree
+from warpvdb._solid.triangles import Triangles, distance_tree
 
 wp.set_module_options(FORWARD_ONLY)
-
-
-def distance_tree(mesh: TriangleMesh) -> wp.Mesh:
-    """For a float32 mesh in voxel units."""
-    return quick_tree(reinterpreted(mesh.vertices, wp.vec3), reinterpreted(mesh.faces, wp.int32))
 
 
 @wp.func

@@ -87,7 +87,7 @@ def _find_facings(first: int, sides: wp.array[int], weights: wp.array[int], faci
 
 
 def mend_walls(topology: Topology, options: SolidOptions) -> Walls:
-    tracer = Tracer(topology.patches.view)
+    tracer = Tracer(topology.triangles, topology.patches.view)
     sides = choose_sides(
         topology,
         tracer,

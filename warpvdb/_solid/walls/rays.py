@@ -3,27 +3,26 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 import warp as wp
 
+from warpvdb._bvh.forest import Forest, build_forest, first_hit
+from warpvdb._mesh.triangle_mesh import TriangleMesh
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty
 from warpvdb._runtime.records import record
 from warpvdb._runtime.structs import make
 from warpvdb._solid.topology.patches import PatchView, facing
-from warpvdb._solid.triangles import mesh_of_face, quick_tree
+from warpvdb._solid.triangles import Triangles
 
 wp.set_module_options(FORWARD_ONLY)
 
 ESCAPED = wp.constant(-1)
-_FAR = wp.constant(1.0e9)
 
 
 @wp.struct
 class RayTarget:
-    """One tree for all the meshes. In a batch, a ray starts from its own mesh's root, and so meets no other."""
-
-    tree: wp.uint64
-    roots: wp.array[int]
+    forest: Forest
     sides: wp.array[int]
 
 
@@ -36,15 +35,12 @@ class Hit:
 
 @wp.func
 def cast(target: RayTarget, mesh: int, origin: wp.vec3, direction: wp.vec3) -> Hit:
-    root = int(-1)
-    if target.roots.shape[0] > 1:
-        root = target.roots[mesh]
-    hit = wp.mesh_query_ray(target.tree, origin, direction, _FAR, root)
-    if not hit.result:
-        return Hit(ESCAPED, _FAR, wp.vec3())
+    hit = first_hit(target.forest, mesh, wp.vec3d(origin), direction)
+    if hit.face < 0:
+        return Hit(ESCAPED, hit.distance, wp.vec3())
     from_behind = wp.dot(hit.normal, direction) > 0.0
-    side = (target.sides[hit.face] & ~1) + int(from_behind)
-    return Hit(side, hit.t, wp.where(from_behind, -hit.normal, hit.normal))
+    side = target.sides[hit.face] ^ int(from_behind)
+    return Hit(side, hit.distance, wp.where(from_behind, -hit.normal, hit.normal))
 
 
 @wp.func
@@ -56,40 +52,25 @@ def outerness(outward: wp.array[int], side: int) -> int:
 
 
 @wp.kernel
-def _orient_faces(first: int, patches: PatchView, indices: wp.array[int], meshes: wp.array[int]) -> None:
-    """Faces run as their patch does. One that is in no patch shrinks to a point."""
+def _keep_faces(first: int, patches: PatchView, faces: wp.array2d[int]) -> None:
+    """A thread takes one face. One that is in no patch shrinks to a point, which no ray meets."""
     f = first + wp.tid()
-    step = wp.where(patches.sides[f] < 0, 0, facing(patches.sides[f]))
     for k in range(3):
-        indices[3 * f + k] = patches.corners[3 * f + (k * step + 3) % 3]
-    meshes[f] = mesh_of_face(patches.members, f)
-
-
-@wp.kernel
-def _find_roots(first: int, tree: wp.uint64, roots: wp.array[int]) -> None:
-    mesh = first + wp.tid()
-    roots[mesh] = wp.mesh_get_group_root(tree, mesh)
+        faces[f, k] = patches.corners[3 * f + wp.where(patches.sides[f] < 0, 0, k)]
 
 
 @dataclass(frozen=True, eq=False)
 class Tracer:
-    """Builds its tree when a step first asks for it. A clean mesh never does."""
+    """Builds its trees when a step first asks for them. A clean mesh never does."""
 
+    triangles: Triangles
     patches: PatchView
 
     @cached_property
-    def _tree(self) -> wp.Mesh:
-        patches = self.patches
-        device, count = patches.points.device, patches.sides.shape[0]
-        indices, meshes = empty(3 * count, wp.int32, device), empty(count, wp.int32, device)
-        launch(_orient_faces, count, device, patches, indices, meshes)
-        return quick_tree(patches.points, indices, groups=meshes if patches.members.shape[0] > 1 else None)
-
-    @cached_property
     def target(self) -> RayTarget:
-        """It holds only the tree's id, so the tracer must outlive it."""
-        device, meshes = self.patches.points.device, self.patches.members.shape[0]
-        roots = empty(meshes, wp.int32, device)
-        if meshes > 1:
-            launch(_find_roots, meshes, device, self._tree.id, roots)
-        return make(RayTarget, tree=self._tree.id, roots=roots, sides=self.patches.sides)
+        triangles = self.triangles
+        faces = empty((triangles.count, 3), wp.int32, triangles.device)
+        launch(_keep_faces, triangles.count, triangles.device, self.patches, faces)
+        joined = TriangleMesh(triangles.points.view(wp.float32), faces)
+        forest = build_forest(joined, triangles.face_starts, np.array(triangles.boxes))
+        return make(RayTarget, forest=forest, sides=self.patches.sides)

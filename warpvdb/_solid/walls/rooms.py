@@ -9,7 +9,7 @@ from warpvdb._runtime.memory import read_array, upload_int32, zeros
 from warpvdb._runtime.union_find import flatten, singletons, unite
 from warpvdb._solid.thresholds import ENTERED_SHARE, SHALLOW_SHARE, WIDE_SHARE, WIDE_SLOPE
 from warpvdb._solid.topology.patches import Patches
-from warpvdb._solid.triangles import Triangles
+from warpvdb._solid.triangles import Triangles, distance_tree
 from warpvdb._solid.walls.probes import Probe, Probes, direction_of, draw_probe, origin_of, scatter_probes, share_probes
 from warpvdb._solid.walls.rays import ESCAPED, Hit, RayTarget, Tracer, cast, outerness
 
@@ -108,6 +108,7 @@ def _look_inward(
     outward: wp.array[int],
     is_open: wp.array[int],
     indoors: bool,
+    tree: wp.uint64,
     narrowest: float,
     rooms: wp.array[int],
     votes: wp.array[int],
@@ -140,7 +141,7 @@ def _look_inward(
     add_int32(votes, row + _WIDE, 1)
 
     if narrowest > 0.0:
-        if _ball_gets_out(target.tree, probe, inward, direction, 0.5 * narrowest, 1.0 / inverse_span):
+        if _ball_gets_out(tree, probe, inward, direction, 0.5 * narrowest, 1.0 / inverse_span):
             add_int32(votes, row + _TOUCHED, 1)
             center = probe.point + probe.normal * (float(inward) * 0.5 * narrowest)
             add_int32(votes, row + _ENTERED, int(_is_indoors(target, outward, probe, center)))
@@ -168,8 +169,22 @@ def walls_of_open_rooms(
     votes = zeros(_VOTES * patches.count, wp.int32, device)
     sides = upload_int32(outward, device)
     is_open = upload_int32(walls, device)
+    tree = distance_tree(triangles.as_mesh()) if narrowest else None
+    tree_id = 0 if tree is None else tree.id
     launch(
-        _look_inward, count, device, probes, tracer.target, sides, is_open, indoors, narrowest, rooms, votes, grain=128
+        _look_inward,
+        count,
+        device,
+        probes,
+        tracer.target,
+        sides,
+        is_open,
+        indoors,
+        tree_id,
+        narrowest,
+        rooms,
+        votes,
+        grain=128,
     )
     flatten(rooms)
     room = read_array(rooms)
