@@ -110,12 +110,14 @@ class BVH:
         moved = Mesh(as_positions(vertices, "vertices", self.device, (old.num_vertices, 3)), old.faces)
         moved = moved._in(old._frame)
         moved = _snapshot(moved, old.faces)
-        self._mesh, self._fit = moved, Fit(moved._arrays, self._fit.tree)
+        self._mesh = moved
+        self._fit = Fit(moved._arrays, self._fit.tree)
         vars(self).pop("_solid", None)
 
     def state(self) -> dict[str, np.ndarray]:
         """NumPy arrays from which `from_state` makes this BVH again, on any device. They suit `np.savez`."""
-        vertices, faces = self.mesh.vertices.numpy().copy(), self.mesh.faces.numpy().copy()
+        vertices = self.mesh.vertices.numpy().copy()
+        faces = self.mesh.faces.numpy().copy()
         return {"version": np.array(_STATE_VERSION), "vertices": vertices, "faces": faces}
 
     @classmethod

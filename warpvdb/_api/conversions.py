@@ -93,11 +93,13 @@ def mesh_to_sdf(
     Buried faces do not count. Distances are exact where the input needed no repair. The other options are those of
     `Pipeline`, and the field's surface is the one that `remesh` gives.
     """
-    spacing, band = Spacing.checked(resolution, voxel_size, bounds), finite_number(band, "band", positive=True)
+    spacing = Spacing.checked(resolution, voxel_size, bounds)
+    band = finite_number(band, "band", positive=True)
     options = SolidOptions.checked(sign, offset, fill_cavities, close_gaps, thickness)
 
     def convert(meshes: Sequence[Mesh], lattices: Sequence[Lattice]) -> list[Field]:
-        solid, sizes = build_solid([each._arrays for each in meshes], lattices, options), [size for size, _ in lattices]
+        solid = build_solid([each._arrays for each in meshes], lattices, options)
+        sizes = [size for size, _ in lattices]
         leaves, values = band_distances(solid, band, sizes)
         field = Field._wrap(grid_on(leaves, lattices), values, band * sizes[0], "distance")
         fields = split_field(field, band)

@@ -117,13 +117,16 @@ class Converter(Generic[_T]):
             return None, False
 
     def _batches(self, run: list[Mesh]) -> Iterator[tuple[list[Mesh], list[Lattice]]]:
-        lattices, begin, load = [self.spacing.lattice(mesh._arrays) for mesh in run], 0, 0.0
+        lattices = [self.spacing.lattice(mesh._arrays) for mesh in run]
+        begin = 0
+        load = 0.0
         for end, (mesh, (size, _)) in enumerate(zip(run, lattices, strict=True)):
             longest, farthest = extent_of(mesh.bounds.tolist())
             more = (longest / size) ** 2 if farthest <= _NEAR_ZERO * size and self.joins_batch(size) else math.inf
             if end > begin and load + more > _MOST_SQUARE_VOXELS:
                 yield run[begin:end], lattices[begin:end]
-                begin, load = end, 0.0
+                begin = end
+                load = 0.0
             load += more
         yield run[begin:], lattices[begin:]
 

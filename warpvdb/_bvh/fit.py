@@ -15,7 +15,8 @@ class Fit:
     """What depends on where the vertices are. Each part is made when a query first needs it."""
 
     def __init__(self, mesh: TriangleMesh, shape: tree.Tree | None = None) -> None:
-        self.mesh, self.space = mesh, tree.space_of(mesh)
+        self.mesh = mesh
+        self.space = tree.space_of(mesh)
         self.tree = shape or tree.build_tree(mesh, self.space)
         self.corners = tree.store_corners(self.tree, mesh, self.space)
 
@@ -68,7 +69,8 @@ class Fit:
 
     def behind(self, probes: Probes, found: wp.array) -> wp.array:
         if not self.closure.closed:
-            walls, inside = self.walls.corners, self.inside(probes) if self.walls.has_partitions else None
+            walls = self.walls.corners
+            inside = self.inside(probes) if self.walls.has_partitions else None
             return normals.behind_normal(self.boxes, self.corners, walls, self.frames, probes, found, inside)
         # Counting gives the side that the normals give, at less cost, and slivers cannot mislead it.
         turns = crossings.count_turns(self.boxes, self.walls.corners, probes)
@@ -88,5 +90,6 @@ class Fit:
         return nearest.describe_nearest(self.mesh, self.tree, points, found, inside, max_distance)
 
     def raycast(self, origins: wp.array, directions: wp.array, max_distance: float) -> rays.RayHits:
-        hierarchy = self.space, self.tree, self.corners, self.boxes
-        return rays.cast_rays(self.mesh, *hierarchy, origins, directions, max_distance)
+        return rays.cast_rays(
+            self.mesh, self.space, self.tree, self.corners, self.boxes, origins, directions, max_distance
+        )

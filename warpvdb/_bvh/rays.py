@@ -33,7 +33,8 @@ wp.set_module_options(FORWARD_ONLY)
 
 _SLACK = wp.constant(1e-5)  # the search reaches a little past `max_distance`, and float64 has the last word
 _UNSORTED_ON_GPU = 2**21  # rays; fewer lie too far apart to gain by a sort, while the tree fits the cache
-_ORIGIN_BITS, _DIRECTION_BITS = wp.constant(5), wp.constant(3)  # an axis, in the code that rays are sorted by
+_ORIGIN_BITS = wp.constant(5)
+_DIRECTION_BITS = wp.constant(3)  # an axis, in the code that rays are sorted by
 
 
 @public
@@ -83,9 +84,11 @@ def reciprocal(direction: wp.vec3) -> wp.vec3:
 @wp.func
 def box_entry(low: wp.vec4, high: wp.vec4, inverse: wp.vec3, shift: wp.vec3, reach: float) -> float:
     """Where a ray enters a box, or infinity."""
-    enter, leave = float(0.0), reach
+    enter = float(0.0)
+    leave = reach
     for axis in range(3):
-        one, other = low[axis] * inverse[axis] - shift[axis], high[axis] * inverse[axis] - shift[axis]
+        one = low[axis] * inverse[axis] - shift[axis]
+        other = high[axis] * inverse[axis] - shift[axis]
         enter = larger(enter, smaller(one, other))
         leave = smaller(leave, larger(one, other))
     return wp.where(enter <= leave, enter, wp.inf)
@@ -102,19 +105,22 @@ def _localize(
     codes: wp.array[int],
     order: wp.array[int],
 ) -> None:
-    """A ray is (origin, reach) and (direction, 0). One that cannot hit has a negative reach, and sorts first."""
+    """A thread takes one ray.
+
+    A ray is (origin, reach) and (direction, 0). One that cannot hit has a negative reach, and sorts first.
+    """
     ray = first + wp.tid()
     start, heading = _world_ray(given, ray)
     start = (start - center) * scale
     # A far origin moves up to the mesh in float64, so that float32 is enough for the rest.
     skipped = wp.max(-wp.dot(start, heading) - wp.float64(1.75), wp.float64(0.0))
-    origin, direction = wp.vec3(start + skipped * heading), wp.vec3(heading)
-    reach, code = float(-1.0), int(0)
+    origin = wp.vec3(start + skipped * heading)
+    direction = wp.vec3(heading)
+    reach = float(-1.0)
+    code = int(0)
     if wp.isfinite(direction) and wp.isfinite(origin) and wp.max(wp.abs(origin)) < 4.0:
-        limit, inverse = (
-            float(wp.min(given.max_distance * scale - skipped, wp.float64(16.0))) + _SLACK,
-            reciprocal(direction),
-        )
+        limit = float(wp.min(given.max_distance * scale - skipped, wp.float64(16.0))) + _SLACK
+        inverse = reciprocal(direction)
         enter = box_entry(boxes[0], boxes[1], inverse, wp.cw_mul(origin, inverse), limit)
         if enter <= limit:
             reach = limit
@@ -151,7 +157,9 @@ def meet(
 ) -> tuple[float, wp.vec3]:
     """How far along the ray a triangle is, negative if it is not on it, and the weights of the place."""
     p, q, r = corners_of(corners, triangle)
-    a, b, c = _sheared(p - origin, axis, shear), _sheared(q - origin, axis, shear), _sheared(r - origin, axis, shear)
+    a = _sheared(p - origin, axis, shear)
+    b = _sheared(q - origin, axis, shear)
+    c = _sheared(r - origin, axis, shear)
     pierced, weights = pierce(a, b, c)
     return wp.where(pierced, wp.dot(weights, wp.vec3(a[2], b[2], c[2])), -1.0), weights
 
@@ -223,8 +231,12 @@ def _describe(
     answers: Answers,
     normals: Reals,
 ) -> None:
+    """A thread writes one ray's answer."""
     ray = first + wp.tid()
-    face, distance, point, weights = int(-1), wp.float64(wp.inf), wp.vec3d(), wp.vec3d()
+    face = int(-1)
+    distance = wp.float64(wp.inf)
+    point = wp.vec3d()
+    weights = wp.vec3d()
     normal = wp.vec3d(wp.float64(wp.nan))
     if found[ray] >= 0:
         axis, shear = shear_for(xyz(fetch(rays, 2 * ray + 1)))
@@ -254,19 +266,38 @@ def cast_rays(
     max_distance: float,
 ) -> RayHits:
     """`origins` and `directions` are (N, 3), or one of them is (1, 3)."""
-    device, count = mesh.device, directions.shape[0] if origins.shape[0] == 1 else origins.shape[0]
+    device = mesh.device
+    count = directions.shape[0] if origins.shape[0] == 1 else origins.shape[0]
     given = _Given()
-    given.origins, given.directions, given.max_distance = reals(origins), reals(directions), max_distance
-    given.origin_step, given.direction_step = int(origins.shape[0] > 1), int(directions.shape[0] > 1)
-    rays, found = empty(2 * count, wp.vec4, device), empty(count, wp.int32, device)
-    codes, order = empty(2 * count, wp.int32, device), empty(2 * count, wp.int32, device)
-    launch(_localize, count, device, given, *space, boxes, rays, codes, order, grain=2048)
+    given.origins = reals(origins)
+    given.directions = reals(directions)
+    given.max_distance = max_distance
+    given.origin_step = int(origins.shape[0] > 1)
+    given.direction_step = int(directions.shape[0] > 1)
+    rays = empty(2 * count, wp.vec4, device)
+    found = empty(count, wp.int32, device)
+    codes = empty(2 * count, wp.int32, device)
+    order = empty(2 * count, wp.int32, device)
+    launch(_localize, count, device, given, space.center, space.scale, boxes, rays, codes, order, grain=2048)
     if device.is_cpu or max(count, 4 * mesh.num_faces) > _UNSORTED_ON_GPU:
         sort_queries(codes, order, 3 * (_ORIGIN_BITS + _DIRECTION_BITS))
     launch(_trace, count, device, boxes, corners, rays, order, found, grain=512)
 
     answers, result = blank_answers(count, mesh)
     normals = empty((count, 3), mesh.vertices.dtype, device)
-    inputs = reals(mesh.vertices), mesh.faces, tree.order, corners, given, rays, found
-    launch(_describe, count, device, *inputs, answers, reals(normals), grain=2048)
+    launch(
+        _describe,
+        count,
+        device,
+        reals(mesh.vertices),
+        mesh.faces,
+        tree.order,
+        corners,
+        given,
+        rays,
+        found,
+        answers,
+        reals(normals),
+        grain=2048,
+    )
     return RayHits(*result, normals)

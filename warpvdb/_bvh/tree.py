@@ -62,10 +62,12 @@ class Tree(NamedTuple):
 
 
 def _rounds(triangles: int) -> Iterator[tuple[int, int]]:
-    done, most = 0, _FIRST_ROUND
+    done = 0
+    most = _FIRST_ROUND
     while done < triangles:
         yield done, min(most, triangles)
-        done, most = most, most * _ROUND_GROWTH
+        done = most
+        most = most * _ROUND_GROWTH
 
 
 @wp.kernel
@@ -79,6 +81,7 @@ def _code_faces(
     codes: wp.array[wp.int64],
     order: wp.array[int],
 ) -> None:
+    """A thread places one face on the Morton curve."""
     face = first + wp.tid()
     a, b, c = load_face(vertices, faces, face)
     middle = (wp.min(a, wp.min(b, c)) + wp.max(a, wp.max(b, c))) * wp.float64(0.5)
@@ -112,7 +115,7 @@ def _stretch(codes: wp.array[wp.int64], count: int, start: int, direction: int, 
 def _find_forks(
     first: int, codes: wp.array[wp.int64], count: int, forks: wp.array[wp.vec3i], kept: wp.array[int]
 ) -> None:
-    """Fork `i` has triangle `i` at one of its ends. Forks within a leaf are not kept."""
+    """A thread finds one fork. Fork `i` has triangle `i` at one of its ends. Forks within a leaf are not kept."""
     fork = first + wp.tid()
     direction = wp.where(_gap(codes, count, fork, fork + 1) < _gap(codes, count, fork, fork - 1), 1, -1)
     outer_gap = _gap(codes, count, fork, fork - direction)
@@ -136,6 +139,7 @@ def _link_nodes(
     links: wp.array[int],
     ranges: wp.array[wp.vec2i],
 ) -> None:
+    """A thread writes the two children of one fork."""
     fork = first + wp.tid()
     if fork == 0:
         count = forks.shape[0]
@@ -145,17 +149,31 @@ def _link_nodes(
     if ranks[fork + 1] > ranks[fork]:
         cuts = forks[fork]
         for side in range(2):
-            node, begin, end = 2 + 2 * ranks[fork] + side, cuts[side], cuts[side + 1]
+            node = 2 + 2 * ranks[fork] + side
+            begin = cuts[side]
+            end = cuts[side + 1]
             ranges[node] = wp.vec2i(begin, end)
             links[node] = wp.where(end - begin > LEAF_SIZE, 2 + 2 * ranks[cuts[1] - 1 + side], leaf_link(begin, end))
 
 
 def build_tree(mesh: TriangleMesh, space: Space) -> Tree:
-    device, count = mesh.device, mesh.num_faces
+    device = mesh.device
+    count = mesh.num_faces
     # A level of the tree uses up a bit of the code or of the triangle's number, which bounds the traversals' stacks.
     bits_per_axis = min(16, (MOST_DEPTH - 2 - count.bit_length()) // 3)
     codes, order = sort_buffers(count, device)
-    launch(_code_faces, count, device, reals(mesh.vertices), mesh.faces, *space, bits_per_axis, codes, order)
+    launch(
+        _code_faces,
+        count,
+        device,
+        reals(mesh.vertices),
+        mesh.faces,
+        space.center,
+        space.scale,
+        bits_per_axis,
+        codes,
+        order,
+    )
     return tree_over(codes, order, 3 * bits_per_axis)
 
 
@@ -164,10 +182,12 @@ def tree_over(codes: wp.array, order: wp.array, bits: int) -> Tree:
     device = codes.device
     count = codes.size // 2
     sort_pairs(codes, order, count, bits)
-    forks, ranks = empty(count, wp.vec3i, device), zeros(count + 1, wp.int32, device)
+    forks = empty(count, wp.vec3i, device)
+    ranks = zeros(count + 1, wp.int32, device)
     launch(_find_forks, count - 1, device, codes, count, forks, ranks)
     nodes = 2 + 2 * to_offsets(ranks)
-    links, ranges = empty(nodes, wp.int32, device), empty(nodes, wp.vec2i, device)
+    links = empty(nodes, wp.int32, device)
+    ranges = empty(nodes, wp.vec2i, device)
     launch(_link_nodes, count, device, forks, ranks, links, ranges)
     return Tree(head(order, count), links, ranges)
 
@@ -182,6 +202,7 @@ def _store_corners(
     scale: wp.float64,
     corners: wp.array[wp.vec4],
 ) -> None:
+    """A thread stores one corner."""
     corner = first + wp.tid()
     position = wp.vec3((load_row(vertices, faces[order[corner // 3], corner % 3]) - center) * scale)
     corners[corner] = with_w(position, 0.0)
@@ -190,7 +211,17 @@ def _store_corners(
 def store_corners(tree: Tree, mesh: TriangleMesh, space: Space) -> wp.array:
     """Three rows for each triangle."""
     corners = empty(3 * mesh.num_faces, wp.vec4, mesh.device)
-    launch(_store_corners, corners.size, mesh.device, reals(mesh.vertices), mesh.faces, tree.order, *space, corners)
+    launch(
+        _store_corners,
+        corners.size,
+        mesh.device,
+        reals(mesh.vertices),
+        mesh.faces,
+        tree.order,
+        space.center,
+        space.scale,
+        corners,
+    )
     return corners
 
 
@@ -204,11 +235,13 @@ def _fit_boxes(
     corners: wp.array[wp.vec4],
     boxes: wp.array[wp.vec4],
 ) -> None:
+    """A thread fits one node's box, in the round for its size."""
     node = first + wp.tid()
     span = ranges[node]
     if not in_round(span, done, most):
         return
-    low, high = wp.vec3(wp.inf), wp.vec3(-wp.inf)
+    low = wp.vec3(wp.inf)
+    high = wp.vec3(-wp.inf)
     triangle = span[0]
     while triangle < span[1]:
         if done == 0:

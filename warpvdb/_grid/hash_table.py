@@ -38,7 +38,9 @@ class RowTable:
     """Keys are (N, columns) int32 on the table's device. A key that comes twice maps to its first row."""
 
     def __init__(self, columns: int, capacity: int, device: wp.Device) -> None:
-        self.columns, self.device, self._rows = columns, device, 0
+        self.columns = columns
+        self.device = device
+        self._rows = 0
         self._stored = empty((0, columns), wp.int32, device)
         self._make_room(capacity)
 
@@ -64,7 +66,8 @@ class RowTable:
         return self._stored.numpy()[: self._rows].copy()
 
     def append(self, keys: wp.array) -> None:
-        count, room = keys.shape[0], self._stored.shape[0]
+        count = keys.shape[0]
+        room = self._stored.shape[0]
         if self._rows + count > room:
             self._make_room(max(self._rows + count, min(2 * room, MAX_HASH_ROWS)))
         if count:
@@ -76,8 +79,11 @@ class RowTable:
         if rows > MAX_HASH_ROWS:
             raise LimitError(f"a hash table cannot have {rows:,} rows; the limit is {MAX_HASH_ROWS:,}. Use several")
         stored = empty((rows, self.columns), wp.int32, self.device)
-        slots, distinct = full(table_size(rows), -1, wp.int32, self.device), zeros(_TALLIES, wp.int32, self.device)
+        slots = full(table_size(rows), -1, wp.int32, self.device)
+        distinct = zeros(_TALLIES, wp.int32, self.device)
         if self._rows:
             wp.copy(stored[: self._rows], self._stored[: self._rows])
             launch(_enter, self._rows, self.device, stored, 0, slots, distinct)
-        self._stored, self._slots, self._distinct = stored, slots, distinct
+        self._stored = stored
+        self._slots = slots
+        self._distinct = distinct

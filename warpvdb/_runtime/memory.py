@@ -95,12 +95,14 @@ def _memset(address: wp.int64, begin: wp.int64, end: wp.int64, byte: int) -> Non
 
 @wp.kernel
 def _set_pieces(first: int, address: wp.int64, nbytes: wp.int64, byte: int) -> None:
+    """A thread sets one piece of the memory."""
     begin = wp.int64(first + wp.tid()) * wp.int64(_PIECE_BYTES)
     _memset(address, begin, wp.min(begin + wp.int64(_PIECE_BYTES), nbytes), byte)
 
 
 def _set_bytes(array: wp.array, byte: int) -> None:
-    nbytes, device = array.capacity, array.device
+    nbytes = array.capacity
+    device = array.device
     if nbytes > 4 * _PIECE_BYTES and device.is_cpu and arrays.usable():  # on all cores
         launch(_set_pieces, -(-nbytes // _PIECE_BYTES), device, array.ptr, nbytes, byte, grain=8)
     elif nbytes:
@@ -128,7 +130,8 @@ def part(array: wp.array, begin: int, end: int) -> wp.array:
         raise IndexError(f"an array of {shape[0]} rows has no rows {begin} to {end}")
     if begin == end:
         return empty((0, *shape[1:]), array.dtype, array.device)
-    begin, end = int(begin), int(end)
+    begin = int(begin)
+    end = int(end)
     if not USE_WARP_PRIVATE:
         return array[begin:end]
     view = arrays.view(array, begin * array.strides[0], (end - begin, *shape[1:]), array.dtype)

@@ -110,6 +110,7 @@ def slot_of_row(
 def _keep_distinct(
     first: int, keys: wp.array[wp.int64], table: wp.array[wp.int64], kept: wp.array[wp.int64], count: wp.array[int]
 ) -> None:
+    """A thread keeps one key if it is the first to enter it."""
     key = keys[first + wp.tid()]
     if key >= wp.int64(0):
         _slot, is_new = enter_key(table, key, table.shape[0])
@@ -119,8 +120,10 @@ def _keep_distinct(
 
 def sorted_unique(keys: wp.array, bits: int) -> wp.array:
     """The distinct keys below 2**bits, ascending; negative keys are left out. Repeats never reach the sort."""
-    device, total = keys.device, keys.shape[0]
-    kept, counter = empty(total, wp.int64, device), zeros(1, wp.int32, device)
+    device = keys.device
+    total = keys.shape[0]
+    kept = empty(total, wp.int64, device)
+    counter = zeros(1, wp.int32, device)
     launch(_keep_distinct, total, device, keys, full(table_size(total), -1, wp.int64, device), kept, counter)
     count = read(counter)[0]
     if kept.shape[0] < 2 * count:

@@ -22,6 +22,7 @@ wp.set_module_options(FORWARD_ONLY)
 
 @wp.kernel
 def _keep_near(first: int, leaves: LeafView, values: wp.array[float], band: float, masks: wp.array[wp.uint64]) -> None:
+    """A thread adds one word's samples that lie within the band to its mask."""
     i = first + wp.tid()
     row = int(first_row(leaves, i >> 3, i & 7))
     left = leaves.masks[i]
@@ -39,7 +40,8 @@ def band_distances(solid: Solid, band: float, scales: Sequence[float]) -> tuple[
 
     Distances are in voxels, times each mesh's scale.
     """
-    corners, device = solid.corners, solid.occupancy.device
+    corners = solid.corners
+    device = solid.occupancy.device
     require_memory(int(12 * band * corners.num_voxels), device, f"a band of {band:g} voxels")
     around = dilate(corners, np.full(len(scales), math.ceil(band)), 26)
     values = solid.distances(around, max(band + 0.01, CELL_DIAGONAL), None)

@@ -22,7 +22,8 @@ _WIDEST_NEAR_OFFSET = 4096  # voxels across; a larger mesh has too many samples 
 
 def build_solid(meshes: Sequence[TriangleMesh], lattices: Sequence[Lattice], options: SolidOptions) -> Solid:
     """Options that take no batches need a single mesh, and so does a surface that does not stay near its mesh."""
-    device, sizes = meshes[0].device, [size for size, _ in lattices]
+    device = meshes[0].device
+    sizes = [size for size, _ in lattices]
     with compiling_for_surfaces(device):
         if options.sign in ("flood", "shell"):  # the others measure the area on their way
             require_room(meshes[0], sizes[0], BYTES_PER_AREA)
@@ -47,13 +48,16 @@ def _moved_solid(triangles: Triangles, options: SolidOptions, sizes: Sequence[fl
     from warpvdb._solid.far_offset import far_offset_solid
     from warpvdb._solid.near_offset import near_offset_solid
 
-    inside, shifts = None, [options.shift_in_voxels(size) for size in sizes]
+    inside = None
+    shifts = [options.shift_in_voxels(size) for size in sizes]
     tallies: Tallies = {}
     if options.sign != "shell":
         base = _SOLIDS[options.sign](triangles, options)
         if not base.cells.count:
             return base
-        triangles, inside, tallies = base.boundary, base.occupancy, base.tallies
+        triangles = base.boundary
+        inside = base.occupancy
+        tallies = base.tallies
     solid: Solid
     if options.stays_near(sizes[0]) and (triangles.meshes > 1 or triangles.spans[0] <= _WIDEST_NEAR_OFFSET):
         solid = near_offset_solid(triangles, inside, shifts, tallies)

@@ -47,6 +47,7 @@ def _above_level(level: _Level, ijk: wp.vec3i, reach: float) -> float:
 
 @wp.kernel
 def _keep_boxes_on_level(first: int, search: Search, level: _Level) -> None:
+    """A thread keeps one box if the level may pass through it."""
     box = child_at(search, first + wp.tid())
     if box.exists:
         if wp.abs(_above_level(level, box.center, box.radius + 2.0)) < box.radius + 1.0:
@@ -55,6 +56,7 @@ def _keep_boxes_on_level(first: int, search: Search, level: _Level) -> None:
 
 @wp.kernel
 def _fill_columns(first: int, level: _Level, leaf_ids: wp.array[wp.int64], inside: wp.array[wp.uint8]) -> None:
+    """A thread climbs one column of a leaf, in steps as long as the distance allows."""
     i = first + wp.tid()
     bottom = leaf_of_id(leaf_ids[i >> 6]) * 8 + wp.vec3i((i >> 3) & 7, i & 7, 0)
     bits = int(0)
@@ -69,6 +71,7 @@ def _fill_columns(first: int, level: _Level, leaf_ids: wp.array[wp.int64], insid
 
 @wp.kernel
 def _measure(first: int, level: _Level, ijk: wp.array2d[int], reach: float, values: wp.array[float]) -> None:
+    """A thread measures one voxel."""
     row = first + wp.tid()
     values[row] = wp.min(wp.abs(_above_level(level, voxel_in(ijk, row), reach)), reach)
 
@@ -92,12 +95,17 @@ class FarOffsetSolid(Solid):
 
 def far_offset_solid(boundary: Triangles, base: Occupancy | None, distance: float, tallies: Tallies) -> FarOffsetSolid:
     """What lies within `distance` voxels of the solid `base`, or of the triangles alone; negative shrinks."""
-    device, span, room = boundary.device, boundary.spans[0], max(distance, 0) + 3
+    device = boundary.device
+    span = boundary.spans[0]
+    room = max(distance, 0) + 3
     require_span(span + 2 * max(distance, 0))
-    tree, level = distance_tree(boundary.as_mesh()), _Level()
-    level.tree, level.distance = tree.id, max(distance, -span - 3)
+    tree = distance_tree(boundary.as_mesh())
+    level = _Level()
+    level.tree = tree.id
+    level.distance = max(distance, -span - 3)
     if base is not None:
-        level.columns, level.inside = base.columns, base.inside
+        level.columns = base.columns
+        level.inside = base.inside
     near_level = search_leaves({0: (boundary.boxes[0], room)}, device, _keep_boxes_on_level, level)
     found, _ = sort_leaves(device, 1, 0, near_level)
     leaf_ids = found.layout.leaf_ids

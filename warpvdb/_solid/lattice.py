@@ -42,11 +42,14 @@ class Lattice(NamedTuple):
     origin: Point
 
     def moved(self, voxels: float) -> "Lattice":
-        step, (x, y, z) = voxels * self.voxel_size, self.origin
+        step = voxels * self.voxel_size
+        x, y, z = self.origin
         return Lattice(self.voxel_size, (x + step, y + step, z + step))
 
     def to_voxels(self, bounds: np.ndarray) -> Box:
-        size, (x, y, z), (low, high) = self.voxel_size, self.origin, bounds.tolist()
+        size = self.voxel_size
+        x, y, z = self.origin
+        low, high = bounds.tolist()
         return (
             ((low[0] - x) / size, (low[1] - y) / size, (low[2] - z) / size),
             ((high[0] - x) / size, (high[1] - y) / size, (high[2] - z) / size),
@@ -138,7 +141,8 @@ class Spacing:
         """With `bounds`, for results that are cut off there: refuse a mesh that is in other units or elsewhere."""
         if (box := self.box) is None or not mesh.num_faces:
             return
-        (low, high), side = mesh.bounds, np.ptp(box, axis=0).max()
+        low, high = mesh.bounds
+        side = np.ptp(box, axis=0).max()
         where = "the mesh spans ({:.4g}, {:.4g}, {:.4g}) to ({:.4g}, {:.4g}, {:.4g})".format(*low, *high)
         if (low > box[1]).any() or (high < box[0]).any() or (high - low).max() > _MOST_BOXES_ACROSS * side:
             raise InputError(f"{where}, which is far from `bounds` or far larger; normalize it, or give its own bounds")
@@ -157,7 +161,8 @@ class Spacing:
     def lattice_around(self, box: np.ndarray) -> Lattice:
         """The lattice for a shape with this (2, 3) bounding box."""
         bounds = box.tolist()
-        (longest, farthest), (x, y, z) = extent_of(bounds), bounds[0]
+        longest, farthest = extent_of(bounds)
+        x, y, z = bounds[0]
         if longest == 0:
             raise InputError("the mesh has no size: all its vertices lie at one point")
         size = self.box_voxels()[0] if self.bounds else self.voxel_size or longest / (self.resolution or RESOLUTION)
@@ -171,7 +176,9 @@ class Spacing:
         if self.bounds:
             x, y, z = (each + half for each in self.bounds[0])
         elif self.voxel_size is None:
-            x, y, z = x - half, y - half, z - half
+            x = x - half
+            y = y - half
+            z = z - half
         else:
             x, y, z = (0.0 if farthest < _NEAR_ZERO * size else math.floor(each / size) * size for each in (x, y, z))
         return Lattice(size, (x + half - half, y + half - half, z + half - half))  # as the dual of its cells rounds it

@@ -41,9 +41,11 @@ def _to_heights(
     values: wp.array[float],
     below: wp.array[wp.uint64],
 ) -> None:
-    """From squared distances to the triangles, to how far each sample is from the moved surface, and on which side."""
+    """A thread turns one word's squares into distances from the moved surface, and notes their sides."""
     i = first + wp.tid()
-    mesh, row, found = grid_of_leaf(leaves.starts, i >> 3), int(first_row(leaves, i >> 3, i & 7)), wp.uint64(0)
+    mesh = grid_of_leaf(leaves.starts, i >> 3)
+    row = int(first_row(leaves, i >> 3, i & 7))
+    found = wp.uint64(0)
     within = inside_word(columns, inside, mesh, leaf_at(leaves.keys[i >> 3]), i & 7)
     left = leaves.masks[i]
     while left != NO_BITS:
@@ -70,10 +72,23 @@ class _Level:
 
     def measure(self, leaves: Leaves, squares: wp.array, reach: float) -> wp.array:
         """Turns the squares into distances to the level, cut off at `reach`. Gives masks of the samples below it."""
-        device, below = leaves.device, empty(8 * leaves.count, wp.uint64, leaves.device)
-        solid = (make(Columns), None) if self.base is None else (self.base.columns, self.base.inside)
-        inputs = leaves.view, *solid, upload_scales(self.shifts, device), min(reach, 1e9)
-        launch(_to_heights, below.size, device, *inputs, squares, below, grain=512)
+        device = leaves.device
+        below = empty(8 * leaves.count, wp.uint64, leaves.device)
+        columns = make(Columns) if self.base is None else self.base.columns
+        inside = None if self.base is None else self.base.inside
+        launch(
+            _to_heights,
+            below.size,
+            device,
+            leaves.view,
+            columns,
+            inside,
+            upload_scales(self.shifts, device),
+            min(reach, 1e9),
+            squares,
+            below,
+            grain=512,
+        )
         return below
 
 
@@ -99,7 +114,8 @@ def near_offset_solid(
     boundary: Triangles, base: Occupancy | None, shifts: Sequence[float], tallies: Tallies
 ) -> NearOffsetSolid:
     """For each mesh, what lies within its shift, in voxels, of the solid `base` or of the triangles alone."""
-    level, device = _Level(boundary, base, shifts), boundary.device
+    level = _Level(boundary, base, shifts)
+    device = boundary.device
     pairs = find_pairs(boundary, level.farthest + CELL_DIAGONAL, guess_leaves(boundary))
     (samples,) = pack_tables(pairs.leaf_ids, boundary.meshes, full(8 * pairs.layout.count, ALL_BITS, wp.uint64, device))
     heights = squared_distances(boundary, pairs, pairs.reach, samples)

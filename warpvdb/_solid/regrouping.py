@@ -27,9 +27,13 @@ def _choose_faces(
     has_area: wp.array[wp.bool],
     extra_meshes: wp.array[int],
 ) -> None:
-    """`starts` has the first cap, the first of the other faces, and the first of their points."""
+    """A thread takes one face.
+
+    `starts` has the first cap, the first of the other faces, and the first of their points.
+    """
     f = first + wp.tid()
-    mesh, is_own = mesh_of_face(members, f), f < starts[1]
+    mesh = mesh_of_face(members, f)
+    is_own = f < starts[1]
     if not is_own:
         mesh = mesh_of_face(other_members, f - starts[1])
         faces[f] = faces[f] + wp.vec3i(starts[2])
@@ -42,17 +46,33 @@ def _choose_faces(
 
 def either_of(own: Triangles, other: Triangles, keeps_own: Sequence[bool]) -> Triangles:
     """For measuring distances: each mesh's faces from one of the two. The rest are there too, as if without area."""
-    device, faces, has_area = own.device, joined(own.faces, other.faces), joined(own.has_area, other.has_area)
+    device = own.device
+    faces = joined(own.faces, other.faces)
+    has_area = joined(own.has_area, other.has_area)
     starts = own.input_faces, own.count, own.points.size
     meshes = empty(faces.size - own.input_faces, wp.int32, device)
-    inputs = own.members, other.members, own.cap_meshes, starts, upload_int32(np.array(keeps_own), device)
-    launch(_choose_faces, faces.size, device, *inputs, faces, has_area, meshes)
+    launch(
+        _choose_faces,
+        faces.size,
+        device,
+        own.members,
+        other.members,
+        own.cap_meshes,
+        starts,
+        upload_int32(np.array(keeps_own), device),
+        faces,
+        has_area,
+        meshes,
+    )
     return replace(own, points=joined(own.points, other.points), faces=faces, has_area=has_area, cap_meshes=meshes)
 
 
 @wp.kernel
 def _own_faces(first: int, faces: wp.array[wp.vec3i], starts: wp.vec3i, inputs: int, own: wp.array[wp.vec3i]) -> None:
-    """`starts` has a mesh's first face, first cap and first point; `inputs` is how many faces it came with."""
+    """A thread copies one face.
+
+    `starts` has a mesh's first face, first cap and first point; `inputs` is how many faces it came with.
+    """
     f = first + wp.tid()
     own[f] = faces[wp.where(f < inputs, starts[0] + f, starts[1] + f - inputs)] - wp.vec3i(starts[2])
 

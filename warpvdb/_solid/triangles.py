@@ -102,6 +102,7 @@ def _to_voxel_units(
     faces: wp.array[wp.vec3i],
     has_area: wp.array[wp.bool],
 ) -> None:
+    """A thread takes one vertex and one face."""
     i = first + wp.tid()
     if i < points.shape[0]:
         owner = members[mesh_of_vertex(members, i)]
@@ -109,8 +110,10 @@ def _to_voxel_units(
     if i < has_area.shape[0]:
         member = members[mesh_of_face(members, i)]
         face = face_at(member.faces, i - member.first_face)
-        a, scale = _vertex(member, face[0]), wp.float64(1.0) / member.voxel_size
-        ab, ac = (_vertex(member, face[1]) - a) * scale, (_vertex(member, face[2]) - a) * scale
+        a = _vertex(member, face[0])
+        scale = wp.float64(1.0) / member.voxel_size
+        ab = (_vertex(member, face[1]) - a) * scale
+        ac = (_vertex(member, face[2]) - a) * scale
         # Relative, because a fused multiply-add leaves rounding where exact arithmetic leaves zero.
         has_area[i] = wp.length_sq(wp.cross(ab, ac)) > wp.float64(1.0e-28) * wp.length_sq(ab) * wp.length_sq(ac)
         is_batch = members.shape[0] > 1  # one mesh keeps its own faces
@@ -135,20 +138,36 @@ def in_voxel_units(
     """`boxes`, where the caller knows one around each mesh in voxel units, saves measuring them."""
     if boxes is None:
         boxes = [lattice.to_voxels(mesh.bounds) for mesh, lattice in zip(meshes, lattices, strict=True)]
-    device, vertex_count, face_starts, spans, records = meshes[0].device, 0, [0], [], bytearray()
+    device = meshes[0].device
+    vertex_count = 0
+    face_starts = [0]
+    spans = []
+    records = bytearray()
     for mesh, (size, origin), box in zip(meshes, lattices, boxes, strict=True):
-        vertices, faces, (span, farthest) = mesh.vertices, mesh.faces, extent_of(box)
+        vertices = mesh.vertices
+        faces = mesh.faces
+        span, farthest = extent_of(box)
         require_span(span)
         require_near(farthest)
-        place = vertices.dtype is wp.float64, vertex_count, face_starts[-1]
-        extent = *box[0], 1 / max(span, 1e-30), farthest
-        records += _pack_member(vertices.ptr or 0, faces.ptr or 0, *origin, size, *place, *extent)
+        records += _pack_member(
+            vertices.ptr or 0,
+            faces.ptr or 0,
+            *origin,
+            size,
+            vertices.dtype is wp.float64,
+            vertex_count,
+            face_starts[-1],
+            *box[0],
+            1 / max(span, 1e-30),
+            farthest,
+        )
         vertex_count += vertices.shape[0]
         face_starts.append(face_starts[-1] + faces.shape[0])
         spans.append(span)
     members = reinterpreted(upload(np.frombuffer(records, np.int64), wp.int64, device), Member)
 
-    points, has_area = empty(vertex_count, wp.vec3, device), empty(face_starts[-1], wp.bool, device)
+    points = empty(vertex_count, wp.vec3, device)
+    has_area = empty(face_starts[-1], wp.bool, device)
     all_faces = empty(face_starts[-1], wp.vec3i, device) if len(meshes) > 1 else None
     launch(_to_voxel_units, max(vertex_count, face_starts[-1]), device, members, points, all_faces, has_area)
     all_faces = reinterpreted(meshes[0].faces, wp.vec3i) if all_faces is None else all_faces

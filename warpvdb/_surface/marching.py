@@ -49,8 +49,10 @@ _SHARED_MARGIN = wp.constant(1.0 / 200)
 _FOUR_ROUNDINGS = wp.constant(4 * 2.0**-23)
 _SMALL_JOB = 2**19  # words
 _COUNT_COLUMN = wp.constant(7)
-_NEEDS_FLOAT64, _AFTER_NAN_ROW = wp.constant(0), wp.constant(1)  # in `alarms`; both are 0 if all is well
-_VERTEX_PAGE, _FACE_PAGE = wp.constant(8 * INTS_PER_LANE), wp.constant(32 * INTS_PER_LANE)
+_NEEDS_FLOAT64 = wp.constant(0)
+_AFTER_NAN_ROW = wp.constant(1)  # in `alarms`; both are 0 if all is well
+_VERTEX_PAGE = wp.constant(8 * INTS_PER_LANE)
+_FACE_PAGE = wp.constant(32 * INTS_PER_LANE)
 LOW_HALF = wp.constant(wp.int64(0xFFFFFFFF))
 
 _Corners: TypeAlias = wp.types.vector(8, wp.uint64)  # type: ignore[valid-type]
@@ -94,6 +96,7 @@ def _mark_inside(
     inside: wp.array[wp.uint64],
     alarms: wp.array[wp.int64],
 ) -> None:
+    """A thread marks the inner voxels of one word."""
     i = first + wp.tid()
     row = int(first_row(leaves, i >> 3, i & 7))
     rows[i] = row
@@ -130,7 +133,8 @@ def _corner_words(masks: wp.array[wp.uint64], neighbors: wp.array2d[int], i: int
     words = _Corners()
     for side in range(2):
         x = (i & 7) + side * step
-        own, beside = _word_of(masks, neighbors, i >> 3, x, 0, 0), _word_of(masks, neighbors, i >> 3, x, step, 0)
+        own = _word_of(masks, neighbors, i >> 3, x, 0, 0)
+        beside = _word_of(masks, neighbors, i >> 3, x, step, 0)
         along = look_along_z(own, _word_of(masks, neighbors, i >> 3, x, 0, step), step)
         across = look_along_z(beside, _word_of(masks, neighbors, i >> 3, x, step, step), step)
         words[4 * side] = own
@@ -159,7 +163,8 @@ def _count_triangles(words: _Corners, cells: wp.uint64, table: wp.array[int]) ->
     """Where no axis has both a rising and a falling edge, the crossed edges form one loop and need no table."""
     tangled = wp.uint64(0)
     for axis in range(3):
-        rising, falling = wp.uint64(0), wp.uint64(0)
+        rising = wp.uint64(0)
+        falling = wp.uint64(0)
         for edge in range(4):
             low = _lower_end(axis, edge)
             rising |= words[low + (1 << axis)] & ~words[low]
@@ -188,6 +193,7 @@ def _find_cells(
     cells: wp.array[wp.uint64],
     tallies: wp.array[wp.int64],
 ) -> None:
+    """A thread marks the mixed cells of one word, and counts their triangles."""
     i = first + wp.tid()
     words = _corner_words(inside, neighbors, i, 1)
     mixed = wp.uint64(0)
@@ -213,9 +219,13 @@ def _find_edges(
     crossed: wp.array[wp.uint64],
     tallies: wp.array[wp.int64],
 ) -> None:
-    """An edge carries a vertex if its ends differ and one of the four cells around it is meshed."""
+    """A thread takes one word.
+
+    An edge carries a vertex if its ends differ and one of the four cells around it is meshed.
+    """
     i = first + wp.tid()
-    around, words = _corner_words(cells, neighbors, i, -1), _corner_words(inside, neighbors, i, 1)
+    around = _corner_words(cells, neighbors, i, -1)
+    words = _corner_words(inside, neighbors, i, 1)
     x = (around[0] | around[1] | around[2] | around[3]) & (words[0] ^ words[4])
     y = (around[0] | around[1] | around[4] | around[5]) & (words[0] ^ words[2])
     z = (around[0] | around[2] | around[4] | around[6]) & (words[0] ^ words[1])
@@ -227,6 +237,7 @@ def _find_edges(
 
 @wp.kernel
 def _tally_grids(first: int, starts: wp.array[int], tallies: wp.array[wp.int64], at_starts: wp.array[wp.int64]) -> None:
+    """A thread fetches one grid's first tally."""
     grid = first + wp.tid()
     at_starts[grid] = tallies[8 * starts[grid]]
 
@@ -294,13 +305,16 @@ def _place_vertices(
 ) -> None:
     """A subgroup takes a leaf. `firsts` takes the first vertex of each mask of `crossed`, counted within its grid."""
     step = subgroup_size(8)
-    leaf, lane = (first + wp.tid()) // step, (first + wp.tid()) % step
-    page, end = _vertices_before(tallies, 8 * leaf), _vertices_before(tallies, 8 * leaf + 8)
+    leaf = (first + wp.tid()) // step
+    lane = (first + wp.tid()) % step
+    page = _vertices_before(tallies, 8 * leaf)
+    end = _vertices_before(tallies, 8 * leaf + 8)
     if page == end:
         return
     grid = grid_of_leaf(leaves.starts, leaf)
     base = _vertices_before(tallies, 8 * leaves.starts[grid])
-    size, origin = transforms[grid, 0], transforms[grid, 1]
+    size = transforms[grid, 0]
+    origin = transforms[grid, 1]
     corner = leaf_at(leaves.keys[leaf]) * 8
     reach = wp.max(wp.abs(wp.cw_div(wp.vec3(origin), wp.vec3(size)) + wp.vec3(corner))) + 8.0
     margin = edge_margin(reach, not is_float64(vertices))
@@ -324,7 +338,9 @@ def _place_vertices(
         row = int(lane)
         while row < length:
             task = at(queue, row)
-            axis, word, place = task >> 9, 8 * leaf + ((task >> 6) & 7), task & 63
+            axis = task >> 9
+            word = 8 * leaf + ((task >> 6) & 7)
+            place = task & 63
             far = _locate(neighbors, leaf, _spot(word & 7, place) + (256 >> (4 * axis)))
             near_value = at(values, at(rows, word) + bits_below(at(leaves.masks, word), place)) - iso
             far_value = at(values, at(rows, far[0]) + bits_below(at(leaves.masks, far[0]), far[1])) - iso
@@ -361,9 +377,11 @@ def _write_faces(
 ) -> None:
     """A subgroup takes four leaves. A task packs the leaf among those, the cell's spot, and a table entry."""
     step = subgroup_size(32)
-    group, lane = (first + wp.tid()) // step, (first + wp.tid()) % step
+    group = (first + wp.tid()) // step
+    lane = (first + wp.tid()) % step
     last_word = wp.min(32 * group + 32, cells.shape[0])
-    page, end = _faces_before(tallies, 32 * group), _faces_before(tallies, last_word)
+    page = _faces_before(tallies, 32 * group)
+    end = _faces_before(tallies, last_word)
     local_queue = LocalInts()
     queue = shared_ints(local_queue, 32)
     while page < end:
@@ -373,7 +391,8 @@ def _write_faces(
             line = _faces_before(tallies, i) - page
             after = wp.min(_faces_before(tallies, i + 1) - page, length)
             if after > wp.max(line, 0):
-                left, words = at(cells, i), _corner_words(inside, neighbors, i, 1)
+                left = at(cells, i)
+                words = _corner_words(inside, neighbors, i, 1)
                 while line < after:
                     place = lowest_bit(left)
                     left &= left - ONE_BIT
@@ -388,7 +407,9 @@ def _write_faces(
         row = int(lane)
         while row < length:
             task = at(queue, row)
-            leaf, spot, triangle = 4 * group + (task >> 22), (task >> 11) & 2047, at(table, task & 2047)
+            leaf = 4 * group + (task >> 22)
+            spot = (task >> 11) & 2047
+            triangle = at(table, task & 2047)
             found = wp.vec3i()
             for corner in range(3):
                 owner = _locate(neighbors, leaf, spot + ((triangle >> corner) & 0x111))
@@ -407,11 +428,13 @@ def _table_on(device: str) -> wp.array:
 
     For a triangle's corner k, bits k, k + 4 and k + 8 hold the step to its edge, and two bits from 12 + 2k the axis.
     """
-    cases, k = triangle_table().astype(np.int32), np.arange(3)
+    cases = triangle_table().astype(np.int32)
+    k = np.arange(3)
     corner, axis = np.divmod(cases[:, 1:].reshape(256, MAX_TRIANGLES, 3), 3)
     step = (corner >> 2) << 8 | (corner >> 1 & 1) << 4 | corner & 1
     table = np.zeros((256, 8), np.int32)
-    table[:, :MAX_TRIANGLES], table[:, _COUNT_COLUMN] = (step << k | axis << 12 + 2 * k).sum(axis=2), cases[:, 0]
+    table[:, :MAX_TRIANGLES] = (step << k | axis << 12 + 2 * k).sum(axis=2)
+    table[:, _COUNT_COLUMN] = cases[:, 0]
     with scratch(wp.get_device(device), 0):  # it must not keep a caller's slab alive
         return upload(table.ravel(), wp.int32, wp.get_device(device))
 
@@ -431,18 +454,23 @@ def march(
 
     `values` is (N,) float32; `voxel_size` and `origin` are (B, 3); `listed` holds masks for the same leaves.
     """
-    device, words, grids = leaves.device, 8 * leaves.count, len(origin)
+    device = leaves.device
+    words = 8 * leaves.count
+    grids = len(origin)
     if 3 * words > MAX_ROWS:
         raise LimitError(f"a surface cannot be made from {leaves.count:,} leaves; use a lower resolution")
-    table, values = _table_on(device.alias), values.contiguous()
+    table = _table_on(device.alias)
+    values = values.contiguous()
     # On a GPU, a small job's allocations would take longer than its kernels. This holds them all.
     slab = 78 * words + 64 * grids + 2**13 if device.is_cuda and words < _SMALL_JOB else 0
     with scratch(device, slab, slab):
         neighbors = neighbor_table(leaves.keys, leaves.starts) if neighbors is None else neighbors
         transforms = upload_lattice(voxel_size, origin, device)
-        inside, cells = empty(words, wp.uint64, device), empty(words, wp.uint64, device)
+        inside = empty(words, wp.uint64, device)
+        cells = empty(words, wp.uint64, device)
         rows = empty(words, wp.int32, device)
-        crossed, firsts = empty(3 * words, wp.uint64, device), empty(3 * words, wp.int32, device)
+        crossed = empty(3 * words, wp.uint64, device)
+        firsts = empty(3 * words, wp.int32, device)
         # A tally holds triangles in its high half and vertices in its low half, so one scan numbers both.
         # The alarms and each grid's first tally are views of the memory after the total, so one read fetches them all.
         tallies = zeros(words + 3 + grids, wp.int64, device)
@@ -464,12 +492,26 @@ def march(
     vertices = empty((vertex_count, 3), wp.float64 if far_off else wp.float32, device)
     edges = empty(vertex_count, wp.vec4i, device) if keep_edges else None
     outputs = make(Reals, wide=vertices) if far_off else make(Reals, narrow=vertices)
-    inputs = leaves.view, values, iso, transforms, neighbors, rows, crossed, tallies
     launch(
-        _place_vertices, leaves.count * subgroup_threads(device, 8), device, *inputs, firsts, outputs, edges, grain=64
+        _place_vertices,
+        leaves.count * subgroup_threads(device, 8),
+        device,
+        leaves.view,
+        values,
+        iso,
+        transforms,
+        neighbors,
+        rows,
+        crossed,
+        tallies,
+        firsts,
+        outputs,
+        edges,
+        grain=64,
     )
-    del inputs, rows
-    faces, threads = empty((face_count, 3), wp.int32, device), -(-words // 32) * subgroup_threads(device, 32)
+    del rows
+    faces = empty((face_count, 3), wp.int32, device)
+    threads = -(-words // 32) * subgroup_threads(device, 32)
     launch(_write_faces, threads, device, inside, cells, neighbors, table, crossed, firsts, tallies, faces, grain=16)
     starts.append(total)
     return Contour(vertices, faces, edges, [each % 2**32 for each in starts], [each >> 32 for each in starts])

@@ -26,7 +26,8 @@ def column_key(mesh: int, leaf: wp.vec3i) -> wp.int64:
 
 @wp.func
 def leaf_id_in_column(key: wp.int64) -> wp.int64:
-    x, y = int(key >> wp.int64(2 * AXIS_BITS)) & _ONE_AXIS, int(key >> wp.int64(AXIS_BITS)) & _ONE_AXIS
+    x = int(key >> wp.int64(2 * AXIS_BITS)) & _ONE_AXIS
+    y = int(key >> wp.int64(AXIS_BITS)) & _ONE_AXIS
     return leaf_id_of(int(key >> MESH_SHIFT), wp.vec3i(x, y, int(key) & _ONE_AXIS) - wp.vec3i(_BIAS))
 
 

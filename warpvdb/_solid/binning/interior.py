@@ -19,7 +19,7 @@ wp.set_module_options(FORWARD_ONLY)
 
 @wp.kernel
 def _count_runs(first: int, columns: Columns, inside: wp.array[wp.uint64], runs: wp.array[wp.int64]) -> None:
-    """Each listed leaf, and the missing ones straight above it if those are inside."""
+    """A thread counts one listed leaf, and the missing ones straight above it if those are inside."""
     place = first + wp.tid()
     runs[place] = wp.int64(1)
     if has_leaf_above(columns, place) and has_bit(inside[8 * columns.leaves[place]], 7):
@@ -30,6 +30,7 @@ def _count_runs(first: int, columns: Columns, inside: wp.array[wp.uint64], runs:
 def _list_runs(
     first: int, columns: Columns, leaf_ids: wp.array[wp.int64], runs: wp.array[wp.int64], listed: wp.array[wp.int64]
 ) -> None:
+    """A thread names one leaf of a run."""
     i = first + wp.tid()
     place = run_of(runs, wp.int64(i))
     leaf_id = leaf_ids[columns.leaves[place]]
@@ -40,18 +41,21 @@ def _list_runs(
 def _copy_masks(
     first: int, columns: Columns, inside: wp.array[wp.uint64], leaf_ids: wp.array[wp.int64], masks: wp.array[wp.uint64]
 ) -> None:
+    """A thread fetches one word, from a listed leaf or from a gap."""
     i = first + wp.tid()
     masks[i] = inside_word(columns, inside, mesh_of_id(leaf_ids[i >> 3]), leaf_of_id(leaf_ids[i >> 3]), i & 7)
 
 
 def interior(occupancy: Occupancy) -> Leaves:
-    device, columns = occupancy.device, occupancy.columns
+    device = occupancy.device
+    columns = occupancy.columns
     runs = empty(occupancy.count + 1, wp.int64, device)
     launch(_count_runs, occupancy.count, device, columns, occupancy.inside, runs)
     count = to_offsets(runs)
     require_leaves(count, device)
     leaf_ids = empty(count, wp.int64, device)
     launch(_list_runs, count, device, columns, occupancy.leaf_ids, runs, leaf_ids)
-    leaf_ids, masks = sorted_unique(leaf_ids, id_bits(occupancy.meshes)), empty(8 * count, wp.uint64, device)
+    leaf_ids = sorted_unique(leaf_ids, id_bits(occupancy.meshes))
+    masks = empty(8 * count, wp.uint64, device)
     launch(_copy_masks, 8 * count, device, columns, occupancy.inside, leaf_ids, masks)
     return pack_tables(leaf_ids, occupancy.meshes, masks)[0]

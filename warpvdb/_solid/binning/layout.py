@@ -74,9 +74,11 @@ def _search_around(
     surroundings: wp.array2d[int],
     table: wp.array2d[int],
 ) -> None:
+    """A thread finds three of a leaf's neighbours, one above the other."""
     i = first + wp.tid()
     leaf = i // 9
-    dx, dy = (i // 3) % 3 - 1, i % 3 - 1
+    dx = (i // 3) % 3 - 1
+    dy = i % 3 - 1
     key = column_key(mesh_of_id(leaf_ids[leaf]), leaf_of_id(leaf_ids[leaf]) + wp.vec3i(dx, dy, 1))
     place = last_up_to(columns, key)
     for down in range(3):
@@ -88,6 +90,7 @@ def _search_around(
 
 @wp.kernel
 def _mark_gaps(first: int, surroundings: wp.array2d[int], inside: wp.array[wp.uint64], table: wp.array2d[int]) -> None:
+    """A thread marks nine of a leaf's neighbours."""
     i = first + wp.tid()
     for k in range(9):
         table[i // 3, 3 * k + i % 3] = gap_mark(surroundings[i // 3, 3 * k + i % 3], inside)

@@ -74,6 +74,7 @@ def add_item(table: LeafTable, slot: int) -> wp.vec2i:
 
 @wp.kernel
 def _enter_leaf_ids(first: int, leaf_ids: wp.array[wp.int64], table: LeafTable) -> None:
+    """A thread enters one leaf."""
     if not is_full(table):
         slot_of(table, leaf_ids[first + wp.tid()])
 
@@ -82,8 +83,10 @@ def _enter_leaf_ids(first: int, leaf_ids: wp.array[wp.int64], table: LeafTable) 
 def _take_sorted(
     first: int, table: LeafTable, leaf_ids: wp.array[wp.int64], columns: Columns, ranges: wp.array[wp.vec2i]
 ) -> None:
+    """A thread writes one place of both orders, and tells its leaf's bin the leaf's number."""
     i = first + wp.tid()
-    count, slot = leaf_ids.shape[0], table.key_slots[i]
+    count = leaf_ids.shape[0]
+    slot = table.key_slots[i]
     leaf_ids[i] = table.keys[i]
     ranges[i] = wp.vec2i(int(table.bins[slot]), int(table.bins[slot + 1]))  # the low halves, which stay as they are
     add_int64(table.bins, slot, wp.int64(i) << wp.int64(32))
@@ -99,14 +102,25 @@ def sort_leaves(
 
     These are probably no more than `likely`: a low guess only costs another run.
     """
-    capacity, bits = likely + 256 + (0 if given is None else given.shape[0]), id_bits(meshes)
+    capacity = likely + 256 + (0 if given is None else given.shape[0])
+    bits = id_bits(meshes)
     while True:
         require_memory(_BYTES_PER_LEAF * capacity, device, "listing the leaves near the surface")
-        size, (keys, key_slots) = table_size(capacity), sort_buffers(2 * capacity, device)
-        slots, block = full(size, -1, wp.int64, device), zeros(size + 3, wp.int64, device)
+        size = table_size(capacity)
+        keys, key_slots = sort_buffers(2 * capacity, device)
+        slots = full(size, -1, wp.int64, device)
+        block = zeros(size + 3, wp.int64, device)
         bins, found, overflowed = divided(block, size + 1, 1, 1)  # side by side, so that one round trip reads all three
-        counts = {"bins": bins, "found": found, "overflowed": overflowed}
-        table = make(LeafTable, slots=slots, **counts, keys=keys, key_slots=key_slots, column_bit=1 << bits)
+        table = make(
+            LeafTable,
+            slots=slots,
+            bins=bins,
+            found=found,
+            overflowed=overflowed,
+            keys=keys,
+            key_slots=key_slots,
+            column_bit=1 << bits,
+        )
         if add is not None:
             add(table)
         if given is not None:
@@ -117,7 +131,8 @@ def sort_leaves(
             break
         capacity *= _GROWTH
     sort_pairs(keys, key_slots, 2 * count, bits + 1)
-    leaf_ids, ranges = empty(count, wp.int64, device), empty(count, wp.vec2i, device)
+    leaf_ids = empty(count, wp.int64, device)
+    ranges = empty(count, wp.vec2i, device)
     columns = make(Columns, keys=empty(count, wp.int64, device), leaves=empty(count, wp.int32, device))
     launch(_take_sorted, count, device, table, leaf_ids, columns, ranges, grain=1024)
     return SortedLeaves(Layout(leaf_ids, columns, meshes), ranges, items), table

@@ -37,6 +37,7 @@ def grown_by_corners(masks: wp.array[wp.uint64], neighbors: wp.array2d[int], i: 
 def _across_cells(
     first: int, masks: wp.array[wp.uint64], neighbors: wp.array2d[int], step: int, result: wp.array[wp.uint64]
 ) -> None:
+    """A thread takes one word: with step 1 from samples to full cells, with -1 from cells to their corners."""
     i = first + wp.tid()
     corners = over_corners(masks, neighbors, i, step)
     result[i] = wp.where(step > 0, corners[1], corners[0])
@@ -44,24 +45,28 @@ def _across_cells(
 
 @wp.kernel
 def _dilate(first: int, masks: wp.array[wp.uint64], neighbors: wp.array2d[int], result: wp.array[wp.uint64]) -> None:
+    """A thread grows one word."""
     i = first + wp.tid()
     result[i] = grown_by_corners(masks, neighbors, i)
 
 
 @wp.kernel
 def _subtract(first: int, masks: wp.array[wp.uint64], other: wp.array[wp.uint64], result: wp.array[wp.uint64]) -> None:
+    """A thread takes one word."""
     i = first + wp.tid()
     result[i] = masks[i] & ~other[i]
 
 
 @wp.kernel
 def _unite(first: int, masks: wp.array[wp.uint64], other: wp.array[wp.uint64], result: wp.array[wp.uint64]) -> None:
+    """A thread takes one word."""
     i = first + wp.tid()
     result[i] = masks[i] | other[i]
 
 
 @wp.kernel
 def _invert(first: int, masks: wp.array[wp.uint64], result: wp.array[wp.uint64]) -> None:
+    """A thread takes one word."""
     i = first + wp.tid()
     result[i] = ~masks[i]
 

@@ -83,6 +83,7 @@ def _find_leaks(
     leaks: wp.array[wp.int64],
     count: wp.array[int],
 ) -> None:
+    """A thread holds a leaf's border against one missing neighbour, and lists both if they differ."""
     i = first + wp.tid()
     leaf = i // 27
     mark = neighbors[leaf, i % 27]
@@ -116,6 +117,14 @@ class Leaks:
 def find_leaks(occupancy: Occupancy) -> Leaks:
     device = occupancy.device
     leaks = Leaks(empty(4 * occupancy.count, wp.int64, device), zeros(1, wp.int32, device))
-    inputs = occupancy.leaf_ids, occupancy.inside, occupancy.neighbors
-    launch(_find_leaks, 27 * occupancy.count, device, *inputs, leaks.room, leaks.count)
+    launch(
+        _find_leaks,
+        27 * occupancy.count,
+        device,
+        occupancy.leaf_ids,
+        occupancy.inside,
+        occupancy.neighbors,
+        leaks.room,
+        leaks.count,
+    )
     return leaks

@@ -25,6 +25,7 @@ class PackedLeaves(Leaves):
 
 @wp.kernel
 def _tally(first: int, masks: wp.array[wp.uint64], tallies: wp.array[wp.int64]) -> None:
+    """A thread counts one leaf's voxels, and the leaf itself if it has any."""
     leaf = first + wp.tid()
     count = int(0)
     for x in range(8):
@@ -36,6 +37,7 @@ def _tally(first: int, masks: wp.array[wp.uint64], tallies: wp.array[wp.int64]) 
 def _tally_meshes(
     first: int, leaf_ids: wp.array[wp.int64], meshes: int, tallies: wp.array[wp.int64], firsts: wp.array[wp.int64]
 ) -> None:
+    """A thread finds the tally at which one mesh of one table begins."""
     i = first + wp.tid()
     begin = (i // (meshes + 1)) * leaf_ids.shape[0]
     leaf = first_not_below(leaf_ids, 0, leaf_ids.shape[0], wp.int64(i % (meshes + 1)) << MESH_SHIFT)
@@ -55,11 +57,12 @@ def _pack(
     offsets: wp.array[wp.int64],
     starts: wp.array[int],
 ) -> None:
-    """One more leaf than there are closes `offsets`."""
+    """A thread moves one word to its place. One more leaf than there are closes `offsets`."""
     i = first + wp.tid()
     if i < starts.shape[0]:
         starts[i] = int(firsts[table * starts.shape[0] + i] >> _LEAF_SHIFT)
-    leaf, begin = i >> 3, table * leaf_ids.shape[0]
+    leaf = i >> 3
+    begin = table * leaf_ids.shape[0]
     if leaf > leaf_ids.shape[0]:
         return
     before = tallies[begin + leaf] - tallies[begin]
@@ -74,17 +77,38 @@ def _pack(
 
 def pack_tables(leaf_ids: wp.array, meshes: int, masks: wp.array, tables: int = 1) -> list[PackedLeaves]:
     """The masks of several tables may lie end to end: all come from one scan and one round trip."""
-    device, count, row = leaf_ids.device, leaf_ids.shape[0], meshes + 1
-    tallies, firsts = empty(tables * count + 1, wp.int64, device), empty(tables * row, wp.int64, device)
+    device = leaf_ids.device
+    count = leaf_ids.shape[0]
+    row = meshes + 1
+    tallies = empty(tables * count + 1, wp.int64, device)
+    firsts = empty(tables * row, wp.int64, device)
     launch(_tally, tables * count, device, masks, tallies)
     prefix_sums(tallies, tables * count + 1)
     launch(_tally_meshes, tables * row, device, leaf_ids, meshes, tallies, firsts)
-    on_host, packed = read(firsts), []
+    on_host = read(firsts)
+    packed = []
     for table in range(tables):
         own = on_host[table * row : (table + 1) * row]
-        kept, voxel_starts = own[-1] >> _VOXEL_BITS, [each % 2**_VOXEL_BITS for each in own]
-        keys, words = empty(kept, wp.int64, device), empty(8 * kept, wp.uint64, device)
-        arrays = keys, words, empty(kept + 1, wp.int64, device), empty(row, wp.int32, device)
-        launch(_pack, max(8 * count + 1, row), device, leaf_ids, masks, tallies, firsts, table, *arrays, grain=1 << 15)
-        packed.append(PackedLeaves(*arrays, voxel_starts[-1], voxel_starts))
+        kept = own[-1] >> _VOXEL_BITS
+        voxel_starts = [each % 2**_VOXEL_BITS for each in own]
+        keys = empty(kept, wp.int64, device)
+        words = empty(8 * kept, wp.uint64, device)
+        offsets = empty(kept + 1, wp.int64, device)
+        starts = empty(row, wp.int32, device)
+        launch(
+            _pack,
+            max(8 * count + 1, row),
+            device,
+            leaf_ids,
+            masks,
+            tallies,
+            firsts,
+            table,
+            keys,
+            words,
+            offsets,
+            starts,
+            grain=1 << 15,
+        )
+        packed.append(PackedLeaves(keys, words, offsets, starts, voxel_starts[-1], voxel_starts))
     return packed

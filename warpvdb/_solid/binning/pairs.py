@@ -94,7 +94,7 @@ def _bin_pairs(
     table: LeafTable,
     entries: wp.array[wp.vec3i],
 ) -> None:
-    """It counts first and then places: one kernel, so that both passes round alike."""
+    """A thread walks one share of a face. One kernel both counts and places, so that both passes round alike."""
     placing = is_given(entries)
     if is_full(table):
         return
@@ -102,13 +102,19 @@ def _bin_pairs(
     if 3 * share.face < twins.shape[0]:
         if twins[3 * share.face] == REPEATED:
             return
-    mesh, face, measured = mesh_of_face(members, share.face), shares.faces[share.face], has_area[share.face]
+    mesh = mesh_of_face(members, share.face)
+    face = shares.faces[share.face]
+    measured = has_area[share.face]
     cap = share.face - (shares.faces.shape[0] - cap_meshes.shape[0])
     if cap >= 0:
         mesh = cap_meshes[cap]
-    a, b, c = shares.points[face[0]], shares.points[face[1]], shares.points[face[2]]
-    low, high = low_corner(a, b, c), high_corner(a, b, c)
-    near_low, near_high = -_floor(wp.vec3(shares.reach) - low), _floor(high + wp.vec3(shares.reach))
+    a = shares.points[face[0]]
+    b = shares.points[face[1]]
+    c = shares.points[face[2]]
+    low = low_corner(a, b, c)
+    high = high_corner(a, b, c)
+    near_low = -_floor(wp.vec3(shares.reach) - low)
+    near_high = _floor(high + wp.vec3(shares.reach))
     line_low = -_floor(wp.vec3(_WELDING_SLACK) - low)
     line_high = _floor(high + wp.vec3(_WELDING_SLACK)) + wp.vec3i(0, 0, 1)
     for u in range(share.slabs[0], share.slabs[1] + 1):
@@ -141,11 +147,23 @@ def find_pairs(
 
     The leaves in `also` are listed even if no face is near them. Faces that `twins` marks as repeated are left out.
     """
-    device, (shares, count) = triangles.device, share_out(triangles.points, triangles.faces, reach)
+    device = triangles.device
+    shares, count = share_out(triangles.points, triangles.faces, reach)
 
     def walk(table: LeafTable, entries: wp.array | None = None) -> None:
-        inputs = shares, triangles.members, triangles.cap_meshes, triangles.has_area, twins
-        launch(_bin_pairs, count, device, *inputs, table, entries, grain=64)
+        launch(
+            _bin_pairs,
+            count,
+            device,
+            shares,
+            triangles.members,
+            triangles.cap_meshes,
+            triangles.has_area,
+            twins,
+            table,
+            entries,
+            grain=64,
+        )
 
     found, table = sort_leaves(device, triangles.meshes, likely, also, walk)
     entries = empty(found.items, wp.vec3i, device)
@@ -157,6 +175,7 @@ def find_pairs(
 
 @wp.kernel
 def _move_pairs(first: int, old: PairView, moved: PairView) -> None:
+    """A thread gives one leaf's pairs its new number."""
     leaf = first + wp.tid()
     before = find_key(old.leaf_ids, 0, old.leaf_ids.shape[0], moved.leaf_ids[leaf])
     listed = wp.vec2i()

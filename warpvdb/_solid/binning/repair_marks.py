@@ -24,7 +24,8 @@ class Marks:
 
 
 def blank_marks(leaf_ids: wp.array, meshes: int) -> Marks:
-    reasons, by_mesh = zeros(leaf_ids.shape[0], wp.int32, leaf_ids.device), zeros(meshes, wp.int32, leaf_ids.device)
+    reasons = zeros(leaf_ids.shape[0], wp.int32, leaf_ids.device)
+    by_mesh = zeros(meshes, wp.int32, leaf_ids.device)
     return make(Marks, leaf_ids=leaf_ids, reasons=reasons, by_mesh=by_mesh)
 
 

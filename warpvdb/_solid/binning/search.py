@@ -40,7 +40,9 @@ class Child:
 
 @wp.func
 def child_at(search: Search, i: int) -> Child:
-    row, number, across = search.parents[i // search.most_children], i % search.most_children, search.leaves_across
+    row = search.parents[i // search.most_children]
+    number = i % search.most_children
+    across = search.leaves_across
     steps = wp.vec3i(number // (row[4] * row[5]), (number // row[5]) % row[4], number % row[5])
     leaf = wp.vec3i(row[0], row[1], row[2]) + steps * across
     return Child(steps[0] < row[3], row[6], leaf, leaf * 8 + wp.vec3i(4 * across), float(4 * across + 1) * 1.7321)
@@ -59,14 +61,18 @@ def keep(search: Search, child: Child) -> None:
 
 
 def _descend(rows: list[list[int]], across: int, device: wp.Device, test: wp.Kernel, args: tuple[Any, ...]) -> wp.array:
-    kept, most = upload(np.array(rows, np.int32), wp.int32, device), max(row[3] * row[4] * row[5] for row in rows)
+    kept = upload(np.array(rows, np.int32), wp.int32, device)
+    most = max(row[3] * row[4] * row[5] for row in rows)
     while across:
-        children, count = most * kept.shape[0], zeros(1, wp.int32, device)
+        children = most * kept.shape[0]
+        count = zeros(1, wp.int32, device)
         room = empty(children, wp.int64, device) if across == 1 else empty((children, 7), wp.int32, device)
         outputs = {"kept_leaf_ids" if across == 1 else "kept": room, "count": count}
         search = make(Search, parents=kept, most_children=most, leaves_across=across, **outputs)
         launch(test, children, device, search, *args, grain=128)
-        kept, most, across = part(room, 0, read(count)[0]), 64, across // 4
+        kept = part(room, 0, read(count)[0])
+        most = 64
+        across = across // 4
     return kept
 
 
@@ -77,7 +83,8 @@ def search_leaves(boxes: dict[int, tuple[Box, float]], device: wp.Device, test: 
     """
     starts = defaultdict(list)  # by the side of the first boxes
     for mesh, (box, room) in boxes.items():
-        low, across = [math.floor((each - room) / 8) for each in box[0]], 1
+        low = [math.floor((each - room) / 8) for each in box[0]]
+        across = 1
         extents = [math.floor((high + room) / 8) - lowest for high, lowest in zip(box[1], low, strict=True)]
         while max(extents) >= _WIDEST_START * across:
             across *= 4

@@ -19,7 +19,10 @@ def _mark_cells_and_corners(
     neighbors: wp.array2d[int],
     masks: wp.array[wp.uint64],
 ) -> None:
-    """A sample is a corner of a mixed cell exactly if one of its 26 neighbours differs from it."""
+    """A thread takes one word.
+
+    A sample is a corner of a mixed cell exactly if one of its 26 neighbours differs from it.
+    """
     i = first + wp.tid()
     ahead = wp.uint64(0)
     around = wp.uint64(0)
@@ -38,7 +41,8 @@ def surface_cells(occupancy: Occupancy) -> list[PackedLeaves]:
 
     Those lie in the solid's own leaves, so they take no search and no sort.
     """
-    device, words = occupancy.device, 8 * occupancy.count
+    device = occupancy.device
+    words = 8 * occupancy.count
     masks = empty(2 * words, wp.uint64, device)
     launch(_mark_cells_and_corners, words, device, occupancy.inside, occupancy.neighbors, masks, grain=2048)
     return pack_tables(occupancy.leaf_ids, occupancy.meshes, masks, 2)

@@ -27,8 +27,10 @@ def _keep_near_marks(
     marks: wp.array[int],
     masks: wp.array[wp.uint64],
 ) -> None:
+    """A thread keeps one leaf's masks if it or a neighbour has a mark."""
     leaf = first + wp.tid()
-    mesh, near = grid_of_leaf(leaves.starts, leaf), int(0)
+    mesh = grid_of_leaf(leaves.starts, leaf)
+    near = int(0)
     for slot in range(27):
         other = leaf_or_mark(columns, inside, mesh, leaf_at(leaves.keys[leaf]) + neighbor_step(slot))
         if other >= 0:
@@ -40,8 +42,17 @@ def _keep_near_marks(
 def near_repairs(occupancy: Occupancy, marks: Marks, leaves: Leaves) -> Leaves:
     """The leaves that have a repair mark or lie beside one that has."""
     masks = empty(8 * leaves.count, wp.uint64, leaves.device)
-    arguments = leaves.view, occupancy.columns, occupancy.inside, marks.reasons, masks
-    launch(_keep_near_marks, leaves.count, leaves.device, *arguments, grain=64)
+    launch(
+        _keep_near_marks,
+        leaves.count,
+        leaves.device,
+        leaves.view,
+        occupancy.columns,
+        occupancy.inside,
+        marks.reasons,
+        masks,
+        grain=64,
+    )
     return subset(leaves, masks)
 
 
@@ -49,6 +60,7 @@ def near_repairs(occupancy: Occupancy, marks: Marks, leaves: Leaves) -> Leaves:
 def _prefer_repaired(
     first: int, part: LeafView, to_surface: wp.array[float], leaves: LeafView, squares: wp.array[float]
 ) -> None:
+    """A thread compares the two distances at each voxel of one leaf."""
     leaf = first + wp.tid()
     whole = find_twin(leaves, part, leaf)
     shift = int(leaves.offsets[whole] - part.offsets[leaf])
@@ -71,6 +83,7 @@ def _copy_shared_rows(
     target: LeafView,
     result: wp.array[float],
 ) -> None:
+    """A thread copies the values of one word that the target has too."""
     i = first + wp.tid()
     leaf = find_twin(target, source, i >> 3)
     if leaf < 0:
@@ -78,8 +91,10 @@ def _copy_shared_rows(
     scale = float(1.0)
     if is_given(scales):
         scale = scales[grid_of_leaf(source.starts, i >> 3)]
-    own, other = source.masks[i], target.masks[8 * leaf + (i & 7)]
-    source_row, target_row = int(first_row(source, i >> 3, i & 7)), int(first_row(target, leaf, i & 7))
+    own = source.masks[i]
+    other = target.masks[8 * leaf + (i & 7)]
+    source_row = int(first_row(source, i >> 3, i & 7))
+    target_row = int(first_row(target, leaf, i & 7))
     left = own & other
     while left != NO_BITS:
         place = lowest_bit(left)
@@ -90,8 +105,9 @@ def _copy_shared_rows(
 def copy_shared_rows(
     source: Leaves, values: wp.array, scales: wp.array | None, target: Leaves, result: wp.array
 ) -> None:
-    arguments = source.view, values, scales, target.view, result
-    launch(_copy_shared_rows, 8 * source.count, source.device, *arguments, grain=1024)
+    launch(
+        _copy_shared_rows, 8 * source.count, source.device, source.view, values, scales, target.view, result, grain=1024
+    )
 
 
 def rows_on(part: Leaves, leaves: Leaves, values: wp.array, scales: wp.array | None = None) -> wp.array:

@@ -38,11 +38,13 @@ def _face_outward(
     rows: wp.array[int],
     normals: wp.array[wp.vec3],
 ) -> None:
-    """The surface's normal as seen from each outer sample, or zero. Only leaves beside marked ones need it."""
+    """A thread finds the surface's normal from each outer sample of one word, in leaves beside marked ones."""
     i = first + wp.tid()
     row = int(first_row(leaves, i >> 3, i & 7))
     rows[i] = row
-    leaf_id, slot, reasons = find_leaf_id(marks.leaf_ids, leaves, i >> 3), int(0), int(0)
+    leaf_id = find_leaf_id(marks.leaf_ids, leaves, i >> 3)
+    slot = int(0)
+    reasons = int(0)
     buried[i >> 3] = marks.reasons[leaf_id] & BURIED
     while slot < 27 and (reasons & BURIED) == 0:
         if solid_neighbors[leaf_id, slot] >= 0:
@@ -56,7 +58,9 @@ def _face_outward(
         if values[row] > 1.0e-3 and nearest[row] != NO_FACE:
             face = faces[nearest[row]]
             point = wp.vec3(voxel_at(leaves.keys[i >> 3], i & 7, lowest_bit(left)))
-            a, b, c = points[face[0]] - point, points[face[1]] - point, points[face[2]] - point
+            a = points[face[0]] - point
+            b = points[face[1]] - point
+            c = points[face[2]] - point
             away = -mix(a, b, c, closest_weights(a, b, c, wp.vec3()))
             if wp.length(away) < values[row] + 1.0e-2:  # else a cap is nearer
                 normal = wp.normalize(away)
@@ -77,7 +81,8 @@ def _deepen(
 ) -> None:
     """A thread takes one column of a word."""
     item = first + wp.tid()
-    i, y = item >> 3, item & 7
+    i = item >> 3
+    y = item & 7
     left = leaves.masks[i] & (BYTE << wp.uint64(8 * y))
     if left == NO_BITS or buried[i >> 3] == 0:
         return
@@ -107,10 +112,15 @@ def ignore_buried_faces(
     triangles: Triangles, marks: Marks, solid_neighbors: wp.array, leaves: Leaves, nearest: wp.array, values: wp.array
 ) -> None:
     """Deepen signed distances in the leaves whose marks say BURIED."""
-    device, words = leaves.device, 8 * leaves.count
+    device = leaves.device
+    words = 8 * leaves.count
     buried = empty(leaves.count, wp.int32, device)
-    rows, normals = empty(words, wp.int32, device), empty(leaves.num_voxels, wp.vec3, device)
-    arguments = (
+    rows = empty(words, wp.int32, device)
+    normals = empty(leaves.num_voxels, wp.vec3, device)
+    launch(
+        _face_outward,
+        words,
+        device,
         triangles.points,
         triangles.faces,
         leaves.view,
@@ -121,7 +131,7 @@ def ignore_buried_faces(
         buried,
         rows,
         normals,
+        grain=256,
     )
-    launch(_face_outward, words, device, *arguments, grain=256)
     neighbors = neighbor_table(leaves.keys, leaves.starts)
     launch(_deepen, 8 * words, device, leaves.view, neighbors, buried, rows, normals, values, grain=1024)

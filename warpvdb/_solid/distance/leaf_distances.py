@@ -77,7 +77,8 @@ def _group_at(leaves: LeafView, number: int) -> _Group:
 def _pairs_near(pairs: PairView, begin: int, end: int, stride: int, planes: int) -> wp.uint64:
     """A bit for each of up to 64 pairs. With the faces listed first, GPU threads measure theirs in step."""
     near = wp.uint64(0)
-    pair, place = int(begin), wp.uint64(1)
+    pair = int(begin)
+    place = wp.uint64(1)
     while pair < end:
         near |= wp.where(has_planes(pairs.entries[pair][1], planes), place, NO_BITS)
         place += place
@@ -88,21 +89,29 @@ def _pairs_near(pairs: PairView, begin: int, end: int, stride: int, planes: int)
 @wp.func
 def _is_too_far(frame: wp.mat44, x: float, ys: Lanes, zs: Lanes, best: Lanes) -> bool:
     """Whether a ball around the face is farther from each sample than its nearest face so far."""
-    across, radius, near = x - frame[0, 0], frame[0, 3] + 1.0e-3, int(0)
+    across = x - frame[0, 0]
+    radius = frame[0, 3] + 1.0e-3
+    near = int(0)
     for lane in range(8):
-        y, z, within = ys[lane] - frame[0, 1], zs[lane] - frame[0, 2], quick_sqrt(best[lane]) + radius
+        y = ys[lane] - frame[0, 1]
+        z = zs[lane] - frame[0, 2]
+        within = quick_sqrt(best[lane]) + radius
         near |= int(mul_add(z, z, mul_add(y, y, across * across)) <= within * within)
     return near == 0
 
 
 @wp.func
 def _finished(finish: Finish, pairs: PairView, leaf_id: int, group: _Group, count: int, squares: Lanes) -> Lanes:
-    cap, inside, scale = cap_of(finish.caps, leaf_id), finish.inside[8 * leaf_id + group.x], float(1.0)
+    cap = cap_of(finish.caps, leaf_id)
+    inside = finish.inside[8 * leaf_id + group.x]
+    scale = float(1.0)
     if is_given(finish.scales):
         scale = finish.scales[mesh_of_id(pairs.leaf_ids[leaf_id])]
-    distances, left = Lanes(), wp.uint64(group.bits)
+    distances = Lanes()
+    left = wp.uint64(group.bits)
     for lane in range(8):
-        place, size = lowest_bit(left), wp.sqrt(squares[lane])
+        place = lowest_bit(left)
+        size = wp.sqrt(squares[lane])
         left = wp.where(lane + 1 < count, left & (left - ONE_BIT), left)
         if cap >= 0:
             size = lesser(size, float(finish.caps.gaps[512 * cap + 64 * group.x + place]) / GAP_STEPS)
@@ -124,12 +133,18 @@ def _measure_groups(
 ) -> None:
     """If `shared`, a subgroup takes each group of samples, and each of its threads some of the faces."""
     sharers = wp.where(shared, subgroup_size(_SHARERS), 1)
-    group, sharer = _group_at(leaves, (first + wp.tid()) // sharers), (first + wp.tid()) % sharers
+    group = _group_at(leaves, (first + wp.tid()) // sharers)
+    sharer = (first + wp.tid()) % sharers
     if group.bits == NO_BITS:
         return
-    count, corner = wp.min(wp.bit_count(group.bits), 8), leaf_at(leaves.keys[group.leaf]) * 8
-    x, ys, zs, best = float(corner[0] + group.x), Lanes(), Lanes(), Lanes(reach * reach)
-    planes, left = int(0), wp.uint64(group.bits)
+    count = wp.min(wp.bit_count(group.bits), 8)
+    corner = leaf_at(leaves.keys[group.leaf]) * 8
+    x = float(corner[0] + group.x)
+    ys = Lanes()
+    zs = Lanes()
+    best = Lanes(reach * reach)
+    planes = int(0)
+    left = wp.uint64(group.bits)
     for lane in range(8):
         place = lowest_bit(left)
         left = wp.where(lane + 1 < count, left & (left - ONE_BIT), left)  # spare lanes repeat the last sample
@@ -142,16 +157,19 @@ def _measure_groups(
     if leaf_id >= 0:
         listed = pairs.ranges[leaf_id]
     # Pairs that lie side by side are near the same samples. To be even work, a round takes some from all over a page.
-    own, faces = (listed[1] - listed[0] - sharer + sharers - 1) // sharers, IntLanes(NO_FACE)
+    own = (listed[1] - listed[0] - sharer + sharers - 1) // sharers
+    faces = IntLanes(NO_FACE)
     for turn in range((own + 63) >> 6):
         page = (turn // _PAGE_ROUNDS) * (64 * _PAGE_ROUNDS)
         end = wp.min(page + 64 * _PAGE_ROUNDS, own)
-        begin, stride = listed[0] + sharer + sharers * (page + turn % _PAGE_ROUNDS), sharers * ((end - page + 63) >> 6)
+        begin = listed[0] + sharer + sharers * (page + turn % _PAGE_ROUNDS)
+        stride = sharers * ((end - page + 63) >> 6)
         near = _pairs_near(pairs, begin, listed[0] + sharer + sharers * end, stride, planes)
         while near != NO_BITS:
             f = pairs.entries[begin + stride * lowest_bit(near)][0]
             near &= near - ONE_BIT
-            frame, found = fetch_frame(frames, f), Lanes()
+            frame = fetch_frame(frames, f)
+            found = Lanes()
             if frame[0, 3] < _TINY:
                 if _is_too_far(frame, x, ys, zs, best):
                     continue
@@ -192,11 +210,24 @@ def squared_distances(
 
     `nearest` gets the first face that lies at that distance, or NO_FACE.
     """
-    device, groups = leaves.device, leaves.num_voxels // 8 + 7 * leaves.count
+    device = leaves.device
+    groups = leaves.num_voxels // 8 + 7 * leaves.count
     values = empty(leaves.num_voxels, wp.float32, device)
-    inputs = triangle_frames(triangles), pairs.view, reach, leaves.view, finish or make(Finish, caps=no_caps())
     # A GPU would wait for the threads of the most crowded leaf.
     shared = groups < _FEW_GROUPS or (pairs.count > 32 * pairs.layout.count and groups < MAX_ROWS // _SHARERS)
     threads = groups * (subgroup_threads(device, _SHARERS) if shared else 1)
-    launch(_measure_groups, threads, device, *inputs, shared, values, nearest, grain=128)
+    launch(
+        _measure_groups,
+        threads,
+        device,
+        triangle_frames(triangles),
+        pairs.view,
+        reach,
+        leaves.view,
+        finish or make(Finish, caps=no_caps()),
+        shared,
+        values,
+        nearest,
+        grain=128,
+    )
     return values

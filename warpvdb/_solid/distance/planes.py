@@ -28,9 +28,12 @@ def unit_length(vector: wp.vec3) -> wp.vec3:
 
 @wp.func
 def triangle_plane(a: wp.vec3, b: wp.vec3, c: wp.vec3) -> TrianglePlane:
-    ab, bc, ca = b - a, c - b, a - c
+    ab = b - a
+    bc = c - b
+    ca = a - c
     normal = wp.cross(ca, ab)
-    one, other = wp.length_sq(ab), wp.length_sq(ca)
+    one = wp.length_sq(ab)
+    other = wp.length_sq(ca)
     # In float32 a long sliver's normal would tilt by whole voxels over its length. This allows 1e-5 voxel.
     if 1.0e4 * wp.length_sq(normal) <= one * other * greater(greater(one, other), 4.0) + 1.0e-20:
         normal = wp.vec3(wp.normalize(wp.cross(wp.vec3d(b) - wp.vec3d(a), wp.vec3d(c) - wp.vec3d(a))))

@@ -34,11 +34,13 @@ def _sign_words(
     scales: wp.array[float],
     values: wp.array[float],
 ) -> None:
+    """A thread signs and scales the values of one word."""
     i = first + wp.tid()
     left = leaves.masks[i]
     if left == NO_BITS:
         return
-    mesh, scale = grid_of_leaf(leaves.starts, i >> 3), float(1.0)
+    mesh = grid_of_leaf(leaves.starts, i >> 3)
+    scale = float(1.0)
     if is_given(scales):
         scale = scales[mesh]
     word = inside_word(columns, inside, mesh, leaf_at(leaves.keys[i >> 3]), i & 7)
@@ -60,5 +62,15 @@ def apply_signs(
     occupancy: Occupancy, leaves: Leaves, values: wp.array, *, squared: bool, scales: wp.array | None
 ) -> None:
     """Make `values` (their roots, if `squared`) negative exactly inside, and multiply them by their mesh's scale."""
-    arguments = leaves.view, occupancy.columns, occupancy.inside, squared, scales, values
-    launch(_sign_words, 8 * leaves.count, leaves.device, *arguments, grain=1024)
+    launch(
+        _sign_words,
+        8 * leaves.count,
+        leaves.device,
+        leaves.view,
+        occupancy.columns,
+        occupancy.inside,
+        squared,
+        scales,
+        values,
+        grain=1024,
+    )

@@ -26,6 +26,7 @@ def distance_to(tree: wp.uint64, ijk: wp.vec3i, reach: float) -> float:
 
 @wp.kernel
 def _ask_tree(first: int, tree: wp.uint64, ijk: wp.array2d[int], reach: float, squares: wp.array[float]) -> None:
+    """A thread measures one voxel."""
     row = first + wp.tid()
     distance = distance_to(tree, voxel_in(ijk, row), reach)
     squares[row] = distance * distance
@@ -35,6 +36,7 @@ def squares_within(triangles: Triangles, leaves: Leaves, reach: float) -> wp.arr
     """For each voxel, the squared distance to the triangles, cut off at `reach`. Past LONGEST_VISIT, for one mesh."""
     if reach <= LONGEST_VISIT:
         return squared_distances(triangles, find_pairs(triangles, reach, 2 * leaves.count), reach, leaves)
-    tree, squares = distance_tree(triangles.as_mesh()), empty(leaves.num_voxels, wp.float32, leaves.device)
+    tree = distance_tree(triangles.as_mesh())
+    squares = empty(leaves.num_voxels, wp.float32, leaves.device)
     launch(_ask_tree, squares.size, leaves.device, tree.id, list_voxels(leaves), min(reach, 1e9), squares, grain=128)
     return squares

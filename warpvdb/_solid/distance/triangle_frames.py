@@ -51,10 +51,14 @@ def _vector(row: wp.vec4) -> wp.vec3:
 
 @wp.kernel
 def _make_frames(first: int, points: wp.array[wp.vec3], faces: wp.array[wp.vec3i], frames: wp.array[wp.mat44]) -> None:
-    """In float32 a long sliver's plane would tilt by whole voxels over its length."""
+    """A thread takes one face. In float32 a long sliver's plane would tilt by whole voxels over its length."""
     f = first + wp.tid()
-    p, q, r = points[faces[f][0]], points[faces[f][1]], points[faces[f][2]]
-    pq, qr, rp = wp.length_sq(q - p), wp.length_sq(r - q), wp.length_sq(p - r)
+    p = points[faces[f][0]]
+    q = points[faces[f][1]]
+    r = points[faces[f][2]]
+    pq = wp.length_sq(q - p)
+    qr = wp.length_sq(r - q)
+    rp = wp.length_sq(p - r)
     turns = wp.where(pq >= greater(qr, rp), 0, wp.where(qr >= rp, 1, 2))
     origin = wp.vec3d(points[faces[f][turns]])
     base = wp.vec3d(points[faces[f][(turns + 1) % 3]]) - origin
@@ -64,8 +68,10 @@ def _make_frames(first: int, points: wp.array[wp.vec3], faces: wp.array[wp.vec3i
     aside = wp.normalize(wp.cross(wp.cross(ahead, apex), ahead))
     if wp.length_sq(aside) == wp.float64(0.0):
         aside = wp.vec3d(any_perpendicular(wp.vec3(ahead)))
-    along, across = wp.dot(apex, ahead), wp.abs(wp.dot(apex, aside))
-    left, right = _to_apex(along, across), _to_apex(length - along, across)
+    along = wp.dot(apex, ahead)
+    across = wp.abs(wp.dot(apex, aside))
+    left = _to_apex(along, across)
+    right = _to_apex(length - along, across)
     directions = wp.vec4(left[0], left[1], right[0], right[1])
     frames[f] = wp.matrix_from_rows(
         _row(origin, float(length)), _row(ahead, left[2]), _row(aside, right[2]), directions
@@ -87,10 +93,16 @@ def _to_edge(along: float, inward: float, length: float) -> float:
 @wp.func
 def square_to(frame: wp.mat44, point: wp.vec3) -> float:
     """The squared distance."""
-    away, forward, sideways, edges = point - _vector(frame[0]), _vector(frame[1]), _vector(frame[2]), frame[3]
-    ahead, aside = quick_dot(forward, away), quick_dot(sideways, away)
-    height, back = quick_dot(wp.cross(forward, sideways), away), frame[0, 3] - ahead
-    in_left, in_right = mul_add(ahead, edges[1], -aside * edges[0]), mul_add(back, edges[3], -aside * edges[2])
+    away = point - _vector(frame[0])
+    forward = _vector(frame[1])
+    sideways = _vector(frame[2])
+    edges = frame[3]
+    ahead = quick_dot(forward, away)
+    aside = quick_dot(sideways, away)
+    height = quick_dot(wp.cross(forward, sideways), away)
+    back = frame[0, 3] - ahead
+    in_left = mul_add(ahead, edges[1], -aside * edges[0])
+    in_right = mul_add(back, edges[3], -aside * edges[2])
     to_left = _to_edge(mul_add(ahead, edges[0], aside * edges[1]), in_left, frame[1, 3])
     to_right = _to_edge(mul_add(back, edges[2], aside * edges[3]), in_right, frame[2, 3])
     to_rim = lesser(_to_edge(ahead, aside, frame[0, 3]), lesser(to_left, to_right))

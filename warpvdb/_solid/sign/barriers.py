@@ -41,17 +41,24 @@ def _cross_edges(
 ) -> None:
     """A thread takes one face in one leaf, along all three axes."""
     entry = pairs.entries[first + wp.tid()]
-    f, leaf = entry[0], entry[2]
+    f = entry[0]
+    leaf = entry[2]
     if not blocks[f]:
         return
-    p, q, r = snap(points[corners[3 * f]]), snap(points[corners[3 * f + 1]]), snap(points[corners[3 * f + 2]])
+    p = snap(points[corners[3 * f]])
+    q = snap(points[corners[3 * f + 1]])
+    r = snap(points[corners[3 * f + 2]])
     origin = leaf_of_id(pairs.leaf_ids[leaf]) * 8
     axis = int(0)
     while axis < 3:
-        a, b, c, corner = _axis_last(p, axis), _axis_last(q, axis), _axis_last(r, axis), _axis_last(origin, axis)
+        a = _axis_last(p, axis)
+        b = _axis_last(q, axis)
+        c = _axis_last(r, axis)
+        corner = _axis_last(origin, axis)
         lines = lines_under(a, b, c, corner)
         if lines[0] < lines[1] and lines[2] < lines[3]:
-            triangle, crossed = shadow(a, b, c, corner[0], corner[1]), Mask()
+            triangle = shadow(a, b, c, corner[0], corner[1])
+            crossed = Mask()
             for u in range(lines[0], lines[1]):
                 for v in range(lines[2], lines[3]):
                     met = crossing(triangle, u, v)
@@ -68,7 +75,8 @@ def _cross_edges(
 
 def crossed_edges(points: wp.array, corners: wp.array, pairs: Pairs, blocks: wp.array) -> CrossedEdges:
     """For faces with (3F,) `corners`. Only those set in `blocks` count."""
-    device, count = points.device, pairs.leaf_ids.shape[0]
+    device = points.device
+    count = pairs.leaf_ids.shape[0]
     edges = CrossedEdges(zeros(24 * count, wp.uint64, device), zeros(count, wp.int32, device))
     launch(_cross_edges, pairs.count, device, points, corners, blocks, pairs.view, edges.once, edges.twice, grain=256)
     return edges

@@ -53,9 +53,12 @@ def _count_crossings(
     owners: wp.array[int],
     marks: Marks,
 ) -> None:
+    """A thread adds one face's crossings to the lattice lines of one leaf."""
     pair = first + wp.tid()
     entry = pairs.entries[pair]
-    f, crosses, leaf = entry[0], (entry[1] & ON_LINES) != 0, entry[2]
+    f = entry[0]
+    crosses = (entry[1] & ON_LINES) != 0
+    leaf = entry[2]
     side = patches.sides[f]
     if side < 0:
         return
@@ -73,7 +76,8 @@ def _count_crossings(
     a = snap(patches.points[patches.corners[3 * f]])
     b = snap(patches.points[patches.corners[3 * f + 1]])
     c = snap(patches.points[patches.corners[3 * f + 2]])
-    corner, wide = leaf_of_id(pairs.leaf_ids[leaf]) * 8, _wide_start(steps, leaf)
+    corner = leaf_of_id(pairs.leaf_ids[leaf]) * 8
+    wide = _wide_start(steps, leaf)
     lines = lines_under(a, b, c, corner)
     triangle = shadow(a, b, c, corner[0], corner[1])
     for x in range(lines[0], lines[1]):
@@ -110,7 +114,8 @@ def _climb_columns(
     while climbing:
         leaf = columns.leaves[place]
         changes = steps.packed[64 * leaf + (i & 63)]
-        cap, wide = cap_of(caps, leaf), _wide_start(steps, leaf)
+        cap = cap_of(caps, leaf)
+        wide = _wide_start(steps, leaf)
         bits = int(0)
         odd = int(0)
         for z in range(8):
@@ -147,12 +152,34 @@ def count_inside(
     In the meshes set in `either_way`, a negative count is inside too. This marks the leaves where faces may be buried;
     with `contacts`, also those in which two patches meet.
     """
-    device, count = triangles.device, pairs.leaf_ids.shape[0]
+    device = triangles.device
+    count = pairs.leaf_ids.shape[0]
     wide = zeros(512 * min(count, pairs.count // 128), wp.int32, device)
     steps = make(_Steps, packed=zeros(64 * count, wp.int64, device), wide=wide, ranges=pairs.view.ranges)
-    inside, owners = empty(8 * count, wp.uint64, device), full(count, -1, wp.int32, device) if contacts else None
-    inputs = patches, triangles.input_faces, upload_int32(weights, device), pairs.view
-    launch(_count_crossings, pairs.count, device, *inputs, steps, owners, marks, grain=512)
-    climb = pairs.layout.columns, steps, caps or no_caps(), upload_int32(either_way, device)
-    launch(_climb_columns, 64 * count, device, *climb, reinterpreted(inside, wp.uint8), marks)
+    inside = empty(8 * count, wp.uint64, device)
+    owners = full(count, -1, wp.int32, device) if contacts else None
+    launch(
+        _count_crossings,
+        pairs.count,
+        device,
+        patches,
+        triangles.input_faces,
+        upload_int32(weights, device),
+        pairs.view,
+        steps,
+        owners,
+        marks,
+        grain=512,
+    )
+    launch(
+        _climb_columns,
+        64 * count,
+        device,
+        pairs.layout.columns,
+        steps,
+        caps or no_caps(),
+        upload_int32(either_way, device),
+        reinterpreted(inside, wp.uint8),
+        marks,
+    )
     return inside

@@ -27,6 +27,7 @@ wp.set_module_options(FORWARD_ONLY)
 
 @wp.kernel
 def _build_dam(first: int, squares: wp.array[float], radius: float, dam: wp.array[wp.uint64]) -> None:
+    """A thread sets the samples of one word that are within the radius of a face."""
     i = first + wp.tid()
     word = wp.uint64(0)
     for place in range(64):
@@ -44,6 +45,7 @@ def _run_downhill(
     radius: float,
     still_dry: wp.array[wp.uint64],
 ) -> None:
+    """A thread wets the samples of one word that have a wet neighbour farther from the faces."""
     i = first + wp.tid()
     word = dry[i]
     left = dry[i]
@@ -53,7 +55,8 @@ def _run_downhill(
         square = squares[64 * i + place]
         way = int(0)
         while way < 6 and square < radius * radius:
-            axis, ahead = way >> 1, way & 1
+            axis = way >> 1
+            ahead = way & 1
             step = wp.vec3i(int(axis == 0), int(axis == 1), int(axis == 2)) * (2 * ahead - 1)
             other = locate(neighbors, i >> 3, wp.vec3i(i & 7, place >> 3, place & 7) + step)
             edge = wp.where(ahead == 1, other, wp.vec2i(i, place))
@@ -68,14 +71,18 @@ def flood_inside(triangles: Triangles, gaps: float) -> tuple[Occupancy, Pairs]:
     device = triangles.device
     radius = math.hypot(gaps / 2, 0.5) + 0.01  # every edge through a slit has an end this near its side
     pairs = find_pairs(triangles, radius + 1.5, guess_leaves(triangles))
-    leaf_ids, meshes, words = pairs.leaf_ids, triangles.meshes, 8 * pairs.leaf_ids.size
+    leaf_ids = pairs.leaf_ids
+    meshes = triangles.meshes
+    words = 8 * pairs.leaf_ids.size
     (samples,) = pack_tables(leaf_ids, meshes, full(words, ALL_BITS, wp.uint64, device))
-    squares, dam = squares_within(triangles, samples, radius + 1), empty(words, wp.uint64, device)
+    squares = squares_within(triangles, samples, radius + 1)
+    dam = empty(words, wp.uint64, device)
     launch(_build_dam, words, device, squares, radius, dam, grain=1024)
     solid = fill_voids(Occupancy(pairs.layout, dam), blank_marks(leaf_ids, meshes)).occupancy
 
     blocked = crossed_edges(triangles.points, reinterpreted(triangles.faces, wp.int32), pairs, triangles.has_area).once
-    dry, spare = solid.inside, empty(words, wp.uint64, device)
+    dry = solid.inside
+    spare = empty(words, wp.uint64, device)
     for _ in range(math.ceil(radius * math.sqrt(3)) + 1):
         launch(_run_downhill, words, device, dry, solid.neighbors, squares, blocked, radius, spare, grain=256)
         dry, spare = spare, dry

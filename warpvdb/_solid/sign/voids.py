@@ -55,8 +55,11 @@ def _bridge_gaps(
     masks: wp.array[wp.uint64],
     parents: wp.array[int],
 ) -> None:
-    """Joins pieces across missing leaves. Looking up is enough: the air around each solid hangs together, and
-    from its top the way up leads to the air around another, or far away."""
+    """A thread takes one leaf.
+
+    Joins pieces across missing leaves. Looking up is enough: the air around each solid hangs together, and from its top
+    the way up leads to the air around another, or far away.
+    """
     place = first + wp.tid()
     below = _member_at(starts, masks, columns.leaves[place], 7)
     above = int(FAR_AWAY)
@@ -82,6 +85,7 @@ def _flag_regions(
     wanted: wp.array[wp.uint64],
     flags: wp.array[int],
 ) -> None:
+    """A thread flags a piece's region if one of its words has a wanted sample."""
     i = first + wp.tid()
     if (masks[i] & wanted[8 * leaves[i >> 3] + (i & 7)]) != NO_BITS:
         flags[find_root(parents, (i >> 3) + 1)] = 1
@@ -98,7 +102,7 @@ def _fill_pieces(
     marks: Marks,
     tallies: wp.array[int],
 ) -> None:
-    """Each mesh has three tallies, in the order of `Filled`."""
+    """A thread fills one piece of a pocket. Each mesh has three tallies, in the order of `Filled`."""
     piece = first + wp.tid()
     root = find_root(parents, piece + 1)
     if root == FAR_AWAY:
@@ -118,8 +122,10 @@ def _fill_pieces(
 
 def fill_voids(occupancy: Occupancy, marks: Marks, spared: wp.array | None = None) -> Filled:
     """The solid without its voids, save those with a sample in the masks `spared`. Marks the leaves that change."""
-    device, air = occupancy.device, regions_of_air(occupancy.inside, occupancy.layout, occupancy.neighbors)
-    tallies, flags = zeros(3 * occupancy.meshes, wp.int32, device), zeros(air.count + 1, wp.int32, device)
+    device = occupancy.device
+    air = regions_of_air(occupancy.inside, occupancy.layout, occupancy.neighbors)
+    tallies = zeros(3 * occupancy.meshes, wp.int32, device)
+    flags = zeros(air.count + 1, wp.int32, device)
     if spared is not None:
         launch(_flag_regions, 8 * air.count, device, air.masks, air.leaf, air.parents, spared, flags)
     inside = head(occupancy.inside, occupancy.inside.size)

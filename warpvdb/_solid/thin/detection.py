@@ -43,7 +43,8 @@ class ThinParts:
     def counts(self, patches: Patches) -> np.ndarray | None:
         """Of patches, for each mesh; None if nothing is thin. Waits for the device."""
         flags = read_array(self.flags)
-        meshes, found = flags[: patches.meshes], flags[patches.meshes :]
+        meshes = flags[: patches.meshes]
+        found = flags[patches.meshes :]
         return np.maximum(patches.by_mesh(found), meshes) if np.count_nonzero(meshes) else None
 
 
@@ -55,6 +56,7 @@ def _spread_anchors(
     neighbors: wp.array2d[int],
     result: wp.array[wp.uint64],
 ) -> None:
+    """A thread anchors the inner samples of one word that share a face or an edge with an anchored one."""
     i = first + wp.tid()
     word = anchored[i]
     if word != inside[i]:
@@ -75,7 +77,7 @@ def _sort_cells(
     held: wp.array[wp.uint64],
     loose: wp.array[wp.uint64],
 ) -> None:
-    """Cells with an anchored corner, and cells with an inner corner that is not anchored."""
+    """A thread marks one word's cells that have an anchored corner, and those with a loose inner one."""
     i = first + wp.tid()
     some = wp.uint64(0)
     free = wp.uint64(0)
@@ -91,7 +93,7 @@ def _sort_cells(
 def _add_remote_cells(
     first: int, held: wp.array[wp.uint64], neighbors: wp.array2d[int], hopeless: wp.array[wp.uint64]
 ) -> None:
-    """A cell with no held one beside it has no anchored sample within two voxels."""
+    """A thread takes one word. A cell with no held one beside it has no anchored sample within two voxels."""
     i = first + wp.tid()
     near = wp.uint64(0)
     for dx in range(-1, 2):
@@ -186,7 +188,8 @@ class _Anchors:
 @wp.func
 def _is_lost(anchors: _Anchors, triangle: TrianglePlane, bounds: _Box, leaf: int, x: int, place: int) -> bool:
     """Part 0 is the whole cell. If that is not clearly kept, its eighths give tighter boxes."""
-    cell, part = wp.vec3(wp.vec3i(x, place >> 3, place & 7)), int(0)
+    cell = wp.vec3(wp.vec3i(x, place >> 3, place & 7))
+    part = int(0)
     while part <= 8:
         offset = wp.vec3(wp.vec3i((part >> 2) & 1, (part >> 1) & 1, part & 1)) * 0.5
         box = _around_part(triangle, bounds, cell + offset, wp.where(part == 0, 1.0, 0.5))
@@ -216,8 +219,10 @@ def _find_endangered(
 ) -> None:
     """A thread takes a pair's cells in `words_each` of the leaf's words."""
     item = first + wp.tid()
-    entry, first_word = pairs.entries[item // (8 // words_each)], (item * words_each) & 7
-    f, leaf = entry[0], entry[2]
+    entry = pairs.entries[item // (8 // words_each)]
+    first_word = (item * words_each) & 7
+    f = entry[0]
+    leaf = entry[2]
     if (entry[1] & IN_CELLS) == 0 or f >= input_faces:
         return
     doubtful = NO_BITS
@@ -225,16 +230,21 @@ def _find_endangered(
         doubtful |= ~anchors.held[8 * leaf + word] | anchors.hopeless[8 * leaf + word]
     if doubtful == NO_BITS:
         return
-    corner, face = wp.vec3(leaf_of_id(pairs.leaf_ids[leaf]) * 8), faces[f]
-    a, b, c = patches.points[face[0]] - corner, patches.points[face[1]] - corner, patches.points[face[2]] - corner
+    corner = wp.vec3(leaf_of_id(pairs.leaf_ids[leaf]) * 8)
+    face = faces[f]
+    a = patches.points[face[0]] - corner
+    b = patches.points[face[1]] - corner
+    c = patches.points[face[2]] - corner
     bounds = _Box(low_corner(a, b, c), high_corner(a, b, c))
     begin = wp.max(wp.vec3i(bounds.low), wp.vec3i(first_word, 0, 0))
     last = wp.min(wp.vec3i(bounds.high), wp.vec3i(first_word + words_each - 1, 7, 7))
     if begin[0] > last[0]:
         return
-    triangle, patch = triangle_plane(a, b, c), patches.sides[f] >> 1  # -1 for a face that welding has collapsed
+    triangle = triangle_plane(a, b, c)
+    patch = patches.sides[f] >> 1  # -1 for a face that welding has collapsed
     # List the doubtful cells on the triangle's plane first: GPU threads then test their cells in step.
-    cells, flagged = Mask(), bool(False)
+    cells = Mask()
+    flagged = bool(False)
     if patch >= 0:
         flagged = thin_patches[patch] != 0
     for word in range(begin[0], last[0] + 1):
@@ -243,7 +253,8 @@ def _find_endangered(
             doubtful &= ~endangered[8 * leaf + word]
         if doubtful != NO_BITS:
             cells[word] = doubtful & _on_plane(triangle, word, begin, last)
-    x, found = int(begin[0]), wp.uint64(0)
+    x = int(begin[0])
+    found = wp.uint64(0)
     left = cells[x]
     while x <= last[0]:
         if left != NO_BITS:
@@ -266,8 +277,12 @@ def find_thin_parts(
     triangles: Triangles, patches: Patches, view: PatchView, pairs: Pairs, occupancy: Occupancy, *, in_doubt: bool
 ) -> ThinParts:
     """`in_doubt` says that many parts may be thin, which changes only how the work is shared out."""
-    device, words, inside, neighbors = occupancy.device, 8 * occupancy.count, occupancy.inside, occupancy.neighbors
-    spare, hopeless = full_cells(inside, neighbors), empty(words, wp.uint64, device)
+    device = occupancy.device
+    words = 8 * occupancy.count
+    inside = occupancy.inside
+    neighbors = occupancy.neighbors
+    spare = full_cells(inside, neighbors)
+    hopeless = empty(words, wp.uint64, device)
     anchored = corners_of_cells(spare, neighbors)
     for _ in range(ANCHOR_STEPS):
         launch(_spread_anchors, words, device, anchored, inside, neighbors, spare)
@@ -275,18 +290,25 @@ def find_thin_parts(
     held = spare
     launch(_sort_cells, words, device, anchored, inside, neighbors, held, hopeless, grain=4096)
     launch(_add_remote_cells, words, device, held, neighbors, hopeless, grain=4096)
-    endangered, flags = zeros(words, wp.uint64, device), zeros(patches.count + patches.meshes, wp.int32, device)
+    endangered = zeros(words, wp.uint64, device)
+    flags = zeros(patches.count + patches.meshes, wp.int32, device)
+    thin_meshes, thin_patches = divided(flags, patches.meshes, patches.count)
     anchors = make(_Anchors, neighbors=neighbors, samples=anchored, held=held, hopeless=hopeless)
     # A large face has many cells in each leaf. A GPU would wait for the one thread that took them all.
     words_each = 1 if device.is_cuda and in_doubt and pairs.count < _MANY_PAIRS else 8
-    inputs = view, triangles.faces, triangles.input_faces, pairs.view, anchors, words_each
     launch(
         _find_endangered,
         pairs.count * 8 // words_each,
         device,
-        *inputs,
+        view,
+        triangles.faces,
+        triangles.input_faces,
+        pairs.view,
+        anchors,
+        words_each,
         endangered,
-        *divided(flags, patches.meshes, patches.count),
+        thin_meshes,
+        thin_patches,
         grain=512,
     )
     return ThinParts(endangered, flags)

@@ -55,7 +55,7 @@ def _choose_zone(
     solid_neighbors: wp.array2d[int],
     zone: wp.array[wp.uint64],
 ) -> None:
-    """The samples beside thin cells, and of those in which the skin fades, the ones just outside the solid."""
+    """A thread takes one word: the samples beside thin cells and, where the skin fades, those just outside."""
     i = first + wp.tid()
     fading = grown_by_corners(farther, neighbors, i) & ~near[i] & ~inside[i]
     if fading != NO_BITS:
@@ -73,14 +73,18 @@ def _store_depths(
     places: wp.array[int],
     depths: wp.array[wp.int8],
 ) -> None:
+    """A thread writes the depths of one word's samples as bytes."""
     i = first + wp.tid()
     leaf_id = find_leaf_id(leaf_ids, zone, i >> 3)
     places[i >> 3] = leaf_id
     for place in range(64):
         depths[64 * i + place] = wp.int8(_FAR_OUTSIDE)
-    row, left, inner = int(first_row(zone, i >> 3, i & 7)), wp.uint64(zone.masks[i]), inside[8 * leaf_id + (i & 7)]
+    row = int(first_row(zone, i >> 3, i & 7))
+    left = wp.uint64(zone.masks[i])
+    inner = inside[8 * leaf_id + (i & 7)]
     while left != NO_BITS:
-        place, size = lowest_bit(left), int(wp.sqrt(squares[row]) * STEPS + 0.5)
+        place = lowest_bit(left)
+        size = int(wp.sqrt(squares[row]) * STEPS + 0.5)
         depths[64 * i + place] = wp.int8(wp.where(has_bit(inner, place), wp.max(size, 1), -size))
         row += 1
         left &= left - ONE_BIT
@@ -114,20 +118,27 @@ def _measure_summits(
     thin_cells: wp.array[wp.uint64],
     summits: wp.array[wp.uint8],
 ) -> None:
-    """For each thin cell: the greatest depth found along the lattice lines through its corners."""
+    """A thread finds, for the thin cells of one column, the greatest depth on the lines through their corners."""
     column = first + wp.tid()
-    i, leaf, x = column >> 3, column >> 6, (column >> 3) & 7
+    i = column >> 3
+    leaf = column >> 6
+    x = (column >> 3) & 7
     left = thin_cells[8 * places[leaf] + x] & (BYTE << wp.uint64(8 * (column & 7)))
     while left != NO_BITS:
         place = lowest_bit(left)
         left &= left - ONE_BIT
-        deepest, corner = int(0), int(0)
+        deepest = int(0)
+        corner = int(0)
         while corner < 8:
-            u, v, w = x + (corner >> 2), (place >> 3) + ((corner >> 1) & 1), (place & 7) + (corner & 1)
+            u = x + (corner >> 2)
+            v = (place >> 3) + ((corner >> 1) & 1)
+            w = (place & 7) + (corner & 1)
             depth = _depth_at(depths, neighbors, leaf, u, v, w)
             if 2 * depth > -int(STEPS):  # from farther out, the summit cannot be inside
                 for axis in range(3):
-                    du, dv, dw = int(axis == 0), int(axis == 1), int(axis == 2)
+                    du = int(axis == 0)
+                    dv = int(axis == 1)
+                    dw = int(axis == 2)
                     before = _depth_at(depths, neighbors, leaf, u - du, v - dv, w - dw)
                     after = _depth_at(depths, neighbors, leaf, u + du, v + dv, w + dw)
                     deepest = wp.max(deepest, _summit(before, depth, after))
@@ -143,6 +154,7 @@ def _choose_radii(
     thin_cells: wp.array[wp.uint64],
     radii: wp.array[wp.uint8],
 ) -> None:
+    """A thread gives each thin cell of one word the radius that it lacks."""
     i = first + wp.tid()
     left = thin_cells[8 * places[i >> 3] + (i & 7)]
     while left != NO_BITS:
@@ -180,13 +192,21 @@ def _spread_bytes(
     fade: int,
     spread: wp.array[wp.uint64],
 ) -> None:
-    """Each byte rises to the largest from -1 to `high` steps away, less `fade`. A word is a column of eight."""
+    """A thread takes one plane of a leaf.
+
+    Each byte rises to the largest from -1 to `high` steps away, less `fade`. A word is a column of eight.
+    """
     i = first + wp.tid()
-    leaf, before, here = i >> 3, wp.uint64(0), wp.uint64(0)
+    leaf = i >> 3
+    before = wp.uint64(0)
+    here = wp.uint64(0)
     for y in range(-1, 8 + high):
-        level, below, above = wp.uint64(0), wp.uint64(0), wp.uint64(0)
+        level = wp.uint64(0)
+        below = wp.uint64(0)
+        above = wp.uint64(0)
         for x in range((i & 7) - 1, (i & 7) + high + 1):
-            slot, column = neighbor_slot(x >> 3, y >> 3, 0), 8 * (x & 7) + (y & 7)
+            slot = neighbor_slot(x >> 3, y >> 3, 0)
+            column = 8 * (x & 7) + (y & 7)
             level = _larger(level, _column(radii, neighbors[leaf, slot], column))
             below = wp.max(below, _column(radii, neighbors[leaf, slot - 1], column) >> wp.uint64(56))
             above = wp.max(above, _column(radii, neighbors[leaf, slot + 1], column) << wp.uint64(56))
@@ -210,11 +230,15 @@ def _add_skin(
     inside: wp.array[wp.uint64],
     marks: Marks,
 ) -> None:
+    """A thread sets the samples of one word that are within their radius of a face."""
     i = first + wp.tid()
-    row, left, word = int(first_row(zone, i >> 3, i & 7)), wp.uint64(zone.masks[i]), wp.uint64(0)
+    row = int(first_row(zone, i >> 3, i & 7))
+    left = wp.uint64(zone.masks[i])
+    word = wp.uint64(0)
     largest = float(0.0)
     while left != NO_BITS:
-        rest, radius = left & (left - ONE_BIT), float(radii[64 * i + lowest_bit(left)]) / STEPS
+        rest = left & (left - ONE_BIT)
+        radius = float(radii[64 * i + lowest_bit(left)]) / STEPS
         word |= wp.where(squares[row] < radius * radius, left ^ rest, NO_BITS)
         largest = wp.max(largest, radius)
         row += 1
@@ -226,9 +250,12 @@ def _add_skin(
 
 
 def _zone_around(thin_cells: wp.array, occupancy: Occupancy) -> Leaves:
-    device, words, neighbors = occupancy.device, thin_cells.size, occupancy.layout.neighbors
+    device = occupancy.device
+    words = thin_cells.size
+    neighbors = occupancy.layout.neighbors
     near = dilated(corners_of_cells(thin_cells, neighbors), neighbors)
-    farther, zone = dilated(near, neighbors), empty(words, wp.uint64, device)
+    farther = dilated(near, neighbors)
+    zone = empty(words, wp.uint64, device)
     launch(
         _choose_zone, words, device, near, farther, occupancy.inside, neighbors, occupancy.neighbors, zone, grain=2048
     )
@@ -239,14 +266,18 @@ def grow_skin(
     triangles: Triangles, pairs: Pairs, occupancy: Occupancy, thin_cells: wp.array, marks: Marks
 ) -> tuple[Occupancy, Skin]:
     """The solid with a skin around its thin cells. Marks the leaves that change."""
-    device, zone = occupancy.device, _zone_around(thin_cells, occupancy)
+    device = occupancy.device
+    zone = _zone_around(thin_cells, occupancy)
     if 512 * zone.count > MAX_ROWS:
         raise LimitError(
             f"thin parts lie in {zone.count:,} leaves and the limit is {MAX_ROWS // 512:,}; use larger voxels"
         )
-    words, neighbors = 8 * zone.count, neighbor_table(zone.keys, zone.starts)
-    squares, places = squared_distances(triangles, pairs, pairs.reach, zone), empty(zone.count, wp.int32, device)
-    radii, spare = zeros(8 * words, wp.uint64, device), empty(8 * words, wp.uint64, device)
+    words = 8 * zone.count
+    neighbors = neighbor_table(zone.keys, zone.starts)
+    squares = squared_distances(triangles, pairs, pairs.reach, zone)
+    places = empty(zone.count, wp.int32, device)
+    radii = zeros(8 * words, wp.uint64, device)
+    spare = empty(8 * words, wp.uint64, device)
     depths = reinterpreted(spare, wp.int8)
     launch(
         _store_depths,
@@ -269,7 +300,8 @@ def grow_skin(
     for high, fade in ((0, 0), (1, 0), (1, _FADE), (1, _FADE)):
         launch(_spread_bytes, words, device, radii, neighbors, high, fade, spare, grain=512)
         radii, spare = spare, radii
-    inside, radii = head(occupancy.inside, occupancy.inside.size), reinterpreted(radii, wp.uint8)
+    inside = head(occupancy.inside, occupancy.inside.size)
+    radii = reinterpreted(radii, wp.uint8)
     launch(_add_skin, words, device, zone.view, squares, radii, places, inside, marks, grain=512)
     return replace(occupancy, inside=inside), Skin(zone, radii, places, occupancy.inside)
 
@@ -278,6 +310,7 @@ def grow_skin(
 def _strip_skins(
     first: int, marks: Marks, bare: wp.array[wp.uint64], inside: wp.array[wp.uint64], stripped: wp.array[wp.uint64]
 ) -> None:
+    """A thread takes one word."""
     i = first + wp.tid()
     stripped[i] = wp.where((marks.by_mesh[mesh_of_id(marks.leaf_ids[i >> 3])] & SKINNED) != 0, bare[i], inside[i])
 
@@ -293,11 +326,13 @@ def without_skin(skin: Skin, occupancy: Occupancy, marks: Marks) -> wp.array:
 def _subtract_radii(
     first: int, zone: LeafView, radii: wp.array[wp.uint8], leaves: LeafView, values: wp.array[float]
 ) -> None:
+    """A thread lowers the values of one word."""
     i = first + wp.tid()
     leaf = find_twin(leaves, zone, i >> 3)
     if leaf < 0:
         return
-    row, left = int(first_row(leaves, leaf, i & 7)), wp.uint64(leaves.masks[8 * leaf + (i & 7)])
+    row = int(first_row(leaves, leaf, i & 7))
+    left = wp.uint64(leaves.masks[8 * leaf + (i & 7)])
     while left != NO_BITS:
         values[row] -= float(radii[64 * i + lowest_bit(left)]) / STEPS
         row += 1
@@ -306,5 +341,6 @@ def _subtract_radii(
 
 def lower_to_skin(skin: Skin, leaves: Leaves, values: wp.array) -> None:
     """Turn signed distances to the bare solid into distances to the solid with its skin."""
-    arguments = skin.zone.view, skin.radii, leaves.view, values
-    launch(_subtract_radii, 8 * skin.zone.count, leaves.device, *arguments, grain=512)
+    launch(
+        _subtract_radii, 8 * skin.zone.count, leaves.device, skin.zone.view, skin.radii, leaves.view, values, grain=512
+    )

@@ -24,6 +24,7 @@ def _list_edges(
     keys: wp.array[wp.int64],
     edges: wp.array[int],
 ) -> None:
+    """A thread gives one half-edge its key."""
     edge = first + wp.tid()
     key = _directed_key(corners[edge], corners[next_edge(edge)], vertex_bits)
     keys[edge] = wp.where(twins[edge] == COLLAPSED, wp.int64(0), key)  # no proper edge runs from vertex 0 to itself
@@ -39,9 +40,10 @@ def _pair_by_rank(
     edges: wp.array[int],
     twins: wp.array[int],
 ) -> None:
-    """The k-th half-edge from a to b is the twin of the k-th from b to a."""
+    """A thread takes one half-edge. The k-th half-edge from a to b is the twin of the k-th from b to a."""
     place = first + wp.tid()
-    edge, count = edges[place], twins.shape[0]
+    edge = edges[place]
+    count = twins.shape[0]
     if twins[edge] == COLLAPSED:
         return
     opposite = _directed_key(corners[next_edge(edge)], corners[edge], vertex_bits)
@@ -55,7 +57,9 @@ def _pair_by_rank(
 
 def pair_opposite_edges(corners: wp.array, twins: wp.array, vertex_count: int) -> None:
     """Rewrite `twins` so that only the true boundary is open. Copies of a closed mesh then have none."""
-    device, count, vertex_bits = corners.device, corners.shape[0], vertex_count.bit_length()
+    device = corners.device
+    count = corners.shape[0]
+    vertex_bits = vertex_count.bit_length()
     keys, edges = sort_buffers(count, device)
     launch(_list_edges, count, device, corners, twins, vertex_bits, keys, edges)
     sort_pairs(keys, edges, count, 2 * vertex_bits)

@@ -75,7 +75,9 @@ def perimeter_of(loops: Loops, edge: int) -> float:
 
 @wp.func
 def centroid_of(loops: Loops, edge: int) -> wp.vec3:
-    x, y, z = _sum(loops, edge, _MOMENT), _sum(loops, edge, _MOMENT + 1), _sum(loops, edge, _MOMENT + 2)
+    x = _sum(loops, edge, _MOMENT)
+    y = _sum(loops, edge, _MOMENT + 1)
+    z = _sum(loops, edge, _MOMENT + 2)
     weight = wp.max(float(_sum(loops, edge, _LENGTH)), 1.0) * scale_of(loops, edge)
     return tail_of(loops, loops.roots[edge]) + wp.vec3(float(x), float(y), float(z)) / weight
 
@@ -90,15 +92,17 @@ def _forward(patches: PatchView, edge: int) -> int:
 
 @wp.kernel
 def _flag_edges(first: int, twins: wp.array[int], places: wp.array[int]) -> None:
+    """A thread flags one half-edge if it has no twin."""
     edge = first + wp.tid()
     places[edge] = int(twins[edge] == OPEN or twins[edge] == CROWDED)
 
 
 @wp.kernel
 def _link_edges(first: int, places: wp.array[int], loops: Loops) -> None:
-    """The next edge is found by turning around the head, through the faces of the same patch."""
+    """A thread finds the edge that follows one boundary edge, by turning around its head within the patch."""
     edge = first + wp.tid()
-    place, patches = places[edge], loops.patches
+    place = places[edge]
+    patches = loops.patches
     if places[edge + 1] == place:
         return
     ahead = _forward(patches, edge)
@@ -111,16 +115,20 @@ def _link_edges(first: int, places: wp.array[int], loops: Loops) -> None:
 
 @wp.kernel
 def _join_edges(first: int, following: wp.array[int], roots: wp.array[int]) -> None:
+    """A thread joins one edge to the next."""
     edge = first + wp.tid()
     unite(roots, edge, following[edge])
 
 
 @wp.kernel
 def _sum_outlines(first: int, parents: wp.array[int], loops: Loops) -> None:
+    """A thread adds one edge to its loop's sums."""
     edge = first + wp.tid()
-    root, scale = find_root(parents, edge), scale_of(loops, edge)
+    root = find_root(parents, edge)
+    scale = scale_of(loops, edge)
     loops.roots[edge] = root
-    tail, head = tail_of(loops, edge), head_of(loops, edge)
+    tail = tail_of(loops, edge)
+    head = head_of(loops, edge)
     length = wp.length(head - tail) * scale * LOOP_ONE
     middle = ((tail - tail_of(loops, root)) + (head - tail_of(loops, root))) * (0.5 * scale)
     add_int64(loops.sums, _SUMS * root + _EDGES, wp.int64(1))
@@ -131,7 +139,8 @@ def _sum_outlines(first: int, parents: wp.array[int], loops: Loops) -> None:
 
 def measured_loops(edges: Loops) -> Loops:
     """`edges` with their roots and sums filled in."""
-    device, count = edges.tails.device, edges.tails.shape[0]
+    device = edges.tails.device
+    count = edges.tails.shape[0]
     outline = {name: getattr(edges, name) for name in ("patches", "half_edges", "tails", "following")}
     loops = make(Loops, **outline, roots=empty(count, wp.int32, device), sums=zeros(_SUMS * count, wp.int64, device))
     parents = singletons(count, device)
@@ -142,10 +151,12 @@ def measured_loops(edges: Loops) -> Loops:
 
 def find_loops(patches: Patches) -> "Loops | None":
     """They run as their patches do. None if no patch has a boundary."""
-    count, view = int(patches.boundary_edges.sum()), patches.view
+    count = int(patches.boundary_edges.sum())
+    view = patches.view
     if not count:
         return None
-    device, total = view.twins.device, view.twins.shape[0]
+    device = view.twins.device
+    total = view.twins.shape[0]
     places = empty(total + 1, wp.int32, device)
     launch(_flag_edges, total, device, view.twins, places, grain=1 << 16)
     prefix_sums(places, total + 1)

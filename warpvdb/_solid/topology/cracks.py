@@ -35,22 +35,30 @@ def _weld_ends(
     parents: wp.array[int],
     welded: wp.array[int],
 ) -> None:
+    """A thread finds the edge that nearly coincides with one open edge, and joins their ends."""
     edge = first + wp.tid()
     if chosen[patch_of_edge(loops, edge)] == 0 or loops.patches.twins[loops.half_edges[edge]] != OPEN:
         return
-    tail, head = tail_of(loops, edge), head_of(loops, edge)
+    tail = tail_of(loops, edge)
+    head = head_of(loops, edge)
     width = wp.min(widths[mesh_of_edge(loops, edge)], CRACK_SHARE_OF_EDGE * wp.length(head - tail))
-    middle, side = (tail + head) * 0.5, free_side(loops, edge)
+    middle = (tail + head) * 0.5
+    side = free_side(loops, edge)
     query = wp.bvh_query_aabb(tree, middle - wp.vec3(width), middle + wp.vec3(width), root_for(tree, loops, edge))
-    other, visits, best, least = int(0), int(0), int(-1), float(width)
+    other = int(0)
+    visits = int(0)
+    best = int(-1)
+    least = float(width)
     while wp.bvh_query_next(query, other):
         visits += 1
         if visits > MOST_VISITS:
             return
-        start, end = tail_of(loops, other), head_of(loops, other)
+        start = tail_of(loops, other)
+        end = head_of(loops, other)
         alike = wp.max(wp.length(start - tail), wp.length(end - head))
         opposed = wp.max(wp.length(start - head), wp.length(end - tail))
-        gap, match = wp.min(alike, opposed), 2 * other + int(opposed < alike)
+        gap = wp.min(alike, opposed)
+        match = 2 * other + int(opposed < alike)
         if other != edge and (gap < least or (gap == least and match < best)):
             if wp.dot(side, free_side(loops, other)) < _SAME_WAY:
                 best = match
@@ -71,6 +79,7 @@ def _move_corners(
     parents: wp.array[int],
     moved: wp.array[wp.vec3i],
 ) -> None:
+    """A thread moves one face's corners to the vertices that they were joined to."""
     f = first + wp.tid()
     face = faces[f]
     if chosen[mesh_of_face(patches.members, f)] != 0:
@@ -86,15 +95,27 @@ def match_cracks(
     """For the cracks beside the `chosen` patches: a union-find of the vertices, and each patch's matched edges."""
     device = loops.tails.device
     widths = upload(np.minimum(sizes * CRACK_SHARE_OF_MODEL, CRACK_VOXELS).astype(np.float32), wp.float32, device)
-    parents, welded = singletons(patches.view.points.shape[0], device), zeros(patches.count, wp.int32, device)
-    inputs = loops, tree.id, upload_int32(chosen, device), widths
-    launch(_weld_ends, loops.tails.shape[0], device, *inputs, parents, welded, grain=256)
+    parents = singletons(patches.view.points.shape[0], device)
+    welded = zeros(patches.count, wp.int32, device)
+    launch(
+        _weld_ends,
+        loops.tails.shape[0],
+        device,
+        loops,
+        tree.id,
+        upload_int32(chosen, device),
+        widths,
+        parents,
+        welded,
+        grain=256,
+    )
     return parents, read_array(welded)
 
 
 def weld_cracks(triangles: Triangles, patches: Patches, vertices: wp.array, meshes: np.ndarray) -> Triangles:
     """The triangles with the matched `vertices` of the chosen `meshes` made one."""
     device = triangles.device
-    moved, chosen = empty(triangles.count, wp.vec3i, device), upload_int32(meshes, device)
+    moved = empty(triangles.count, wp.vec3i, device)
+    chosen = upload_int32(meshes, device)
     launch(_move_corners, triangles.count, device, triangles.faces, patches.view, chosen, vertices, moved)
     return replace(triangles, faces=moved)

@@ -19,6 +19,7 @@ MOST_VISITS = wp.constant(96)
 def _box_edges(
     first: int, loops: Loops, lows: wp.array[wp.vec3], highs: wp.array[wp.vec3], meshes: wp.array[int]
 ) -> None:
+    """A thread takes one edge."""
     edge = first + wp.tid()
     lows[edge] = wp.min(tail_of(loops, edge), head_of(loops, edge))
     highs[edge] = wp.max(tail_of(loops, edge), head_of(loops, edge))
@@ -26,8 +27,11 @@ def _box_edges(
 
 
 def edge_tree(loops: Loops) -> wp.Bvh:
-    device, count = loops.tails.device, loops.tails.shape[0]
-    lows, highs, meshes = empty(count, wp.vec3, device), empty(count, wp.vec3, device), empty(count, wp.int32, device)
+    device = loops.tails.device
+    count = loops.tails.shape[0]
+    lows = empty(count, wp.vec3, device)
+    highs = empty(count, wp.vec3, device)
+    meshes = empty(count, wp.int32, device)
     launch(_box_edges, count, device, loops, lows, highs, meshes)
     groups = meshes if loops.patches.members.shape[0] > 1 else None
     return WarpBvh(lows, highs, constructor=quick_builder(device), groups=groups)
@@ -44,7 +48,8 @@ def root_for(tree: wp.uint64, loops: Loops, edge: int) -> int:
 @wp.func
 def free_side(loops: Loops, edge: int) -> wp.vec3:
     """The unit vector that leaves an edge's face across that edge, in the face's plane."""
-    patches, half_edge = loops.patches, loops.half_edges[edge]
+    patches = loops.patches
+    half_edge = loops.half_edges[edge]
     start = patches.points[patches.corners[half_edge]]
     along = patches.points[patches.corners[next_edge(half_edge)]] - start
     apex = patches.points[patches.corners[next_edge(next_edge(half_edge))]] - start

@@ -107,7 +107,10 @@ def patch_normal(patches: PatchView, f: int) -> wp.vec3:
 
 @wp.kernel
 def _join_faces(first: int, corners: wp.array[int], twins: wp.array[int], parents: wp.array[int]) -> None:
-    """Member 2f is a face as written and 2f + 1 the same face turned over."""
+    """A thread joins two faces across one half-edge.
+
+    Member 2f is a face as written and 2f + 1 the same face turned over.
+    """
     i = first + wp.tid()
     edge = i >> 1
     twin = twins[edge]
@@ -125,7 +128,10 @@ def _find_roots(
     one_sided: wp.array[int],
     left_out: wp.array[int],
 ) -> None:
-    """Flags each patch's first face in `numbers`. `left_out` counts each mesh's repeated and its collapsed faces."""
+    """A thread finds one face's root.
+
+    Flags each patch's first face in `numbers`. `left_out` counts each mesh's repeated and its collapsed faces.
+    """
     f = first + wp.tid()
     root = find_root(parents, 2 * f)
     if patches.twins[3 * f] <= REPEATED:
@@ -140,7 +146,7 @@ def _find_roots(
 
 @wp.kernel
 def _cut_seams(first: int, corners: wp.array[int], parents: wp.array[int], twins: wp.array[int]) -> None:
-    """In a one-sided patch, part the neighbours that disagree as written."""
+    """A thread parts the two faces at one half-edge, if they disagree as written in a one-sided patch."""
     edge = first + wp.tid()
     if twins[edge] < 0:
         return
@@ -159,11 +165,12 @@ def _flush(sums: wp.array[wp.int64], patch: int, held: _Sums) -> None:
 
 @wp.kernel
 def _measure(first: int, patches: PatchView, numbers: wp.array[int], run: int, sums: wp.array[wp.int64]) -> None:
-    """Turns each face's root into its side, and adds up runs of faces before touching the shared sums."""
+    """A thread turns the roots of a run of faces into sides, and adds them up before it touches the shared sums."""
     begin = (first + wp.tid()) * run
     held = _Sums()
     held_for = int(-1)
-    mesh, scale = int(0), float(0.0)
+    mesh = int(0)
+    scale = float(0.0)
     for f in range(begin, wp.min(begin + run, patches.sides.shape[0])):
         root = patches.sides[f]
         if root >= 0:
@@ -193,7 +200,9 @@ def _measure(first: int, patches: PatchView, numbers: wp.array[int], run: int, s
 
 def find_patches(triangles: Triangles, *, as_written: bool = False) -> Patches:
     """With `as_written`, no face is turned over and repeated faces all count."""
-    device, count, (corners, twins) = triangles.device, triangles.count, weld(triangles)
+    device = triangles.device
+    count = triangles.count
+    corners, twins = weld(triangles)
     if as_written:
         pair_opposite_edges(corners, twins, triangles.points.shape[0])
     sides = empty(count, wp.int32, device)
@@ -201,7 +210,8 @@ def find_patches(triangles: Triangles, *, as_written: bool = False) -> Patches:
         PatchView, members=triangles.members, points=triangles.points, corners=corners, twins=twins, sides=sides
     )
     while True:  # a second time only for a mesh with a Möbius strip in it
-        parents, block = singletons(2 * count, device), zeros(count + 2 + 2 * triangles.meshes, wp.int32, device)
+        parents = singletons(2 * count, device)
+        block = zeros(count + 2 + 2 * triangles.meshes, wp.int32, device)
         numbers, one_sided, left_out = divided(block, count + 1, 1, 2 * triangles.meshes)
         launch(_join_faces, 6 * count, device, corners, twins, parents)
         launch(_find_roots, count, device, view, parents, numbers, one_sided, left_out)
@@ -212,13 +222,25 @@ def find_patches(triangles: Triangles, *, as_written: bool = False) -> Patches:
         launch(_cut_seams, 3 * count, device, corners, parents, twins)
 
     view.apexes = empty(patch_count, wp.vec3, device)
-    sums, run = zeros(_COLUMNS * patch_count, wp.int64, device), max(8, count // _MOST_RUNS)
+    sums = zeros(_COLUMNS * patch_count, wp.int64, device)
+    run = max(8, count // _MOST_RUNS)
     launch(_measure, -(-count // run), device, view, numbers, run, sums, grain=1024)
     table = read_array(sums).reshape(_COLUMNS, -1)
     area, turned_area, volume = table[:_FIXED_COLUMNS] / FIXED_ONE
     faces, turned_faces, open_edges, crowded_edges, mesh = table[_FIXED_COLUMNS:]
-    measures = area, turned_area, volume, faces, turned_faces, open_edges, crowded_edges
-    return Patches(view, *measures, mesh, left_out_counts[::2], left_out_counts[1::2])
+    return Patches(
+        view,
+        area,
+        turned_area,
+        volume,
+        faces,
+        turned_faces,
+        open_edges,
+        crowded_edges,
+        mesh,
+        left_out_counts[::2],
+        left_out_counts[1::2],
+    )
 
 
 def likely_leaves(triangles: Triangles, patches: Patches) -> int:

@@ -26,9 +26,11 @@ def _flush(sums: wp.array[wp.int64], mesh: int, area: wp.int64, moments: wp.vec4
 
 @wp.kernel
 def _sum_moments(first: int, patches: PatchView, sums: wp.array[wp.int64]) -> None:
-    """For each mesh: its area, and the integrals of x, y, z and their squared length over that."""
+    """A thread adds a run of faces to its mesh's area, and to the integrals of x, y, z and their squared length."""
     begin = (first + wp.tid()) * _RUN
-    held_for, area, moments = int(0), wp.int64(0), wp.vec4l()
+    held_for = int(0)
+    area = wp.int64(0)
+    moments = wp.vec4l()
     for f in range(begin, wp.min(begin + _RUN, patches.sides.shape[0])):
         if patches.sides[f] >= 0:
             mesh = mesh_of_face(patches.members, f)
@@ -37,11 +39,13 @@ def _sum_moments(first: int, patches: PatchView, sums: wp.array[wp.int64]) -> No
                 held_for = mesh
                 area = wp.int64(0)
                 moments = wp.vec4l()
-            low, scale = patches.members[mesh].low, patches.members[mesh].inverse_span
+            low = patches.members[mesh].low
+            scale = patches.members[mesh].inverse_span
             a = (patches.points[patches.corners[3 * f]] - low) * scale
             b = (patches.points[patches.corners[3 * f + 1]] - low) * scale
             c = (patches.points[patches.corners[3 * f + 2]] - low) * scale
-            weight, total = wp.length(wp.cross(b - a, c - a)) * (0.5 * _ONE), a + b + c
+            weight = wp.length(wp.cross(b - a, c - a)) * (0.5 * _ONE)
+            total = a + b + c
             square = (wp.length_sq(a) + wp.length_sq(b) + wp.length_sq(c) + wp.length_sq(total)) / 12.0
             area += wp.int64(weight)
             moments += wp.vec4l(wp.vec4(total[0] / 3.0, total[1] / 3.0, total[2] / 3.0, square) * weight)

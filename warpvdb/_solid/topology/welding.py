@@ -15,7 +15,7 @@ _LAST_STEP = wp.constant(2.0**24 - 1)  # only vertices that no face uses lie far
 
 @wp.kernel
 def _round_points(first: int, members: wp.array[Member], points: wp.array[wp.vec3], rounded: wp.array2d[int]) -> None:
-    """The seven bits that each coordinate leaves free hold the mesh's number."""
+    """A thread rounds one vertex. The seven bits that each coordinate leaves free hold the mesh's number."""
     v = first + wp.tid()
     mesh = mesh_of_vertex(members, v)
     for k in range(3):
@@ -31,6 +31,7 @@ def _weld_faces(
     slots: wp.array[int],
     corners: wp.array[int],
 ) -> None:
+    """A thread renames one face's corners."""
     f = first + wp.tid()
     for k in range(3):
         corners[3 * f + k] = table[slots[faces[f][k]]]
@@ -38,12 +39,13 @@ def _weld_faces(
 
 def weld(triangles: Triangles) -> tuple[wp.array, wp.array]:
     """(3F,) vertex numbers, and the half-edges' twins."""
-    device, count = triangles.device, triangles.points.shape[0]
+    device = triangles.device
+    count = triangles.points.shape[0]
     rounded = empty((count, 3), wp.int32, device)
     launch(_round_points, count, device, triangles.members, triangles.points, rounded, grain=1 << 15)
-    firsts = enter_rows(rounded)
+    table, slots = enter_rows(rounded)
     del rounded
     corners = empty(3 * triangles.count, wp.int32, device)
-    launch(_weld_faces, triangles.count, device, triangles.faces, *firsts, corners)
-    del firsts
+    launch(_weld_faces, triangles.count, device, triangles.faces, table, slots, corners)
+    del table, slots
     return corners, twin_edges(corners)

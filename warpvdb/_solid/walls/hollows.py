@@ -18,9 +18,12 @@ from warpvdb._solid.walls.rays import ESCAPED, RayTarget, Tracer, cast, outernes
 
 wp.set_module_options(FORWARD_ONLY)
 
-_PROBES, _FEWEST_ON_A_PATCH, _MOST_ON_A_PATCH = 4096, 12, 512
+_PROBES = 4096
+_FEWEST_ON_A_PATCH = 12
+_MOST_ON_A_PATCH = 512
 _SEED = 32
-_MORE_LOOKS, _LOOKS_IN_AIR = wp.constant(7), wp.constant(7)  # a probe in material may see some air, through a hole
+_MORE_LOOKS = wp.constant(7)
+_LOOKS_IN_AIR = wp.constant(7)  # a probe in material may see some air, through a hole
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +61,7 @@ def _material_seen(survey: _Survey, probe: Probe, look: int) -> int:
 
 @wp.kernel
 def _look_around(first: int, survey: _Survey, siblings: wp.array[int]) -> None:
+    """A thread looks once from one probe, and notes the wall or the other void that it sees."""
     number = first + wp.tid()
     probe = draw_probe(survey.probes, number)
     seen = _material_seen(survey, probe, 0)
@@ -71,7 +75,7 @@ def _look_around(first: int, survey: _Survey, siblings: wp.array[int]) -> None:
 
 @wp.kernel
 def _look_again(first: int, survey: _Survey) -> None:
-    """More looks from the probes that saw air, until one of each patch has seen little else."""
+    """A thread looks once more from a probe that saw air, until one probe of its patch has seen little else."""
     i = first + wp.tid()
     number = i // _MORE_LOOKS
     if survey.in_air[number] == 0:
@@ -105,9 +109,17 @@ def find_hollows(
     device = triangles.device
     each = np.clip(_PROBES // np.maximum(patches.in_own_mesh(asked), 1), _FEWEST_ON_A_PATCH, _MOST_ON_A_PATCH)
     probes, count = scatter_probes(triangles, patches, each * asked, _SEED)
-    siblings, verdicts = singletons(patches.count, device), zeros(2 * patches.count, wp.int32, device)
-    tables = {"outward": upload_int32(outward, device), "senses": upload_int32(senses, device), "verdicts": verdicts}
-    survey = make(_Survey, probes=probes, target=tracer.target, in_air=empty(count, wp.int32, device), **tables)
+    siblings = singletons(patches.count, device)
+    verdicts = zeros(2 * patches.count, wp.int32, device)
+    survey = make(
+        _Survey,
+        probes=probes,
+        target=tracer.target,
+        in_air=empty(count, wp.int32, device),
+        outward=upload_int32(outward, device),
+        senses=upload_int32(senses, device),
+        verdicts=verdicts,
+    )
     launch(_look_around, count, device, survey, siblings, grain=128)
     launch(_look_again, _MORE_LOOKS * count, device, survey, grain=512)
     exposed, seen = read_array(verdicts).reshape(-1, 2).T

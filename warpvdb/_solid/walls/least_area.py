@@ -60,23 +60,32 @@ def _corner_count(edges: int) -> int:
 def _make_room(
     first: int, loops: Loops, weights: wp.array[int], spans: Spans, tables: _Tables, totals: wp.array[wp.int64]
 ) -> None:
-    """The totals are of loops, corners and cells."""
+    """The thread of a loop's root reserves its tables. The totals are of loops, corners and cells."""
     edge = first + wp.tid()
     spans.ends[edge] = wp.vec2i(-1)
     if loops.roots[edge] == edge and edges_in_loop(loops, edge) > 2 and weights[patch_of_edge(loops, edge)] != 0:
-        count, place = wp.int64(_corner_count(edges_in_loop(loops, edge))), int(add_int64(totals, 0, wp.int64(1)))
+        count = wp.int64(_corner_count(edges_in_loop(loops, edge)))
+        place = int(add_int64(totals, 0, wp.int64(1)))
         tables.roots[place] = edge
         tables.starts[place] = wp.vec2i(int(add_int64(totals, 1, count)), int(add_int64(totals, 2, count * count)))
 
 
 @wp.kernel
 def _span_loops(first: int, loops: Loops, tables: _Tables, spans: Spans) -> None:
-    item, width = first + wp.tid(), subgroup_size(_WIDTH)
-    lane, root, start = item % width, tables.roots[item // width], tables.starts[item // width]
-    edges, base, cells = edges_in_loop(loops, root), start[0], start[1]
-    stride, count = _stride(edges), _corner_count(edges)
+    """A subgroup takes one loop: it fills the table of costs, and then reads the triangles from it."""
+    item = first + wp.tid()
+    width = subgroup_size(_WIDTH)
+    lane = item % width
+    root = tables.roots[item // width]
+    start = tables.starts[item // width]
+    edges = edges_in_loop(loops, root)
+    base = start[0]
+    cells = start[1]
+    stride = _stride(edges)
+    count = _corner_count(edges)
     if lane == 0:
-        edge, corner = int(root), int(root)
+        edge = int(root)
+        corner = int(root)
         for step in range(edges):
             after = loops.following[edge]
             if step % stride == 0:
@@ -89,7 +98,9 @@ def _span_loops(first: int, loops: Loops, tables: _Tables, spans: Spans) -> None
 
     for apart in range(1, count):
         for i in range(lane, count - apart, width):
-            j, least, best = i + apart, wp.where(apart == 1, 0.0, 1.0e30), i + 1
+            j = i + apart
+            least = wp.where(apart == 1, 0.0, 1.0e30)
+            best = i + 1
             a = tables.points[base + i]
             chord = tables.points[base + j] - a
             for k in range(i + 1, j):
@@ -104,27 +115,35 @@ def _span_loops(first: int, loops: Loops, tables: _Tables, spans: Spans) -> None
         sync_subgroup(_WIDTH)
 
     for k in range(1 + lane, count - 1, width):
-        low, high = int(0), count - 1
+        low = int(0)
+        high = count - 1
         middle = int(tables.middles[cells + high])
         while middle != k:
             low = wp.where(middle < k, middle, low)
             high = wp.where(middle < k, high, middle)
             middle = int(tables.middles[cells + low * count + high])
-        earlier, later = tables.corners[base + low], tables.corners[base + high]
+        earlier = tables.corners[base + low]
+        later = tables.corners[base + high]
         spans.ends[tables.corners[base + k]] = wp.vec2i(loops.tails[earlier], loops.tails[later])
 
 
 def span_loops(loops: Loops, weights: wp.array) -> Spans:
     """For the loops of the patches that have a weight."""
-    device, edges = weights.device, loops.tails.shape[0]
+    device = weights.device
+    edges = loops.tails.shape[0]
     spans = make(Spans, ends=empty(edges, wp.vec2i, device))
     listed = {"roots": empty(edges // 3, wp.int32, device), "starts": empty(edges // 3, wp.vec2i, device)}
     totals = zeros(3, wp.int64, device)
     launch(_make_room, edges, device, loops, weights, spans, make(_Tables, **listed), totals)
     count, corners, cells = read(totals)
     if count:
-        by_corner = {"corners": empty(corners, wp.int32, device), "points": empty(corners, wp.vec3, device)}
-        by_cell = {"costs": empty(cells, wp.float32, device), "middles": empty(cells, wp.uint8, device)}
-        tables = make(_Tables, **listed, **by_corner, **by_cell)
+        tables = make(
+            _Tables,
+            **listed,
+            corners=empty(corners, wp.int32, device),
+            points=empty(corners, wp.vec3, device),
+            costs=empty(cells, wp.float32, device),
+            middles=empty(cells, wp.uint8, device),
+        )
         launch(_span_loops, count * subgroup_threads(device, _WIDTH), device, loops, tables, spans, grain=16)
     return spans

@@ -28,6 +28,7 @@ _BACK_TO_BACK = wp.constant(-0.3)  # faces whose normals agree less only touch, 
 def _chain_arrivals(
     first: int, loops: Loops, weights: wp.array[int], apart: wp.array[int], heads: wp.array[int], links: wp.array[int]
 ) -> None:
+    """A thread adds one edge to the list of those that end at its head."""
     edge = first + wp.tid()
     patch = patch_of_edge(loops, edge)
     if weights[patch] != 0 and apart[patch] == 0:
@@ -37,8 +38,10 @@ def _chain_arrivals(
 @wp.func
 def _angle_between(loops: Loops, arriving: int, leaving: int) -> float:
     """Through the hole, in the plane of the arriving edge's face. More than a full turn if no hole lies between."""
-    pivot, side = tail_of(loops, leaving), free_side(loops, arriving)
-    back, ahead = wp.normalize(tail_of(loops, arriving) - pivot), wp.normalize(head_of(loops, leaving) - pivot)
+    pivot = tail_of(loops, leaving)
+    side = free_side(loops, arriving)
+    back = wp.normalize(tail_of(loops, arriving) - pivot)
+    ahead = wp.normalize(head_of(loops, leaving) - pivot)
     if wp.dot(wp.cross(back, side), wp.cross(free_side(loops, leaving), ahead)) < _BACK_TO_BACK:
         return 4.0 * math.pi
     angle = wp.atan2(wp.dot(ahead, side), wp.dot(ahead, back))
@@ -53,7 +56,9 @@ def _turn_through_holes(
     edge = first + wp.tid()
     if heads[loops.tails[loops.following[edge]]] != edge or links[edge] < 0:
         return
-    arriving, leaving, count = _Edges(), _Edges(), int(0)
+    arriving = _Edges()
+    leaving = _Edges()
+    count = int(0)
     while edge >= 0:
         if count == _MOST_EDGES:
             return
@@ -73,7 +78,9 @@ def _turn_through_holes(
             same_patch = patch_of_edge(loops, arriving[i]) == patch_of_edge(loops, leaving[j])
             angles[_MOST_EDGES * i + j] = angle + wp.where(same_patch, 0.0, 1.5)  # near ties stay in their patch
     for _turn in range(count):
-        least, best_in, best_out = float(1.0e9), int(0), int(0)
+        least = float(1.0e9)
+        best_in = int(0)
+        best_out = int(0)
         for i in range(count):
             for j in range(count):
                 if arriving[i] >= 0 and leaving[j] >= 0:
@@ -83,7 +90,8 @@ def _turn_through_holes(
                         best_in = i
                         best_out = j
         loops.following[arriving[best_in]] = leaving[best_out]
-        patch, other = patch_of_edge(loops, arriving[best_in]), patch_of_edge(loops, leaving[best_out])
+        patch = patch_of_edge(loops, arriving[best_in])
+        other = patch_of_edge(loops, leaving[best_out])
         if patch != other:
             joined[patch] = 1
             joined[other] = 1
@@ -93,7 +101,9 @@ def _turn_through_holes(
 
 def part_holes(loops: Loops, weights: wp.array, apart: wp.array, joined: wp.array) -> None:
     """Rewrite `loops.following` for the walls that are not kept `apart`, and flag the patches that this joins."""
-    device, count = weights.device, loops.tails.shape[0]
-    heads, links = full(loops.patches.points.shape[0], -1, wp.int32, device), empty(count, wp.int32, device)
+    device = weights.device
+    count = loops.tails.shape[0]
+    heads = full(loops.patches.points.shape[0], -1, wp.int32, device)
+    links = empty(count, wp.int32, device)
     launch(_chain_arrivals, count, device, loops, weights, apart, heads, links)
     launch(_turn_through_holes, count, device, loops, heads, links, joined, grain=1024)

@@ -45,7 +45,8 @@ def probe_on(
 ) -> Probe:
     state = seed
     share = wp.sample_triangle(state)
-    along, normal = wp.normalize(b - a), wp.normalize(wp.cross(b - a, c - a))
+    along = wp.normalize(b - a)
+    normal = wp.normalize(wp.cross(b - a, c - a))
     point = a + (b - a) * share[0] + (c - a) * share[1]
     facing = wp.where(wp.dot(normal, front) < 0.0, -normal, normal)
     return Probe(mesh, patch, state, point, 1.0e-5 * member.farthest, facing, along, wp.cross(normal, along))
@@ -55,10 +56,13 @@ def probe_on(
 def draw_probe(probes: Probes, number: int) -> Probe:
     patches = probes.patches
     f = run_of(probes.starts, wp.int64(number))
-    mesh, face = mesh_of_face(patches.members, f), sorted_corners(patches.corners, f)
+    mesh = mesh_of_face(patches.members, f)
+    face = sorted_corners(patches.corners, f)
     member = patches.members[mesh]
     state = wp.rand_init(wp.randi(wp.rand_init(probes.seed, f - member.first_face)), number - int(probes.starts[f]))
-    a, b, c = patches.points[face[0]], patches.points[face[1]], patches.points[face[2]]
+    a = patches.points[face[0]]
+    b = patches.points[face[1]]
+    c = patches.points[face[2]]
     return probe_on(member, mesh, patches.sides[f] >> 1, a, b, c, patch_normal(patches, f), state)
 
 
@@ -79,6 +83,7 @@ def direction_of(probe: Probe, way: int, number: int) -> wp.vec3:
 
 @wp.kernel
 def _count_probes(first: int, probes: Probes, density: wp.array[float]) -> None:
+    """A thread draws the number of probes on one face."""
     f = first + wp.tid()
     count = int(0)
     if probes.patches.sides[f] >= 0:

@@ -15,7 +15,8 @@ from warpvdb._solid.walls.rays import ESCAPED, Hit, RayTarget, Tracer, cast, out
 
 wp.set_module_options(FORWARD_ONLY)
 
-_PROBES, _EQUAL_SHARE = 4096, 32
+_PROBES = 4096
+_EQUAL_SHARE = 32
 _SEED = 16
 _SNUG = wp.constant(0.97)  # of its radius: a ball that is no nearer to any face is free
 _LOOKS = wp.constant(32)
@@ -37,7 +38,8 @@ _DEPTH_STEPS = wp.constant(65536.0)  # in the mesh's longest side
 def _ball_gets_out(tree: wp.uint64, probe: Probe, inward: int, direction: wp.vec3, radius: float, span: float) -> bool:
     """Whether a ball can touch the probe's point, and then leave along a direction, sliding past what it meets."""
     center = probe.point + probe.normal * (float(inward) * radius)
-    travelled, pushes = float(0.0), int(0)
+    travelled = float(0.0)
+    pushes = int(0)
     for _move in range(_MOST_MOVES):
         nearest = wp.mesh_query_point_no_sign(tree, center, radius + span)
         if not nearest.result or travelled > 2.0 * span:
@@ -60,7 +62,8 @@ def _ball_gets_out(tree: wp.uint64, probe: Probe, inward: int, direction: wp.vec
 @wp.func
 def _is_indoors(target: RayTarget, outward: wp.array[int], probe: Probe, point: wp.vec3) -> bool:
     """Whether inner sides take up about half of all directions, as they do from the plane of an opening."""
-    look, inner = int(0), int(0)
+    look = int(0)
+    inner = int(0)
     while look < _LOOKS:
         direction = direction_of(probe, 1 - 2 * (look & 1), look)
         inner += int(outerness(outward, cast(target, probe.mesh, point, direction).side) < 0)

@@ -17,10 +17,12 @@ _SEED = 18
 
 @wp.kernel
 def _vote(first: int, probes: Probes, target: RayTarget, sides: wp.array[int], votes: wp.array[wp.vec4i]) -> None:
-    """A vote is cast halfway to the next face, where it is well clear of the walls."""
+    """A thread votes for one side of one probe, halfway to the next face, where it is well clear of the walls."""
     i = first + wp.tid()
-    probe, way = draw_probe(probes, i >> 1), 1 - 2 * (i & 1)
-    origin, direction = origin_of(probe, way), direction_of(probe, way, 0)
+    probe = draw_probe(probes, i >> 1)
+    way = 1 - 2 * (i & 1)
+    origin = origin_of(probe, way)
+    direction = direction_of(probe, way, 0)
     hit = cast(target, probe.mesh, origin, direction)
     votes[i] = wp.vec4i()
     if hit.side != ESCAPED:
@@ -30,7 +32,9 @@ def _vote(first: int, probes: Probes, target: RayTarget, sides: wp.array[int], v
 
 def votes_for_air(topology: Topology, tracer: Tracer, sides: np.ndarray) -> wp.array:
     """For one mesh, samples spread by area: x, y, z, and 1 if that lies in front of a wall or -1 if behind it."""
-    triangles, patches, device = topology.triangles, topology.patches, topology.triangles.device
+    triangles = topology.triangles
+    patches = topology.patches
+    device = topology.triangles.device
     probes, count = scatter_probes(triangles, patches, share_probes(patches, sides != 0, _PROBES, 0), _SEED)
     votes = empty(2 * count, wp.vec4i, device)
     launch(_vote, 2 * count, device, probes, tracer.target, upload_int32(sides, device), votes, grain=128)

@@ -58,6 +58,7 @@ class _Seams:
 
 @wp.kernel
 def _face_outward(first: int, loops: Loops, weights: wp.array[int], turned: Loops) -> None:
+    """A thread turns one edge to run as its wall faces."""
     edge = first + wp.tid()
     after = loops.following[edge]
     if weights[patch_of_edge(loops, edge)] < 0:
@@ -70,7 +71,9 @@ def _face_outward(first: int, loops: Loops, weights: wp.array[int], turned: Loop
 
 @wp.kernel
 def _open_seams(first: int, seams: _Seams, weights: wp.array[int], following: wp.array[int]) -> None:
-    edge, loops = first + wp.tid(), seams.loops
+    """A thread notes whether one edge needs a cap."""
+    edge = first + wp.tid()
+    loops = seams.loops
     needless = weights[patch_of_edge(loops, edge)] == 0 or loops.following[loops.following[edge]] == edge
     seams.partners[edge] = wp.where(needless, NO_WALL, UNMATCHED)
     following[edge] = loops.following[edge]
@@ -91,20 +94,30 @@ def _bid(loops: Loops, edge: int, other: int, cost: float, same_patch: bool, fir
 
 @wp.kernel
 def _propose(first: int, seams: _Seams, choices: wp.array[int], bids: wp.array[wp.int64]) -> None:
-    """Each edge bids for the partner that leaves the shortest new edges. The search widens until it meets a slit."""
-    edge, loops = first + wp.tid(), seams.loops
+    """A thread bids, for one edge, for the partner that leaves the shortest new edges, in a widening search."""
+    edge = first + wp.tid()
+    loops = seams.loops
     choices[edge] = UNMATCHED
     if seams.partners[edge] != UNMATCHED:
         return
-    mesh, patch = mesh_of_edge(loops, edge), patch_of_edge(loops, edge)
-    tail, head, side = tail_of(loops, edge), head_of(loops, edge), free_side(loops, edge)
-    middle, length, first_vertex = (tail + head) * 0.5, wp.length(head - tail), loops.patches.members[mesh].first_vertex
+    mesh = mesh_of_edge(loops, edge)
+    patch = patch_of_edge(loops, edge)
+    tail = tail_of(loops, edge)
+    head = head_of(loops, edge)
+    side = free_side(loops, edge)
+    middle = (tail + head) * 0.5
+    length = wp.length(head - tail)
+    first_vertex = loops.patches.members[mesh].first_vertex
     widest = wp.min(seams.widths[mesh], SLIT_SHARE_OF_PERIMETER * perimeter_of(loops, edge))
-    root, reach = root_for(seams.tree, loops, edge), wp.min(length / 16.0, widest / 16.0)
-    best, best_bid, searching = int(UNMATCHED), wp.int64(0), bool(True)
+    root = root_for(seams.tree, loops, edge)
+    reach = wp.min(length / 16.0, widest / 16.0)
+    best = int(UNMATCHED)
+    best_bid = wp.int64(0)
+    searching = bool(True)
     while searching:
         query = wp.bvh_query_aabb(seams.tree, middle - wp.vec3(reach), middle + wp.vec3(reach), root)
-        other, visits = int(0), int(0)
+        other = int(0)
+        visits = int(0)
         while wp.bvh_query_next(query, other):
             visits += 1
             if visits > MOST_VISITS:
@@ -114,7 +127,8 @@ def _propose(first: int, seams: _Seams, choices: wp.array[int], bids: wp.array[w
                 continue
             if other_patch != patch and seams.apart[patch] + seams.apart[other_patch] > 0:
                 continue
-            start, end = tail_of(loops, other), head_of(loops, other)
+            start = tail_of(loops, other)
+            end = head_of(loops, other)
             step = end - start
             if wp.dot(step, head - tail) > _OPPOSED * length * wp.length(step):
                 continue
@@ -143,7 +157,7 @@ def _propose(first: int, seams: _Seams, choices: wp.array[int], bids: wp.array[w
 def _accept(
     first: int, seams: _Seams, choices: wp.array[int], bids: wp.array[wp.int64], traded: Loops, joined: wp.array[int]
 ) -> None:
-    """A bid wins if it is the best at both its edges, so no edge trades twice."""
+    """A thread settles one edge's bid. A bid wins if it is the best at both its edges, so no edge trades twice."""
     edge = first + wp.tid()
     other = choices[edge]
     if other < 0:
@@ -155,20 +169,31 @@ def _accept(
     after = traded.following[edge]
     traded.following[edge] = traded.following[other]
     traded.following[other] = after
-    patch, other_patch = patch_of_edge(traded, edge), patch_of_edge(traded, other)
+    patch = patch_of_edge(traded, edge)
+    other_patch = patch_of_edge(traded, other)
     if patch != other_patch:
         joined[patch] = 1
         joined[other_patch] = 1
 
 
 def stitch_slits(topology: Topology, loops: Loops, sides: Sides) -> Stitches:
-    device, count, patches = loops.tails.device, loops.tails.shape[0], topology.patches
-    weights, joined = upload_int32(sides.weights, device), zeros(patches.count, wp.int32, device)
+    device = loops.tails.device
+    count = loops.tails.shape[0]
+    patches = topology.patches
+    weights = upload_int32(sides.weights, device)
+    joined = zeros(patches.count, wp.int32, device)
     apart = upload_int32(sides.apart, device)
     tails, following, traded_following, partners, choices = (empty(count, wp.int32, device) for _ in range(5))
-    edges = {"patches": loops.patches, "half_edges": loops.half_edges, "tails": tails}
-    turned = make(Loops, **edges, following=following, roots=loops.roots, sums=loops.sums)  # for their perimeters
-    traded = make(Loops, **edges, following=traded_following)
+    turned = make(
+        Loops,
+        patches=loops.patches,
+        half_edges=loops.half_edges,
+        tails=tails,
+        following=following,
+        roots=loops.roots,
+        sums=loops.sums,
+    )  # for their perimeters
+    traded = make(Loops, patches=loops.patches, half_edges=loops.half_edges, tails=tails, following=traded_following)
     launch(_face_outward, count, device, loops, weights, turned)
     part_holes(turned, weights, apart, joined)
 

@@ -18,7 +18,9 @@ from warpvdb._solid.walls.rays import ESCAPED, RayTarget, Tracer, cast, outernes
 
 wp.set_module_options(FORWARD_ONLY)
 
-_PROBES, _EQUAL_SHARE, _MOST_ON_A_PATCH = 4096, 32, 512
+_PROBES = 4096
+_EQUAL_SHARE = 32
+_MOST_ON_A_PATCH = 512
 _FEWEST_ON_A_PATCH = 1.5  # fewer could not settle it: the shreds of a soup stay sheets, and the flood decides
 _SPECK = 1e-5  # of its mesh's area: a smaller patch has no hole worth capping, and rays among specks are slow
 _ROUNDS = 2
@@ -29,9 +31,10 @@ _DOUBT = 3  # rays: with a few probes, some that get out through holes must not 
 def _look_both_ways(
     first: int, probes: Probes, target: RayTarget, outward: wp.array[int], by_neighbors: bool, votes: wp.array[int]
 ) -> None:
-    """For each patch: rays that see the outside from its front, the same from its back, and probes."""
+    """A thread casts one ray. A patch counts those that get out from its front, from its back, and its probes."""
     i = first + wp.tid()
-    probe, way = draw_probe(probes, i >> 1), 1 - 2 * (i & 1)
+    probe = draw_probe(probes, i >> 1)
+    way = 1 - 2 * (i & 1)
     side = cast(target, probe.mesh, origin_of(probe, way), direction_of(probe, way, 0)).side
     if side == ESCAPED or (by_neighbors and outerness(outward, side) > 0):
         add_int32(votes, 3 * probe.patch + (i & 1), 1)
@@ -43,11 +46,10 @@ def orient_by_sight(
     triangles: Triangles, patches: Patches, tracer: Tracer, outward: np.ndarray, doubtful: np.ndarray
 ) -> np.ndarray:
     """`outward` with the `doubtful` patches filled in: 1 or -1, or 0 if both sides are seen alike, or neither is."""
-    device, wanted = triangles.device, share_probes(patches, doubtful, _PROBES, _EQUAL_SHARE).clip(max=_MOST_ON_A_PATCH)
-    outward, unsettled = (
-        outward * ~doubtful,
-        (wanted >= _FEWEST_ON_A_PATCH) & (patches.area > _SPECK * patches.in_own_mesh(patches.area)),
-    )
+    device = triangles.device
+    wanted = share_probes(patches, doubtful, _PROBES, _EQUAL_SHARE).clip(max=_MOST_ON_A_PATCH)
+    outward = outward * ~doubtful
+    unsettled = (wanted >= _FEWEST_ON_A_PATCH) & (patches.area > _SPECK * patches.in_own_mesh(patches.area))
     votes = zeros(3 * patches.count, wp.int32, device)
     for attempt in range(_ROUNDS):
         if not unsettled.any():
@@ -57,7 +59,8 @@ def orient_by_sight(
         known = upload_int32(outward, device)
         launch(_look_both_ways, 2 * count, device, probes, tracer.target, known, attempt > 0, votes, grain=128)
         front, back, tried = read_array(votes).reshape(-1, 3).T
-        more, fewer = np.maximum(front, back), np.minimum(front, back)
+        more = np.maximum(front, back)
+        fewer = np.minimum(front, back)
         clear = unsettled & (more - fewer > SIGHT_DEVIATIONS * np.sqrt(more + fewer)) & (more > SIGHT_RATIO * fewer)
         outward[clear] = np.sign(front - back)[clear]
         unsettled = unsettled & ~clear & (fewer < 0.3 * tried + _DOUBT)

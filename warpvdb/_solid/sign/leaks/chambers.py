@@ -88,7 +88,10 @@ def _grow_obstacles(
     past_radius: bool,
     grown: wp.array[wp.uint64],
 ) -> None:
-    """One step in three goes to all 26 neighbours, so that the sum of the steps is within a tenth of a ball."""
+    """A thread grows one word.
+
+    One step in three goes to all 26 neighbours, so that the sum of the steps is within a tenth of a ball.
+    """
     i = first + wp.tid()
     radius = radii[mesh_of_id(leaf_ids[i >> 3])]
     if step >= wp.where(past_radius, _margin(radius), radius):
@@ -101,11 +104,24 @@ def _grow_obstacles(
 
 def _grown(space: Space, masks: wp.array, chosen: Pass, *, past_radius: bool) -> wp.array:
     """By the pass's radius, or from there by its margin."""
-    layout, device, steps = space.solid.layout, masks.device, chosen.margin if past_radius else chosen.largest
+    layout = space.solid.layout
+    device = masks.device
+    steps = chosen.margin if past_radius else chosen.largest
     buffers = [empty(masks.size, wp.uint64, device) for _ in range(min(steps, 2))]
-    fixed = layout.neighbors, layout.leaf_ids, chosen.on_device
     for step in range(steps):
-        launch(_grow_obstacles, masks.size, device, masks, *fixed, step, past_radius, buffers[step & 1], grain=4096)
+        launch(
+            _grow_obstacles,
+            masks.size,
+            device,
+            masks,
+            layout.neighbors,
+            layout.leaf_ids,
+            chosen.on_device,
+            step,
+            past_radius,
+            buffers[step & 1],
+            grain=4096,
+        )
         masks = buffers[step & 1]
     return masks
 
@@ -121,6 +137,7 @@ def _root_at(air: _Air, leaf: int, ijk: wp.vec3i) -> int:
 
 @wp.kernel
 def _flag_deep(first: int, air: _Air, shallows: wp.array[wp.uint64]) -> None:
+    """A thread flags one piece's region if the piece reaches past the shallows."""
     piece = first + wp.tid()
     if air.roots[piece + 1] != FAR_AWAY:
         for x in range(8):
@@ -138,10 +155,11 @@ def _look_out(
     barriers: wp.array[wp.uint64],
     radii: wp.array[int],
 ) -> None:
-    """Rays walk along lattice edges from a chamber's core, until they meet a wall or the core of the open air."""
+    """A thread walks one ray along lattice edges from a chamber's core, to a wall or to the open air's core."""
     i = first + wp.tid()
     piece = i // _RAYS_FROM_A_PIECE
-    root, leaf = air.roots[piece + 1], int(air.leaves[piece])
+    root = air.roots[piece + 1]
+    leaf = int(air.leaves[piece])
     if air.deep[root] == 0:
         return
     corner = leaf_of_id(leaf_ids[leaf])
@@ -152,19 +170,22 @@ def _look_out(
     word = air.masks[8 * piece + x]
     for _skip in range(wp.randi(state, 0, wp.bit_count(word))):
         word &= word - ONE_BIT
-    at, direction = wp.vec3i(x, lowest_bit(word) >> 3, lowest_bit(word) & 7), wp.sample_unit_sphere_surface(state)
+    at = wp.vec3i(x, lowest_bit(word) >> 3, lowest_bit(word) & 7)
+    direction = wp.sample_unit_sphere_surface(state)
     pace = wp.cw_div(wp.vec3(1.0), wp.abs(direction) + wp.vec3(1.0e-6))
     due = pace * 0.5
     for _step in range(8 * radii[mesh_of_id(leaf_ids[leaf])] + 16):
         axis = int(wp.argmin(due))
         due[axis] += pace[axis]
-        behind, behind_leaf = wp.vec3i(at), int(leaf)
+        behind = wp.vec3i(at)
+        behind_leaf = int(leaf)
         at[axis] += wp.where(direction[axis] > 0.0, 1, -1)
         leaf = neighbors[leaf, neighbor_slot(at[0] >> 3, at[1] >> 3, at[2] >> 3)]
         if leaf < 0:
             return
         at = wp.vec3i(at[0] & 7, at[1] & 7, at[2] & 7)
-        end, end_leaf = wp.where(direction[axis] > 0.0, at, behind), wp.where(direction[axis] > 0.0, leaf, behind_leaf)
+        end = wp.where(direction[axis] > 0.0, at, behind)
+        end_leaf = wp.where(direction[axis] > 0.0, leaf, behind_leaf)
         if has_bit(barriers[3 * (8 * end_leaf + end[0]) + axis], bit_of(end)) or has_bit(
             inside[8 * leaf + at[0]], bit_of(at)
         ):
@@ -177,7 +198,10 @@ def _look_out(
 
 @wp.kernel
 def _take_votes(first: int, air: _Air, columns: Columns, votes: wp.array[wp.vec4i], level: int) -> None:
-    """A point in a leaf that is not listed has the air at the top of the listed leaf below it."""
+    """A thread casts one vote.
+
+    A point in a leaf that is not listed has the air at the top of the listed leaf below it.
+    """
     vote = votes[first + wp.tid()]
     at = wp.vec3i(vote[0] >> level, vote[1] >> level, vote[2] >> level)
     key = column_key(0, wp.vec3i(at[0] >> 3, at[1] >> 3, at[2] >> 3))
@@ -199,8 +223,11 @@ def _sort_cores(
     inner: wp.array[wp.uint64],
     counts: wp.array[int],
 ) -> None:
+    """A thread gives each piece's share of one word to the open air, to a chamber or to neither."""
     i = first + wp.tid()
-    mesh, outer_word, inner_word = mesh_of_id(leaf_ids[i >> 3]), wp.uint64(0), wp.uint64(0)
+    mesh = mesh_of_id(leaf_ids[i >> 3])
+    outer_word = wp.uint64(0)
+    inner_word = wp.uint64(0)
     for piece in range(air.starts[i >> 3], air.starts[(i >> 3) + 1]):
         root = air.roots[piece + 1]
         if root == FAR_AWAY or air.openness[root] > 0:
@@ -218,7 +245,9 @@ def find_cores(space: Space, obstacles: wp.array, chosen: Pass, votes: wp.array 
 
     A chamber is spared if it is a cage, or if the `votes` in it, which lie on the finest lattice, are for air.
     """
-    solid, device, on_device = space.solid, space.solid.device, chosen.on_device
+    solid = space.solid
+    device = space.solid.device
+    on_device = chosen.on_device
     dam = _grown(space, obstacles, chosen, past_radius=False)
     shallows = _grown(space, dam, chosen, past_radius=True)
     pieces = regions_of_air(dam, solid.layout, solid.layout.neighbors)
@@ -229,9 +258,20 @@ def find_cores(space: Space, obstacles: wp.array, chosen: Pass, votes: wp.array 
     if votes is not None:
         launch(_take_votes, votes.shape[0], device, air, solid.columns, votes, chosen.level, grain=1024)
     elif chosen.spare_cages:
-        walls = solid.leaf_ids, solid.layout.neighbors, solid.inside, space.barriers, on_device
-        launch(_look_out, _RAYS_FROM_A_PIECE * pieces.count, device, air, *walls, grain=512)
-    outer, inner = dam, shallows  # those have served
+        launch(
+            _look_out,
+            _RAYS_FROM_A_PIECE * pieces.count,
+            device,
+            air,
+            solid.leaf_ids,
+            solid.layout.neighbors,
+            solid.inside,
+            space.barriers,
+            on_device,
+            grain=512,
+        )
+    outer = dam
+    inner = shallows  # those have served
     counts = zeros(solid.meshes, wp.int32, device)
     launch(_sort_cores, dam.size, device, air, solid.leaf_ids, on_device, outer, inner, counts)
     return Cores(outer, inner, read(counts))

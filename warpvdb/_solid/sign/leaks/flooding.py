@@ -28,9 +28,13 @@ class _Lattice:
 @wp.func
 def _one_step(lattice: _Lattice, masks: wp.array[wp.uint64], i: int) -> wp.uint64:
     """The samples of word `i` that an open edge joins to one that is set."""
-    neighbors, barriers, word = lattice.neighbors, lattice.barriers, wp.uint64(0)
+    neighbors = lattice.neighbors
+    barriers = lattice.barriers
+    word = wp.uint64(0)
     for axis in range(3):
-        dx, dy, dz = int(axis == 0), int(axis == 1), int(axis == 2)
+        dx = int(axis == 0)
+        dy = int(axis == 1)
+        dz = int(axis == 2)
         word |= word_aside(masks, neighbors, i, -dx, -dy, -dz) & ~barriers[3 * i + axis]
         ahead = word_aside(masks, neighbors, i, dx, dy, dz)
         if ahead != NO_BITS:
@@ -51,9 +55,14 @@ def _advance_both(
     next_outer: wp.array[wp.uint64],
     next_inner: wp.array[wp.uint64],
 ) -> None:
-    """What was claimed before was an obstacle, so it waits until the open air has grown back to it."""
+    """A thread takes one word a step on.
+
+    What was claimed before was an obstacle, so it waits until the open air has grown back to it.
+    """
     i = first + wp.tid()
-    radius, outer_word, inner_word = radii[mesh_of_id(leaf_ids[i >> 3])], wp.uint64(outer[i]), wp.uint64(inner[i])
+    radius = radii[mesh_of_id(leaf_ids[i >> 3])]
+    outer_word = wp.uint64(outer[i])
+    inner_word = wp.uint64(inner[i])
     free = ~(lattice.inside[i] | claimed[i] | outer_word | inner_word)
     if free != NO_BITS and step < 2 * radius + 3:
         inner_word |= _one_step(lattice, inner, i) & free
@@ -68,13 +77,34 @@ def _lattice_of(space: Space) -> _Lattice:
 
 def share_out_air(space: Space, cores: Cores, claimed: wp.array, chosen: Pass) -> tuple[wp.array, wp.array]:
     """The open air's share and the chambers', after each core has had the steps to reach the corners of its room."""
-    device, words = space.solid.device, claimed.size
-    fixed = _lattice_of(space), space.solid.leaf_ids, chosen.on_device
-    now, spare = (cores.outer, cores.inner), (empty(words, wp.uint64, device), empty(words, wp.uint64, device))
+    device = space.solid.device
+    words = claimed.size
+    lattice = _lattice_of(space)
+    leaf_ids = space.solid.leaf_ids
+    radii = chosen.on_device
+    outer = cores.outer
+    inner = cores.inner
+    next_outer = empty(words, wp.uint64, device)
+    next_inner = empty(words, wp.uint64, device)
     for step in range(2 * chosen.largest + 3):
-        launch(_advance_both, words, device, *fixed, step, claimed, *now, *spare, grain=4096)
-        now, spare = spare, now
-    return now
+        launch(
+            _advance_both,
+            words,
+            device,
+            lattice,
+            leaf_ids,
+            radii,
+            step,
+            claimed,
+            outer,
+            inner,
+            next_outer,
+            next_inner,
+            grain=4096,
+        )
+        outer, next_outer = next_outer, outer
+        inner, next_inner = next_inner, inner
+    return outer, inner
 
 
 @wp.kernel
@@ -95,13 +125,16 @@ def _flood_leaves(
     leaf = first + wp.tid()
     if due[leaf] < sweep:
         return
-    free, reached, any_free = Mask(), load_mask(wet, leaf), wp.uint64(0)
+    free = Mask()
+    reached = load_mask(wet, leaf)
+    any_free = wp.uint64(0)
     for x in range(8):
         free[x] = ~(lattice.inside[8 * leaf + x] | closed[8 * leaf + x])
         any_free |= free[x] & ~reached[x]
     if any_free == NO_BITS:
         return
-    gained, x = wp.uint64(0), int(0)
+    gained = wp.uint64(0)
+    x = int(0)
     while x < 8:
         word = _one_step(lattice, wet, 8 * leaf + x) & free[x] & ~reached[x]
         gained |= word
@@ -109,7 +142,9 @@ def _flood_leaves(
         x += 1
     if gained == NO_BITS:
         return
-    along_x, along_y, along_z = Mask(), Mask(), Mask()
+    along_x = Mask()
+    along_y = Mask()
+    along_z = Mask()
     for k in range(8):
         along_x[k] = ~lattice.barriers[3 * (8 * leaf + k)]
         along_y[k] = ~lattice.barriers[3 * (8 * leaf + k) + 1]
@@ -117,7 +152,8 @@ def _flood_leaves(
     while gained != NO_BITS:
         gained = wp.uint64(0)
         for k in range(8):
-            own, after = reached[k], wp.min(k + 1, 7)
+            own = reached[k]
+            after = wp.min(k + 1, 7)
             word = (reached[wp.max(k - 1, 0)] & along_x[k]) | (reached[after] & along_x[after])
             word |= (look_along_y(own, NO_BITS, -1) & along_y[k]) | look_along_y(own & along_y[k], NO_BITS, 1)
             word |= (look_along_z(own, NO_BITS, -1) & along_z[k]) | look_along_z(own & along_z[k], NO_BITS, 1)
@@ -138,8 +174,12 @@ def _flood_leaves(
 
 def flood(space: Space, wet: wp.array, closed: wp.array) -> None:
     """Spread the masks `wet`, in place, through all the air that they can reach without entering `closed`."""
-    device, lattice, count = space.solid.device, _lattice_of(space), space.solid.count
-    due, last_moved, sweep = zeros(count, wp.int32, device), zeros(1, wp.int32, device), 0
+    device = space.solid.device
+    lattice = _lattice_of(space)
+    count = space.solid.count
+    due = zeros(count, wp.int32, device)
+    last_moved = zeros(1, wp.int32, device)
+    sweep = 0
     while not sweep or read(last_moved)[0] == sweep:  # each such sweep wets a sample, so this ends
         for _ in range(_SWEEPS_ON_A_GPU if device.is_cuda else 1):
             launch(_flood_leaves, count, device, lattice, closed, sweep, wet, due, last_moved, grain=1024)

@@ -27,7 +27,8 @@ from warpvdb._solid.topology.analysis import Topology
 wp.set_module_options(FORWARD_ONLY)
 
 # A pass finds only the chambers that its ball fits in, so smaller balls follow the first. Radii are in samples.
-_COARSE_RADII, _FINEST_RADII = (12, 10, 8, 7), (12, 10, 8, 6, 4, 3, 2, 1)
+_COARSE_RADII = (12, 10, 8, 7)
+_FINEST_RADII = (12, 10, 8, 6, 4, 3, 2, 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +58,7 @@ def _keep_dry(
     wet: wp.array[wp.uint64],
     inside: wp.array[wp.uint64],
 ) -> None:
+    """A thread makes one word's dry samples solid."""
     i = first + wp.tid()
     if chosen[mesh_of_id(leaf_ids[i >> 3])] != 0:
         inside[i] = ~wet[i]
@@ -72,11 +74,12 @@ def _list_new_leaves(
     new_leaf_ids: wp.array[wp.int64],
     count: wp.array[int],
 ) -> None:
-    """Those with a corner of a surface cell that are not `listed`: the seal of a wide leak lies far from any face."""
+    """A thread lists one leaf if the surface enters it and it is not `listed`, as at the seal of a wide leak."""
     leaf = first + wp.tid()
     if find_key(listed, 0, listed.shape[0], leaf_ids[leaf]) >= 0:
         return
-    differs, i = wp.uint64(0), int(8 * leaf)
+    differs = wp.uint64(0)
+    i = int(8 * leaf)
     while i < 8 * leaf + 8:
         for dx in range(-1, 2):
             for dy in range(-1, 2):
@@ -99,13 +102,16 @@ def _mark_changes(
     neighbors: wp.array2d[int],
     marks: Marks,
 ) -> None:
+    """A thread marks one leaf if the flood filled some of it, or left faces within the solid."""
     leaf = first + wp.tid()
     old = find_key(before.leaf_ids, 0, before.leaf_ids.shape[0], marks.leaf_ids[leaf])
     reasons = int(FILLED)
     if old >= 0:
-        changed, hidden = wp.uint64(0), wp.uint64(twice[old])
+        changed = wp.uint64(0)
+        hidden = wp.uint64(twice[old])
         for x in range(8):
-            i, crossed = 8 * leaf + x, 3 * (8 * old + x)
+            i = 8 * leaf + x
+            crossed = 3 * (8 * old + x)
             changed |= inside[i] ^ old_inside[8 * old + x]
             hidden |= inside[i] & word_aside(inside, neighbors, i, -1, 0, 0) & barriers[crossed]
             hidden |= inside[i] & word_aside(inside, neighbors, i, 0, -1, 0) & barriers[crossed + 1]
@@ -121,12 +127,15 @@ def _claim_chambers(
     solid: Occupancy, barriers: wp.array, passes: list[Pass], votes: wp.array | None
 ) -> tuple[Space, wp.array, wp.array, np.ndarray]:
     """On the finest lattice: the space, the open air so far, what the chambers hold, and their number in each mesh."""
-    device, pyramid, chambers = solid.device, [obstacles_of(solid, barriers)], np.zeros(solid.meshes, int)
+    device = solid.device
+    pyramid = [obstacles_of(solid, barriers)]
+    chambers = np.zeros(solid.meshes, int)
     while len(pyramid) <= passes[0].level:
         pyramid.append(coarsened(pyramid[-1]))
     coarser = None
     for level in reversed(range(len(pyramid))):
-        own, obstacles = [each for each in passes if each.level == level], pyramid[level]
+        own = [each for each in passes if each.level == level]
+        obstacles = pyramid[level]
         reach = 1 + max(each.largest + each.margin for each in own)
         walls = (obstacles, zeros(24 * obstacles.count, wp.uint64, device)) if level else (solid, barriers)
         space = space_around(*walls, obstacles, coarser, reach)
@@ -158,21 +167,44 @@ def seal_leaks(
     solid: Occupancy, pairs: Pairs, marks: Marks, edges: CrossedEdges, passes: list[Pass], votes: wp.array | None
 ) -> Sealed:
     """The last pass is on the solid's own lattice. A mesh for which it has no radius stays as it is."""
-    device, meshes, chosen = solid.device, solid.meshes, passes[-1].on_device
+    device = solid.device
+    meshes = solid.meshes
+    chosen = passes[-1].on_device
     space, wet, claimed, chambers = _claim_chambers(solid, edges.once, passes, votes)
     flood(space, wet, claimed)
     wide = Occupancy(space.solid.layout, space.solid.inside)
     launch(_keep_dry, wet.size, device, wide.leaf_ids, chosen, wet, wide.inside, grain=1 << 15)
 
-    new_leaf_ids, count = empty(wide.count, wp.int64, device), zeros(1, wp.int32, device)
-    inputs = wide.leaf_ids, wide.inside, wide.neighbors, solid.leaf_ids
-    launch(_list_new_leaves, wide.count, device, *inputs, new_leaf_ids, count, grain=512)
+    new_leaf_ids = empty(wide.count, wp.int64, device)
+    count = zeros(1, wp.int32, device)
+    launch(
+        _list_new_leaves,
+        wide.count,
+        device,
+        wide.leaf_ids,
+        wide.inside,
+        wide.neighbors,
+        solid.leaf_ids,
+        new_leaf_ids,
+        count,
+        grain=512,
+    )
     if found := read(count)[0]:
         pairs = with_more_leaves(pairs, part(new_leaf_ids, 0, found))
-    sealed, new_marks = (
-        Occupancy(pairs.layout, resampled(wide, pairs.leaf_ids)),
-        blank_marks(pairs.leaf_ids, meshes),
+    sealed = Occupancy(pairs.layout, resampled(wide, pairs.leaf_ids))
+    new_marks = blank_marks(pairs.leaf_ids, meshes)
+    launch(
+        _mark_changes,
+        sealed.count,
+        device,
+        marks,
+        solid.inside,
+        edges.once,
+        edges.twice,
+        chosen,
+        sealed.inside,
+        sealed.neighbors,
+        new_marks,
+        grain=512,
     )
-    old = marks, solid.inside, edges.once, edges.twice, chosen
-    launch(_mark_changes, sealed.count, device, *old, sealed.inside, sealed.neighbors, new_marks, grain=512)
     return Sealed(sealed, pairs, new_marks, chambers.tolist())

@@ -30,7 +30,8 @@ class Space:
 @wp.func
 def barriers_ahead(barriers: wp.array[wp.uint64], neighbors: wp.array2d[int], i: int, axis: int) -> wp.uint64:
     """The samples of word `i` whose edge to the next one along an axis is crossed."""
-    leaf, x = i >> 3, i & 7
+    leaf = i >> 3
+    x = i & 7
     if axis == 0 and x < 7:
         return barriers[3 * (i + 1)]
     other = neighbors[leaf, neighbor_slot(int(axis == 0), int(axis == 1), int(axis == 2))]
@@ -52,6 +53,7 @@ def _add_ends(
     neighbors: wp.array2d[int],
     obstacles: wp.array[wp.uint64],
 ) -> None:
+    """A thread adds the ends of the crossed edges to one word of the solid."""
     i = first + wp.tid()
     word = inside[i]
     for axis in range(3):
@@ -69,11 +71,13 @@ def obstacles_of(solid: Occupancy, barriers: wp.array) -> Occupancy:
 def _enter_surroundings(
     first: int, leaf_ids: wp.array[wp.int64], masks: wp.array[wp.uint64], scale: int, reach: int, table: LeafTable
 ) -> None:
-    """Enters, on a lattice of the given scale, the leaves within `reach` samples of a leaf's set ones."""
+    """A thread enters the leaves within `reach` samples of one leaf's set ones, on a lattice of that scale."""
     leaf = first + wp.tid()
     if is_full(table):
         return
-    low, high, any_x = wp.vec3i(8), wp.vec3i(-1), wp.uint64(0)
+    low = wp.vec3i(8)
+    high = wp.vec3i(-1)
+    any_x = wp.uint64(0)
     for x in range(8):
         if masks[8 * leaf + x] != NO_BITS:
             low[0] = wp.min(low[0], x)
@@ -86,13 +90,15 @@ def _enter_surroundings(
         if (any_x & (Z_FIRST << wp.uint64(k))) != NO_BITS:
             low[2] = wp.min(low[2], k)
             high[2] = k
-    mesh, corner = mesh_of_id(leaf_ids[leaf]), leaf_of_id(leaf_ids[leaf]) * 8
+    mesh = mesh_of_id(leaf_ids[leaf])
+    corner = leaf_of_id(leaf_ids[leaf]) * 8
     if scale == _SAME:
         slot_of(table, leaf_ids[leaf])
     if any_x == NO_BITS:
         return
     for k in range(3):
-        begin, last = corner[k] + low[k], corner[k] + high[k]
+        begin = corner[k] + low[k]
+        last = corner[k] + high[k]
         low[k] = (wp.where(scale == _COARSER, begin >> 1, begin * scale) - reach) >> 3
         high[k] = (wp.where(scale == _COARSER, last >> 1, (last + 1) * scale - 1) + reach) >> 3
     for x in range(low[0], high[0] + 1):
@@ -102,7 +108,8 @@ def _enter_surroundings(
 
 
 def _leaves_around(sources: list[tuple[Occupancy, int]], reach: int) -> Layout:
-    device, meshes = sources[0][0].device, sources[0][0].meshes
+    device = sources[0][0].device
+    meshes = sources[0][0].meshes
 
     def enter(table: LeafTable) -> None:
         for masks, scale in sources:
@@ -146,8 +153,11 @@ def _resample(
     leaf_ids: wp.array[wp.int64],
     result: wp.array[wp.uint64],
 ) -> None:
+    """A thread fetches one word from the same, a coarser or a finer lattice."""
     i = first + wp.tid()
-    mesh, leaf, x = mesh_of_id(leaf_ids[i >> 3]), leaf_of_id(leaf_ids[i >> 3]), i & 7
+    mesh = mesh_of_id(leaf_ids[i >> 3])
+    leaf = leaf_of_id(leaf_ids[i >> 3])
+    x = i & 7
     word = wp.uint64(0)
     if scale == _SAME:
         word = inside_word(columns, masks, mesh, leaf, x)
@@ -195,6 +205,7 @@ def _carry_over(
     barriers: wp.array[wp.uint64],
     obstacles: wp.array[wp.uint64],
 ) -> None:
+    """A thread copies one leaf, or fills it as the gap that it lay in."""
     leaf = first + wp.tid()
     old = find_key(old_leaf_ids, 0, old_leaf_ids.shape[0], leaf_ids[leaf])
     if old < 0:
@@ -217,7 +228,22 @@ def space_around(
     device = solid.device
     layout = _leaves_around([(obstacles, _SAME), *([] if claimed is None else [(claimed, _FINER)])], reach)
     words = 8 * layout.count
-    masks = empty(words, wp.uint64, device), zeros(3 * words, wp.uint64, device), empty(words, wp.uint64, device)
-    old = solid.leaf_ids, solid.columns, solid.inside, barriers, obstacles.inside
-    launch(_carry_over, layout.count, device, *old, layout.leaf_ids, *masks, grain=1024)
-    return Space(Occupancy(layout, masks[0]), *masks[1:])
+    inside = empty(words, wp.uint64, device)
+    wider_barriers = zeros(3 * words, wp.uint64, device)
+    wider_obstacles = empty(words, wp.uint64, device)
+    launch(
+        _carry_over,
+        layout.count,
+        device,
+        solid.leaf_ids,
+        solid.columns,
+        solid.inside,
+        barriers,
+        obstacles.inside,
+        layout.leaf_ids,
+        inside,
+        wider_barriers,
+        wider_obstacles,
+        grain=1024,
+    )
+    return Space(Occupancy(layout, inside), wider_barriers, wider_obstacles)

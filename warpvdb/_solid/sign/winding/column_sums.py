@@ -43,21 +43,31 @@ def _sample_winding(
     column = columns[i]
     if column < 0:
         return
-    leaf, local = column >> 6, wp.vec3i((column >> 3) & 7, column & 7, 0)
-    tree, bottom = tree_of(forest, mesh_of_id(leaf_ids[leaf])), leaf_of_id(leaf_ids[leaf]) * 8 + local
-    along_x, along_y, along_z, angle = Lanes(), Lanes(), Lanes(), Lanes()
+    leaf = column >> 6
+    local = wp.vec3i((column >> 3) & 7, column & 7, 0)
+    tree = tree_of(forest, mesh_of_id(leaf_ids[leaf]))
+    bottom = leaf_of_id(leaf_ids[leaf]) * 8 + local
+    along_x = Lanes()
+    along_y = Lanes()
+    along_z = Lanes()
+    angle = Lanes()
     summed_to = IntLanes()  # a lane that takes a node's dipole has done with the edges up to that node's end
-    entry, top, end, at = int(0), int(0), int(0), wp.vec2i()
+    entry = int(0)
+    top = int(0)
+    end = int(0)
+    at = wp.vec2i()
     while True:
         begin = at[1] << (2 * at[0])
-        chords, shares = wp.vec4i(at[1], at[1], -1, -1), Lanes(1.0)
+        chords = wp.vec4i(at[1], at[1], -1, -1)
+        shares = Lanes(1.0)
         if begin >= end:
             if entry == lists.lengths[leaf]:
                 break
             part = lists.parts[leaf, entry]
             entry += 1
             if part[0] < 0:
-                top, at = ~part[0], wp.vec2i(~part[0], part[1])
+                top = ~part[0]
+                at = wp.vec2i(~part[0], part[1])
                 end = wp.min((part[1] + 1) << (2 * top), tree.tails.shape[0])
                 continue
             chords = wp.vec4i(part[0], part[1], -1, -1)
@@ -66,7 +76,8 @@ def _sample_winding(
                 shares[z] = wp.where(summed_to[z] <= begin, 1.0, 0.0)
             at = node_after(0, at[1], top)
         else:
-            node, after = tree.nodes[node_place(at[0], at[1])], (at[1] + 1) << (2 * at[0])
+            node = tree.nodes[node_place(at[0], at[1])]
+            after = (at[1] + 1) << (2 * at[0])
             fates = int(0)
             for z in range(8):
                 point = wp.vec3(bottom) + wp.vec3(0.0, 0.0, float(z))

@@ -33,7 +33,8 @@ class Count:
 
 def winding_inside(triangles: Triangles, patches: Patches, likely_leaves: int) -> Count:
     """Where the generalized winding number is at least one half in size."""
-    meshes, boundary = triangles.meshes, find_loops(patches)
+    meshes = triangles.meshes
+    boundary = find_loops(patches)
     forest, loops, edges = (None, [0] * meshes, []) if boundary is None else loop_forest(boundary)
     cap_leaf_ids = None
     if forest is not None and any(loops):
@@ -42,7 +43,8 @@ def winding_inside(triangles: Triangles, patches: Patches, likely_leaves: int) -
         pairs = find_pairs(triangles, PAIR_REACH, likely_leaves, cap_leaf_ids)
         marks = blank_marks(pairs.leaf_ids, meshes)
         caps = None if forest is None or cap_leaf_ids is None else sample_caps(forest, cap_leaf_ids, max(edges), marks)
-        weights, either_way = np.ones(patches.count), np.ones(meshes, bool)
+        weights = np.ones(patches.count)
+        either_way = np.ones(meshes, bool)
         inside = count_inside(
             triangles,
             patches.view,

@@ -36,6 +36,7 @@ class Lists:
 def _list_parts(
     first: int, forest: LoopForest, leaf_ids: wp.array[wp.int64], chosen: wp.array[int], lists: Lists
 ) -> None:
+    """A thread walks the tree for one leaf, summing what is far and listing the rest."""
     leaf = first + wp.tid()
     tree = tree_of(forest, mesh_of_id(leaf_ids[leaf]))
     tolerance = rough_tolerance(tree)
@@ -78,7 +79,8 @@ def rest_at(lists: Lists, leaf: int, local: wp.vec3) -> wp.vec4:
 
 def rough_lists(forest: LoopForest, leaf_ids: wp.array, most_edges: int) -> Lists:
     """No tree has more than `most_edges`."""
-    device, count = leaf_ids.device, leaf_ids.shape[0]
+    device = leaf_ids.device
+    count = leaf_ids.shape[0]
     parts = empty((count, min(most_edges, _LONGEST_LIST)), wp.vec2i, device)
     lists = make(Lists, parts=parts, lengths=empty(count, wp.int32, device), rest=empty(count, wp.vec4, device))
     launch(_list_parts, count, device, forest, leaf_ids, None, lists, grain=32)

@@ -53,6 +53,7 @@ class _Near:
 
 @wp.kernel
 def _keep_boxes_near_caps(first: int, search: Search, forest: LoopForest) -> None:
+    """A thread keeps one box if the winding number may pass one half in it."""
     box = child_at(search, first + wp.tid())
     if not box.exists:
         return
@@ -79,7 +80,7 @@ def _screen_columns(
     near: _Near,
     marks: Marks,
 ) -> None:
-    """Fills in the columns whose samples are all farther from a cap than a surface cell's corner can be."""
+    """A thread fills in one column if it is far from every cap, and else lists it for an exact sum."""
     column = first + wp.tid()
     cap = column >> 6
     if (column & 63) == 0:
@@ -88,7 +89,8 @@ def _screen_columns(
         mark(marks, leaf, CAPPED)
     tree = tree_of(forest, mesh_of_id(leaf_ids[cap]))
     local = wp.vec3i((column >> 3) & 7, column & 7, 0)
-    bottom, rough = leaf_of_id(leaf_ids[cap]) * 8 + local, no_sum()
+    bottom = leaf_of_id(leaf_ids[cap]) * 8 + local
+    rough = no_sum()
     rough.total = rest_at(lists, cap, wp.vec3(local) + wp.vec3(0.0, 0.0, _HALF_COLUMN))
     for entry in range(lists.lengths[cap]):
         part = lists.parts[cap, entry]
@@ -113,17 +115,22 @@ def _screen_columns(
 
 def sample_caps(forest: LoopForest, leaf_ids: wp.array, most_edges: int, marks: Marks) -> WindingCaps:
     """On some of the leaves of `marks`, which it marks. No tree of the forest has more than `most_edges`."""
-    device, count = leaf_ids.device, leaf_ids.shape[0]
-    corrections, gaps = empty(512 * count, wp.int32, device), empty(512 * count, wp.uint16, device)
+    device = leaf_ids.device
+    count = leaf_ids.shape[0]
+    corrections = empty(512 * count, wp.int32, device)
+    gaps = empty(512 * count, wp.uint16, device)
     caps = make(
         WindingCaps, numbers=zeros(marks.leaf_ids.shape[0], wp.int32, device), corrections=corrections, gaps=gaps
     )
-    flags, found = zeros(count, wp.int32, device), None
+    flags = zeros(count, wp.int32, device)
+    found = None
     if most_edges > _MOST_EDGES_TO_MIX:
         columns = full(64 * count, -1, wp.int32, device)
     else:
-        columns, found = empty(64 * count, wp.int32, device), zeros(1, wp.int32, device)
-    near, lists = make(_Near, leaves=flags, columns=columns, count=found), rough_lists(forest, leaf_ids, most_edges)
+        columns = empty(64 * count, wp.int32, device)
+        found = zeros(1, wp.int32, device)
+    near = make(_Near, leaves=flags, columns=columns, count=found)
+    lists = rough_lists(forest, leaf_ids, most_edges)
     launch(_screen_columns, 64 * count, device, forest, leaf_ids, lists, caps, near, marks, grain=128)
     refine_lists(forest, leaf_ids, flags, lists)
     sum_columns(forest, leaf_ids, columns, found, lists, caps)

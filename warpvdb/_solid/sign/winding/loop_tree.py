@@ -49,11 +49,13 @@ class LoopTree:
 
 @wp.func
 def tree_of(forest: LoopForest, mesh: int) -> LoopTree:
-    begin, nodes = forest.trees[mesh, _FIRST_EDGE], forest.trees[mesh, _FIRST_NODE]
+    begin = forest.trees[mesh, _FIRST_EDGE]
+    nodes = forest.trees[mesh, _FIRST_NODE]
     end = begin + forest.trees[mesh, _EDGES]
     # A few large holes need smooth caps; a great many small ones need only the right side.
     tolerance = wp.min(3.0e-4 * float(forest.trees[mesh, _LOOPS]), 0.12)
-    tails, heads = forest.tails[begin:end], forest.heads[begin:end]
+    tails = forest.tails[begin:end]
+    heads = forest.heads[begin:end]
     return LoopTree(tails, heads, forest.nodes[nodes : forest.nodes.shape[0]], forest.trees[mesh, _TOP], tolerance)
 
 
@@ -73,8 +75,9 @@ def _padded_length(loops: Loops, edge: int) -> int:
 def _rank_loops(
     first: int, loops: Loops, edge_bits: int, keys: wp.array[wp.int64], lengths: wp.array[int], totals: wp.array[int]
 ) -> None:
-    """A key is the mesh, a place on a Morton curve, so that a node's loops lie together, and the loop's first edge.
+    """A thread gives one edge its key.
 
+    A key is the mesh, a place on a Morton curve, so that a node's loops lie together, and the loop's first edge.
     Each mesh has two totals: its loops, and their padded edges.
     """
     edge = first + wp.tid()
@@ -102,10 +105,12 @@ def _lay_out_loops(
     forest: LoopForest,
     spans: wp.array[wp.vec3i],
 ) -> None:
-    """An edge's span is where its loop begins and ends in its own tree, and its mesh."""
+    """A thread lays out one loop. An edge's span is where its loop begins and ends in its own tree, and its mesh."""
     loop = first + wp.tid()
-    begin, end = starts[loop], starts[loop + 1]
-    start, mesh = int(keys[loop] & wp.int64((1 << edge_bits) - 1)), int(keys[loop] >> wp.int64(30 + edge_bits))
+    begin = starts[loop]
+    end = starts[loop + 1]
+    start = int(keys[loop] & wp.int64((1 << edge_bits) - 1))
+    mesh = int(keys[loop] >> wp.int64(30 + edge_bits))
     base = forest.trees[mesh, _FIRST_EDGE]
     edge = int(start)
     for at in range(begin, end):
@@ -128,7 +133,8 @@ def _swept(tree: LoopTree, first_edge: int, last_edge: int, hub: wp.vec3i) -> wp
 def _node_or_edge(tree: LoopTree, level: int, index: int) -> LoopNode:
     if level > 0:
         return tree.nodes[node_place(level, index)]
-    tail, head = wp.vec3(tree.tails[index]) * STEP, wp.vec3(tree.heads[index]) * STEP
+    tail = wp.vec3(tree.tails[index]) * STEP
+    head = wp.vec3(tree.heads[index]) * STEP
     return LoopNode(wp.min(tail, head), wp.max(tail, head), wp.vec3(), 0.0, wp.vec4i(index, index, -1, -1))
 
 
@@ -136,7 +142,8 @@ def _node_or_edge(tree: LoopTree, level: int, index: int) -> LoopNode:
 def _node_over(tree: LoopTree, spans: wp.array[wp.vec3i], base: int, level: int, index: int) -> LoopNode:
     begin = index << (2 * level)
     end = wp.min((index + 1) << (2 * level), tree.tails.shape[0])
-    first_loop, last_loop = spans[base + begin], spans[base + end - 1]
+    first_loop = spans[base + begin]
+    last_loop = spans[base + end - 1]
     chords = wp.vec4i(-1)
     if last_loop[1] > end and last_loop[0] >= begin:
         chords = wp.vec4i(last_loop[0], end - 1, -1, -1)
@@ -144,7 +151,9 @@ def _node_over(tree: LoopTree, spans: wp.array[wp.vec3i], base: int, level: int,
         chords = wp.vec4i(begin, wp.min(first_loop[1], end) - 1, chords[0], chords[1])
     hub = tree.tails[begin]
     area = -_swept(tree, chords[0], chords[1], hub) - _swept(tree, chords[2], chords[3], hub)
-    low, high, bulk = wp.vec3(1.0e9), wp.vec3(-1.0e9), float(0.0)
+    low = wp.vec3(1.0e9)
+    high = wp.vec3(-1.0e9)
+    bulk = float(0.0)
     for child in range(4 * index, ((end - 1) >> (2 * level - 2)) + 1):
         part = _node_or_edge(tree, level - 1, child)
         one = _swept(tree, part.chords[0], part.chords[1], hub)
@@ -161,7 +170,9 @@ def _build_nodes(first: int, forest: LoopForest, spans: wp.array[wp.vec3i], arri
     """A thread begins with four edges. The last of a node's children to be finished goes on to build that node."""
     edge = 4 * (first + wp.tid())
     mesh = spans[edge][2]
-    base, first_node, tree = forest.trees[mesh, _FIRST_EDGE], forest.trees[mesh, _FIRST_NODE], tree_of(forest, mesh)
+    base = forest.trees[mesh, _FIRST_EDGE]
+    first_node = forest.trees[mesh, _FIRST_NODE]
+    tree = tree_of(forest, mesh)
     index = int((edge - base) >> 2)
     for level in range(1, tree.top + 1):
         place = first_node + node_place(level, index)
@@ -175,21 +186,25 @@ def _build_nodes(first: int, forest: LoopForest, spans: wp.array[wp.vec3i], arri
 
 def loop_forest(loops: Loops) -> tuple[LoopForest, list[int], list[int]]:
     """The forest, and for each mesh how many loops and how many padded edges it has."""
-    device, count, meshes = loops.tails.device, loops.tails.shape[0], loops.patches.members.shape[0]
-    (keys, lengths), edge_bits, totals = (
-        sort_buffers(count, device),
-        count.bit_length(),
-        zeros(2 * meshes, wp.int32, device),
-    )
+    device = loops.tails.device
+    count = loops.tails.shape[0]
+    meshes = loops.patches.members.shape[0]
+    keys, lengths = sort_buffers(count, device)
+    edge_bits = count.bit_length()
+    totals = zeros(2 * meshes, wp.int32, device)
     launch(_rank_loops, count, device, loops, edge_bits, keys, lengths, totals)
     sort_pairs(keys, lengths, count, edge_bits + 30 + (meshes - 1).bit_length())
     prefix_sums(lengths, count + 1)
 
-    counted, rows, total_edges, total_nodes = read(totals), [], 0, 0
+    counted = read(totals)
+    rows = []
+    total_edges = 0
+    total_nodes = 0
     for loop_count, edge_count in zip(counted[::2], counted[1::2], strict=True):
         top = (max(edge_count - 1, 0).bit_length() + 1) // 2
         rows.append((total_edges, edge_count, total_nodes, top, loop_count))
-        total_edges, total_nodes = total_edges + edge_count, total_nodes + edge_count // 2 + 2**top
+        total_edges = total_edges + edge_count
+        total_nodes = total_nodes + edge_count // 2 + 2**top
     tails, heads, spans = (empty(total_edges, wp.vec3i, device) for _ in range(3))
     trees = upload(np.array(rows, np.int32), wp.int32, device)
     forest = make(LoopForest, tails=tails, heads=heads, nodes=empty(total_nodes, LoopNode, device), trees=trees)

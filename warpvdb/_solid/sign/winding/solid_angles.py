@@ -32,7 +32,8 @@ class Chord:
 
 @wp.func
 def chord_from(tree: LoopTree, first_edge: int, last_edge: int, ijk: wp.vec3i) -> Chord:
-    tail, head = tree.tails[first_edge] - sample_point(ijk), tree.heads[last_edge] - sample_point(ijk)
+    tail = tree.tails[first_edge] - sample_point(ijk)
+    head = tree.heads[last_edge] - sample_point(ijk)
     twist = float(turn(tail, head)) * (STEP * STEP)
     return Chord(wp.vec3(tail) * STEP, wp.vec3(head) * STEP, wp.vec3(head - tail) * STEP, twist)
 
@@ -52,15 +53,15 @@ def chord_sum(chord: Chord, rise: float) -> wp.vec4:
     a = wp.vec3(chord.tail[0], chord.tail[1], chord.tail[2] - rise)
     b = wp.vec3(chord.head[0], chord.head[1], chord.head[2] - rise)
     level = a[0] * b[0] + a[1] * b[1]
-    to_a, to_b = (
-        quick_sqrt(a[0] * a[0] + a[1] * a[1] + a[2] * a[2]),
-        quick_sqrt(b[0] * b[0] + b[1] * b[1] + b[2] * b[2]),
-    )
-    above_a, above_b = _above(a, to_a), _above(b, to_b)
+    to_a = quick_sqrt(a[0] * a[0] + a[1] * a[1] + a[2] * a[2])
+    to_b = quick_sqrt(b[0] * b[0] + b[1] * b[1] + b[2] * b[2])
+    above_a = _above(a, to_a)
+    above_b = _above(b, to_b)
     under = above_a[1] * above_b[1]
     angle = 2.0 * quick_atan2(chord.twist * under, above_a[0] * above_b[0] + level * under)
     normal = wp.cross(a, chord.step)
-    both, inner = to_a * to_b, level + a[2] * b[2]
+    both = to_a * to_b
+    inner = level + a[2] * b[2]
     wide = both + greater(inner, -inner)
     opening = wp.where(inner > 0.0, wide, wp.length_sq(normal))
     pull = normal * wp.div_approx((to_a + to_b) * wp.where(inner > 0.0, 1.0, wide), greater(both * opening, 1.0e-20))
@@ -80,7 +81,8 @@ def _toward(node: LoopNode, point: wp.vec3) -> wp.vec3:
 @wp.func
 def is_far(node: LoopNode, point: wp.vec3, half_side: float, tolerance: float) -> bool:
     """Whether a node's dipole, taken as linear, serves a whole cube around `point`."""
-    below, beyond = node.low - point, point - node.high
+    below = node.low - point
+    beyond = point - node.high
     aside = greater(greater(below[0], beyond[0]), greater(below[1], beyond[1]))
     past_curtains = greater(aside - 0.01, below[2]) - half_side
     distance = quick_sqrt(wp.length_sq(_toward(node, point))) - 1.74 * half_side
@@ -153,7 +155,8 @@ def rough_tolerance(tree: LoopTree) -> float:
 @wp.func
 def plus_chord(so_far: Sum, chord: Chord, rise: float) -> Sum:
     """For a column that is twice `rise` high, and from whose lowest sample the chord was seen."""
-    tail, length = chord.tail - wp.vec3(0.0, 0.0, rise), quick_sqrt(wp.length_sq(chord.step))
+    tail = chord.tail - wp.vec3(0.0, 0.0, rise)
+    length = quick_sqrt(wp.length_sq(chord.step))
     gap = _off_column(tail + chord.step * 0.5, rise, 0.5 * length)
     if gap < length:
         gap = greater(_distance_to_segment(tail, chord.step) - rise, 0.01)
@@ -165,8 +168,10 @@ def plus_chord(so_far: Sum, chord: Chord, rise: float) -> Sum:
 @wp.func
 def plus_subtree(so_far: Sum, tree: LoopTree, root: wp.vec2i, ijk: wp.vec3i, rise: float) -> Sum:
     """Adds the edges below a node, given as its level and index, to within `rough_tolerance`."""
-    point, end = wp.vec3(ijk) + wp.vec3(0.0, 0.0, rise), wp.min((root[1] + 1) << (2 * root[0]), tree.tails.shape[0])
-    summed, at = Sum(so_far.total, so_far.clearance, so_far.bend), wp.vec2i(root)
+    point = wp.vec3(ijk) + wp.vec3(0.0, 0.0, rise)
+    end = wp.min((root[1] + 1) << (2 * root[0]), tree.tails.shape[0])
+    summed = Sum(so_far.total, so_far.clearance, so_far.bend)
+    at = wp.vec2i(root)
     while (at[1] << (2 * at[0])) < end:
         chords = wp.vec4i(at[1], at[1], -1, -1)
         if at[0] > 0:
@@ -174,7 +179,8 @@ def plus_subtree(so_far: Sum, tree: LoopTree, root: wp.vec2i, ijk: wp.vec3i, ris
             if not is_far(node, point, 0.0, rough_tolerance(tree)):
                 at = wp.vec2i(at[0] - 1, 4 * at[1])
                 continue
-            away, radius = _toward(node, point), radius_of(node)
+            away = _toward(node, point)
+            radius = radius_of(node)
             gap = _off_column(away, rise, radius)
             summed.total = summed.total + dipole_sum(node, point)
             summed.clearance = lesser(summed.clearance, quick_sqrt(wp.length_sq(away)) - radius)
