@@ -90,8 +90,9 @@ class GuidedField:
 
 
 def pipeline_state(state: State) -> State:
-    """Release 4335278 had other names, and fewer options."""
-    state = {"_texture_size": None, "_tolerance": None, "_chooses_voxels": False, **state}
+    """Earlier releases had other names, and fewer options."""
+    added = {"_texture_size": None, "_tolerance": None, "_chooses_voxels": False, "_repairs": None}
+    state = {**added, **state}
     if "_recipe" in state:
         options = state.pop("_recipe")
         state["_options"] = replace(options, close_gaps=options.close_gaps or None)  # 0 stood for none given

@@ -151,12 +151,14 @@ def test_the_named_resolution_does(shape):
     rod = trimesh.creation.cylinder(0.01, 1, 24)
     mesh = {"plate": box((1, 1, 0.02)), "turned plate": turned(box((1, 1, 0.02)))}.get(shape)
     mesh = mesh or turned((np.array(rod.vertices), np.array(rod.faces)))
-    finer = wv.Pipeline(named_resolution(wv.Pipeline(32)(mesh).fidelity))(mesh).fidelity
+    finer = wv.Pipeline(named_resolution(wv.Pipeline(32, method="marching")(mesh).fidelity), method="marching")(
+        mesh
+    ).fidelity
     assert finer.warnings == () and finer.thickened_area < 0.05
 
 
 def test_a_real_plate(shared):
-    (warning,) = wv.Pipeline(192)(shared / "real/robot/top_plate.stl").fidelity.warnings
+    (warning,) = wv.Pipeline(192, method="marching")(shared / "real/robot/top_plate.stl").fidelity.warnings
     assert re.search(r"the volume is [45]\.\d times the input's; use resolution 1200 ", warning)
 
 
@@ -192,7 +194,7 @@ def test_fidelity_waits_until_it_is_asked_for_and_is_kept(monkeypatch):
 
 
 def test_results_of_a_list_and_of_pickles():
-    meshes, pipeline = [ball(), box((1, 1, 0.01))], wv.Pipeline(24)
+    meshes, pipeline = [ball(), box((1, 1, 0.01))], wv.Pipeline(24, method="marching")
     results = pipeline(meshes)
     copies = pickle.loads(pickle.dumps(results))
     alone = [pipeline(mesh).fidelity for mesh in meshes]

@@ -73,7 +73,7 @@ def test_a_thin_plate_gets_its_thickness_back(seed, voxels):
     assert assert_finished(result.surface) == pytest.approx(plate.volume, rel=0.03)
     assert np.median(result.surface.thickness().numpy()) == pytest.approx(voxels / 48, rel=0.01)
     assert result.fidelity.thickened_area < 0.01 and not result.fidelity.warnings
-    assert "method='fitted'" in wv.Pipeline(voxel_size=1 / 48)(plate).fidelity.warnings[0]
+    assert "method='fitted'" in wv.Pipeline(voxel_size=1 / 48, method="marching")(plate).fidelity.warnings[0]
 
 
 def test_a_sheet_becomes_thin_and_stays_closed():
@@ -117,12 +117,28 @@ def test_fitting_repeats_itself_and_works_far_off():
     assert far.inspect().volume == pytest.approx(one.inspect().volume, rel=0.02)
 
 
-def test_a_tolerance_alone_follows_the_input_with_few_faces():
-    part = turned(trimesh.creation.annulus(3, 10, 0.2, sections=48), 0)
-    result = pickle.loads(pickle.dumps(wv.Pipeline(tolerance=0.02)))(part)
-    assert assert_finished(result.surface) == pytest.approx(part.volume, rel=0.1)
-    assert max(largest_distance(part, result.surface), largest_distance(result.surface, part)) < 0.04
-    assert result.surface.num_faces < 3 * len(part.faces) and not result.fidelity.warnings
+@pytest.mark.parametrize("voxels", [0.05, 0.3, 1.0, 1.7])
+@pytest.mark.parametrize("kind", ["plate", "washer", "tube", "wire", "flange"])
+def test_by_default_a_thin_closed_part_keeps_its_volume(kind, voxels):
+    thin = voxels / 48
+    body = trimesh.creation.box((0.25, 0.25, 0.25))
+    part = {
+        "plate": lambda: trimesh.creation.box((1, 0.8, thin)),
+        "washer": lambda: trimesh.creation.annulus(0.2, 0.5, thin, sections=48),
+        "tube": lambda: trimesh.creation.annulus(0.2, 0.2 + thin, 1, sections=48),
+        "wire": lambda: trimesh.creation.cylinder(max(thin, 0.01) / 2, 1, sections=24),
+        "flange": lambda: wv.Mesh(*arrays(body)).union(trimesh.creation.box((1, 1, thin))).to_trimesh(),
+    }[kind]()
+    made = wv.remesh(turned(part, 3), voxel_size=1 / 48)
+    assert assert_finished(made) == pytest.approx(part.volume, rel=0.05)
+
+
+def test_only_meshes_with_thin_closed_parts_are_fitted():
+    plate, sheet = dirt.box((1, 1, 0.004)), dirt.sheet((0, 0, 0), (1, 0, 0), (0, 1, 0))
+    shapes = [dirt.ball(), plate, sheet, dirt.box()]
+    for shape, made in zip(shapes, wv.remesh(shapes, 32), strict=True):
+        wanted = wv.remesh(shape, 32, method="fitted" if shape is plate else "marching")
+        assert np.array_equal(made.numpy()[0], wanted.numpy()[0])
 
 
 def slotted(gap):
@@ -130,14 +146,22 @@ def slotted(gap):
     return turned(trimesh.util.concatenate(blocks), 1)
 
 
-def test_voxels_are_only_as_fine_as_the_part_needs():
-    wide, narrow = (wv.Pipeline(tolerance=0.0006)(slotted(gap)) for gap in (0.05, 0.006))
-    assert wide.voxels.voxel_size[0] > 2 * narrow.voxels.voxel_size[0]
-    assert len(narrow.surface.split()) == 2 and largest_distance(slotted(0.006), narrow.surface) < 0.0012
+def test_voxels_that_join_the_parts_of_a_sound_input_say_so():
+    joined, apart = (wv.Pipeline(32)(slotted(gap)) for gap in (0.002, 0.05))
+    assert "2 separate shells" in joined.summary() and "`repair`" in joined.fidelity.warnings[0]
+    assert "repair" not in apart.summary() and not apart.fidelity.warnings
+    assert "repair" not in wv.Pipeline(32)(dirt.join(dirt.box(), dirt.ball(0.2))).summary()
 
 
-def test_a_gap_that_the_tolerance_cannot_keep_gives_a_warning():
-    assert any("twice the tolerance" in each for each in wv.Pipeline(tolerance=0.003)(slotted(0.002)).fidelity.warnings)
+def test_a_tolerance_alone_is_a_repair():
+    part = turned(trimesh.creation.annulus(3, 10, 0.2, sections=192), 0)
+    result = pickle.loads(pickle.dumps(wv.Pipeline(tolerance=0.02)))(part)
+    assert_finished(result.surface)
+    assert max(largest_distance(part, result.surface), largest_distance(result.surface, part)) <= 0.02
+    assert result.surface.num_faces < len(part.faces) / 2 and not result.fidelity.warnings
+    for same in wv.repair(part, tolerance=0.02), wv.remesh(part, tolerance=0.02):
+        assert np.array_equal(same.numpy()[0], result.surface.numpy()[0])
+    assert len(wv.remesh(slotted(0.0002), tolerance=0.003).split()) == 2
 
 
 def test_a_resolution_or_method_that_is_given_wins():
@@ -161,7 +185,7 @@ def test_a_tolerance_with_an_offset_or_a_budget():
 )
 def test_a_tolerance_that_cannot_be_kept_is_refused(tolerance, error):
     with pytest.raises(error, match="tolerance"):
-        wv.remesh(dirt.box(), tolerance=tolerance)
+        wv.remesh(dirt.box(), tolerance=tolerance, offset=0.1)
 
 
 def test_the_commands_take_a_tolerance(tmp_path):
@@ -175,9 +199,9 @@ def test_the_commands_take_a_tolerance(tmp_path):
         )
         return task.options["resolution"], task.options["method"]
 
-    assert options("--tolerance 1") == (None, "fitted")
+    assert options("--tolerance 1") == (None, None)
     assert options("--tolerance 1 --method marching") == (None, "marching")
-    assert options("--tolerance 1 -r 20") == (20, "marching")
+    assert options("--tolerance 1 -r 20") == (20, None)
     assert options("--fitted") == (256, "fitted")
     (tmp_path / "in").mkdir()
     trimesh.creation.box((1, 1, 0.004)).export(tmp_path / "in" / "plate.stl")
@@ -199,3 +223,19 @@ def test_thickness_of_known_walls(shift):
     assert thickness(trimesh.creation.icosphere(3)) == pytest.approx(2, rel=0.02)
     assert thickness(trimesh.creation.annulus(0.8, 1, 3, sections=64)) == pytest.approx(0.2, rel=0.01)
     assert np.isinf(thickness(trimesh.Trimesh(np.eye(3), [[0, 1, 2]]))).all()
+
+
+@pytest.mark.parametrize("sections", [4, 12, 64])
+@pytest.mark.parametrize("degrees", [0, 15, 90])
+def test_the_thinnest_wall_may_lie_between_the_middles_of_two_bores(degrees, sections):
+    bore = trimesh.creation.cylinder(3, 80, sections=sections).apply_translation((3.15, 0, 0))
+    other = bore.copy().apply_transform(trimesh.transformations.euler_matrix(np.radians(degrees), 0, np.pi))
+    block = wv.Mesh(*dirt.box((30, 30, 30))).difference(bore).difference(other)
+    for mesh in block, wv.Mesh(*dirt.inward(dirt.turned(block.numpy()))):
+        assert mesh.thickness().numpy().min() == pytest.approx(0.3, rel=1e-3)
+
+
+def test_the_thinnest_wall_may_lie_under_the_tip_of_a_drill():
+    drill = trimesh.creation.cone(9, 5.7, sections=24).apply_translation((1, 2, -1))
+    block = wv.Mesh(*dirt.box((30, 30, 5), (0, 0, 2.5))).difference(drill)
+    assert block.thickness().numpy().min() == pytest.approx(0.3, rel=1e-3)

@@ -147,3 +147,17 @@ def test_normalized_arrays_are_whole_centred_cubes(tmp_path, command):
     assert main([command, str(tmp_path / "a.stl"), str(tmp_path / "a.npy"), "-r", "12", "--normalize"]) == 0
     dense = np.load(tmp_path / "a.npy").astype(float)
     assert dense.shape == (12,) * 3 and np.ptp(dense) > 0 and np.allclose(dense, dense[::-1, ::-1, ::-1], atol=1e-5)
+
+
+def test_labels_beside_creases_are_those_of_the_input_itself():
+    samples = on_host(wv.training_samples(box(), "dora"))
+    for name in "sharp_near_surface", "rand_points":
+        wanted = -box_distance(samples[name][:, :3], HALF / 2)
+        assert np.abs(samples[name][:, 3] - wanted).max() < 1e-6
+        assert (np.sign(samples[name][:, 3]) == np.sign(wanted))[np.abs(wanted) > 3e-7].all()
+
+
+def test_a_sheet_gets_a_wall_of_two_voxels_and_a_thin_plate_keeps_its_own():
+    for shape, wall in (dirt.sheet((0, 0, 0), (1, 0, 0), (0, 1, 0)), 2 / 64), (dirt.box((1, 1, 0.004)), 0.004):
+        distances = wv.sample_sdf(shape, 20_000, resolution=64).distances.numpy()
+        assert -2 * distances.min() == pytest.approx(wall, rel=0.02)

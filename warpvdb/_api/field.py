@@ -65,6 +65,7 @@ class Field(Shown):
     # For a sharp or fitted surface, `Pipeline.sdf` keeps the triangles that it measured, in the grid's voxel units.
     # They go into copies and pickles. A field that is computed from this one has none.
     _guide: Mesh | None = None
+    _thin = False  # they have closed parts that only fitting keeps thin
 
     def __init__(
         self,
@@ -183,7 +184,7 @@ class Field(Shown):
 
     def __reduce__(self) -> tuple[Any, ...]:
         arguments = self._arrays.to_host().pickled(), self.device.alias, *self._grid._frame
-        return Field._unpickle, arguments, None if self._guide is None else {"_guide": self._guide}
+        return Field._unpickle, arguments, None if self._guide is None else {"_guide": self._guide, "_thin": self._thin}
 
     @classmethod
     def _unpickle(cls, arrays: tuple[Any, ...], device: str, unit: float | None = None, up: Up | None = None) -> Field:

@@ -338,7 +338,8 @@ class Mesh(Shown):
     def thickness(self) -> wp.array:
         """(V,) float32: the wall's thickness at each vertex, in world units; infinite where nothing lies behind it.
 
-        It is the least distance through the mesh, straight in from the faces around the vertex.
+        It is the least distance through the mesh, straight in from the faces and edges at the vertex. So the
+        least of all is the thinnest wall.
         """
         from warpvdb._bvh.thickness import wall_thickness
 

@@ -7,7 +7,7 @@ import logging
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import replace
-from typing import TypedDict, TypeVar, cast, overload
+from typing import NamedTuple, TypedDict, TypeVar, cast, overload
 
 from warpvdb import _defaults, _migrations
 from warpvdb._api import stages
@@ -24,6 +24,7 @@ from warpvdb._errors import InputError
 from warpvdb._fidelity.intent import Intent
 from warpvdb._io.meshes.side_files import is_about_side_file
 from warpvdb._names import public
+from warpvdb._repair.options import RepairOptions
 from warpvdb._runtime.intake import flag, one_of, whole_number
 from warpvdb._runtime.stopwatch import Stopwatch
 from warpvdb._solid.findings import Findings
@@ -57,6 +58,11 @@ class PipelineOptions(TypedDict, total=False):
     bounds: Bounds | None
 
 
+class _Repairs(NamedTuple):
+    options: RepairOptions
+    sheet_voxels: float | None
+
+
 @public
 class Pipeline:
     """Turns any mesh into a closed surface. Call it with one mesh for a `Result`, or with a list for a list.
@@ -69,16 +75,16 @@ class Pipeline:
         sign: what counts as inside: "auto", "scene", "winding", "flood" or "shell".
         offset: grows the solid by this distance in world units, or shrinks it if negative.
         fill_cavities: also fill the voids that were modelled.
-        method: "marching" by default. "sharp" keeps edges and corners, and "fitted" also draws the surface onto the
-            input, so that thin parts get their thickness back.
+        method: "marching" is quickest, "sharp" keeps edges and corners, and "fitted" also draws the surface onto the
+            input. By default it is "marching". Unless that is asked for, a mesh with thin closed parts is fitted.
         progress: called with each stage's name as that stage begins.
         device: by default that of the mesh, else Warp's current device.
         close_gaps: fills the spaces that are reached only through openings narrower than this many voxels. With
             `sign="flood"`, it seals slits of that width.
         thickness: with `sign="shell"`, in world units; two voxels by default.
         max_faces: simplifies the surface until it has no more faces than this. It stays closed and manifold.
-        tolerance: as few faces as stay within this distance of the full surface, in world units. With no `resolution`
-            or `voxel_size`, it chooses voxels that follow the input about as closely, and `method` is "fitted".
+        tolerance: as few faces as stay within this distance of the full surface, in world units. With no `resolution`,
+            `voxel_size` or `method`, the surface is the one that `repair` gives for it.
         keep_colors: gives the surface the input's colours, textures and vertex attributes, as `surface.attributes`.
         texture_size: unwraps the surface, and bakes the input's materials and normals into textures of this many
             texels a side. It needs the extra `texture`.
@@ -112,11 +118,21 @@ class Pipeline:
         self._max_faces = None if max_faces is None else whole_number(max_faces, "max_faces", 4)
         self._tolerance = Goal.checked(None, tolerance).tolerance
         self._chooses_voxels = tolerance is not None and resolution is None and voxel_size is None
-        if method is None:
-            method = "fitted" if self._chooses_voxels else _defaults.METHOD
         self._keep_colors = flag(keep_colors, "keep_colors")
         self._texture_size = checked_texture_size(texture_size)
-        self._method, self._progress, self._device = one_of(method, "method", _defaults.METHODS), progress, device
+        self._method = None if method is None else one_of(method, "method", _defaults.METHODS)
+        self._progress = progress
+        self._device = device
+        self._repairs: _Repairs | None = None
+        if self._chooses_voxels:
+            self._repair_if_able(None)
+            self._method = self._method or (None if self._repairs else "fitted")
+
+    def _repair_if_able(self, sheet_voxels: float | None) -> None:
+        """The surface will be the repaired input, unless it is to be moved, or made by a method or a user's stage."""
+        if self._method is None and not self._options.moves_surface and not self._replaces(*_STAGE_METHODS):
+            options = RepairOptions(self._options, None, self._tolerance, self._max_faces)
+            self._repairs = _Repairs(options, None if self._tolerance else sheet_voxels)
 
     def __setstate__(self, state: dict[str, object]) -> None:
         vars(self).update(_migrations.pipeline_state(state))
@@ -136,23 +152,25 @@ class Pipeline:
     # The main job
 
     def _run(self, batch: Batch, clock: Stopwatch) -> tuple[Distances, Surfaces]:
-        sample = self._sample_within_tolerance if self._chooses_voxels else self._sample
-        distances, surfaces = sample(batch, clock)
-        if self._goal.is_set:
-            surfaces = stages.simplify_surfaces(surfaces, self._goal)
-            clock.lap("surface")
+        distances = self._distances(self._on_own_voxels(batch), clock)
+        with clock.stage("surface"):
+            surfaces = stages.extract_surfaces(distances, self._method)
+            if self._goal.is_set:
+                surfaces = stages.simplify_surfaces(surfaces, self._goal)
         return distances, self._with_look(surfaces, clock)
 
-    def _sample(self, batch: Batch, clock: Stopwatch) -> tuple[Distances, Surfaces]:
+    def _distances(self, batch: Batch, clock: Stopwatch) -> Distances:
         with clock.stage("voxels"):
             solids = stages.find_solids(batch, self._options)
         with clock.stage("dual"):
             samples = stages.sample_corners(solids)
         with clock.stage("sdf"):
-            distances = stages.measure_distances(samples, self._method)
-        del solids, samples  # the surface can have their memory
+            return stages.measure_distances(samples, self._method)
+
+    def _repaired(self, batch: Batch, clock: Stopwatch) -> Surfaces:
         with clock.stage("surface"):
-            return distances, stages.extract_surfaces(distances, self._method)
+            surfaces = stages.repair_surfaces(batch, *cast(_Repairs, self._repairs))
+        return self._with_look(surfaces, clock)
 
     def _with_look(self, surfaces: Surfaces, clock: Stopwatch) -> Surfaces:
         if self._keep_colors:
@@ -163,26 +181,20 @@ class Pipeline:
                 surfaces = stages.texture_surfaces(surfaces, self._texture_size)
         return surfaces
 
-    def _sample_within_tolerance(self, batch: Batch, clock: Stopwatch) -> tuple[Distances, Surfaces]:
-        """For one mesh, on the lattice of the default resolution. It tries finer voxels until they are fine enough."""
-        from warpvdb._fidelity.tolerance import ResolutionSearch  # few jobs need it, and its kernels take time to parse
-
-        source = batch.meshes[0]._arrays
-        size = batch.lattices[0].voxel_size
-        tolerance = cast(float, self._tolerance)
-        search = ResolutionSearch(source, size * _defaults.RESOLUTION, tolerance, checked=not self._options.shift(size))
-        while True:
-            lattice = replace(self._spacing, resolution=search.resolution).lattice(source)
-            distances, surfaces = self._sample(Batch(batch.meshes, [lattice]), clock)
-            again = search.refine(surfaces.meshes[0]._arrays)
-            clock.lap("surface")
-            if not again:
-                return distances, surfaces
+    def _on_own_voxels(self, batch: Batch) -> Batch:
+        """With the voxels that the tolerance needs, if it is to choose them."""
+        if not self._chooses_voxels or self._repairs:
+            return batch
+        meshes = [mesh._arrays for mesh in batch.meshes]
+        lattices = [self._spacing.for_tolerance(each, cast(float, self._tolerance)).lattice(each) for each in meshes]
+        return Batch(batch.meshes, lattices)
 
     # What callers get of it
 
     def _surfaces(self, meshes: Sequence[Mesh], lattices: Sequence[Lattice]) -> list[Mesh]:
-        surfaces = self._run(Batch(meshes, lattices), Stopwatch(meshes[0].device, self._progress))[1]
+        batch = Batch(meshes, lattices)
+        clock = Stopwatch(meshes[0].device, self._progress)
+        surfaces = self._repaired(batch, clock) if self._repairs else self._run(batch, clock)[1]
         if self._keeps_look:  # no result will show these notes
             for note in filter(is_about_side_file, meshes[0].notes):
                 logging.getLogger("warpvdb").warning("warpvdb: %s", note)
@@ -190,19 +202,27 @@ class Pipeline:
 
     def _results(self, meshes: Sequence[Mesh], lattices: Sequence[Lattice]) -> list[Result]:
         clock = Stopwatch(meshes[0].device, self._progress)
-        distances, surfaces = self._run(Batch(meshes, lattices), clock)
+        batch = Batch(meshes, lattices)
+        if self._repairs:
+            distances = self._distances(batch, clock)
+            surfaces = self._repaired(batch, clock)
+            findings = [Findings(notes=mesh.notes) for mesh in meshes]  # the repair's own notes tell the rest
+        else:
+            distances, surfaces = self._run(batch, clock)
+            findings = distances.findings
         rows = zip(distances.cells_of_each(), distances.fields, strict=True)
-        return self._as_results([(cells, sdf.grid, sdf) for cells, sdf in rows], surfaces, distances.findings, clock)
+        return self._as_results([(cells, sdf.grid, sdf) for cells, sdf in rows], surfaces, findings, clock)
 
     def _as_results(
         self, parts: list[tuple[Grid, Grid, Field]], surfaces: Surfaces, findings: list[Findings], clock: Stopwatch
     ) -> list[Result]:
         shares = {name: seconds / len(parts) for name, seconds in clock.seconds().items()}
-        intent = Intent(self._options, self._max_faces, self._method, self._tolerance, self._chooses_voxels)
         results = []
         rows = zip(parts, surfaces.meshes, surfaces.notes, findings, surfaces.batch.meshes, strict=True)
         for (voxels, dual, sdf), surface, notes, found, source in rows:
-            if source._has_colors and not self._keeps_look:
+            method = stages.method_for(sdf._thin, self._method)
+            intent = Intent(self._options, self._max_faces, method, self._tolerance, self._repairs is not None)
+            if source._has_colors and not (self._keeps_look or surface._has_colors):
                 notes = (*notes, _UNPAINTED)
             if notes:
                 found = replace(found, notes=(*found.notes, *notes))
@@ -217,7 +237,8 @@ class Pipeline:
         watched = self._progress is not None or self._replaces("__call__", *_STAGE_METHODS)
         batched = self._options.takes_batches and not (watched or self._chooses_voxels or self._keeps_look)
         joins_batch = self._options.stays_near
-        return Converter(self._spacing, self._device, convert, batched, alone, self._keeps_look, joins_batch)
+        textures = self._keeps_look or bool(self._repairs and self._chooses_voxels)
+        return Converter(self._spacing, self._device, convert, batched, alone, textures, joins_batch)
 
     @property
     def _goal(self) -> Goal:
@@ -232,9 +253,7 @@ class Pipeline:
     def voxels(self, mesh: MeshLike) -> Grid:
         """The cells that the closed surface passes through, caps over holes included."""
         mesh = as_mesh(mesh, self._device)
-        batch = Batch([mesh], [self._spacing.lattice(mesh._arrays)])
-        if self._chooses_voxels:
-            batch = self._sample_within_tolerance(batch, Stopwatch(mesh.device))[0].batch
+        batch = self._on_own_voxels(Batch([mesh], [self._spacing.lattice(mesh._arrays)]))
         return self._solids(batch).cells._in(mesh._frame)
 
     def dual(self, voxels: Grid) -> Grid:
@@ -250,13 +269,15 @@ class Pipeline:
         solids = self._solids(Batch([as_mesh(mesh, dual.device)], [lattice]))
         distances = stages.measure_distances(Samples(solids, dual), self._method)
         distances.field._guide = distances.guides[0]
+        distances.field._thin = distances.thin[0]
         return distances.field
 
     def surface(self, sdf: Field) -> Mesh:
         """The zero level of the distances, within the face budget and the tolerance if there are any."""
         if _require(sdf, Field, "sdf")._guide is None:
-            return cast(Mesh, sdf.surface(0.0, self._method, max_faces=self._max_faces, tolerance=self._tolerance))
-        return stages.simplified(stages.surface_of(sdf, self._method), self._goal)
+            method = cast(Method, self._method or _defaults.METHOD)
+            return cast(Mesh, sdf.surface(0.0, method, max_faces=self._max_faces, tolerance=self._tolerance))
+        return stages.simplified(stages.surface_of(sdf, stages.method_for(sdf._thin, self._method)), self._goal)
 
     def _solids(self, batch: Batch) -> Solids:
         """For one mesh."""

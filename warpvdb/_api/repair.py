@@ -10,7 +10,8 @@ from warpvdb import _defaults
 from warpvdb._api.lists import naming_mesh
 from warpvdb._api.mesh import Mesh, as_mesh, is_mesh_list
 from warpvdb._api.types import DeviceLike, MeshLike, Sign
-from warpvdb._repair.job import RepairOptions, repair_model
+from warpvdb._repair.job import repair_model
+from warpvdb._repair.options import RepairOptions
 
 
 class _RepairKeywords(TypedDict, total=False):

@@ -81,7 +81,13 @@ class Result(Shown):
 
     def summary(self) -> str:
         size = f"{self.surface.num_faces:,} faces at voxel size {self.voxels.voxel_size[0]:.4g}"
-        return "\n  ".join([f"{size} in {1e3 * sum(self.timings.values()):,.1f} ms", *self.findings.sentences()])
+        lines = [f"{size} in {1e3 * sum(self.timings.values()):,.1f} ms", *self.findings.sentences()]
+        if self._made_from is not None:
+            from warpvdb._fidelity.joined_parts import about_joined_parts
+
+            source = Mesh._of(self._made_from.arrays).to(self.surface.device)
+            lines += about_joined_parts(source._arrays, self.surface._arrays, self._made_from.intent)
+        return "\n  ".join(lines)
 
     def preview(
         self, path: PathLike | None = None, size: int = _defaults.PREVIEW_SIZE, **options: Unpack[_PreviewOptions]

@@ -18,6 +18,7 @@ from warpvdb._api.grid import Grid
 from warpvdb._api.lists import grid_on, split_field, split_grid
 from warpvdb._api.mesh import Mesh
 from warpvdb._api.simplifying import Goal
+from warpvdb._repair.options import RepairOptions
 from warpvdb._solid.build import build_solid
 from warpvdb._solid.distance.signs import upload_scales
 from warpvdb._solid.findings import Findings, findings_of
@@ -25,6 +26,7 @@ from warpvdb._solid.lattice import Lattice
 from warpvdb._solid.options import SolidOptions
 from warpvdb._solid.regrouping import each_mesh
 from warpvdb._solid.solid import MeshSolid, Solid
+from warpvdb._solid.thin_parts import has_thin_closed_parts
 from warpvdb._solid.triangles import distance_tree
 from warpvdb._surface.extract import extract_surface
 
@@ -61,15 +63,17 @@ class Distances:
     cells: Grid
     field: Field
     guides: Sequence[Mesh | None]  # see `Field._guide`
+    thin: Sequence[bool]  # see `Field._thin`
     findings: list[Findings]
 
     @cached_property
     def fields(self) -> list[Field]:
         """One for each mesh, as if it had been alone."""
         fields = split_field(self.field, _BACKGROUND)
-        for field, mesh, guide in zip(fields, self.batch.meshes, self.guides, strict=True):
+        for field, mesh, guide, thin in zip(fields, self.batch.meshes, self.guides, self.thin, strict=True):
             field.grid._frame = mesh._frame
             field._guide = guide
+            field._thin = thin
         return fields
 
     def cells_of_each(self) -> list[Grid]:
@@ -98,7 +102,7 @@ def sample_corners(solids: Solids) -> Samples:
     return Samples(solids, grid_on(solids.solid.corners, solids.batch.lattices))
 
 
-def measure_distances(samples: Samples, method: str) -> Distances:
+def measure_distances(samples: Samples, method: str | None) -> Distances:
     batch = samples.solids.batch
     solid = samples.solids.solid
     leaves = samples.grid._leaves
@@ -111,21 +115,33 @@ def measure_distances(samples: Samples, method: str) -> Distances:
         background = np.abs(values.numpy()).max(initial=background)
 
     guides: Sequence[Mesh | None] = [None] * len(batch.meshes)
-    if method != "marching" and isinstance(solid, MeshSolid):
-        guides = list(map(Mesh._of, each_mesh(solid.triangles, [mesh.num_vertices for mesh in batch.meshes])))
+    count = len(batch.meshes)
+    thin = [False] * count if method == "marching" else has_thin_closed_parts(solid, count)
+    guided = thin if method in (None, "marching") else [True] * count
+    if any(guided) and isinstance(solid, MeshSolid):
+        triangles = each_mesh(solid.triangles, [mesh.num_vertices for mesh in batch.meshes])
+        guides = [Mesh._of(each) if wanted else None for each, wanted in zip(triangles, guided, strict=True)]
     field = Field._wrap(samples.grid, values, background, "distance")
-    return Distances(batch, samples.solids.cells, field, guides, samples.solids.findings())
+    return Distances(batch, samples.solids.cells, field, guides, thin, samples.solids.findings())
 
 
-def extract_surfaces(distances: Distances, method: str) -> Surfaces:
+def extract_surfaces(distances: Distances, method: str | None) -> Surfaces:
     """Marching cubes takes the whole batch at once, and the other methods one mesh at a time."""
     batch = distances.batch
-    if method == "marching":
-        made = extract_surface(distances.field.grid._arrays, distances.field.values, 0.0, method)
+    methods = [method_for(thin, method) for thin in distances.thin]
+    meshes = list(batch.meshes)
+    if "marching" in methods:
+        made = extract_surface(distances.field.grid._arrays, distances.field.values, 0.0, "marching")
         meshes = [source._derived(arrays) for source, arrays in zip(batch.meshes, made, strict=True)]
-    else:
-        meshes = [surface_of(field, method) for field in distances.fields]
+    for place, own in enumerate(methods):
+        if own != "marching":
+            meshes[place] = surface_of(distances.fields[place], own)
     return Surfaces(batch, meshes, [()] * len(meshes))
+
+
+def method_for(thin: bool, method: str | None) -> str:
+    """Only fitting keeps a thin closed part thin."""
+    return "fitted" if thin else method or "marching"
 
 
 def surface_of(field: Field, method: str) -> Mesh:
@@ -133,8 +149,22 @@ def surface_of(field: Field, method: str) -> Mesh:
     tree = None
     if method != "marching" and field._guide is not None:
         tree = distance_tree(field._guide.to(field.device)._arrays)
-    (arrays,) = extract_surface(field.grid._arrays, field.values, 0.0, method, tree)
+    (arrays,) = extract_surface(field.grid._arrays, field.values, 0.0, method, tree, thin=field._thin)
     return Mesh._of(arrays)._in(field.grid._frame)
+
+
+def repair_surfaces(batch: Batch, options: RepairOptions, sheet_voxels: float | None) -> Surfaces:
+    """In place of all the stages above: the input's own triangles, made sound."""
+    from warpvdb._repair.job import repair_model  # most jobs need none of its kernels
+
+    surfaces = Surfaces(batch, list(batch.meshes), [()] * len(batch.meshes))
+
+    def repaired(_: Mesh, source: Mesh, lattice: Lattice) -> tuple[Mesh, Sequence[str]]:
+        thickness = sheet_voxels and sheet_voxels * lattice.voxel_size
+        outcome = repair_model(source._model, replace(options, thickness=thickness))
+        return source._of_model(outcome.model, [*source.notes, *outcome.notes]), outcome.notes
+
+    return surfaces.each(repaired)
 
 
 def simplified(surface: Mesh, goal: Goal) -> Mesh:

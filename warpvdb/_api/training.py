@@ -22,6 +22,8 @@ from warpvdb._runtime.intake import as_positions, finite_number, one_of, whole_n
 from warpvdb._solid.lattice import Lattice
 from warpvdb._training.points import training_points
 
+_SHEET_VOXELS = 2.0  # a network cannot learn a thinner wall
+
 
 @public
 @array_tuple
@@ -69,23 +71,29 @@ def sample_sdf(
     seed: int = _defaults.SEED,
     **pipeline_options: Unpack[_SampleKeywords],
 ) -> DistanceSamples | list[DistanceSamples]:
-    """`points` (count, 3) and their signed `distances` (count,) to the mesh's closed surface.
+    """`points` (count, 3) and their signed `distances` (count,) to the repaired mesh.
 
     The first points, a share `near` of them, lie on the surface with Gaussian noise whose spread is `noise` times the
     longest side. The others are uniform in the bounding box, grown by 5% of that side, or in `bounds`.
-    The options are `Pipeline`'s.
+    The options are `Pipeline`'s. Sheets get a wall of two of its voxels.
     """
     count, seed = whole_number(count, "count", 0), whole_number(seed, "seed")
     if not 0 <= finite_number(near, "near") <= 1:
         raise InputError(f"near is a share from 0 to 1, not {near!r}")
     if finite_number(noise, "noise") < 0:
         raise InputError(f"noise must not be negative, not {noise!r}")
-    pipeline = Pipeline(**pipeline_options)
+    pipeline = for_labels(Pipeline(**pipeline_options))
 
     def convert(meshes: Sequence[Mesh], lattices: Sequence[Lattice]) -> list[DistanceSamples]:
         return [distance_samples(pipeline, pipeline._surfaces(meshes, lattices)[0], count, near, noise, seed)]
 
     return Converter(pipeline._spacing, pipeline._device, convert, batched=False)(mesh)
+
+
+def for_labels(pipeline: Pipeline) -> Pipeline:
+    """Labels come from the repaired mesh, unless the options ask for a surface that only voxels give."""
+    pipeline._repair_if_able(_SHEET_VOXELS)
+    return pipeline
 
 
 def distance_samples(
@@ -115,13 +123,13 @@ def training_samples(
     seed: int = _defaults.SEED,
     **pipeline_options: Unpack[_SampleKeywords],
 ) -> dict[str, wp.array] | list[dict[str, wp.array]]:
-    """Named arrays of points on the mesh's closed surface, on its creases, and around it with signed distances.
+    """Named arrays of points on the repaired mesh, on its creases, and around it with signed distances.
 
     "default" is in world units and negative inside. "dora" and "hunyuan3d" are what those projects' loaders read: the
     mesh's box, or `bounds`, spans −1 to 1, and distances are positive inside. The options are `Pipeline`'s.
     """
     layout, seed = one_of(layout, "layout", get_args(Layout)), whole_number(seed, "seed")
-    pipeline = Pipeline(**pipeline_options)
+    pipeline = for_labels(Pipeline(**pipeline_options))
 
     def convert(meshes: Sequence[Mesh], lattices: Sequence[Lattice]) -> list[dict[str, wp.array]]:
         (surface,) = pipeline._surfaces(meshes, lattices)
@@ -137,7 +145,9 @@ def layout_samples(
 
     _require_faces(surface)
     offset = pipeline._options.shift(voxel)
-    return draw_layout(layout, source._arrays, surface._arrays, pipeline._spacing.box, voxel, offset, seed)
+    creased = surface if pipeline._repairs else source  # voxels would add creases of their own
+    box = pipeline._spacing.box
+    return draw_layout(layout, source.bounds, creased._arrays, surface._arrays, box, voxel, offset, seed)
 
 
 def _require_faces(surface: Mesh) -> None:

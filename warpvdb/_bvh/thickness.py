@@ -1,4 +1,4 @@
-"""The thickness of a mesh's walls, as calipers take it: straight through each face, beside each of its corners."""
+"""The thickness of a mesh's walls, as calipers take it: straight in from each face, edge and pit."""
 
 import math
 
@@ -6,6 +6,7 @@ import numpy as np
 import warp as wp
 
 from warpvdb._bvh.fit import Fit
+from warpvdb._bvh.necks import lower_to_necks
 from warpvdb._bvh.traversal import CLEARANCE
 from warpvdb._mesh.adjacency import first_equal_row
 from warpvdb._mesh.measures import mass_properties
@@ -66,14 +67,25 @@ def _keep_least(
     facing = wp.abs(wp.dot(load_row(normals, ray), load_row(directions, ray) / inward)) > _FACING
     rank = (wp.int64(facing) << wp.int64(32)) | wp.int64(_ALL_BITS - wp.cast(float(distance), wp.int32))
     max_int64(best, firsts[faces[(begin + ray) // 3, (begin + ray) % 3]], rank)
+    if facing and rank > best[firsts.shape[0]]:
+        max_int64(best, firsts.shape[0], rank)  # the thinnest wall of all
 
 
 @wp.kernel
 def _unpack(first: int, firsts: wp.array[int], best: wp.array[wp.int64], thickness: wp.array[float]) -> None:
+    """Stores one vertex's distance. A ray that only clips a blunt edge does not undercut the thinnest wall."""
     vertex = first + wp.tid()
     rank = best[firsts[vertex]]
     if rank >= wp.int64(0):
-        thickness[vertex] = wp.cast(_ALL_BITS - int(rank & wp.int64(_ALL_BITS)), wp.float32)
+        nearness = wp.min(rank & wp.int64(_ALL_BITS), best[firsts.shape[0]] & wp.int64(_ALL_BITS))
+        thickness[vertex] = wp.cast(_ALL_BITS - int(nearness), wp.float32)
+
+
+@wp.kernel
+def _spread(first: int, firsts: wp.array[int], thickness: wp.array[float]) -> None:
+    """Gives one vertex the value of the first at its position."""
+    vertex = first + wp.tid()
+    thickness[vertex] = thickness[firsts[vertex]]
 
 
 def wall_thickness(mesh: TriangleMesh) -> wp.array:
@@ -82,7 +94,7 @@ def wall_thickness(mesh: TriangleMesh) -> wp.array:
     thickness = full(count, math.inf, wp.float32, device)
     if not mesh.num_faces or not np.ptp(mesh.bounds, axis=0).any():
         return thickness
-    fit, best = Fit(mesh), full(count, -1, wp.int64, device)
+    fit, best = Fit(mesh), full(count + 1, -1, wp.int64, device)
     firsts = first_equal_row(reinterpreted(mesh.vertices, wp.int32).reshape((count, -1)))
     inside_out = fit.as_written.closed and mass_properties(mesh.vertices, mesh.faces, mesh.bounds).volume < 0
     inward = CLEARANCE / fit.space.scale * (1 if inside_out else -1)  # along the normal, to where a ray starts
@@ -94,4 +106,6 @@ def wall_thickness(mesh: TriangleMesh) -> wp.array:
         found = hits.face, reals(hits.distance), reals(hits.normal)
         launch(_keep_least, rays, device, mesh.faces, firsts, begin, inward, reals(directions), *found, best)
     launch(_unpack, count, device, firsts, best, thickness)
+    lower_to_necks(fit, firsts, inside_out, thickness)
+    launch(_spread, count, device, firsts, thickness, grain=1 << 16)
     return thickness

@@ -128,8 +128,10 @@ _OPTIONS = {
     ),
 }
 # Where a flag means something else to one command.
-_OWN_OPTIONS: dict[tuple[str, str], dict[str, object]] = {
+_OWN_OPTIONS: dict[tuple[str, str], dict[str, Any]] = {
     ("preview", "up"): {"choices": tuple("xyz"), "help": "the axis that points up (the file's, else y)"},
+    ("remesh", "method"): {"help": "how the surface is made (marching, or fitted if a closed part is thin)"},
+    ("sample", "method"): {"help": "label against this surface from voxels, and not against the repaired mesh"},
     ("repair", "thickness"): {"help": "of the walls that sheets become, in world units (a 1,000th of the model)"},
     ("repair", "tolerance"): {"help": "as few faces as stay within D world units of the input"},
     ("repair", "close_gaps"): {

@@ -7,9 +7,9 @@ import numpy as np
 
 from warpvdb._fidelity.comparison import Comparison, Pair
 from warpvdb._fidelity.intent import Intent
+from warpvdb._fidelity.joined_parts import about_joined_parts
 from warpvdb._fidelity.sampling import SAMPLES
 from warpvdb._fidelity.thin_parts import ThinParts
-from warpvdb._fidelity.tolerance import Gauge
 from warpvdb._limits import MAX_RESOLUTION
 
 # Shares of area above which there is a warning.
@@ -33,21 +33,13 @@ def warnings_for(pair: Pair, found: Comparison, thin: ThinParts, intent: Intent,
         yield f"The surface is empty; {_way_to_keep(intent)}."
         return
 
-    if keeps_sheets and not shift:
+    if keeps_sheets and not shift and not intent.exact:
         if thin.solids > _MOST_THICKENED:
             yield _thickened(pair, thin, intent)
         if thin.sheets > _MOST_SHEETS and intent.solid.sign != "scene":
             yield _sheets(thin, intent)
 
-    if intent.tolerance and intent.chose_voxels and not shift and not at_budget:
-        misses = Gauge(pair.source_tree, pair.source_mass.area).misses(
-            pair.surface_tree, 2 * intent.tolerance, voxel_size
-        )
-        if misses.points:
-            yield (
-                f"The surface and the input are up to {misses.largest:.2g} apart, over twice the tolerance; if that "
-                f"is a gap or a detail that matters, give a voxel_size under {voxel_size:.2g} too."
-            )
+    yield from about_joined_parts(pair.source, pair.surface, intent)
 
     new = float((pair.distances > found.within + abs(shift)).mean())
     ways = [keep_more] * simplified

@@ -13,5 +13,5 @@ class Intent:
     max_faces: int | None
     method: str = "marching"
     tolerance: float | None = None
-    chose_voxels: bool = False
-    """Whether the tolerance chose the voxel size, and so speaks of the input too."""
+    exact: bool = False
+    """Whether the surface is the repaired input, so that voxels had no say in where it lies."""

@@ -26,7 +26,7 @@ _SOLID = {
     "close_gaps": None,
     "thickness": None,
 }
-_SURFACE = {**_SOLID, "offset": 0.0, "method": _defaults.METHOD}
+_SURFACE = {**_SOLID, "offset": 0.0, "method": None}
 SAMPLE_OPTIONS = {
     "layout": None,
     "count": _defaults.SAMPLE_COUNT,

@@ -71,8 +71,6 @@ class Task:
             full["resolution"] = COLLIDER_RESOLUTION
         elif unsized and (full.get("tolerance") is None or name == "reconstruct"):
             full["resolution"] = RESOLUTION
-        elif unsized and name == "remesh" and options.get("method") is None:  # the tolerance chooses both
-            full["method"] = "fitted"
         if name in ("sdf", "voxelize") and full["normalize"] and full["bounds"] is None:
             full["bounds"] = list(UNIT_BOUNDS)
         WORK[name].check(_for_work(name, full))
@@ -89,7 +87,8 @@ class Task:
 
     @property
     def _needs_textures(self) -> bool:
-        return self.command in ("preview", "repair", "function") or any(map(self.options.get, _TEXTURED))
+        repairs = self.command == "repair" or (self.command == "remesh" and self.options["tolerance"] is not None)
+        return repairs or self.command in ("preview", "function") or any(map(self.options.get, _TEXTURED))
 
     def check_format(self, extension: str, what: str) -> None:
         if self.function:

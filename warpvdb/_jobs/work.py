@@ -15,13 +15,13 @@ from warpvdb._api.pipeline import Pipeline
 from warpvdb._api.points import PointCloud, reconstructed
 from warpvdb._api.result import Result
 from warpvdb._api.simplifying import Goal
-from warpvdb._api.training import distance_samples, layout_samples, sample_sdf, training_samples
+from warpvdb._api.training import distance_samples, for_labels, layout_samples, sample_sdf, training_samples
 from warpvdb._defaults import METHODS, PREVIEW_UP, UNIT_BOUNDS
 from warpvdb._errors import InputError, LimitError
 from warpvdb._jobs.commands import SAMPLE_OPTIONS
 from warpvdb._jobs.volumes import closed_surface
 from warpvdb._mesh.measures import center_and_size
-from warpvdb._repair.job import RepairOptions, repair_model
+from warpvdb._repair.options import RepairOptions
 from warpvdb._runtime.intake import finite_number, flag, one_of
 from warpvdb._solid.lattice import Spacing
 
@@ -78,6 +78,8 @@ def _check_repair(options: Options) -> RepairOptions:
 
 
 def _repair(mesh: Mesh, options: Options) -> Made:
+    from warpvdb._repair.job import repair_model  # the other commands do not wait for its kernels to be parsed
+
     model, work, done = repair_model(mesh._model, _check_repair(options))
     facts = {"notes": list(mesh.notes), "repairs": done, "untouched": work.untouched}
     return Made(mesh._of_model(model, ()), facts)
@@ -94,7 +96,7 @@ def _check_sample(options: Options) -> None:
 
 
 def _sample(mesh: Mesh, options: Options) -> Made:
-    pipeline = _pipeline({name: value for name, value in options.items() if name not in SAMPLE_OPTIONS})
+    pipeline = for_labels(_pipeline({name: value for name, value in options.items() if name not in SAMPLE_OPTIONS}))
     result, layout = pipeline(mesh), options["layout"]
     facts = facts_of(result)
     if layout is None:

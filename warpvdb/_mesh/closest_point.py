@@ -80,3 +80,23 @@ def closest_weights(a: Any, b: Any, c: Any, point: Any) -> Any:
 def mix(a: Any, b: Any, c: Any, weights: Any) -> Any:
     """The point of triangle abc that has these barycentric weights."""
     return a + weights[1] * (b - a) + weights[2] * (c - a)
+
+
+@wp.func
+def _share_nearest(along: Any, point: Any) -> Any:
+    """Of a segment from the origin."""
+    zero = along.dtype(0.0)
+    if wp.length_sq(along) == zero:
+        return zero
+    return wp.clamp(wp.dot(point, along) / wp.length_sq(along), zero, along.dtype(1.0))
+
+
+@wp.func
+def shortest_between(u: Any, start: Any, v: Any) -> Any:
+    """The shortest step from the segment between the origin and `u` to the one between `start` and `start + v`."""
+    normal = wp.cross(u, v)
+    share = u.dtype(0.0)
+    if wp.length_sq(normal) > share:
+        share = wp.clamp(wp.dot(wp.cross(start, v), normal) / wp.length_sq(normal), share, u.dtype(1.0))
+    end = start + v * _share_nearest(v, u * share - start)
+    return end - u * _share_nearest(u, end)

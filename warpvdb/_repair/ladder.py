@@ -15,8 +15,9 @@ from warpvdb._repair.cutting.outlines import NONZERO
 from warpvdb._repair.enclosure import enclose
 from warpvdb._repair.faults import TooTangled
 from warpvdb._repair.intact import Welded, faces_of, split_off_tangles, weld
+from warpvdb._repair.manifold import as_manifold
 from warpvdb._repair.provenance import name_nearest, tally
-from warpvdb._repair.resolving import Examined, Rule, examine, resolve, tidied
+from warpvdb._repair.resolving import Examined, Resolved, Rule, examine, resolve, tidied
 from warpvdb._repair.sheets import single_faces, thickened
 from warpvdb._repair.shells import find_shells
 from warpvdb._repair.summary import Work
@@ -73,6 +74,32 @@ def repair(mesh: TriangleMesh, options: SolidOptions, thickness: float) -> Repai
     return Repaired(made, surface.origins, work)
 
 
+def sound_shells(mesh: TriangleMesh) -> int:
+    """How many shells of a sound mesh are not buried. It is 0 for a mesh that is not sound."""
+    space = Space.around(mesh.bounds, narrow=mesh.vertices.dtype is wp.float32)
+    welded = weld(from_mesh(mesh, space))
+    if not welded.is_intact:
+        return 0
+    rule = Rule(NONZERO, most_cuts_for(mesh.num_faces))
+    try:
+        examined = examine(faces_of(welded, intact=True), space, rule.most_cuts)
+    except TooTangled:
+        return 0
+    if not _is_sound(examined):
+        return 0
+    surface, fans = as_manifold(_without_buried_shells(examined, space, rule).surface)
+    return len(find_shells(surface, fans.twins).volume)
+
+
+def _without_buried_shells(sound: Examined, space: Space, rule: Rule) -> Resolved:
+    """Shells that do not cross need no voxels: as they are written, their winding number says what is solid."""
+    volumes = find_shells(sound.surface, sound.fans.twins).volume
+    if len(volumes) == 1 and volumes[0] > 0:
+        return Resolved(sound.surface, 0)
+    untouched = changed(sound.surface, touched=zeros(sound.surface.points.size, wp.int32, sound.surface.points.device))
+    return resolve(sound._replace(surface=untouched), space, rule)
+
+
 def _is_sound(examined: Examined) -> bool:
     """Folds do not cross, so they are no reason to change a mesh, unless they are the rim of a double-sided sheet."""
     crossings, folds, flaws = examined.faults
@@ -103,18 +130,12 @@ class _Ladder:
             examined = examine(intact, self.space, self._most_cuts)
             intact = examined.surface
             if options.sign != "scene" and not options.close_gaps and _is_sound(examined):
-                return self._without_buried_shells(examined)
+                return self._unburied(examined)
         return self._mended(intact)
 
-    def _without_buried_shells(self, sound: Examined) -> Surface:
-        """Shells that do not cross need no voxels: as they are written, their winding number says what is solid."""
-        volumes = find_shells(sound.surface, sound.fans.twins).volume
-        if len(volumes) == 1 and volumes[0] > 0:
-            return sound.surface
-        options = self.options
-        untouched = changed(sound.surface, touched=zeros(sound.surface.points.size, wp.int32, self.mesh.device))
-        rule = self._rule(keeps_voids=not options.fill_cavities and options.sign != "flood")
-        surface, self.work.voids_filled = resolve(sound._replace(surface=untouched), self.space, rule)
+    def _unburied(self, sound: Examined) -> Surface:
+        rule = self._rule(keeps_voids=not self.options.fill_cavities and self.options.sign != "flood")
+        surface, self.work.voids_filled = _without_buried_shells(sound, self.space, rule)
         return surface
 
     def _mended(self, intact: Surface) -> Surface:
@@ -147,7 +168,7 @@ class _Ladder:
         if sound.faces.size and tangled.faces.size and self.options.sign == "auto":
             rest = self._resampled(to_mesh(tangled, self.space))
             try:
-                kept = self._without_buried_shells(examine(sound, self.space, self._most_cuts))
+                kept = self._unburied(examine(sound, self.space, self._most_cuts))
                 rule = Rule(1, most_cuts_for(kept.faces.size + rest.faces.size))
                 return self._resolved(together(kept, rest), rule)
             except TooTangled:

@@ -7,29 +7,18 @@ and whose direction does not part the two.
 
 import warp as wp
 
-from warpvdb._repair.surface import ONE, ZERO
+from warpvdb._mesh.closest_point import shortest_between
+from warpvdb._repair.surface import ONE
 
 WIDEST_DOUBTFUL_GAP = 2e-5  # of the longest side: the cube root of the tie below
 _TIE = wp.constant(wp.float64(2.0**-48))  # of a coordinate: what float64 may get a distance wrong by
 
 
 @wp.func
-def _share_nearest(start: wp.vec3d, along: wp.vec3d, point: wp.vec3d) -> wp.float64:
-    return wp.clamp(wp.dot(point - start, along) / wp.length_sq(along), ZERO, ONE)
-
-
-@wp.func
 def _shortest_step(one: wp.mat33d, other: wp.mat33d, pair: int) -> wp.vec3d:
     """From an edge of one triangle to an edge of the other. There are nine such pairs."""
-    start = other[pair % 3] - one[pair // 3]
-    u = one[(pair // 3 + 1) % 3] - one[pair // 3]
-    v = other[(pair + 1) % 3] - other[pair % 3]
-    normal = wp.cross(u, v)
-    s = wp.float64(0.0)
-    if wp.length_sq(normal) > ZERO:
-        s = wp.clamp(wp.dot(wp.cross(start, v), normal) / wp.length_sq(normal), ZERO, ONE)
-    end = start + v * _share_nearest(start, v, u * s)
-    return end - u * _share_nearest(wp.vec3d(), u, end)
+    along = one[(pair // 3 + 1) % 3] - one[pair // 3]
+    return shortest_between(along, other[pair % 3] - one[pair // 3], other[(pair + 1) % 3] - other[pair % 3])
 
 
 @wp.func

@@ -23,6 +23,8 @@ LONGEST_VISIT = 4.5  # voxels: up to this distance, going through a leaf's faces
 BYTES_PER_AREA = 60  # of a result, for each square voxel of surface
 
 _ROUNDING = 1e-5
+_TOLERANCES_PER_VOXEL = 3  # a sharp surface seldom strays by a third of a voxel
+_COARSEST_FOR_TOLERANCE = 64
 _MOST_BOXES_ACROSS = 16  # of a mesh that is cut to a box
 _NEAR_ZERO = 4096  # voxels; a mesh this near keeps the world's origin as its lattice's
 _FARTHEST = 24_000  # voxels; fixed-point coordinates must fit an int32
@@ -148,6 +150,16 @@ class Spacing:
             raise InputError(f"{where}, which is far from `bounds` or far larger; normalize it, or give its own bounds")
         if (low < box[0] - _ROUNDING * side).any() or (high > box[1] + _ROUNDING * side).any():
             logging.getLogger("warpvdb").warning("warpvdb: %s, and what lies outside `bounds` was left out", where)
+
+    def for_tolerance(self, mesh: TriangleMesh, tolerance: float) -> "Spacing":
+        """Voxels on which a surface with creases keeps about this tolerance."""
+        longest = float(np.ptp(mesh.bounds if self.bounds is None else np.array(self.bounds), axis=0).max())
+        if (needed := longest / (_TOLERANCES_PER_VOXEL * tolerance)) > MAX_RESOLUTION:
+            raise LimitError(
+                f"tolerance={tolerance:g} needs a resolution of {needed:,.0f} and the limit is {MAX_RESOLUTION:,}; "
+                f"use a tolerance above {tolerance * needed / MAX_RESOLUTION:.2g}, in the mesh's own units"
+            )
+        return Spacing(max(math.ceil(needed), _COARSEST_FOR_TOLERANCE), None, self.bounds)
 
     def lattice(self, mesh: TriangleMesh) -> Lattice:
         """With a resolution, samples stay half a voxel off the bounding box's sides, where flat faces often lie.

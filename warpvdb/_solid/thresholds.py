@@ -47,5 +47,7 @@ CAGE_ODDS = 16  # a space from which over one ray in so many gets out is a cage,
 # Skins, in voxels.
 SKIN_RADIUS = 0.9  # above half a cell's diagonal, so that even a wire's samples join face to face
 DEEP_ENOUGH = 0.75  # half a thickness that needs no skin: the samples of such a wire join at least edge to edge
+THIN_PART = 2.0  # twice a closed part's volume over its area: a thinner one is fitted, or its volume would be off
+MOST_SKIN_SHARE = 0.04  # of the volume: a skin on a thicker part's flanges that adds more is fitted too
 ANCHOR_STEPS = 3  # from a whole inner cell; enough for the tip of a right-angled corner, which is not thin
 WEDGE_MARGIN = 0.05  # added to the width of air that the samples can bridge, for skins that are not quite flat

@@ -13,16 +13,16 @@ from warpvdb._surface.vertex_gradients import tie_to_values
 
 
 def extract_surface(
-    grid: SparseGrid, values: wp.array, iso: float, method: str, guide: wp.Mesh | None = None
+    grid: SparseGrid, values: wp.array, iso: float, method: str, guide: wp.Mesh | None = None, *, thin: bool = False
 ) -> list[TriangleMesh]:
     """The `iso` surface of (N,) float32 values on a grid: a mesh for each grid of the batch.
 
     `guide` holds the triangles that the values are distances to, in the grid's voxel units. Without it there is
-    nothing to fit to, and "fitted" is "sharp".
+    nothing to fit to, and "fitted" is "sharp". With `thin` parts, fitting keeps their volume.
     """
     if one_of(method, "method", METHODS) != "marching":
         if not grid.batched:
-            return [_sharp_surface(grid, values, iso, guide, fitted=method == "fitted")]
+            return [_sharp_surface(grid, values, iso, guide, fitted=method == "fitted", thin=thin)]
         starts = grid.row_starts
         return [_sharp_surface(grid.member(i), _rows(values, starts, i), iso, None) for i in range(len(starts) - 1)]
     tied = wants_gradient(values)
@@ -36,7 +36,7 @@ def extract_surface(
 
 
 def _sharp_surface(
-    grid: SparseGrid, values: wp.array, iso: float, guide: wp.Mesh | None, *, fitted: bool = False
+    grid: SparseGrid, values: wp.array, iso: float, guide: wp.Mesh | None, *, fitted: bool = False, thin: bool = False
 ) -> TriangleMesh:
     from warpvdb._surface.draft import Frame
     from warpvdb._surface.sharp import sharpen
@@ -53,7 +53,7 @@ def _sharp_surface(
     if fitted and guide is not None:
         from warpvdb._surface.fitting import fit
 
-        fit(draft, guide)
+        fit(draft, guide, keep_volume=thin)
     return draft.mesh()
 
 

@@ -8,6 +8,7 @@ import warp as wp
 
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, zeros
+from warpvdb._surface.balancing import balance
 from warpvdb._surface.draft import Boxes, Draft, distance_along
 from warpvdb._surface.polishing import REACH, guide_triangle, polish
 
@@ -63,11 +64,13 @@ def _draw(
     moved[vertex] = 1
 
 
-def fit(draft: Draft, guide: wp.Mesh) -> None:
-    """`guide` is in the draft's voxel units, and voxels are cubes."""
+def fit(draft: Draft, guide: wp.Mesh, *, keep_volume: bool) -> None:
+    """`guide` is in the draft's voxel units, and voxels are cubes. To `keep_volume`, vertices may end off the guide."""
     count, device = draft.points.size, draft.device
     safe = empty(count, wp.vec3d, device)
     moved, on_sheet = zeros(count, wp.int32, device), zeros(count, wp.int32, device)
     launch(_draw, count, device, guide.id, draft.fitted_tree()[1], draft.points, safe, moved, on_sheet, grain=128)
     draft.retreat(safe, moved, _STEPS_BACK)
     polish(draft, guide, on_sheet)
+    if keep_volume:
+        balance(draft, guide, on_sheet)

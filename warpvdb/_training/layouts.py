@@ -99,6 +99,7 @@ def frame_of(box: np.ndarray) -> np.ndarray:
 
 def draw_layout(
     layout: str,
+    bounds: np.ndarray,
     source: TriangleMesh,
     surface: TriangleMesh,
     box: np.ndarray | None,
@@ -106,8 +107,8 @@ def draw_layout(
     offset: float,
     seed: int,
 ) -> Samples:
-    """`box` stands in for the source's own."""
-    own = source.bounds if box is None else box
+    """`source` has the creases. `box` stands in for the input's `bounds`."""
+    own = bounds if box is None else box
     if layout == "default":
         sampler = Sampler(source, surface, voxel, offset, seed)
         return _default(sampler, center_and_size(own)[1], padded_box(surface.bounds) if box is None else box)

@@ -20,7 +20,7 @@ from warpvdb._runtime.memory import empty, head, reinterpreted, zeros
 from warpvdb._solid.binning.leaf_ids import find_leaf_id, mesh_of_id
 from warpvdb._solid.binning.morphology import corners_of_cells, dilated, grown_by_corners
 from warpvdb._solid.binning.occupancy import Occupancy
-from warpvdb._solid.binning.packing import pack_tables
+from warpvdb._solid.binning.packing import PackedLeaves, pack_tables
 from warpvdb._solid.binning.pairs import Pairs
 from warpvdb._solid.binning.repair_marks import SKINNED, Marks, mark
 from warpvdb._solid.distance.leaf_distances import squared_distances
@@ -39,7 +39,7 @@ _FADE = 18  # from one sample to the next
 
 @dataclass(frozen=True, eq=False)
 class Skin:
-    zone: Leaves  # the samples around thin parts
+    zone: PackedLeaves  # the samples around thin parts
     radii: wp.array  # for all the samples of those leaves
     places: wp.array  # of those leaves among the solid's
     bare: wp.array  # the solid's masks before it got the skin
@@ -249,7 +249,7 @@ def _add_skin(
         mark(marks, leaf, SKINNED)
 
 
-def _zone_around(thin_cells: wp.array, occupancy: Occupancy) -> Leaves:
+def _zone_around(thin_cells: wp.array, occupancy: Occupancy) -> PackedLeaves:
     device = occupancy.device
     words = thin_cells.size
     neighbors = occupancy.layout.neighbors
