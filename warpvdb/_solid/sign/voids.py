@@ -8,11 +8,12 @@ from warpvdb._grid.pieces import Pieces, connected_pieces
 from warpvdb._runtime.atomics import add_int32, or_uint64
 from warpvdb._runtime.bits import NO_BITS, has_bit
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import head, read, zeros
+from warpvdb._runtime.memory import read, zeros
 from warpvdb._runtime.union_find import find_root, unite
 from warpvdb._solid.binning.columns import Columns, has_leaf_above
 from warpvdb._solid.binning.layout import Layout
 from warpvdb._solid.binning.leaf_ids import mesh_of_id
+from warpvdb._solid.binning.morphology import united
 from warpvdb._solid.binning.occupancy import Occupancy
 from warpvdb._solid.binning.repair_marks import FILLED, Marks, mark
 from warpvdb._solid.findings import Tallies
@@ -128,9 +129,10 @@ def fill_voids(occupancy: Occupancy, marks: Marks, spared: wp.array | None = Non
     flags = zeros(air.count + 1, wp.int32, device)
     if spared is not None:
         launch(_flag_regions, 8 * air.count, device, air.masks, air.leaf, air.parents, spared, flags)
-    inside = head(occupancy.inside, occupancy.inside.size)
-    launch(_fill_pieces, air.count, device, air.masks, air.leaf, air.parents, flags, inside, marks, tallies)
+    filling = zeros(occupancy.inside.size, wp.uint64, device)
+    launch(_fill_pieces, air.count, device, air.masks, air.leaf, air.parents, flags, filling, marks, tallies)
     found = read(tallies)
-    return Filled(
-        replace(occupancy, inside=inside) if any(found[::3]) else occupancy, found[::3], found[1::3], found[2::3]
-    )
+    pockets = found[::3]
+    if any(pockets):
+        occupancy = replace(occupancy, inside=united(occupancy.inside, filling))
+    return Filled(occupancy, pockets, found[1::3], found[2::3])

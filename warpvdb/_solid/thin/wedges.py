@@ -13,10 +13,12 @@ from warpvdb._grid.keys import neighbor_slot
 from warpvdb._grid.masks import look_along_y, look_along_z
 from warpvdb._grid.nearby import locate
 from warpvdb._mesh.closest_point import closest_weights, mix
+from warpvdb._runtime.atomics import or_uint64
 from warpvdb._runtime.bits import NO_BITS, ONE_BIT, bit, lowest_bit
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import head
 from warpvdb._runtime.structs import make
+from warpvdb._runtime.subgroups import subgroup_size, subgroup_threads
 from warpvdb._solid.binning.leaf_ids import leaf_of_id
 from warpvdb._solid.binning.occupancy import Occupancy
 from warpvdb._solid.binning.pairs import Pairs, PairView, has_planes, planes_through
@@ -27,6 +29,8 @@ from warpvdb._solid.triangles import Triangles
 wp.set_module_options(FORWARD_ONLY)
 
 _OPPOSITE = wp.constant(-0.5)  # the cosine between two sides; a wedge of over 60 degrees is too short for a tunnel
+_WIDEST = wp.constant(2.0**0.5)  # voxels: the widest air that samples can bridge
+_WIDTH = wp.constant(16)  # GPU threads that share a word
 _ALONG_LATTICE = wp.constant(1.0e-6)  # sides that follow the lattice are bridged everywhere or nowhere
 
 
@@ -99,6 +103,8 @@ def _to_nearest(solid: _Skinned, leaf: int, local: wp.vec3i, opposite: wp.vec3) 
 @wp.func
 def _is_in_wedge(solid: _Skinned, leaf: int, local: wp.vec3i, radius: float) -> bool:
     one = _to_nearest(solid, leaf, local, wp.vec3())
+    if 2.0 * (wp.length(one) - radius) >= _WIDEST + WEDGE_MARGIN:  # the other side is no nearer
+        return False
     other = _to_nearest(solid, leaf, local, one)
     across = wp.abs(wp.normalize(one - other))
     total = across[0] + across[1] + across[2]
@@ -119,8 +125,10 @@ def _has_all_neighbors(neighbors: wp.array2d[int], leaf: int, local: wp.vec3i) -
 
 @wp.kernel
 def _fill_wedges(first: int, solid: _Skinned, closed: wp.array[wp.uint64]) -> None:
-    """A thread takes one word of the skin's leaves."""
-    item = first + wp.tid()
+    """A subgroup takes one word of the skin's leaves, and its threads take the short runs' samples in turns."""
+    width = subgroup_size(_WIDTH)
+    item = (first + wp.tid()) // width
+    lane = (first + wp.tid()) % width
     leaf = solid.places[item >> 3]
     i = 8 * leaf + (item & 7)
     left = wp.uint64(0)
@@ -128,15 +136,16 @@ def _fill_wedges(first: int, solid: _Skinned, closed: wp.array[wp.uint64]) -> No
     while axis < 3:
         left |= _short_runs(solid, i, axis)
         axis += 1
-    filled = wp.uint64(0)
+    for _skip in range(lane):
+        left &= left - ONE_BIT
     while left != NO_BITS:
         place = lowest_bit(left)
-        left &= left - ONE_BIT
+        for _skip in range(width):
+            left &= left - ONE_BIT
         local = wp.vec3i(i & 7, place >> 3, place & 7)
         radius = float(solid.radii[64 * item + place]) / STEPS
         if _is_in_wedge(solid, leaf, local, radius) and _has_all_neighbors(solid.neighbors, leaf, local):
-            filled |= bit(place)
-    closed[i] = solid.inside[i] | filled
+            or_uint64(closed, i, bit(place))
 
 
 def close_wedges(triangles: Triangles, pairs: Pairs, skinned: Occupancy, skin: Skin) -> Occupancy:
@@ -151,6 +160,7 @@ def close_wedges(triangles: Triangles, pairs: Pairs, skinned: Occupancy, skin: S
         places=skin.places,
         radii=skin.radii,
     )
+    threads = 8 * skin.zone.count * subgroup_threads(skinned.device, _WIDTH)
     closed = head(skinned.inside, skinned.inside.size)
-    launch(_fill_wedges, 8 * skin.zone.count, skinned.device, solid, closed, grain=256)
+    launch(_fill_wedges, threads, skinned.device, solid, closed, grain=256)
     return replace(skinned, inside=closed)
