@@ -194,3 +194,9 @@ def test_real_files_are_sound_for_meshlib_too(shared):
         assert_repaired(made)
         vertices, faces = made.numpy()
         assert not len(meshlib.findSelfCollidingTriangles(arrays.meshFromFacesVerts(faces, np.float32(vertices))))
+
+
+def test_many_pegs_through_two_faces():
+    pegs = [dirt.rod(0.25, (x, y, -1), (x, y, 1), 12) for x in range(12) for y in range(12)]
+    (volume,) = assert_repaired(wv.repair(dirt.join(dirt.box((14, 14, 1), (5.5, 5.5, 0)), *pegs)))
+    assert volume == pytest.approx(196 + 144 * 3 * 0.25**2, rel=1e-5)

@@ -3,9 +3,8 @@
 import warp as wp
 
 from warpvdb._mesh.adjacency import first_equal_row, next_edge
-from warpvdb._repair.splitting import WHOLE, split_edges
+from warpvdb._repair.splitting import halve_edges
 from warpvdb._repair.surface import (
-    HALF,
     ONE,
     ZERO,
     Surface,
@@ -15,12 +14,11 @@ from warpvdb._repair.surface import (
     is_sliver,
     normal_of,
     previous_edge,
-    rounded,
     tail_of,
 )
 from warpvdb._runtime.atomics import add_int32, claim_int32, exchange_int32
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty, extended, full, zeros
+from warpvdb._runtime.memory import empty, full, zeros
 from warpvdb._runtime.ordering import to_offsets
 from warpvdb._runtime.structs import make
 from warpvdb._runtime.union_find import flatten, singletons, unite
@@ -200,32 +198,10 @@ def _find_doubled_edges(
         other = edges.links[other]
 
 
-@wp.kernel
-def _add_middles(
-    first: int, twins: wp.array[int], places: wp.array[int], begin: int, surface: Surface, middles: wp.array[int]
-) -> None:
-    """Gives one flagged half-edge and its twin a new point halfway along."""
-    edge = first + wp.tid()
-    if places[edge + 1] > places[edge]:
-        point = begin + places[edge]
-        ends = surface.points[tail_of(surface, edge)] + surface.points[head_of(surface, edge)]
-        surface.points[point] = rounded(surface, ends * HALF)
-        surface.touched[point] = 1
-        middles[edge] = point
-        if twins[edge] != NO_TWIN:
-            middles[twins[edge]] = point
-
-
 def _without_doubled_edges(surface: Surface, edges: _Edges, twins: wp.array, fans: wp.array) -> Surface:
-    device = twins.device
-    places = zeros(twins.size + 1, wp.int32, device)
-    launch(_find_doubled_edges, twins.size, device, surface, edges, fans, places, grain=1 << 15)
-    if not (count := to_offsets(places)):
-        return surface
-    longer = changed(surface, points=extended(surface.points, count), touched=extended(surface.touched, count))
-    middles = full(twins.size, WHOLE, wp.int32, device)
-    launch(_add_middles, twins.size, device, twins, places, surface.points.size, longer, middles, grain=1 << 15)
-    return split_edges(longer, middles)
+    flags = zeros(twins.size + 1, wp.int32, twins.device)
+    launch(_find_doubled_edges, twins.size, twins.device, surface, edges, fans, flags, grain=1 << 15)
+    return halve_edges(surface, twins, flags)
 
 
 @wp.kernel

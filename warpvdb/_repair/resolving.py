@@ -17,6 +17,7 @@ from warpvdb._repair.near_misses import WIDEST_DOUBTFUL_GAP
 from warpvdb._repair.nudging import drawn_apart, swollen, unfolded
 from warpvdb._repair.shells import find_shells, keep_shells
 from warpvdb._repair.snapping import snapped
+from warpvdb._repair.splitting import quarter_busy_faces
 from warpvdb._repair.surface import Space, Surface
 from warpvdb._repair.untangling import untangled
 
@@ -30,6 +31,8 @@ _LONGEST_MOVE = 96.0  # of untangling
 _STRIDE = 1.5  # by which the last two grow in each round. After the last round they are about a 3,000th of the model
 _MOST_ROUNDS = 11
 _MOST_SEEDS = 4  # of one cut; each fails about once in a thousand
+_BUSY = 1024  # faces that one face crosses
+_MOST_SPLITS = 8
 _NEAR_PAIRS_PER_CUT = 4  # of the limit
 
 # A splinter is all of these, in longest sides. It is thinner than a sheet's wall, so nothing visible goes with it.
@@ -63,11 +66,17 @@ class Resolved(NamedTuple):
 
 
 def examine(surface: Surface, space: Space, most_cuts: int, *, everywhere: bool = True) -> Examined:
-    """Unless `everywhere`, faces with no touched point are known not to cross each other."""
-    surface, fans = as_manifold(surface)
-    surface, faults = find_faults(
-        surface, near_pairs(surface, space, float(LEAST_GAP), most_cuts, everywhere=everywhere)
-    )
+    """Unless `everywhere`, faces with no touched point are known not to cross each other.
+
+    The time to fill a face's pieces with triangles grows with the square of its cuts, so a face with many is split.
+    """
+    for splits in range(_MOST_SPLITS + 1):
+        surface, fans = as_manifold(surface)
+        pairs = near_pairs(surface, space, float(LEAST_GAP), most_cuts, everywhere=everywhere and not splits)
+        surface, faults = find_faults(surface, pairs)
+        if splits == _MOST_SPLITS or (split := quarter_busy_faces(surface, fans.twins, pairs, _BUSY)) is surface:
+            break
+        surface = split
     return Examined(surface, fans, faults)
 
 

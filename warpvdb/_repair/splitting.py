@@ -2,9 +2,10 @@
 
 import warp as wp
 
-from warpvdb._repair.surface import Surface, with_room_for_faces
+from warpvdb._repair.surface import HALF, Surface, changed, head_of, rounded, tail_of, with_room_for_faces
+from warpvdb._runtime.atomics import add_int32
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty
+from warpvdb._runtime.memory import empty, extended, full, zeros
 from warpvdb._runtime.ordering import to_offsets
 
 wp.set_module_options(FORWARD_ONLY)
@@ -71,3 +72,54 @@ def split_edges(surface: Surface, middles: wp.array) -> Surface:
     split = with_room_for_faces(surface, pieces)
     launch(_write_pieces, count, device, surface, middles, starts, split, grain=1 << 15)
     return split
+
+
+@wp.kernel
+def _add_middles(
+    first: int, twins: wp.array[int], places: wp.array[int], begin: int, surface: Surface, middles: wp.array[int]
+) -> None:
+    """Gives one flagged half-edge and its twin a new point halfway along."""
+    edge = first + wp.tid()
+    if places[edge + 1] > places[edge]:
+        point = begin + places[edge]
+        ends = surface.points[tail_of(surface, edge)] + surface.points[head_of(surface, edge)]
+        surface.points[point] = rounded(surface, ends * HALF)
+        surface.touched[point] = 1
+        middles[edge] = point
+        middles[twins[edge]] = point
+
+
+def halve_edges(surface: Surface, twins: wp.array, flags: wp.array) -> Surface:
+    """`flags` marks one of the two half-edges of each edge to split. It has a spare entry, and is overwritten."""
+    if not (count := to_offsets(flags)):
+        return surface
+    longer = changed(surface, points=extended(surface.points, count), touched=extended(surface.touched, count))
+    middles = full(twins.size, WHOLE, wp.int32, twins.device)
+    launch(_add_middles, twins.size, twins.device, twins, flags, surface.points.size, longer, middles, grain=1 << 15)
+    return split_edges(longer, middles)
+
+
+@wp.kernel
+def _count_pairs(first: int, pairs: wp.array2d[int], counts: wp.array[int]) -> None:
+    """Counts one pair at both of its faces."""
+    pair = first + wp.tid()
+    add_int32(counts, pairs[pair, 0], 1)
+    add_int32(counts, pairs[pair, 1], 1)
+
+
+@wp.kernel
+def _flag_busy_edges(first: int, twins: wp.array[int], counts: wp.array[int], most: int, flags: wp.array[int]) -> None:
+    """Flags the lower of two half-edges if either of their faces is in too many pairs."""
+    edge = first + wp.tid()
+    flags[edge] = int(edge < twins[edge] and wp.max(counts[edge // 3], counts[twins[edge] // 3]) > most)
+
+
+def quarter_busy_faces(surface: Surface, twins: wp.array, pairs: wp.array, most: int) -> Surface:
+    """Splits each face that is in over `most` of the (K, 2) pairs into four. The same surface comes back if none is."""
+    if pairs.shape[0] <= most:
+        return surface
+    counts = zeros(surface.faces.size, wp.int32, twins.device)
+    flags = empty(twins.size + 1, wp.int32, twins.device)
+    launch(_count_pairs, pairs.shape[0], twins.device, pairs, counts, grain=1 << 15)
+    launch(_flag_busy_edges, twins.size, twins.device, twins, counts, most, flags, grain=1 << 16)
+    return halve_edges(surface, twins, flags)
