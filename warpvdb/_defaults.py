@@ -23,7 +23,9 @@ NOISE: Final = 0.01
 SEED: Final = 0
 
 MAX_PARTS: Final = 32
-MAX_PART_VERTICES: Final = 64
+MAX_PART_VERTICES: Final = 64  # this and the next are what PhysX takes on a GPU
+MAX_PART_POLYGONS: Final = 64
+COLLIDER_ERROR: Final = 0.01  # of the longest side
 COLLIDER_RESOLUTION: Final = 128
 DENSITY: Final = 1000.0
 

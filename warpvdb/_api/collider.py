@@ -5,37 +5,42 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypedDict, Unpack, overload
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, TypedDict, Unpack, cast, overload
 
 import numpy as np
 
 from warpvdb import _defaults
-from warpvdb._api.lists import Converter
-from warpvdb._api.mesh import Mesh
+from warpvdb._api.lists import naming_mesh
+from warpvdb._api.mesh import Mesh, as_mesh, is_mesh_list
 from warpvdb._api.pipeline import Pipeline
-from warpvdb._api.result import Result
 from warpvdb._api.types import ArrayLike, Axis, Bounds, DeviceLike, MeshLike, Method, PathLike, Sign
 from warpvdb._errors import InputError, LimitError
+from warpvdb._io.bodies.body import Body, Kind, Shape
 from warpvdb._io.extras import import_extra
-from warpvdb._io.meshes.data import MeshData
+from warpvdb._io.meshes.data import MeshData, counted
 from warpvdb._io.paths import as_path
 from warpvdb._limits import MAX_PARTS
 from warpvdb._mesh.intake import upload_mesh, validate
 from warpvdb._mesh.measures import mass_properties
+from warpvdb._mesh.model import Model
 from warpvdb._names import public
-from warpvdb._runtime.intake import finite_number, whole_number
+from warpvdb._repair.job import RepairOptions, repair_model
+from warpvdb._runtime.intake import finite_number, flag, whole_number
 from warpvdb._runtime.shown import Shown
-from warpvdb._solid.lattice import Lattice
+from warpvdb._solid.lattice import Spacing
 from warpvdb._solid.options import SolidOptions
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-_MOST_OWN_FACES = 400_000  # of a sound input that is cut as it is; the voxels thin out a larger one
-_VISUAL_FACES = 20_000  # a visual mesh with more is simplified
-_VISUAL_TOLERANCE = 1e-3  # of its longest side
+    from warpvdb._collider.decompose import Decomposition
+
+_BATCH_MESHES = 64
+_BATCH_FACES = 2**21
 
 
 class _SurfaceKeywords(TypedDict, total=False):
@@ -59,46 +64,95 @@ class Collider(Shown):
     parts: list[Mesh]
     """Convex meshes that cover the solid."""
     surface: Mesh
-    """The solid's closed surface: the input if that is sound, else its fitted surface."""
+    """The solid's closed surface: the repaired input."""
     mass: float
     """In kilograms. A mesh of unknown unit counts as being in metres."""
     center_of_mass: np.ndarray
     """In metres, along the mesh's own axes."""
     inertia: np.ndarray
     """(3, 3) in kg m², about the centre of mass. Like the mass, it is the surface's and not the parts'."""
+    # One that was put together by hand, or pickled by 0.1.0, has these defaults, and measures its error when asked.
+    notes: tuple[str, ...] = field(default=(), init=False)
+    """Says so if `max_parts` left the error above the `tolerance`."""
+    _visual: Mesh | None = field(default=None, init=False)
+    _goal: float = field(default=0.0, init=False)
 
     @classmethod
     def from_mesh(
         cls,
         mesh: MeshLike,
-        max_parts: int = _defaults.MAX_PARTS,
+        max_parts: int | None = None,
         *,
         max_vertices: int = _defaults.MAX_PART_VERTICES,
         tolerance: float | None = None,
-        density: float = _defaults.DENSITY,
+        density: float | None = None,
+        mass: float | None = None,
         **pipeline_options: Unpack[_SurfaceKeywords],
     ) -> Collider:
-        """The arguments are those of `convex_parts`. `density` is in kg/m³; water's by default."""
-        return ColliderMaker(max_parts, max_vertices, tolerance, density, pipeline_options).converter().one(mesh)[0]
+        """The arguments are those of `convex_parts`, and one of these two.
 
-    def save(self, path: PathLike, *, name: str | None = None) -> None:
-        """Write .obj or .glb with an object for each part, or MJCF (.xml) or .urdf with mesh files beside it.
-
-        MJCF and URDF are in metres with z up. A mesh of unknown unit is taken to be in metres, unless it is over 10 m
-        long: that is an `InputError`. The model appears last, so it is whole or not there.
-        `name` is the body's; by default the file's.
+        Args:
+            density: in kg/m³; water's by default.
+            mass: in kilograms.
         """
-        from warpvdb._io.meshes.colliders import Body, write_body
+        maker = ColliderMaker(max_parts, max_vertices, tolerance, density, mass, pipeline_options)
+        return maker.one(as_mesh(mesh, pipeline_options.get("device"), textures=True))
 
-        path, parts = as_path(path), [_shape_of(part) for part in self.parts]
-        name = path.name.partition(".")[0] if name is None else str(name)
-        frame, bounds = self.surface._frame, self.surface.bounds
-        write_body(path, Body(name, parts, self._visual, self.mass, self.center_of_mass, self.inertia, frame, bounds))
+    @property
+    def error(self) -> float:
+        """How far the parts reach from the solid, in the mesh's units. It is measured on the parts as they are."""
+        return max(self._errors)
 
-    def _visual(self) -> MeshData:
-        if self.surface.num_faces <= _VISUAL_FACES:
-            return _shape_of(self.surface)
-        return _shape_of(self.surface.simplify(tolerance=_VISUAL_TOLERANCE * np.ptp(self.surface.bounds, axis=0).max()))
+    @cached_property
+    def _errors(self) -> list[float]:
+        from warpvdb._collider.decompose import errors_of
+
+        return errors_of(self.surface._arrays, [part.vertices.numpy() for part in self.parts])
+
+    def save(self, path: PathLike, *, name: str | None = None, free: bool = False) -> None:
+        """Write MJCF (.xml), .urdf or USD Physics (.usd, .usda, .usdc), or .obj or .glb with an object for each part.
+
+        The first three are in metres with z up, and may have files beside them. A mesh of unknown unit is taken to be
+        in metres, unless it is over 10 m long: that is an `InputError`. The model appears last, so it is whole or not
+        there.
+
+        Args:
+            name: the body's; by default the file's.
+            free: the body moves. Otherwise it stays where it is put.
+        """
+        from warpvdb._io.bodies.files import write_body
+
+        path = as_path(path)
+        body = Body(
+            path.stem if name is None else str(name),
+            self._shapes,
+            (self._visual or self.surface)._data,
+            self.mass,
+            self.center_of_mass,
+            self.inertia,
+            self.surface._frame,
+            self.surface.bounds,
+            flag(free, "free"),
+        )
+        write_body(path, body)
+
+    def _shapes(self, kinds: Collection[Kind]) -> list[Shape]:
+        """The parts, as primitives of these kinds where that keeps within the goal. A ball may have several parts."""
+        meshes = [_shape_of(part) for part in self.parts]
+        if not kinds or not self._goal:
+            return [*meshes]
+        from warpvdb._collider.primitives import primitive_around
+
+        surface = self.surface
+        volume = mass_properties(surface.vertices, surface.faces, surface.bounds).volume
+        whole = primitive_around(surface.vertices.numpy().astype(np.float64), self._goal, volume)
+        if whole and whole.kind in kinds:
+            return [whole]
+        shapes: list[Shape] = []
+        for mesh, error in zip(meshes, self._errors, strict=True):
+            found = error < self._goal and primitive_around(mesh.vertices.astype(np.float64), self._goal - error)
+            shapes.append(found if found and found.kind in kinds else mesh)
+        return shapes
 
     def preview(
         self,
@@ -110,7 +164,7 @@ class Collider(Shown):
         box: ArrayLike | Mesh | None = None,
     ) -> Image:
         """A picture of the parts, each in its own colour. The options are those of `Mesh.preview`."""
-        from warpvdb._io.meshes.colliders import colored_parts
+        from warpvdb._io.bodies.files import colored_parts
 
         whole = colored_parts([_shape_of(part) for part in self.parts])
         painted = Mesh(
@@ -119,84 +173,133 @@ class Collider(Shown):
         return painted.preview(path, size, view=view, up=up, box=box)
 
     def __repr__(self) -> str:
-        return f"Collider({len(self.parts):,} parts, mass {self.mass:.6g})"
+        return f"Collider({counted(len(self.parts), 'part')}, mass {self.mass:.6g})"
 
 
 def _shape_of(mesh: Mesh) -> MeshData:
     return MeshData(mesh.vertices.numpy(), mesh.faces.numpy(), frame=mesh._frame)
 
 
+def _longest_side(mesh: Mesh) -> float:
+    return float(np.ptp(mesh.bounds, axis=0).max())
+
+
 class ColliderMaker:
-    """Checked options, and the work. Beside each collider it gives the pipeline's result, if one was needed."""
+    """Checked options, and the work. A collider's `surface.notes` say what was repaired."""
 
     def __init__(
-        self, max_parts: int, max_vertices: int, tolerance: float | None, density: float, options: _SurfaceKeywords
+        self,
+        max_parts: int | None,
+        max_vertices: int,
+        tolerance: float | None,
+        density: float | None,
+        mass: float | None,
+        options: _SurfaceKeywords,
     ) -> None:
+        self._tolerance = None if tolerance is None else finite_number(tolerance, "tolerance", positive=True)
+        self._must_meet = max_parts is None and tolerance is not None
+        if max_parts is None:
+            max_parts = MAX_PARTS if self._must_meet else _defaults.MAX_PARTS
         self._max_parts = whole_number(max_parts, "max_parts", 1)
         if self._max_parts > MAX_PARTS:
             raise LimitError(f"max_parts is {max_parts:,} and the limit is {MAX_PARTS:,}")
         self._max_vertices = whole_number(max_vertices, "max_vertices", 4)
-        self._tolerance = None if tolerance is None else finite_number(tolerance, "tolerance", positive=True)
-        self._density = finite_number(density, "density", positive=True)
+        if density is not None and mass is not None:
+            raise InputError("give a density or a mass, not both")
+        self._density = _defaults.DENSITY if density is None else finite_number(density, "density", positive=True)
+        self._mass = None if mass is None else finite_number(mass, "mass", positive=True)
         import_extra("scipy", "collider", "making convex parts")
-        own = options.copy()
-        own["method"] = options.get("method") or "fitted"
+
+        self._options = options.copy()
+        self._options["method"] = options.get("method") or "fitted"
         if options.get("resolution") is None and options.get("voxel_size") is None:
-            own["resolution"] = _defaults.COLLIDER_RESOLUTION
-        self._pipeline = Pipeline(**own)
-        self._may_use_input = self._pipeline._options == SolidOptions() and own["method"] == "fitted"
+            self._options["resolution"] = _defaults.COLLIDER_RESOLUTION
+        self._thickness = options.get("thickness")
+        if self._thickness is not None and options.get("sign") != "shell":  # only the repair has use for it then
+            self._thickness = finite_number(self._options.pop("thickness"), "thickness", positive=True)  # type: ignore[arg-type]
+        self._pipeline = Pipeline(**self._options)
 
-    def converter(self) -> Converter[tuple[Collider, Result | None]]:
-        return Converter(self._pipeline._spacing, self._pipeline._device, self._convert, batched=False)
+    def one(self, mesh: Mesh) -> Collider:
+        return self.each([mesh], lambda _: naming_mesh(None))[0]
 
-    def _convert(self, meshes: Sequence[Mesh], lattices: Sequence[Lattice]) -> list[tuple[Collider, Result | None]]:
+    def each(
+        self, given: Sequence[MeshLike], naming: Callable[[int], AbstractContextManager[None]] = naming_mesh
+    ) -> list[Collider]:
+        """`naming` makes an error say which mesh it is about."""
         from warpvdb._collider.decompose import decompose
 
-        surface, result = meshes[0]._derived(meshes[0]._arrays), None
-        shells = _closed_shells(surface, self._max_parts) if self._may_use_input else []
-        if len(shells) != 1 or _crosses_itself(surface):  # else it is its solid's surface, which voxels could only blur
-            (result,) = self._pipeline._results(meshes, lattices)
-            surface = result.surface
-        limits = self._max_parts, self._max_vertices, self._tolerance
-        pieces = [shell._arrays for shell in shells] if len(shells) > 1 else []
-        hulls = decompose(surface._arrays, pieces, lattices[0].voxel_size, *limits) if surface.num_faces else []
-        if not hulls:
-            raise InputError("these options leave nothing inside, so there is nothing to cover; try sign='auto'")
-        parts = [upload_mesh(vertices, faces, surface.device) for vertices, faces in hulls]
+        made: list[Collider] = []
+        for batch in self._batches(given, naming):
+            goals = [self._tolerance or _defaults.COLLIDER_ERROR * _longest_side(solid) for _, solid in batch]
+            results = decompose([solid._arrays for _, solid in batch], goals, self._max_parts, self._max_vertices)
+            for (mesh, solid), goal, result in zip(batch, goals, results, strict=True):
+                with naming(len(made)):
+                    made.append(self._collider(mesh, solid, goal, result))
+        return made
+
+    def _batches(
+        self, given: Sequence[MeshLike], naming: Callable[[int], AbstractContextManager[None]]
+    ) -> Iterator[list[tuple[Mesh, Mesh]]]:
+        """Meshes on one device, each with its solid's surface."""
+        batch: list[tuple[Mesh, Mesh]] = []
+        for number, entry in enumerate(given):
+            with naming(number):
+                mesh = as_mesh(entry, self._options.get("device"))
+                solid = self._solid_of(mesh)
+            faces = solid.num_faces + sum(each.num_faces for _, each in batch)
+            if batch and (len(batch) == _BATCH_MESHES or faces > _BATCH_FACES or mesh.device != batch[0][0].device):
+                yield batch
+                batch = []
+            batch.append((mesh, solid))
+        if batch:
+            yield batch
+
+    def _solid_of(self, mesh: Mesh) -> Mesh:
+        """Repair is exact. Voxels are only for a surface that is meant to move, or a method asked for by name."""
+        options = self._pipeline._options
+        voxel = self._pipeline._spacing.lattice(mesh._arrays).voxel_size
+        is_thick_shell = options.sign == "shell" and options.shell_radius(voxel) >= _defaults.SHELL_THICKNESS / 2
+        needs_voxels = is_thick_shell or options.offset or self._options["method"] != "fitted"
+        solid = mesh
+        if not needs_voxels or self._thickness != options.thickness:
+            repair_voxel = Spacing.checked(None, None).lattice(mesh._arrays).voxel_size
+            gaps = options.close_gaps and options.close_gaps * voxel / repair_voxel
+            inside = SolidOptions(options.sign, 0.0, options.fill_cavities, gaps)
+            outcome = repair_model(Model(mesh._arrays), RepairOptions(inside, self._thickness))
+            solid = mesh._derived(outcome.model.arrays, notes=outcome.notes)
+        if needs_voxels and solid.num_faces:
+            result = self._pipeline(solid)
+            solid = mesh._derived(result.surface._arrays, notes=result.findings.sentences())
+        if not solid.num_faces:
+            cause = f"an offset of {options.offset:g} leaves" if options.offset < 0 else "these options leave"
+            raise InputError(f"{cause} nothing inside, so there is nothing to cover")
+        return solid
+
+    def _collider(self, mesh: Mesh, solid: Mesh, goal: float, result: Decomposition) -> Collider:
+        notes = []
+        if self._tolerance and max(result.errors) > self._tolerance:
+            reached = f"{counted(len(result.hulls), 'part')} reach an error of {max(result.errors):.3g}"
+            if self._must_meet:
+                raise LimitError(
+                    f"tolerance={goal:g} cannot be met: {reached}; raise it, or give max_parts to take what is reached"
+                )
+            notes.append(f"tolerance={goal:g} was not met: with max_parts={self._max_parts:,}, {reached}.")
+        parts = [upload_mesh(vertices, faces, solid.device) for vertices, faces in result.hulls]
         validate(parts)
-        _, volume, center, inertia = mass_properties(surface.vertices, surface.faces, surface.bounds)
-        unit = surface.unit or 1.0
-        mass = self._density * volume * unit**3
+        _, volume, center, inertia = mass_properties(solid.vertices, solid.faces, solid.bounds)
+        unit = solid.unit or 1.0
+        mass = self._mass or self._density * volume * unit**3
         collider = Collider(
-            [*map(surface._derived, parts)], surface, mass, center * unit, self._density * inertia * unit**5
+            [*map(solid._derived, parts)], solid, mass, center * unit, mass / volume * inertia * unit**2
         )
-        return [(collider, result)]
-
-
-def _closed_shells(mesh: Mesh, most: int) -> list[Mesh]:
-    """Its connected parts, if they are few and each is closed and faces outward; else none."""
-    if mesh.num_faces > _MOST_OWN_FACES:
-        return []
-    found = mesh.inspect()
-    whole = found.closed and found.manifold and found.oriented and found.volume > 0 and found.components <= most
-    if not whole or found.unused_vertices or found.duplicate_faces:
-        return []
-    if found.components == 1:
-        return [mesh]
-    shells = mesh.split()
-    return shells if all(mass_properties(each.vertices, each.faces, each.bounds).volume > 0 for each in shells) else []
-
-
-def _crosses_itself(mesh: Mesh) -> bool:
-    from warpvdb._bvh.self_intersections import crossing_faces
-
-    return crossing_faces(mesh._arrays) is not None
+        vars(collider).update(notes=tuple(notes), _visual=mesh, _goal=goal, _errors=result.errors)
+        return collider
 
 
 @overload
 def convex_parts(
     mesh: MeshLike,
-    max_parts: int = ...,
+    max_parts: int | None = ...,
     *,
     max_vertices: int = ...,
     tolerance: float | None = ...,
@@ -207,7 +310,7 @@ def convex_parts(
 @overload
 def convex_parts(
     mesh: Sequence[MeshLike],
-    max_parts: int = ...,
+    max_parts: int | None = ...,
     *,
     max_vertices: int = ...,
     tolerance: float | None = ...,
@@ -217,7 +320,7 @@ def convex_parts(
 
 def convex_parts(
     mesh: MeshLike | Sequence[MeshLike],
-    max_parts: int = _defaults.MAX_PARTS,
+    max_parts: int | None = None,
     *,
     max_vertices: int = _defaults.MAX_PART_VERTICES,
     tolerance: float | None = None,
@@ -225,11 +328,22 @@ def convex_parts(
 ) -> list[Mesh] | list[list[Mesh]]:
     """Convex meshes that cover the mesh's solid, and little else. It needs the extra `collider`.
 
+    A list goes through in batches, and each mesh gets what it would get alone.
+
     Args:
-        max_parts: there are fewer if the parts are convex sooner.
+        max_parts: 32 by default, or with a `tolerance` as many as that takes, up to 1,024. There are fewer if the
+            error is small enough sooner.
         max_vertices: of each part. A part that needs more grows a little, so that it still covers.
-        tolerance: stops cutting a part once its hull is about this near the surface, in world units.
-        pipeline_options: those of `Pipeline`, by default "fitted" at resolution 128. A sound input is cut as it is.
+        tolerance: how far the parts may reach from the solid, in world units; by default 1% of the longest side.
+            Alone, it is met or is a `LimitError`. It gives way to `max_parts`, and the parts' `notes` then say so.
+        pipeline_options: those of `Pipeline`. The solid is that of `repair`, and sheets get `thickness`. Voxels, 128
+            by default, serve only `offset`, `close_gaps`, `sign="shell"` and a `method` other than "fitted".
     """
-    made = ColliderMaker(max_parts, max_vertices, tolerance, _defaults.DENSITY, pipeline_options).converter()(mesh)
-    return [collider.parts for collider, _ in made] if isinstance(made, list) else made[0].parts
+    maker = ColliderMaker(max_parts, max_vertices, tolerance, None, None, pipeline_options)
+
+    def parts_of(collider: Collider) -> list[Mesh]:
+        return [part._derived(part._arrays, notes=collider.notes) for part in collider.parts]
+
+    if is_mesh_list(mesh):
+        return [parts_of(each) for each in maker.each(cast(Sequence[MeshLike], mesh))]
+    return parts_of(maker.one(as_mesh(mesh, pipeline_options.get("device"))))

@@ -19,6 +19,7 @@ from warpvdb._cli.terminal import Terminal
 from warpvdb._errors import Error, InputError
 from warpvdb._io.meshes.frames import Frame
 from warpvdb._io.paths import as_path, identity, quoted
+from warpvdb._jobs.bodies import check_robot, is_robot
 from warpvdb._jobs.commands import COMMANDS, EXTENSIONS
 from warpvdb._jobs.task import Task, cause_of, read_file
 from warpvdb._runtime.devices import choose_device, cpu_threads
@@ -108,6 +109,8 @@ def _check_target(task: Task, source: Path, target: Path) -> None:
     if os.path.isdir(target):
         raise InputError(f"{quoted(target)} is a folder; where the input is a file, the output is a file")
     task.check_format(target.suffix, quoted(target))
+    if is_robot(task.command, source):
+        check_robot(task.options, target)
     if not os.path.isdir(target.parent):
         raise InputError(f"cannot write {quoted(target)}: there is no folder {quoted(target.parent)}")
     if os.path.exists(source) and identity(source) == identity(target):

@@ -4,7 +4,7 @@ import argparse
 import re
 from typing import Any, NoReturn
 
-from warpvdb._defaults import LAYOUTS, METHODS, RESOLUTION, SIGNS, TIMEOUT
+from warpvdb._defaults import COLLIDER_RESOLUTION, DENSITY, LAYOUTS, MAX_PARTS, METHODS, RESOLUTION, SIGNS, TIMEOUT
 from warpvdb._extensions import listed
 from warpvdb._jobs.commands import COMMANDS, EXTENSIONS
 from warpvdb._version import __version__
@@ -35,7 +35,8 @@ _ABOUT = {
     ),
     "collider": (
         "convex parts and mass, for a simulator",
-        "mug.obj mug.xml --density 2400",
+        "mug.obj mug.xml --density 2400 --free",
+        "arm.urdf arm_convex.urdf",
         "assets/ bodies/ --format urdf",
     ),
     "reconstruct": (
@@ -80,9 +81,16 @@ _OPTIONS = {
     "bounds": _flag(
         "--bounds", type=float, nargs="+", metavar="X", help="a fixed box for the voxels: LOW HIGH, or two triples"
     ),
-    "max_parts": _flag("--max-parts", type=int, metavar="N", help="at most N convex parts ({default})"),
+    "max_parts": _flag(
+        "--max-parts",
+        type=int,
+        metavar="N",
+        help=f"at most N convex parts ({MAX_PARTS}; with --tolerance, as many as it takes)",
+    ),
     "max_vertices": _flag("--max-vertices", type=int, metavar="N", help="of each part ({default})"),
-    "density": _flag("--density", type=float, metavar="D", help="in kg per cubic metre ({default:g}: water)"),
+    "density": _flag("--density", type=float, metavar="D", help=f"in kg per cubic metre ({DENSITY:g}: water)"),
+    "mass": _flag("--mass", type=float, metavar="M", help="in kg, instead of --density"),
+    "free": _switch("--free", "a body that moves; otherwise it stays where it is put"),
     "layout": _flag("--layout", choices=LAYOUTS, help="named arrays: ours, or those that a project's loader reads"),
     "materials": _switch("--materials", "also base colour, metallic, roughness and alpha"),
     "resolution": _flag("-r", "--resolution", type=int, metavar="R", help="voxels along the longest side ({default})"),
@@ -132,6 +140,17 @@ _OWN_OPTIONS: dict[tuple[str, str], dict[str, Any]] = {
     ("preview", "up"): {"choices": tuple("xyz"), "help": "the axis that points up (the file's, else y)"},
     ("remesh", "method"): {"help": "how the surface is made (marching, or fitted if a closed part is thin)"},
     ("sample", "method"): {"help": "label against this surface from voxels, and not against the repaired mesh"},
+    ("collider", "tolerance"): {
+        "help": "how far the parts may reach from the solid, in the input's units (1%% of its longest side); "
+        "without --max-parts it is met, or the command fails"
+    },
+    ("collider", "resolution"): {
+        "help": f"voxels along the longest side, only for --offset, --close-gaps and --sign shell ({COLLIDER_RESOLUTION})"
+    },
+    ("collider", "thickness"): {
+        "help": "of the walls that sheets become, in world units (a 1,000th of the model; two voxels with --sign shell)"
+    },
+    ("collider", "asset_root"): {"help": "textures and a URDF's packages may lie below it (in a folder run, IN)"},
     ("repair", "thickness"): {"help": "of the walls that sheets become, in world units (a 1,000th of the model)"},
     ("repair", "tolerance"): {"help": "as few faces as stay within D world units of the input"},
     ("repair", "close_gaps"): {
@@ -186,7 +205,8 @@ def _examples(command: str) -> str:
 def _add_arguments(parser: argparse.ArgumentParser, name: str) -> None:
     command = COMMANDS.get(name)
     reads = listed(EXTENSIONS[command.reads if command else "either"])
-    parser.add_argument("source", metavar="IN", help=f"a file or a folder of them: {reads}")
+    robots = "; or one robot's .urdf" * (name == "collider")
+    parser.add_argument("source", metavar="IN", help=f"a file or a folder of them: {reads}{robots}")
     if command:
         parser.add_argument(
             "target", metavar="OUT", help=f"a file ({' '.join(EXTENSIONS[command.writes])}) or a folder"

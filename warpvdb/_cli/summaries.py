@@ -22,6 +22,10 @@ def of_file(facts: dict[str, Any]) -> list[str]:
     lines = [f"{facts['output']}: {made}", *notes, *repairs]
     if "array_origin" in facts:
         lines.append("entry (0, 0, 0) lies at ({:.9g}, {:.9g}, {:.9g})".format(*facts["array_origin"]))
+    for name, link in facts.get("links", {}).items():
+        lines.append(f"{name!r}: {counted(link['parts'], 'part')}, error {link['error']:.3g} m")
+    if "error" in facts:
+        lines.append("error {error:.3g}: the parts reach {error_share:.2%} of the size from the solid".format(**facts))
     if "mass" in facts:
         lines.append(
             "mass {:.6g} kg, centred at ({:.6g}, {:.6g}, {:.6g}) m".format(facts["mass"], *facts["center_of_mass"])

@@ -1,8 +1,11 @@
-"""Convex parts that cover a closed surface's solid.
+"""Convex parts that cover the solids of sound meshes.
 
-A tree of planes cuts space into regions, and each part is the hull of the solid within one region. So the parts cover
-the solid whatever the planes are, and the search only decides how much empty space they cover as well.
+Planes cut each solid into pieces, and a part is a hull around one piece. So the parts cover the solid whatever the
+planes are, and the search only decides how far they reach beyond it.
 
-`points` prepares the surface, `concavity` prices a cut, `cuts` searches for planes, and `tree` decides which regions
-are cut. `regions` and `hulls` make the parts. In: a closed `TriangleMesh`. Out: NumPy vertices and faces.
+`decompose` runs the rounds. In each, `samples` finds a piece's pockets, `cuts` proposes planes and `concavity` prices
+them, `fragments` cuts the surface, `hulls` wraps the halves, and `reach` measures their error against `solids`.
+`merging` then joins parts that need not be apart. A round's launches take all pieces of all meshes.
+
+In: sound `TriangleMesh`es. Out: NumPy vertices and faces. In between, each mesh lies in its own cube from -1 to 1.
 """

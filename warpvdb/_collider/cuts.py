@@ -1,136 +1,174 @@
-"""Each region's best plane: many guesses priced roughly, then the best of them nudged and priced better."""
+"""Each piece's best plane: many guesses priced roughly, then the best of them nudged and priced better."""
 
 import warp as wp
 
+from warpvdb._bvh.layout import with_w, xyz
 from warpvdb._bvh.traversal import random_direction
-from warpvdb._collider.concavity import SAMPLES, Regions, price, sample_of
-from warpvdb._limits import MAX_ROWS
+from warpvdb._collider.concavity import price
+from warpvdb._collider.samples import DIRECTIONS, EDGES, SAMPLES, Sample, Views
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty
 
 wp.set_module_options(FORWARD_ONLY)
 
-_GUESSES, ROUGH_POINTS = 192, 256
-# Each later stage: its planes, how many of the last stage's they come from, how far they are nudged, and its points.
-_STAGES = ((32, 4, 0.15, 512), (16, 2, 0.06, 1024), (8, 2, 0.02, MAX_ROWS))
-
-
-@wp.func
-def _point(regions: Regions, point: int) -> wp.vec3:
-    return wp.vec3(regions.places[point][0], regions.places[point][1], regions.places[point][2])
+_GUESSES = 128
+_ROUGH_EDGES = 96
+# Each later stage: its planes, how many of the last stage's they come from, how far they are nudged, and its edges.
+_STAGES = ((32, 8, 0.15, EDGES // 2), (12, 3, 0.05, EDGES))
+_NUDGE_GAIN = wp.constant(0.02)  # a nudged plane must be this share cheaper: a guess follows the shape's own faces
+_KINDS = wp.constant(8)
 
 
 @wp.func
 def _plane_through(point: wp.vec3, normal: wp.vec3) -> wp.vec4:
-    return wp.vec4(normal[0], normal[1], normal[2], wp.dot(normal, point))
+    return with_w(normal, wp.dot(normal, point))
+
+
+@wp.func
+def _pocket_middle(sample: Sample) -> wp.vec3:
+    return sample.point + sample.depth * sample.normal
 
 
 @wp.kernel
 def _guess(
-    first: int,
-    regions: Regions,
-    depths: wp.array2d[wp.vec2],
-    clearance: float,
-    seed: int,
-    planes: wp.array2d[wp.vec4],
-    pivots: wp.array2d[wp.vec3],
+    first: int, views: Views, seeds: wp.array[int], planes: wp.array2d[wp.vec4], pivots: wp.array2d[wp.vec3]
 ) -> None:
-    """Planes through points that lie deep in the hull: along a flat side, into a crease, or across the part."""
+    """A thread proposes one plane through a pocket, or along one of its walls."""
     i = first + wp.tid()
-    region, guess, state = i // planes.shape[1], i % planes.shape[1], wp.rand_init(seed, i)
-    deep = wp.randi(state, 0, SAMPLES)
+    piece = i // planes.shape[1]
+    guess = i % planes.shape[1]
+    state = wp.rand_init(seeds[piece], guess)
+    own = views.samples[piece, wp.randi(state, 0, SAMPLES)]
+
+    # A second sample, which faces the first if any of a few does.
+    chosen = int(0)
+    most = float(-2.0)
     for _ in range(3):
         rival = wp.randi(state, 0, SAMPLES)
-        deep = wp.where(depths[region, rival][0] > depths[region, deep][0], rival, deep)
-    point, own = _point(regions, sample_of(regions, region, deep)), regions.normals[sample_of(regions, region, deep)]
+        step = wp.normalize(views.samples[piece, rival].point - own.point)
+        facing = wp.min(wp.dot(step, own.normal), -wp.dot(step, views.samples[piece, rival].normal))
+        chosen = wp.where(facing >= most, rival, chosen)
+        most = wp.max(facing, most)
+    other = views.samples[piece, chosen]
+    third = views.samples[piece, wp.randi(state, 0, SAMPLES)]
+    groove = wp.cross(own.normal, other.normal)  # the axis of a hole, or the line of a crease
+    side = wp.randi(state, SAMPLES, DIRECTIONS)
+    side_normal = wp.vec3()
+    for axis in range(3):
+        side_normal[axis] = views.directions[piece, side // 8, axis][side % 8]
 
-    # A second point, which rises over the first one's tangent plane if any of a few does.
-    other, rise = int(0), float(-1.0)
-    for _ in range(4):
-        rival = sample_of(regions, region, wp.randi(state, 0, SAMPLES))
-        step = wp.normalize(_point(regions, rival) - point)
-        facing = wp.min(wp.dot(step, own), -wp.dot(step, regions.normals[rival]))
-        other = wp.where(facing >= rise, rival, other)
-        rise = wp.max(facing, rise)
-    far, theirs, any_way = _point(regions, other), regions.normals[other], random_direction(seed, i)
-
-    normal, pivot = wp.cross(own, any_way), wp.vec3(point)
-    if guess % 6 == 0:  # just outside the face, so that it stays with the solid behind it
-        normal = wp.vec3(own)
-        pivot = point + clearance * own
-    elif guess % 6 < 3 and wp.length(own - theirs) > 0.1:  # halfway between two tangent planes
-        normal = own - theirs
-        pivot = point - normal * (wp.dot(theirs, far - point) / wp.length_sq(normal))
-    elif guess % 6 == 3 and wp.length(wp.cross(own, theirs)) > 0.1:  # across a groove or a tube
-        normal = wp.cross(own, theirs)
-    elif guess % 6 == 4:
-        normal = far - point + 1.0e-3 * any_way
-        pivot = wp.lerp(point, far, wp.randf(state))
-    planes[region, guess] = _plane_through(pivot, wp.normalize(normal))
-    pivots[region, guess] = pivot
+    kind = guess % _KINDS
+    normal = wp.vec3()
+    pivot = wp.vec3(own.point)
+    if kind == 0:  # along a wall
+        normal = wp.vec3(own.normal)
+    elif kind <= 2:  # halfway between two walls
+        normal = own.normal - other.normal
+        pivot -= normal * (wp.dot(other.normal, other.point - own.point) / wp.max(wp.length_sq(normal), 0.01))
+    elif kind == 3:  # across a groove
+        normal = groove
+    elif kind == 4:  # along a groove, and through another pocket: a row of holes
+        normal = wp.cross(wp.normalize(groove), wp.normalize(_pocket_middle(third) - _pocket_middle(own)))
+        pivot = _pocket_middle(own)
+    elif kind == 5:  # parallel to a side of the piece, or to one of the mesh's box
+        normal = side_normal
+        if guess // _KINDS % 2 == 0:
+            normal = wp.identity(3, float)[wp.randi(state, 0, 3)]
+        pivot = wp.where(wp.randf(state) < 0.5, _pocket_middle(own), pivot)
+    elif kind == 6:  # straight into a wall, and square to a side
+        normal = wp.cross(own.normal, side_normal)
+    else:  # between two samples
+        normal = wp.normalize(third.point - own.point)
+        pivot = wp.lerp(own.point, third.point, wp.randf(state))
+    if wp.length(normal) < 0.1:
+        normal = wp.cross(own.normal, random_direction(seeds[piece], guess))
+    if wp.length(normal) < 0.01:
+        normal = random_direction(seeds[piece], guess)
+    planes[piece, guess] = _plane_through(pivot, wp.normalize(normal))
+    pivots[piece, guess] = pivot
 
 
 @wp.func
-def _ranked(costs: wp.array2d[float], region: int, rank: int) -> int:
-    """The plane with that many cheaper ones."""
-    last, last_cost = int(-1), float(-1.0e30)
+def _ranked(costs: wp.array2d[float], piece: int, rank: int, unnudged: int) -> int:
+    """The plane with that many cheaper ones. Those of one price count as one, since they are mostly the same."""
+    best = int(0)
+    last = float(-1.0)
     for _ in range(rank + 1):
-        best, least = int(0), float(1.0e30)
+        least = float(1.0e30)
         for cut in range(costs.shape[1]):
-            cost = costs[region, cut]
-            if cost < least and (cost > last_cost or (cost == last_cost and cut > last)):
+            cost = costs[piece, cut] * wp.where(cut < unnudged, 1.0, 1.0 + _NUDGE_GAIN)
+            if cost < least and cost > last + 1.0e-6:
                 best = cut
                 least = cost
-        last = best
-        last_cost = least
-    return last
+        last = least
+    return best
 
 
 @wp.kernel
 def _nudge(
     first: int,
-    regions: Regions,
+    views: Views,
+    seeds: wp.array[int],
     costs: wp.array2d[float],
     old_planes: wp.array2d[wp.vec4],
     old_pivots: wp.array2d[wp.vec3],
+    unnudged: int,
     parents: int,
     spread: float,
-    seed: int,
     planes: wp.array2d[wp.vec4],
     pivots: wp.array2d[wp.vec3],
 ) -> None:
-    """The first few are the best planes as they were."""
+    """A thread shifts and tilts one of the best planes. The first few threads keep them as they were."""
     i = first + wp.tid()
-    region, cut, state = i // planes.shape[1], i % planes.shape[1], wp.rand_init(seed, i)
-    parent = _ranked(costs, region, cut % parents)
-    plane = old_planes[region, parent]
-    pivot = old_pivots[region, parent]
+    piece = i // planes.shape[1]
+    cut = i % planes.shape[1]
+    parent = _ranked(costs, piece, cut % parents, unnudged)
+    plane = wp.vec4(old_planes[piece, parent])
+    pivot = wp.vec3(old_pivots[piece, parent])
     if cut >= parents:
+        seed = seeds[piece] + 1000 * parents
+        state = wp.rand_init(seed, cut)
         size = float(0.0)
-        for sample in range(8):
-            size += (
-                wp.length(
-                    _point(regions, sample_of(regions, region, sample))
-                    - _point(regions, sample_of(regions, region, sample + 8))
-                )
-                / 8.0
-            )
-        normal = wp.vec3(plane[0], plane[1], plane[2])
-        pivot += normal * (0.4 * spread * size * wp.randn(state))
+        for edge in range(8):
+            size += wp.length(views.edges[piece, edge, 0] - views.edges[piece, edge + 8, 0]) / 8.0
+        pivot += xyz(plane) * (0.4 * spread * size * wp.randn(state))
         tilt = wp.where(cut // parents % 3 == 1, 0.0, 2.0 * spread * wp.randf(state))
-        plane = _plane_through(pivot, wp.normalize(normal + tilt * random_direction(seed, i)))
-    planes[region, cut] = plane
-    pivots[region, cut] = pivot
+        plane = _plane_through(pivot, wp.normalize(xyz(plane) + tilt * random_direction(seed, cut)))
+    planes[piece, cut] = plane
+    pivots[piece, cut] = pivot
 
 
-def best_planes(regions: Regions, depths: wp.array, clearance: float, seed: int) -> wp.array:
-    """(regions, 1) vec4: a unit normal and an offset. `depths` are those of the samples in the uncut regions."""
-    device, count = depths.device, depths.shape[0]
-    planes, pivots = empty((count, _GUESSES), wp.vec4, device), empty((count, _GUESSES), wp.vec3, device)
-    launch(_guess, planes.size, device, regions, depths, clearance, 8 * seed, planes, pivots, grain=256)
-    most = ROUGH_POINTS
-    for stage, (number, parents, spread, points) in enumerate((*_STAGES, (1, 1, 0.0, 0)), 1):
-        old = price(regions, planes, most)[0], planes, pivots
-        planes, pivots, most = empty((count, number), wp.vec4, device), empty((count, number), wp.vec3, device), points
-        launch(_nudge, planes.size, device, regions, *old, parents, spread, 8 * seed + stage, planes, pivots, grain=256)
-    return planes
+def best_planes(views: Views, seeds: wp.array) -> wp.array:
+    """A vec4 for each piece: a unit normal and an offset."""
+    device = seeds.device
+    count = seeds.size
+    planes = empty((count, _GUESSES), wp.vec4, device)
+    pivots = empty((count, _GUESSES), wp.vec3, device)
+    launch(_guess, planes.size, device, views, seeds, planes, pivots, grain=256)
+    edges = _ROUGH_EDGES
+    unnudged = _GUESSES
+    for number, parents, spread, next_edges in (*_STAGES, (1, 1, 0.0, 0)):
+        costs = price(views, planes, edges)
+        new_planes = empty((count, number), wp.vec4, device)
+        new_pivots = empty((count, number), wp.vec3, device)
+        launch(
+            _nudge,
+            new_planes.size,
+            device,
+            views,
+            seeds,
+            costs,
+            planes,
+            pivots,
+            unnudged,
+            parents,
+            spread,
+            new_planes,
+            new_pivots,
+            grain=256,
+        )
+        planes = new_planes
+        pivots = new_pivots
+        edges = next_edges
+        unnudged = parents
+    return planes.flatten()

@@ -1,73 +1,151 @@
-"""From a closed surface to its convex parts."""
+"""From sound meshes to their convex parts: cut where the measured error is largest, and merge what need not be apart."""
 
 from collections.abc import Sequence
-from functools import partial
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 import warp as wp
 
-from warpvdb._bvh.fit import Fit
-from warpvdb._bvh.probes import place_probes
-from warpvdb._collider.hulls import covering_hull
-from warpvdb._collider.points import prepare_points
-from warpvdb._collider.regions import points_by_region
-from warpvdb._collider.tree import Node, grow_trees
-from warpvdb._mesh.intake import upload_mesh
-from warpvdb._mesh.measures import mass_properties
+from warpvdb._bvh.tree import Space
+from warpvdb._collider.cuts import best_planes
+from warpvdb._collider.fragments import inner_corners, split, whole_surfaces
+from warpvdb._collider.hulls import covering_hull, hull_of
+from warpvdb._collider.merging import Merger, merge
+from warpvdb._collider.parts import Part
+from warpvdb._collider.reach import measure
+from warpvdb._collider.samples import view_pieces
+from warpvdb._collider.solids import SIDE, Solids
 from warpvdb._mesh.triangle_mesh import TriangleMesh
-from warpvdb._runtime.memory import upload
-from warpvdb._runtime.threads import map_in_threads
+from warpvdb._runtime.memory import empty, upload_int32
+
+_NEARLY_WORST = 0.7  # a round cuts the parts that have this share of the largest error, or more
+_SPARE_PARTS = 0.5  # cutting goes on this share past `max_parts`, for merging to choose from
+_MOST_SPARE_PARTS = 64
+_MOST_MISSES = 4
+_MOST_PLANES = 48  # around one piece
+_LEAST_ERROR = 1e-5 * SIDE  # cuts cannot do better in float32
+_FINAL_FLOOR = 1e-3 * SIDE  # under this, the error is the largest that was seen, and has no bound of its own
 
 
-class _Cuts(NamedTuple):
-    """A tree for each shell, in the local units of `fit`, which holds them all."""
+class Decomposition(NamedTuple):
+    """In the mesh's own coordinates."""
 
-    shells: Sequence[TriangleMesh]
-    fit: Fit
-    roots: list[Node]
-    price: tuple[float, int]  # about the empty volume in the hulls, and their number
+    hulls: list[tuple[np.ndarray, np.ndarray]]  # float64 vertices, and faces
+    errors: list[float]
 
 
-def _joined(shells: Sequence[TriangleMesh]) -> TriangleMesh:
-    starts = np.cumsum([0, *(shell.num_vertices for shell in shells[:-1])])
-    faces = np.concatenate([shell.faces.numpy() + start for shell, start in zip(shells, starts, strict=True)])
-    return upload_mesh(np.concatenate([shell.vertices.numpy() for shell in shells]), faces, shells[0].device)
+@dataclass
+class _Search:
+    """One mesh's."""
+
+    parts: list[Part]
+    goal: float
+    max_parts: int
+    best: list[Part] = field(default_factory=list)  # the parts of least error that were few enough
+
+    def to_cut(self) -> list[Part]:
+        """It stops at `max_parts` on its way, so that merging has something to beat."""
+        count = len(self.parts)
+        if count <= self.max_parts and (not self.best or _worst(self.parts) <= 1.05 * _worst(self.best)):
+            self.best = list(self.parts)
+        spare = min(int(_SPARE_PARTS * self.max_parts), _MOST_SPARE_PARTS) + 2 * (self.max_parts > 1)
+        room = self.max_parts - count if count < self.max_parts else self.max_parts + spare - count
+        wanting = sorted(filter(self.may_be_cut, self.parts), key=lambda part: -part.error)
+        if 4 * len(wanting) > room:  # else there are parts enough for all of them
+            wanting = [part for part in wanting if part.error >= _NEARLY_WORST * wanting[0].error]
+        return wanting[:room]
+
+    def may_be_cut(self, part: Part) -> bool:
+        has_surface = part.span[1] > part.span[0]
+        return part.error > self.goal and has_surface and part.misses < _MOST_MISSES and len(part.cell) < _MOST_PLANES
 
 
-def _search(shells: Sequence[TriangleMesh], voxel: float, max_parts: int, tolerance: float | None) -> _Cuts:
-    fit = Fit(shells[0] if len(shells) == 1 else _joined(shells))
-    area, scale = mass_properties(fit.mesh.vertices, fit.mesh.faces, fit.mesh.bounds).area, fit.space.scale
-    points = prepare_points(fit, area, max_parts, np.repeat(range(len(shells)), [each.num_vertices for each in shells]))
-    roots, (cost, parts) = grow_trees(points, len(shells), max_parts, voxel * scale, tolerance and tolerance * scale)
-    return _Cuts(shells, fit, roots, (cost / scale * area / points.normals.shape[0], parts))
+def _worst(parts: Sequence[Part]) -> float:
+    return max(part.error for part in parts)
 
 
 def decompose(
-    surface: TriangleMesh,
-    shells: Sequence[TriangleMesh],
-    voxel: float,
-    max_parts: int,
-    max_vertices: int,
-    tolerance: float | None,
-) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Each part's float64 vertices and its faces.
+    meshes: Sequence[TriangleMesh], goals: Sequence[float], max_parts: int, max_vertices: int
+) -> list[Decomposition]:
+    """Each mesh is cut until its error is within its goal, or it has `max_parts`. It gets what it would get alone."""
+    solids = Solids(meshes)
+    goals = [max(goal * fit.space.scale, _LEAST_ERROR) for goal, fit in zip(goals, solids.fits, strict=True)]
+    fragments, spans = whole_surfaces(solids)
+    whole = split(fragments, spans, empty(0, wp.vec4, solids.device), len(spans))
+    roots = [Part(k, covering_hull(whole.points[2 * k], max_vertices), span=span) for k, span in enumerate(spans)]
+    measure(solids, roots, goals)
+    searches = [_Search([root], goal, max_parts) for root, goal in zip(roots, goals, strict=True)]
+    while chosen := [part for search in searches for part in search.to_cut()]:
+        fragments, halves = _cut(solids, fragments, searches, chosen, max_vertices)
+        measure(solids, halves, goals)
 
-    `shells`, if there are any, are closed surfaces whose union is the same solid. A model that was put together from
-    simple pieces is cut better piece by piece, since the parts may then overlap.
-    """
-    tried = (_search(each, voxel, max_parts, tolerance) for each in ([surface], shells) if each)
-    cuts = min(tried, key=lambda each: each.price)
-    center, scale, groups = np.array(cuts.fit.space.center), cuts.fit.space.scale, []
+    mergers = [Merger(each.parts, each.goal, max_parts, max(_worst(each.best), each.goal)) for each in searches]
+    merge(solids, mergers, goals, max_vertices)
+    results = [_better(merger, search) for merger, search in zip(mergers, searches, strict=True)]
+    _measure_closely(
+        solids, [parts for parts, goal in zip(results, goals, strict=True) if _worst(parts) <= goal], goals
+    )
+    return [_in_world(parts, fit.space) for parts, fit in zip(results, solids.fits, strict=True)]
 
-    def inside(shell: TriangleMesh, local: np.ndarray) -> np.ndarray:
-        if not len(local):
-            return np.zeros(0, bool)
-        fit = cuts.fit if shell is cuts.fit.mesh else Fit(shell)
-        return fit.inside(place_probes(upload(local / scale + center, wp.float64, shell.device), fit.space)).numpy()
 
-    for shell, root in zip(cuts.shells, cuts.roots, strict=True):
-        local = (shell.vertices.numpy() - center) * scale
-        groups += points_by_region(root, local, shell.faces.numpy(), partial(inside, shell))
-    hulls = map_in_threads(partial(covering_hull, max_vertices=max_vertices), groups)
-    return [(vertices / scale + center, faces) for vertices, faces in filter(None, hulls)]
+def _cut(
+    solids: Solids, fragments: wp.array, searches: Sequence[_Search], chosen: list[Part], max_vertices: int
+) -> tuple[wp.array, list[Part]]:
+    """Puts halves in the place of the chosen parts. Gives the new fragments, and those halves."""
+    seeds = upload_int32(np.array([len(part.cell) * _MOST_MISSES + part.misses for part in chosen]), solids.device)
+    planes = best_planes(view_pieces(solids, fragments, chosen), seeds)
+    gone = set(chosen)
+    waiting = [part for each in searches for part in each.parts if part not in gone and each.may_be_cut(part)]
+    halves = split(fragments, [part.span for part in chosen + waiting], planes, len(chosen))
+    for part, span in zip(waiting, halves.spans[2 * len(chosen) :: 2], strict=True):
+        part.span = span
+
+    cells = [
+        np.vstack([part.cell, side * plane])
+        for part, plane in zip(chosen, planes.numpy(), strict=True)
+        for side in (1, -1)
+    ]
+    corners = inner_corners(solids, [part.mesh for part in chosen for _ in range(2)], cells)
+    made = []
+    for number, part in enumerate(chosen):
+        sides = (2 * number, 2 * number + 1)
+        points = [np.concatenate([halves.points[side], corners[side]]) for side in sides]
+        if not all(map(len, points)):
+            part.span = (halves.spans[sides[0]][0], halves.spans[sides[1]][1])
+            part.misses += 1
+            continue
+        searches[part.mesh].parts.remove(part)
+        for side, own in zip(sides, points, strict=True):
+            made.append(Part(part.mesh, covering_hull(own, max_vertices), cell=cells[side], span=halves.spans[side]))
+            searches[part.mesh].parts.append(made[-1])
+    return halves.fragments, made
+
+
+def _better(merger: Merger, search: _Search) -> list[Part]:
+    is_better = len(merger.parts) <= merger.max_parts and _worst(merger.parts) <= merger.ceiling
+    return merger.parts if is_better else search.best
+
+
+def _measure_closely(solids: Solids, results: Sequence[list[Part]], goals: Sequence[float]) -> None:
+    """So far, an error within the goal was only known to be within it."""
+    floors = list(goals)
+    for parts in results:
+        mesh = parts[0].mesh
+        floors[mesh] = min(max(1.05 * _worst(parts), _FINAL_FLOOR), goals[mesh])
+    again = [part for parts in results for part in parts if floors[part.mesh] < goals[part.mesh]]
+    measure(solids, again, floors)
+
+
+def _in_world(parts: Sequence[Part], space: Space) -> Decomposition:
+    hulls = [(part.hull.vertices / space.scale + np.array(space.center), part.hull.faces) for part in parts]
+    return Decomposition(hulls, [part.error / space.scale for part in parts])
+
+
+def errors_of(mesh: TriangleMesh, parts: Sequence[np.ndarray]) -> list[float]:
+    """How far the hull of each set of vertices reaches from the mesh's solid."""
+    solids = Solids([mesh])
+    space = solids.fits[0].space
+    wrapped = [Part(0, hull_of((vertices - np.array(space.center)) * space.scale)) for vertices in parts]
+    measure(solids, wrapped, [_FINAL_FLOOR])
+    return [part.error / space.scale for part in wrapped]

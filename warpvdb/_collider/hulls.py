@@ -1,66 +1,131 @@
-"""A convex mesh of few vertices around some points, from Qhull."""
+"""A convex mesh of few vertices and polygons around some points, from Qhull. To be simpler it only ever grows."""
+
+from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial import ConvexHull, QhullError
 
+from warpvdb._defaults import MAX_PART_POLYGONS
+
 # Qhull starts from the extremes along the axes. In a turned frame those are corners, not points of a flat side.
 _TURN = np.linalg.qr(np.array([[3.0, 1.0, 2.0], [1.0, 5.0, -2.0], [-2.0, 1.0, 4.0]]))[0]
 _TURN *= np.linalg.det(_TURN)
-_PUSHES, _SWEEPS = 3, 4
-_LOST = 5e-4  # of a part's volume may stay uncovered, so that rounding noise adds no vertices
+_ROUNDING = 1e-6  # a point this near a face adds no vertex: float32 leaves cut points that far off their edges
+_THINNEST = 2e-5
+_SPARE_VERTICES = 1.5  # times the limit: the hull whose faces are chosen from
+_TETRAHEDRON = np.array([[1, 1, 1], [1, -1, -1], [-1, 1, -1], [-1, -1, 1]]) / np.sqrt(3)
+_BOX = np.concatenate([np.eye(3), -np.eye(3)])
 
 
-def covering_hull(points: np.ndarray, max_vertices: int) -> tuple[np.ndarray, np.ndarray] | None:
-    """Vertices and outward faces; None if the points enclose no volume.
+class Hull(NamedTuple):
+    vertices: np.ndarray
+    faces: np.ndarray  # they face outward
+    planes: np.ndarray  # (faces, 4): the unit normal and the offset of each
+    core: np.ndarray  # points with the same hull as those that it was made around
 
-    The vertices that add most are taken first. If they do not suffice, they are pushed out until they cover the rest.
-    """
+
+def covering_hull(points: np.ndarray, max_vertices: int) -> Hull:
+    """The exact hull if that is within the limits; else the space behind as many of its faces as the limits allow."""
+    turned = _times(points, _TURN)
+    most = int(_SPARE_VERTICES * max(max_vertices, 16))
     try:
-        turned = np.einsum("pk,kj->pj", points, _TURN)
-        rough = ConvexHull(turned, qhull_options="Qt Q9 TA12")
-        slack = _LOST * rough.volume / rough.area
-        hull = ConvexHull(
-            turned, qhull_options=f"Qt Q9 W{slack:.3e} TA{max_vertices - 4}" if max_vertices > 4 else "Qt TA0"
-        )
-        heights = _heights(hull, turned)
-        outside = heights.max(axis=0) > 2 * slack
-        if outside.any():
-            needed, beyond = np.concatenate([turned[outside], turned[hull.vertices]]), heights.max(axis=1)
-            for _ in range(_PUSHES):
-                hull = ConvexHull(_pushed(hull, beyond))
-                if (beyond := _heights(hull, needed).max(axis=1)).max() <= 2 * slack:
-                    break
-            else:
-                vertices, middle = hull.points[hull.vertices], hull.points[hull.vertices].mean(axis=0)
-                growth = ((beyond - 2 * slack) / -_heights(hull, middle[None])[:, 0]).max()
-                hull = ConvexHull(vertices + growth * (vertices - middle))
-    except (QhullError, ValueError):
-        return None
-    faces, corners = hull.simplices, hull.points[hull.simplices]
-    inward = (np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]) * hull.equations[:, :3]).sum(
-        axis=1
-    ) < 0
-    used, faces = np.unique(np.where(inward[:, None], faces[:, ::-1], faces), return_inverse=True)
-    return hull.points[used] @ _TURN.T, faces.reshape(-1, 3)
+        hull = _grown_to(turned, most)
+    except QhullError:
+        hull = None
+    if hull is None or hull.volume < _THINNEST * hull.area / 8:
+        turned = _thickened(turned)
+        hull = _grown_to(turned, most, joggle_if_needed=True)
+    corners = np.unique(hull.simplices)
+    # Merged faces can swallow a vertex, so a hull that stopped early may have a few less than it was allowed.
+    is_whole = len(turned) <= most or (len(corners) < most and _heights(hull.equations, turned).max() < 3 * _ROUNDING)
+    core = turned[corners] if is_whole else turned
+    if not is_whole or len(corners) > max_vertices or _has_too_many_polygons(hull, max_vertices):
+        outer = _behind_few_faces(hull, core, max_vertices)
+        hull = _grown_to(outer, len(outer) + 4, joggle_if_needed=True)
+    return _as_hull(hull, core)
 
 
-def _heights(hull: ConvexHull, points: np.ndarray) -> np.ndarray:
-    """(faces, points): how far each point is over each face. Not by `@`, whose threads cost more than they save."""
-    return np.einsum("fk,kp->fp", hull.equations[:, :3], np.ascontiguousarray(points.T)) + hull.equations[:, 3:]
+def hull_of(vertices: np.ndarray) -> Hull:
+    """With no limits."""
+    return covering_hull(vertices, max(len(vertices), MAX_PART_POLYGONS + 1))
 
 
-def _pushed(hull: ConvexHull, beyond: np.ndarray) -> np.ndarray:
-    """Each vertex moved a short way, such that it clears the moved planes of all its faces.
+def _times(points: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """Not by `@`, whose threads cost more than they save."""
+    return np.einsum("pk,kj->pj", points, matrix) if len(points) > 1024 else points @ matrix
 
-    Faces that nothing reaches over do not move it, so a flat side stays flat.
+
+def _heights(equations: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """How far the highest point is over each of Qhull's planes."""
+    along = np.einsum("fk,kp->fp", equations[:, :3], np.ascontiguousarray(points.T))
+    return along.max(axis=1) + equations[:, 3]
+
+
+def _grown_to(points: np.ndarray, vertices: int, *, joggle_if_needed: bool = False) -> ConvexHull:
+    """Qhull adds the farthest point each time, and stops at so many."""
+    options = f"Q9 W{_ROUNDING:g} TA{vertices - 4}"
+    try:
+        return ConvexHull(points, qhull_options=f"Qt {options}")
+    except QhullError:
+        if not joggle_if_needed:
+            raise
+        return ConvexHull(points, qhull_options=f"QJ {options}")
+
+
+def _thickened(points: np.ndarray) -> np.ndarray:
+    """Points that may lie in a plane or on a line, spread along each axis on which they have next to no width."""
+    offsets = points - points.mean(axis=0)
+    for axis in np.linalg.eigh(offsets.T @ offsets)[1].T:
+        if np.ptp(points @ axis) < _THINNEST:
+            points = np.concatenate([points - axis * _THINNEST / 2, points + axis * _THINNEST / 2])
+    return points
+
+
+def _has_too_many_polygons(hull: ConvexHull, max_vertices: int) -> bool:
+    """Whoever asks for more vertices than PhysX takes has no use for its limit on polygons."""
+    if max_vertices > MAX_PART_POLYGONS or len(hull.equations) <= MAX_PART_POLYGONS:
+        return False
+    # The triangles of one polygon come in a row.
+    return 1 + np.count_nonzero(np.diff(hull.equations, axis=0).any(axis=1)) > MAX_PART_POLYGONS
+
+
+def _behind_few_faces(hull: ConvexHull, points: np.ndarray, max_vertices: int) -> np.ndarray:
+    """The vertices of a polytope around `points` whose planes are some of the hull's. F planes meet in 2F - 4 at most.
+
+    A plane n·x = 1 is the point n of the dual space. There, the farthest point is the plane that cuts off most, so
+    Qhull chooses them. It does so where the hull is stretched to be about round, which keeps a flat one flat.
     """
-    vertices, faces = hull.simplices.ravel(), np.repeat(np.arange(len(hull.simplices)), 3)
-    order = np.argsort(vertices, kind="stable")
-    used, firsts = np.unique(vertices[order], return_index=True)
-    owners = np.repeat(np.arange(len(used)), np.diff(firsts, append=len(order)))
-    normals, wanted, moves = hull.equations[faces[order], :3], beyond[faces[order]], np.zeros((len(used), 3))
-    for _ in range(_SWEEPS):
-        lacks = wanted - (normals * moves[owners]).sum(axis=1)
-        worst = np.lexsort((-lacks, owners))[firsts]
-        moves += normals[worst] * lacks[worst, None].clip(0)
-    return hull.points[used] + moves
+    corners = hull.points[hull.simplices]
+    sizes = np.abs(np.linalg.det(corners - corners.mean(axis=(0, 1))))
+    center = sizes @ (3 * corners.mean(axis=1) + corners.mean(axis=(0, 1))) / (4 * sizes.sum())
+    offsets = corners.reshape(-1, 3) - center
+    spreads, axes = np.linalg.eigh((offsets.T * np.repeat(sizes, 3)) @ offsets / (3 * sizes.sum()))
+    from_round = axes * np.sqrt(spreads.clip(1e-14))
+    rounded = _times(points - center, np.linalg.inv(from_round).T)
+
+    normals = hull.equations[:, :3]
+    duals = (normals @ from_round) / (-hull.equations[:, 3:] - normals @ center[:, None]).clip(1e-12)
+    planes = max_vertices // 2 + 2
+    best = _meeting_points(_BOX if planes >= len(_BOX) else _TETRAHEDRON, rounded)
+    if planes > len(_TETRAHEDRON):
+        chosen = _grown_to(duals, planes, joggle_if_needed=True)
+        # So few planes may leave a side open, or nearly so.
+        if chosen.equations[:, 3].max() < -0.5 / np.linalg.norm(best, axis=1).max():
+            best = _meeting_points(duals[np.unique(chosen.simplices)], rounded)
+    return best @ from_round.T + center
+
+
+def _meeting_points(normals: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """The vertices of the polytope whose planes have these normals and touch the points, which surround zero."""
+    supports = np.einsum("fk,kp->fp", normals, np.ascontiguousarray(points.T)).max(axis=1)
+    equations = ConvexHull(normals / supports[:, None], qhull_options="Qt Q12").equations
+    return equations[:, :3] / -equations[:, 3:]
+
+
+def _as_hull(hull: ConvexHull, core: np.ndarray) -> Hull:
+    faces = hull.simplices
+    corners = hull.points[faces]
+    inward = np.linalg.det(corners - corners.mean(axis=(0, 1))) < 0
+    used, faces = np.unique(np.where(inward[:, None], faces[:, ::-1], faces), return_inverse=True)
+    planes = np.column_stack([hull.equations[:, :3] @ _TURN.T, -hull.equations[:, 3]])
+    return Hull(hull.points[used] @ _TURN.T, faces.reshape(-1, 3), planes, _times(core, _TURN.T))

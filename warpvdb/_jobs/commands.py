@@ -38,10 +38,12 @@ _ENCODING = {**READING_OPTIONS, "resolution": _defaults.ENCODING_RESOLUTION, "bo
 _COLLIDER = {
     **_SOLID,
     "offset": 0.0,
-    "max_parts": _defaults.MAX_PARTS,
+    "max_parts": None,
     "max_vertices": _defaults.MAX_PART_VERTICES,
     "tolerance": None,
-    "density": _defaults.DENSITY,
+    "density": None,
+    "mass": None,
+    "free": False,
 }
 
 _REPAIR = {
@@ -96,7 +98,7 @@ EXTENSIONS = {
     "either": (*READ_MESHES, *VOLUMES, ".vxz"),
     "field": VOLUMES[:-1],
     "grid": VOLUMES,
-    "collider": (".obj", ".glb", ".xml", ".urdf"),
+    "collider": (".obj", ".glb", ".xml", ".urdf", ".usd", ".usda", ".usdc"),
     "samples": (".npz",),
     "picture": (".png",),
 }

@@ -59,12 +59,15 @@ def is_report(path: Path) -> bool:
 
 def _row(record: Record) -> Record:
     warnings = record.get("warnings", ())
+    lines = [*warnings, *record.get("notes", ()), *record.get("repairs", ())]
+    if "error_share" in record:
+        lines.append("Convex parts: {parts:,}. Error: {error:.3g}, or {error_share:.2%} of the size.".format(**record))
     return {
         "input": record["input"],
         "status": "doubtful" if warnings else record["status"],
         "size_in": record.get("input_faces", record.get("input_voxels", record.get("input_points"))),
         "size_out": record.get("faces", record.get("voxels", record.get("samples"))),
         "seconds": record.get("seconds"),
-        "details": record.get("cause") or "\n".join([*warnings, *record.get("notes", ()), *record.get("repairs", ())]),
+        "details": record.get("cause") or "\n".join(lines),
         "thumbnails": record.get("thumbnails", ()),
     }

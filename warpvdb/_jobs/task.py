@@ -20,11 +20,12 @@ from warpvdb._defaults import COLLIDER_RESOLUTION, RESOLUTION, UNIT_BOUNDS
 from warpvdb._errors import Error, InputError
 from warpvdb._extensions import extension_of, why_not_read
 from warpvdb._fidelity.comparison import COMPARING
-from warpvdb._io.meshes.colliders import require_plain_size
-from warpvdb._io.meshes.frames import LAID_DOWN, UNKNOWN, Frame
+from warpvdb._io.bodies.files import MODEL_FORMATS
+from warpvdb._io.meshes.frames import LAID_DOWN, SIMULATOR, UNKNOWN, Frame
 from warpvdb._io.meshes.side_files import is_about_side_file
 from warpvdb._io.meshes.side_paths import watch_side_files
 from warpvdb._io.paths import identity, quoted
+from warpvdb._jobs.bodies import RobotColliders, check_body, is_robot, read_robot
 from warpvdb._jobs.commands import COMMANDS, EXTENSIONS, FUNCTION, READING_OPTIONS, Command
 from warpvdb._jobs.outputs import sizes_of, write_dense, write_output
 from warpvdb._jobs.work import WORK, Facts, Made, Options, facts_of, plain
@@ -88,7 +89,7 @@ class Task:
     @property
     def _needs_textures(self) -> bool:
         repairs = self.command == "repair" or (self.command == "remesh" and self.options["tolerance"] is not None)
-        return repairs or self.command in ("preview", "function") or any(map(self.options.get, _TEXTURED))
+        return repairs or self.command in ("preview", "collider", "function") or any(map(self.options.get, _TEXTURED))
 
     def check_format(self, extension: str, what: str) -> None:
         if self.function:
@@ -125,11 +126,11 @@ class Task:
                     given, back = self.read(source)
                 _require_no_side_file(final_target or target, source, side_files)
                 with stage("compute"):
-                    if self.command == "collider":
-                        require_plain_size(target, given._frame, given.bounds)
+                    if self.command == "collider" and isinstance(given, Mesh):
+                        check_body(given, self.options, target)
                     made, facts = self._compute(given, back)
             with stage("write"):
-                facts |= self._write(made, target)
+                facts |= self._write(made, target, final_target or target)
         if "to_input" in facts:
             facts["to_input"] = (facts["to_input"] @ _from_file(made, target)).tolist()
         facts = {**sizes_of(given, "input_"), **sizes_of(made), **facts, "timings": timings}
@@ -138,6 +139,8 @@ class Task:
     def read(self, source: Path) -> tuple[Any, np.ndarray | None]:
         """The input, and if it was normalized, the matrix back."""
         root = Path(named) if (named := self.options.get("asset_root")) else self.folder
+        if is_robot(self.command, source):
+            return read_robot(source, root), None
         textures = self.drawn or self._needs_textures
         given = read_file(source, self.kind.reads, self.options.get("name"), root, textures, self._meant)
         if not self.options.get("normalize"):
@@ -171,7 +174,13 @@ class Task:
         made = functions.call(str(self.function), mesh)
         return Made(made.surface, facts_of(made)) if isinstance(made, Result) else Made(made)
 
-    def _write(self, made: object, target: Path) -> Facts:
+    def _write(self, made: object, target: Path, final_target: Path) -> Facts:
+        if isinstance(made, RobotColliders):
+            made.write(target, final_target)
+            return {}
+        if isinstance(made, Collider) and self.command == "collider":
+            made.save(target, free=self.options["free"])
+            return {}
         if target.suffix.lower() != ".npy" or not isinstance(made, Grid | Field):
             write_output(made, target)
             return {}
@@ -216,7 +225,8 @@ def _from_file(made: object, target: Path) -> np.ndarray:
     """(4, 4): undoes the turn with which a writer stood the result upright."""
     mesh = made.surface if isinstance(made, Collider) else made
     frame = getattr(mesh if isinstance(mesh, Mesh) else getattr(made, "grid", None), "_frame", UNKNOWN)
-    return LAID_DOWN.get(target.suffix.lower(), UNKNOWN).matrix_to(frame)
+    is_model = isinstance(made, Collider) and target.suffix.lower() in MODEL_FORMATS
+    return (SIMULATOR if is_model else LAID_DOWN.get(target.suffix.lower(), UNKNOWN)).matrix_to(frame)
 
 
 def _require_no_side_file(target: Path, source: Path, names: Iterable[str]) -> None:

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from warpvdb._api.collider import ColliderMaker
 from warpvdb._api.conversions import mesh_to_sdf, voxelize
 from warpvdb._api.field import Field
 from warpvdb._api.grid import Grid
@@ -18,6 +17,7 @@ from warpvdb._api.simplifying import Goal
 from warpvdb._api.training import distance_samples, for_labels, layout_samples, sample_sdf, training_samples
 from warpvdb._defaults import METHODS, PREVIEW_UP, UNIT_BOUNDS
 from warpvdb._errors import InputError, LimitError
+from warpvdb._jobs.bodies import RobotColliders, RobotMeshes, body_facts, maker_for
 from warpvdb._jobs.commands import SAMPLE_OPTIONS
 from warpvdb._jobs.volumes import closed_surface
 from warpvdb._mesh.measures import center_and_size
@@ -131,16 +131,12 @@ def _encode(mesh: Mesh, options: Options) -> Made:
     return Made(made, {"notes": notes})
 
 
-def _collider_maker(options: Options) -> ColliderMaker:
-    others: Any = dict(options)
-    parts, vertices, tolerance, density = map(others.pop, ("max_parts", "max_vertices", "tolerance", "density"))
-    return ColliderMaker(parts, vertices, tolerance, density, others)
-
-
-def _collider(mesh: Mesh, options: Options) -> Made:
-    collider, result = _collider_maker(options).converter().one(mesh)
-    facts = {name: plain(getattr(collider, name)) for name in ("mass", "center_of_mass", "inertia")}
-    return Made(collider, (facts_of(result) if result else {}) | facts | {"parts": len(collider.parts)})
+def _collider(given: Mesh | RobotMeshes, options: Options) -> Made:
+    if isinstance(given, RobotMeshes):
+        robot = RobotColliders.of(given, maker_for(options))
+        return Made(robot, robot.facts())
+    collider = maker_for(options).one(given)
+    return Made(collider, body_facts(collider))
 
 
 def _check_surface(options: Options) -> None:
@@ -199,7 +195,7 @@ WORK = {
     "voxelize": _conversion(voxelize),
     "sample": Work(_check_sample, _sample),
     "encode": Work(_check_encode, _encode),
-    "collider": Work(_collider_maker, _collider),
+    "collider": Work(maker_for, _collider),
     "surface": Work(_check_surface, _surface),
     "reconstruct": Work(_check_reconstruct, _reconstruct),
     "preview": Work(_check_preview, _preview),

@@ -48,14 +48,20 @@ def _stage(mesh: MeshData, add_image: Callable[[Texture], str]) -> Usd.Stage:
     stage = Usd.Stage.CreateInMemory()
     UsdGeom.SetStageMetersPerUnit(stage, mesh.frame.unit or 1.0)
     UsdGeom.SetStageUpAxis(stage, (mesh.frame.up or "y").upper())
-    stage.SetDefaultPrim(UsdGeom.Xform.Define(stage, "/Model").GetPrim())
+    stage.SetDefaultPrim(add_mesh(stage, "/Model", mesh, add_image))
+    return stage
+
+
+def add_mesh(stage: Usd.Stage, root: str, mesh: MeshData, add_image: Callable[[Texture], str]) -> Usd.Prim:
+    """A new prim at the path `root`, with the parts and materials below it."""
+    top = UsdGeom.Xform.Define(stage, root).GetPrim()
     mesh = replace(mesh, vertices=as_float32(mesh.vertices, "USD"))
 
     @cache
     def material(number: int) -> UsdShade.Material:
         source = mesh.appearance.materials[number]
-        UsdGeom.Scope.Define(stage, "/Model/Materials")
-        made = UsdShade.Material.Define(stage, f"/Model/Materials/m{number}_{_identifier(source.name)}")
+        UsdGeom.Scope.Define(stage, f"{root}/Materials")
+        made = UsdShade.Material.Define(stage, f"{root}/Materials/m{number}_{_identifier(source.name)}")
         _show_as(made.GetPrim(), source.name)
         _Network(made, add_image).build(source, _is_painted(mesh))
         return made
@@ -66,10 +72,10 @@ def _stage(mesh: MeshData, add_image: Callable[[Texture], str]) -> Usd.Stage:
         while identifier in taken:
             identifier += f"_{number}"
         taken.add(identifier)
-        shape = UsdGeom.Mesh.Define(stage, f"/Model/{identifier}")
+        shape = UsdGeom.Mesh.Define(stage, f"{root}/{identifier}")
         _show_as(shape.GetPrim(), name)
         _fill(shape, part, material)
-    return stage
+    return top
 
 
 def _identifier(name: str) -> str:

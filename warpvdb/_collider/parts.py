@@ -1,0 +1,74 @@
+"""A part, and some parts' hulls as kernels read them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import warp as wp
+
+from warpvdb._collider.hulls import Hull
+from warpvdb._runtime.memory import upload, upload_int32
+from warpvdb._runtime.structs import make
+
+
+@dataclass(eq=False)
+class Part:
+    mesh: int  # its number in the batch
+    hull: Hull
+    error: float = 0.0
+    cell: np.ndarray = field(default_factory=lambda: np.zeros((0, 4)))
+    """The planes that its piece lies below. Merged parts have none, and are not cut again."""
+    span: tuple[int, int] = (0, 0)
+    """Its rows of the fragments."""
+    misses: int = 0
+    """Cuts that left it whole."""
+
+
+@wp.struct
+class Hulls:
+    meshes: wp.array[int]
+    vertex_starts: wp.array[int]
+    vertices: wp.array[wp.vec3]
+    face_starts: wp.array[int]
+    faces: wp.array[wp.vec3i]  # they count from the hull's own first vertex
+    planes: wp.array[wp.vec4]
+
+
+def starts_of(lengths: Sequence[int], device: wp.Device) -> wp.array:
+    return upload_int32(np.cumsum([0, *lengths]), device)
+
+
+def upload_hulls(parts: Sequence[Part], device: wp.Device) -> Hulls:
+    hulls = [part.hull for part in parts]
+    return make(
+        Hulls,
+        meshes=upload_int32(np.array([part.mesh for part in parts]), device),
+        vertex_starts=starts_of([len(hull.vertices) for hull in hulls], device),
+        vertices=upload(np.concatenate([hull.vertices for hull in hulls], dtype=np.float32), wp.vec3, device),
+        face_starts=starts_of([len(hull.faces) for hull in hulls], device),
+        faces=upload(np.concatenate([hull.faces for hull in hulls], dtype=np.int32), wp.vec3i, device),
+        planes=upload(np.concatenate([hull.planes for hull in hulls], dtype=np.float32), wp.vec4, device),
+    )
+
+
+@wp.func
+def height_over(plane: wp.vec4, point: wp.vec3) -> float:
+    return plane[0] * point[0] + plane[1] * point[1] + plane[2] * point[2] - plane[3]
+
+
+@wp.func
+def random_vertex(hulls: Hulls, hull: int, fraction: float) -> wp.vec3:
+    count = hulls.vertex_starts[hull + 1] - hulls.vertex_starts[hull]
+    return hulls.vertices[hulls.vertex_starts[hull] + wp.min(int(fraction * float(count)), count - 1)]
+
+
+@wp.func
+def run_within(hulls: Hulls, hull: int, point: wp.vec3, direction: wp.vec3, most: float) -> float:
+    """How far a ray from a point of the hull runs before it leaves, up to `most`."""
+    length = float(most)
+    for face in range(hulls.face_starts[hull], hulls.face_starts[hull + 1]):
+        plane = hulls.planes[face]
+        rate = plane[0] * direction[0] + plane[1] * direction[1] + plane[2] * direction[2]
+        if rate > 1.0e-3:  # rounding decides where it meets a face that it runs along
+            length = wp.min(length, -height_over(plane, point) / rate)
+    return wp.max(length, 0.0)

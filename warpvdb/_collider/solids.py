@@ -1,0 +1,91 @@
+"""The meshes of a batch as kernels ask them: how far a point is from the solid."""
+
+from collections.abc import Sequence
+
+import warp as wp
+
+from warpvdb._bvh.crossings import turns_at
+from warpvdb._bvh.fit import Fit
+from warpvdb._bvh.frames import box_distance_sq, triangle_distance_sq
+from warpvdb._bvh.layout import DONE, Links, Reaches, leaf_begin, leaf_end, link_of
+from warpvdb._mesh.triangle_mesh import TriangleMesh
+
+SIDE = 2.0  # a mesh's longest side, in its local coordinates
+FAR = 4.0  # longer than the diagonal of the local cube
+
+
+@wp.struct
+class Solid:
+    """The arrays of one mesh's `Fit`."""
+
+    links: wp.array[int]
+    boxes: wp.array[wp.vec4]
+    corners: wp.array[wp.vec4]
+    oriented_boxes: wp.array[wp.vec4]
+    frames: wp.array[wp.vec4]
+
+
+class Solids:
+    """`table` has a `Solid` for each mesh, which points into `fits`."""
+
+    def __init__(self, meshes: Sequence[TriangleMesh]) -> None:
+        self.device = meshes[0].device
+        self.fits = [Fit(mesh) for mesh in meshes]
+        self.table: wp.array = wp.array([_solid_of(fit) for fit in self.fits], dtype=Solid, device=self.device)
+
+
+def _solid_of(fit: Fit) -> Solid:
+    solid = Solid()
+    solid.links = fit.tree.links
+    solid.boxes = fit.boxes
+    solid.corners = fit.corners
+    solid.oriented_boxes = fit.oriented_boxes
+    solid.frames = fit.frames
+    return solid
+
+
+@wp.func
+def nearest_triangle(solid: Solid, point: wp.vec3, guess: int) -> tuple[float, int]:
+    """The distance to the surface, and the stored triangle at it. A good `guess` of that shortens the search."""
+    nearest = int(guess)
+    best = triangle_distance_sq(solid.frames, guess, point)
+    waiting = Links()
+    bounds = Reaches()
+    depth = int(0)
+    link = solid.links[0]
+    while link != DONE:
+        if link > 0:
+            near, _near_middle = box_distance_sq(solid.oriented_boxes, link, point)
+            far, _far_middle = box_distance_sq(solid.oriented_boxes, link + 1, point)
+            second_is_nearer = int(far < near)
+            if wp.max(near, far) < best:
+                waiting[depth] = link_of(solid.links, link + 1 - second_is_nearer)
+                bounds[depth] = wp.max(near, far)
+                depth += 1
+            link = wp.where(wp.min(near, far) < best, link_of(solid.links, link + second_is_nearer), DONE)
+        if link < 0:
+            for triangle in range(leaf_begin(link), leaf_end(link)):
+                distance = triangle_distance_sq(solid.frames, triangle, point)
+                if distance < best:
+                    best = distance
+                    nearest = triangle
+            link = DONE
+        while link == DONE and depth > 0:
+            depth -= 1
+            if bounds[depth] < best:
+                link = waiting[depth]
+    return wp.sqrt(best), nearest
+
+
+@wp.func
+def contains(solid: Solid, point: wp.vec3) -> bool:
+    return turns_at(solid.boxes, solid.corners, point) > 0
+
+
+@wp.func
+def distance_outside(solid: Solid, point: wp.vec3) -> float:
+    """Zero within the solid."""
+    if contains(solid, point):
+        return 0.0
+    distance, _triangle = nearest_triangle(solid, point, 0)
+    return distance

@@ -1,0 +1,1 @@
+"""Rigid bodies and robots as simulators read them: MJCF, URDF and USD Physics. `files.py` is the way in."""
