@@ -13,7 +13,7 @@ from warpvdb._collider.fragments import inner_corners, split, whole_surfaces
 from warpvdb._collider.hulls import covering_hull, hull_of
 from warpvdb._collider.merging import Merger, merge
 from warpvdb._collider.parts import Part
-from warpvdb._collider.reach import measure
+from warpvdb._collider.reach import CLOSE, measure
 from warpvdb._collider.samples import view_pieces
 from warpvdb._collider.solids import SIDE, Solids
 from warpvdb._mesh.triangle_mesh import TriangleMesh
@@ -22,6 +22,7 @@ from warpvdb._runtime.memory import empty, upload_int32
 _NEARLY_WORST = 0.7  # a round cuts the parts that have this share of the largest error, or more
 _SPARE_PARTS = 0.5  # cutting goes on this share past `max_parts`, for merging to choose from
 _MOST_SPARE_PARTS = 64
+_MOST_PASSES = 4  # of cutting and merging
 _MOST_MISSES = 4
 _MOST_PLANES = 48  # around one piece
 _LEAST_ERROR = 1e-5 * SIDE  # cuts cannot do better in float32
@@ -56,6 +57,15 @@ class _Search:
             wanting = [part for part in wanting if part.error >= _NEARLY_WORST * wanting[0].error]
         return wanting[:room]
 
+    def take(self, merger: Merger) -> bool:
+        """Keeps its parts if they are the best so far. Tells whether they leave room for cuts that would help."""
+        self.parts = merger.parts
+        if len(self.parts) > self.max_parts or _worst(self.parts) > merger.ceiling:
+            self.parts = []
+            return False
+        self.best = list(self.parts)
+        return len(self.parts) < self.max_parts and self.may_be_cut(max(self.parts, key=lambda part: part.error))
+
     def may_be_cut(self, part: Part) -> bool:
         has_surface = part.span[1] > part.span[0]
         return part.error > self.goal and has_surface and part.misses < _MOST_MISSES and len(part.cell) < _MOST_PLANES
@@ -76,16 +86,18 @@ def decompose(
     roots = [Part(k, covering_hull(whole.points[2 * k], max_vertices), span=span) for k, span in enumerate(spans)]
     measure(solids, roots, goals)
     searches = [_Search([root], goal, max_parts) for root, goal in zip(roots, goals, strict=True)]
-    while chosen := [part for search in searches for part in search.to_cut()]:
-        fragments, halves = _cut(solids, fragments, searches, chosen, max_vertices)
-        measure(solids, halves, goals)
-
-    mergers = [Merger(each.parts, each.goal, max_parts, max(_worst(each.best), each.goal)) for each in searches]
-    merge(solids, mergers, goals, max_vertices)
-    results = [_better(merger, search) for merger, search in zip(mergers, searches, strict=True)]
-    _measure_closely(
-        solids, [parts for parts, goal in zip(results, goals, strict=True) if _worst(parts) <= goal], goals
-    )
+    busy = searches
+    for _ in range(_MOST_PASSES):
+        while chosen := [part for search in busy for part in search.to_cut()]:
+            fragments, halves = _cut(solids, fragments, searches, chosen, max_vertices)
+            measure(solids, halves, goals)
+        mergers = [Merger(each.parts, each.goal, max_parts, max(_worst(each.best), each.goal)) for each in busy]
+        merge(solids, mergers, goals, max_vertices)
+        busy = [search for search, merger in zip(busy, mergers, strict=True) if search.take(merger)]
+    results = [search.best for search in searches]
+    floors = [_final_floor(search) for search in searches]
+    unsure = [part for each in searches for part in each.best if part.error > each.goal or floors[part.mesh] < each.goal]
+    measure(solids, unsure, floors, CLOSE)
     return [_in_world(parts, fit.space) for parts, fit in zip(results, solids.fits, strict=True)]
 
 
@@ -122,19 +134,11 @@ def _cut(
     return halves.fragments, made
 
 
-def _better(merger: Merger, search: _Search) -> list[Part]:
-    is_better = len(merger.parts) <= merger.max_parts and _worst(merger.parts) <= merger.ceiling
-    return merger.parts if is_better else search.best
-
-
-def _measure_closely(solids: Solids, results: Sequence[list[Part]], goals: Sequence[float]) -> None:
-    """So far, an error within the goal was only known to be within it."""
-    floors = list(goals)
-    for parts in results:
-        mesh = parts[0].mesh
-        floors[mesh] = min(max(1.05 * _worst(parts), _FINAL_FLOOR), goals[mesh])
-    again = [part for parts in results for part in parts if floors[part.mesh] < goals[part.mesh]]
-    measure(solids, again, floors)
+def _final_floor(search: _Search) -> float:
+    """So far, an error within the goal was only known to be within it, and a larger one was known roughly."""
+    worst = _worst(search.best)
+    floor = max((1 + CLOSE) * worst, _FINAL_FLOOR)
+    return floor if worst > search.goal else min(floor, search.goal)
 
 
 def _in_world(parts: Sequence[Part], space: Space) -> Decomposition:
@@ -147,5 +151,5 @@ def errors_of(mesh: TriangleMesh, parts: Sequence[np.ndarray]) -> list[float]:
     solids = Solids([mesh])
     space = solids.fits[0].space
     wrapped = [Part(0, hull_of((vertices - np.array(space.center)) * space.scale)) for vertices in parts]
-    measure(solids, wrapped, [_FINAL_FLOOR])
+    measure(solids, wrapped, [_FINAL_FLOOR], CLOSE)
     return [part.error / space.scale for part in wrapped]

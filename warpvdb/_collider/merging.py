@@ -48,12 +48,13 @@ class Merger:
         return [pair for pair in pairs if pair not in self.estimates]
 
     def plan(self) -> list[_Pair]:
-        """The cheapest pairs that share no part: all within the goal, and half of what is needed beyond those."""
+        """The cheapest pairs that share no part: all within the goal, or else half of those that are needed."""
         needed = len(self.parts) - self.max_parts
         taken: set[Part] = set()
         chosen: list[_Pair] = []
         for pair in sorted(self.estimates, key=self.cost):
-            if self.cost(pair) > self.goal and (2 * len(chosen) >= needed or self.cost(pair) >= self.ceiling):
+            has_enough = 2 * len(chosen) >= needed or (chosen and self.cost(chosen[0]) <= self.goal)
+            if self.cost(pair) > self.goal and (has_enough or self.cost(pair) >= self.ceiling):
                 break
             if taken.isdisjoint(pair):
                 taken.update(pair)
@@ -62,14 +63,11 @@ class Merger:
 
     def accept(self, pairs: list[_Pair], level: float) -> None:
         """Those whose measured error is not above `level`, or not above that of a part that stays anyway."""
-        level = max(level, self.goal, *(part.error for part in self.parts))
-        accepted = [pair for pair in pairs if self.cost(pair) <= (level if self._is_over() else self.goal)]
+        level = max(level, *(part.error for part in self.parts)) if level > self.goal else self.goal
+        accepted = [pair for pair in pairs if self.cost(pair) <= level]
         gone = {part for pair in accepted for part in pair}
         self.parts = [part for part in self.parts if part not in gone] + [self.merged[pair] for pair in accepted]
         self.estimates = {pair: cost for pair, cost in self.estimates.items() if gone.isdisjoint(pair)}
-
-    def _is_over(self) -> bool:
-        return len(self.parts) > self.max_parts
 
 
 @wp.kernel

@@ -22,7 +22,10 @@ from warpvdb._runtime.memory import empty, read_array, upload, zeros
 
 wp.set_module_options(FORWARD_ONLY)
 
-SLACK = wp.constant(0.05)  # the true error is at most this share above the one that is found
+# The true error is at most this share above the one that is found: while parts are compared, and in the end.
+ROUGH = 0.3
+CLOSE = 0.05
+_LEAST_RADIUS = wp.constant(0.025)  # of a cell, as a share of the error
 _CELLS = 256  # of a hull at first, unless it has more faces
 _SEEDS = wp.constant(32)  # inside each hull
 _CLIMBS = wp.constant(12)
@@ -124,9 +127,9 @@ def _survey(first: int, solids: wp.array[Solid], hulls: Hulls, bounds: wp.array2
 
 
 @wp.func
-def _worth_pursuing(best: float, floor: float) -> float:
+def _worth_pursuing(best: float, floor: float, slack: float) -> float:
     """The bound above which a cell is halved. An error that is found to be under the floor truly is."""
-    return wp.where(best <= floor, floor, (1.0 + SLACK) * best)
+    return wp.where(best <= floor, floor, (1.0 + slack) * best)
 
 
 @wp.kernel
@@ -136,6 +139,7 @@ def _pursue(
     hulls: Hulls,
     bounds: wp.array2d[float],
     floors: wp.array[float],
+    slack: float,
     surveyed: wp.array[int],
     found: wp.array[int],
 ) -> None:
@@ -144,7 +148,7 @@ def _pursue(
     hull = i // bounds.shape[1]
     slot = i % bounds.shape[1]
     best = wp.cast(surveyed[hull], wp.float32)
-    if bounds[hull, slot] > _worth_pursuing(best, floors[hull]):
+    if bounds[hull, slot] > _worth_pursuing(best, floors[hull], slack):
         solid = solids[hulls.meshes[hull]]
         face, first_path, top = _first_cell(hulls, hull, slot, bounds.shape[1])
         path = wp.int64(2 * first_path)
@@ -154,8 +158,8 @@ def _pursue(
             a, b, c = _cell_at(hulls, hull, face, path, depth)
             error, bound, radius, triangle = _examine(solid, a, b, c, triangle, best)
             best = wp.max(best, error)
-            level = _worth_pursuing(best, floors[hull])
-            finest = wp.max(0.5 * SLACK * level, wp.where(error < 0.5 * level, _FINEST, 0.02 * _FINEST))
+            level = _worth_pursuing(best, floors[hull], slack)
+            finest = wp.max(_LEAST_RADIUS * level, wp.where(error < 0.5 * level, _FINEST, 0.02 * _FINEST))
             if bound > level and radius > finest and depth < _DEEPEST:
                 path = path << wp.int64(1)
                 depth += 1
@@ -168,7 +172,7 @@ def _pursue(
         max_int32(found, hull, wp.cast(best, wp.int32))
 
 
-def measure(solids: Solids, parts: Sequence[Part], floors: Sequence[float]) -> None:
+def measure(solids: Solids, parts: Sequence[Part], floors: Sequence[float], slack: float = ROUGH) -> None:
     """Sets each part's error. One that is under its mesh's floor is only known to be so, and may be too low."""
     if not parts:
         return
@@ -181,6 +185,6 @@ def measure(solids: Solids, parts: Sequence[Part], floors: Sequence[float]) -> N
     found = zeros(len(parts), wp.int32, device)
     own_floors = upload(np.array([floors[part.mesh] for part in parts], np.float32), wp.float32, device)
     launch(_survey, len(parts) * (slots + _SEEDS), device, solids.table, hulls, bounds, surveyed, grain=64)
-    launch(_pursue, bounds.size, device, solids.table, hulls, bounds, own_floors, surveyed, found, grain=32)
+    launch(_pursue, bounds.size, device, solids.table, hulls, bounds, own_floors, slack, surveyed, found, grain=32)
     for part, error in zip(parts, read_array(found).view(np.float32).tolist(), strict=True):
-        part.error = error
+        part.error = max(part.error, error)
