@@ -20,7 +20,7 @@ mug = wv.Mesh(both.vertices, both.faces)
 
 folder = Path(sys.argv[1] if len(sys.argv) > 1 else ".")
 folder.mkdir(parents=True, exist_ok=True)
-collider = wv.Collider.from_mesh(mug, 24, density=2400, resolution=96)
+collider = wv.Collider.from_mesh(mug, 24, density=2400)
 collider.save(folder / "mug.xml")
 
 scene = mujoco.MjSpec.from_file(str(folder / "mug.xml"))

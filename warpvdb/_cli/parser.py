@@ -145,7 +145,7 @@ _OWN_OPTIONS: dict[tuple[str, str], dict[str, Any]] = {
         "without --max-parts it is met, or the command fails"
     },
     ("collider", "resolution"): {
-        "help": f"voxels along the longest side, only for --offset, --close-gaps and --sign shell ({COLLIDER_RESOLUTION})"
+        "help": f"voxels along the longest side, for --offset, --close-gaps and --sign shell ({COLLIDER_RESOLUTION})"
     },
     ("collider", "thickness"): {
         "help": "of the walls that sheets become, in world units (a 1,000th of the model; two voxels with --sign shell)"

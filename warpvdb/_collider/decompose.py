@@ -1,4 +1,4 @@
-"""From sound meshes to their convex parts: cut where the measured error is largest, and merge what need not be apart."""
+"""From sound meshes to convex parts: cut where the measured error is largest, and merge what need not be apart."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -96,7 +96,9 @@ def decompose(
         busy = [search for search, merger in zip(busy, mergers, strict=True) if search.take(merger)]
     results = [search.best for search in searches]
     floors = [_final_floor(search) for search in searches]
-    unsure = [part for each in searches for part in each.best if part.error > each.goal or floors[part.mesh] < each.goal]
+    unsure = [
+        part for each in searches for part in each.best if part.error > each.goal or floors[part.mesh] < each.goal
+    ]
     measure(solids, unsure, floors, CLOSE)
     return [_in_world(parts, fit.space) for parts, fit in zip(results, solids.fits, strict=True)]
 

@@ -1,4 +1,4 @@
-"""The surface, cut by the planes. A piece of the solid has the hull of its fragments and of its cell's inner corners."""
+"""The surface, cut by the planes. A piece of the solid has the hull of its fragments and its cell's inner corners."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

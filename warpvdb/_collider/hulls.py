@@ -11,6 +11,8 @@ from warpvdb._defaults import MAX_PART_POLYGONS
 _TURN = np.linalg.qr(np.array([[3.0, 1.0, 2.0], [1.0, 5.0, -2.0], [-2.0, 1.0, 4.0]]))[0]
 _TURN *= np.linalg.det(_TURN)
 _ROUNDING = 1e-6  # a point this near a face adds no vertex: float32 leaves cut points that far off their edges
+_MOST_CLEANINGS = 4
+_EVENING_STEPS = 4
 _THINNEST = 2e-5
 _SPARE_VERTICES = 1.5  # times the limit: the hull whose faces are chosen from
 _TETRAHEDRON = np.array([[1, 1, 1], [1, -1, -1], [-1, 1, -1], [-1, -1, 1]]) / np.sqrt(3)
@@ -42,7 +44,7 @@ def covering_hull(points: np.ndarray, max_vertices: int) -> Hull:
     if not is_whole or len(corners) > max_vertices or _has_too_many_polygons(hull, max_vertices):
         outer = _behind_few_faces(hull, core, max_vertices)
         hull = _grown_to(outer, len(outer) + 4, joggle_if_needed=True)
-    return _as_hull(hull, core)
+    return _as_hull(_without_slivers(hull), core)
 
 
 def hull_of(vertices: np.ndarray) -> Hull:
@@ -111,8 +113,24 @@ def _behind_few_faces(hull: ConvexHull, points: np.ndarray, max_vertices: int) -
         chosen = _grown_to(duals, planes, joggle_if_needed=True)
         # So few planes may leave a side open, or nearly so.
         if chosen.equations[:, 3].max() < -0.5 / np.linalg.norm(best, axis=1).max():
-            best = _meeting_points(duals[np.unique(chosen.simplices)], rounded)
+            best = _meeting_points(_evened(duals, sizes, np.unique(chosen.simplices)), rounded)
     return best @ from_round.T + center
+
+
+def _evened(duals: np.ndarray, sizes: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """Normals, each moved to the mean of the faces that are nearest to it. A flat side keeps its own."""
+    lengths = np.linalg.norm(duals, axis=1)
+    faces = duals / lengths[:, None]
+    areas = sizes * lengths
+    normals = faces[chosen]
+    for step in range(_EVENING_STEPS):
+        alike = normals @ faces.T
+        shares = (alike.argmax(axis=0) == np.arange(len(normals))[:, None]) * areas
+        if step == 0:
+            is_flat = (shares * (alike > 0.99999)).sum(axis=1) >= 0.6 * shares.sum(axis=1)
+        means = np.where(is_flat[:, None], 0, shares @ faces) + 1e-12 * normals
+        normals = means / np.linalg.norm(means, axis=1, keepdims=True)
+    return normals
 
 
 def _meeting_points(normals: np.ndarray, points: np.ndarray) -> np.ndarray:
@@ -120,6 +138,30 @@ def _meeting_points(normals: np.ndarray, points: np.ndarray) -> np.ndarray:
     supports = np.einsum("fk,kp->fp", normals, np.ascontiguousarray(points.T)).max(axis=1)
     equations = ConvexHull(normals / supports[:, None], qhull_options="Qt Q12").equations
     return equations[:, :3] / -equations[:, 3:]
+
+
+def _without_slivers(hull: ConvexHull) -> ConvexHull:
+    """Without the vertices that lie on an edge. Their faces have no area, and so no side that faces out."""
+    for _ in range(_MOST_CLEANINGS):
+        corners = hull.points[hull.simplices]
+        sides = corners[:, [1, 2, 0]] - corners[:, [2, 0, 1]]  # each opposite its corner
+        lengths = (sides * sides).sum(axis=2)
+        normals = sides[:, 0, [1, 2, 0]] * sides[:, 1, [2, 0, 1]] - sides[:, 0, [2, 0, 1]] * sides[:, 1, [1, 2, 0]]
+        slivers = np.flatnonzero((normals * normals).sum(axis=1) < _ROUNDING**2 * lengths.max(axis=1))
+        dropped: set[int] = set()
+        needed: set[int] = set()
+        for face, middle in zip(hull.simplices[slivers].tolist(), lengths[slivers].argmax(axis=1), strict=True):
+            vertex = face.pop(middle)
+            if vertex not in needed and dropped.isdisjoint(face):
+                dropped.add(vertex)
+                needed.update(face)
+        if not dropped:
+            break
+        try:
+            hull = ConvexHull(hull.points[np.setdiff1d(hull.simplices, list(dropped))])
+        except QhullError:
+            break
+    return hull
 
 
 def _as_hull(hull: ConvexHull, core: np.ndarray) -> Hull:

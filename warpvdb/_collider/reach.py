@@ -30,6 +30,7 @@ _CELLS = 256  # of a hull at first, unless it has more faces
 _SEEDS = wp.constant(32)  # inside each hull
 _CLIMBS = wp.constant(12)
 _FINEST = wp.constant(1e-3)  # a cell of this radius that is not near the largest error holds no more of it
+_ON_SURFACE = wp.constant(1e-5)
 _DEEPEST = wp.constant(40)  # halvings
 
 
@@ -90,6 +91,8 @@ def _climb(solid: Solid, hulls: Hulls, hull: int, seed: int) -> float:
         return 0.0
     distance, triangle = nearest_triangle(solid, point, 0)
     best = float(distance)
+    if distance < _ON_SURFACE:  # rounding would say which way is out
+        return best
     stride = float(0.9)  # of the distance, so that no step crosses the surface
     for _step in range(_CLIMBS):
         a, b, c = corners_of(solid.corners, triangle)

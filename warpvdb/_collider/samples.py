@@ -111,7 +111,7 @@ def _draw_candidates(
 @wp.func
 def _importance(sample: Sample) -> float:
     """Its overhang was its chance of being a candidate."""
-    return sample.error * sample.error * sample.error / (sample.overhang + 1.0e-6) + 1.0e-24
+    return wp.pow(sample.error, 4.0) / (sample.overhang + 1.0e-6) + 1.0e-30
 
 
 @wp.kernel

@@ -19,6 +19,8 @@ def numbers(values: ArrayLike) -> str:
 
 def mesh_file(mesh: MeshData, companions: Companions) -> str:
     """As one object with no vertex colours: some simulators read only the first, or take a colour for damage."""
+    if len(mesh.vertices) == 3:  # MuJoCo takes no fewer than four, so a lone triangle gets one that no face uses
+        mesh = replace(mesh, vertices=np.vstack([mesh.vertices, mesh.vertices.mean(axis=0)]))
     look = replace(mesh.appearance, part_names=(), face_parts=None)
     obj.write(content := io.BytesIO(), replace(mesh, attributes={}, appearance=look), companions)
     return companions.add(content.getvalue(), ".obj")

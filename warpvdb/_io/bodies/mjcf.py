@@ -62,19 +62,12 @@ def _by_material(mesh: MeshData) -> list[MeshData]:
     mesh = replace(mesh, appearance=replace(look, uv_sets=look.uv_sets[:1]))
     chosen = np.zeros(len(mesh.faces), int) if look.face_materials is None else look.face_materials
     pieces = [with_faces(mesh, chosen == number) for number in np.unique(chosen)]
-    return [_with_four_vertices(piece) for piece in pieces if _has_area(piece)]
+    return [piece for piece in pieces if _has_area(piece)]
 
 
 def _has_area(mesh: MeshData) -> bool:
     corners = mesh.vertices[mesh.faces].astype(np.float64)
     return bool(np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]).any())
-
-
-def _with_four_vertices(mesh: MeshData) -> MeshData:
-    """MuJoCo takes no fewer, so a lone triangle gets one that no face uses."""
-    if len(mesh.vertices) > 3:
-        return mesh
-    return replace(mesh, vertices=np.vstack([mesh.vertices, mesh.vertices.mean(axis=0)]))
 
 
 def _look(label: str, mesh: MeshData, assets: Element, companions: Companions) -> dict[str, str]:

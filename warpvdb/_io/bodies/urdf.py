@@ -10,23 +10,25 @@ from scipy.spatial.transform import Rotation
 from warpvdb._io.bodies.body import Body, Kind, Primitive, Shape
 from warpvdb._io.bodies.markup import mesh_file, numbers, write_xml
 from warpvdb._io.meshes.companions import Companions
+from warpvdb._io.meshes.data import MeshData
 
 KINDS: tuple[Kind, ...] = ("box", "sphere", "cylinder")  # URDF has no capsule
+_LEAST_IN_MUJOCO = 1e-13  # of a volume or a moment, in SI units, with a margin
 _INERTIA_ENTRIES = {"ixx": (0, 0), "iyy": (1, 1), "izz": (2, 2), "ixy": (0, 1), "ixz": (0, 2), "iyz": (1, 2)}
 
 
 def write(file: BinaryIO, body: Body, companions: Companions) -> None:
     name = body.plain_name
+    visual = body.visual()
     root = Element("robot", name=name)
     # MuJoCo would merge a link without joints into the world, and lose its mass. Others pass over this element.
-    SubElement(SubElement(root, "mujoco"), "compiler", fusestatic="false", discardvisual="false")
+    SubElement(SubElement(root, "mujoco"), "compiler", _for_mujoco(body, visual), fusestatic="false")
     link = SubElement(root, "link", name=name)
     inertial = SubElement(link, "inertial")
     SubElement(inertial, "origin", xyz=numbers(body.center), rpy="0 0 0")
     SubElement(inertial, "mass", value=numbers(body.mass))
     SubElement(inertial, "inertia", {key: numbers(body.inertia[entry]) for key, entry in _INERTIA_ENTRIES.items()})
-    visual = SubElement(SubElement(link, "visual"), "geometry")
-    SubElement(visual, "mesh", filename=mesh_file(body.visual(), companions))
+    SubElement(SubElement(SubElement(link, "visual"), "geometry"), "mesh", filename=mesh_file(visual, companions))
     for shape in body.shapes(KINDS):
         collision = SubElement(link, "collision")
         if isinstance(shape, Primitive):
@@ -39,6 +41,16 @@ def write(file: BinaryIO, body: Body, companions: Companions) -> None:
         SubElement(joint, "parent", link="world")
         SubElement(joint, "child", link=name)
     write_xml(file, root)
+
+
+def _for_mujoco(body: Body, visual: MeshData) -> dict[str, str]:
+    """It refuses a visual mesh that is flat, and tiny moments unless they are given a bound of their own."""
+    offsets = visual.vertices - visual.vertices.mean(axis=0, dtype=np.float64)
+    sides = np.ptp(offsets @ np.linalg.eigh(offsets.T @ offsets)[1], axis=0)
+    is_flat = sides.min() < 1e-6 * sides.max() or sides.prod() < _LEAST_IN_MUJOCO
+    least = body.principal_inertia()[0].min()
+    bound = {"boundinertia": numbers(least / 2)} if least < _LEAST_IN_MUJOCO else {}
+    return {"discardvisual": str(bool(is_flat)).lower(), **bound}
 
 
 def geometry_of(shape: Shape, companions: Companions) -> tuple[str, dict[str, str]]:
