@@ -57,7 +57,7 @@ def true_bounds(path):
         points = np.array([box.MinCoordinate[:], box.MaxCoordinate[:]]) / 1000
     elif path.suffix in (".xml", ".urdf"):
         names = [each.get("file") or each.get("filename") for each in ElementTree.parse(path).iter("mesh")]
-        points = np.concatenate([trimesh.load(path.with_name(name)).vertices for name in names])
+        points = np.concatenate([trimesh.load_mesh(path.with_name(name)).vertices for name in names])
     elif path.suffix == ".vxz":
         surface = wv.load(path).surface()
         assert surface.up == "z" and surface.inspect().closed
@@ -126,7 +126,9 @@ def test_a_body_is_turned_with_its_centre_and_inertia(tmp_path):
     )
     inertial = ElementTree.parse(tmp_path / "a.xml").find(".//inertial")
     assert np.array(inertial.get("pos").split(), float) == pytest.approx([0.5, -1, 1.5])
-    assert np.array(inertial.get("fullinertia").split(), float) == pytest.approx([13, 10, 5, 0, 0, 0], abs=1e-5)
+    axes = trimesh.transformations.quaternion_matrix(np.array(inertial.get("quat").split(), float))[:3, :3]
+    moments = np.array(inertial.get("diaginertia").split(), float)
+    assert axes * moments @ axes.T == pytest.approx(np.diag([13, 10, 5]), abs=1e-5)
 
 
 def test_a_long_body_of_no_unit_is_ambiguous(tmp_path, capsys):

@@ -19,6 +19,7 @@ wp.set_module_options(FORWARD_ONLY)
 
 ON_PLANE = wp.constant(2e-6)  # a corner this near a plane is not cut off
 NEAR_PLANE = wp.constant(2e-4)  # a plane this near to all of a fragment is meant to run along it
+_LAST_CORNER = wp.constant(4)
 _ALL_CORNERS = wp.constant(7)
 
 
@@ -29,6 +30,15 @@ class Fragment:
     corners: wp.mat33
     normal: wp.vec3
     listed: int  # a bit for each corner that goes to Qhull. Other fragments of its piece list the rest
+
+
+@wp.func
+def _fragment(a: wp.vec3, b: wp.vec3, c: wp.vec3, normal: wp.vec3, listed: int) -> Fragment:
+    fragment = Fragment()
+    fragment.corners = wp.matrix_from_rows(a, b, c)
+    fragment.normal = normal
+    fragment.listed = listed
+    return fragment
 
 
 @wp.kernel
@@ -56,7 +66,7 @@ def _start(
     for corner in range(3):
         listed |= int(listers[faces[face, corner]] == 3 * face + corner) << corner
     normal = wp.cross(wp.vec3d(b) - wp.vec3d(a), wp.vec3d(c) - wp.vec3d(a))
-    fragments[offset + triangle] = Fragment(wp.matrix_from_rows(a, b, c), wp.vec3(wp.normalize(normal)), listed)
+    fragments[offset + triangle] = _fragment(a, b, c, wp.vec3(wp.normalize(normal)), listed)
 
 
 def whole_surfaces(solids: Solids) -> tuple[wp.array, list[tuple[int, int]]]:
@@ -196,8 +206,8 @@ def _split(
                 point_row += 1
             if corner >= 2:
                 if writes:
-                    corners = wp.matrix_from_rows(polygon[0], polygon[corner - 1], polygon[corner])
-                    halves[row] = Fragment(corners, fragment.normal, wp.where(corner == 2, listed, 4))
+                    own = wp.where(corner == 2, listed, _LAST_CORNER)
+                    halves[row] = _fragment(polygon[0], polygon[corner - 1], polygon[corner], fragment.normal, own)
                 row += 1
         if not writes:
             tallies[slot] = _tally(row, point_row)

@@ -88,7 +88,7 @@ def _has_too_many_polygons(hull: ConvexHull, max_vertices: int) -> bool:
     if max_vertices > MAX_PART_POLYGONS or len(hull.equations) <= MAX_PART_POLYGONS:
         return False
     # The triangles of one polygon come in a row.
-    return 1 + np.count_nonzero(np.diff(hull.equations, axis=0).any(axis=1)) > MAX_PART_POLYGONS
+    return 1 + int(np.diff(hull.equations, axis=0).any(axis=1).sum()) > MAX_PART_POLYGONS
 
 
 def _behind_few_faces(hull: ConvexHull, points: np.ndarray, max_vertices: int) -> np.ndarray:

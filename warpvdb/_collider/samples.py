@@ -105,7 +105,13 @@ def _draw_candidates(
         if error < 0.5 * depth:
             halfway, _triangle = nearest_triangle(solid, point + 0.5 * depth * normal, triangle)
             error = wp.max(error, halfway)
-    candidates[piece, slot] = Sample(point, normal, depth, _overhang(hulls, piece, point, normal), error)
+    sample = Sample()
+    sample.point = point
+    sample.normal = normal
+    sample.depth = depth
+    sample.overhang = _overhang(hulls, piece, point, normal)
+    sample.error = error
+    candidates[piece, slot] = sample
 
 
 @wp.func

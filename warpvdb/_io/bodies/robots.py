@@ -134,7 +134,7 @@ class Robot:
         copies = [self._collision(use, shape, companions) for shape in shapes] or [self._as_collision(old)]
         gap = old.previousSibling
         indent = gap.toxml() if gap and gap.nodeType == Node.TEXT_NODE and not gap.toxml().strip() else ""
-        following = old.nextSibling
+        following = cast(Element | None, old.nextSibling)
         stays = old.tagName == "visual"
         for number, copy in enumerate(copies):
             if copy.hasAttribute("name") and (number or stays):
@@ -179,7 +179,7 @@ def _children(parent: Element, tag: str) -> list[Element]:
 def _triple(element: Element | None, name: str, default: float) -> np.ndarray:
     text = element.getAttribute(name).strip() if element else ""
     with suppress(ValueError):
-        values = np.array(text.split() or [default], float)
+        values = np.array(text.split() or [str(default)], float)
         if np.isfinite(values).all() and (len(values) == 3 or not text or (len(values) == 1 and name == "scale")):
             return np.resize(values, 3)
     raise InputError(f"{name} must be three numbers, not {text[:60]!r}")
