@@ -1,9 +1,7 @@
 import ctypes
-import itertools
 import os
 import subprocess
 import sys
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -19,7 +17,6 @@ from warpvdb._runtime.structs import make
 from warpvdb._runtime.switch import USE_WARP_PRIVATE
 
 if USE_WARP_PRIVATE:
-    from warpvdb._runtime.warp_private.host_cache import HostCache
     from warpvdb._runtime.warp_private.prepared_launch import PreparedLaunch
 
 wp.set_module_options(FORWARD_ONLY)
@@ -249,24 +246,6 @@ def test_reused_memory_is_filled_to_its_end(device, monkeypatch):
         assert (memory.full(length, 2.5, wp.float32, device).numpy() == 2.5).all()
         assert not memory.zeros(length, wp.int32, device).numpy().any()
         assert (memory.full(length, -1, wp.int32, device).numpy() == -1).all()
-
-
-@needs_warp_private
-def test_kept_blocks_are_reused_and_bounded():
-    held, pointers = {}, itertools.count(1)
-
-    def allocate(size):
-        held[pointer := next(pointers)] = size
-        return pointer
-
-    blocks = HostCache(SimpleNamespace(allocate=allocate, deallocate=lambda pointer, size: held.pop(pointer)))
-    first = blocks.allocate(1_000_000)
-    blocks.deallocate(first, 1_000_000)
-    assert blocks.allocate(1_000_100) == first != blocks.allocate(1_000_100) and 1_000_100 <= held[first] < 1_130_000
-    held.clear()
-    for size in [2**24 + 2**20 * step for step in range(200)]:
-        blocks.deallocate(blocks.allocate(size), size)
-    assert 2**26 < sum(held.values()) <= 2**28
 
 
 @wp.kernel

@@ -135,9 +135,9 @@ RULES = {
 @pytest.mark.parametrize("name", RULES)
 def test_a_rule_is_needed(name, monkeypatch):
     shape, resolution, is_right, switch = RULES[name]
-    assert is_right(wv.remesh(shape(), resolution))
+    assert is_right(wv.remesh(shape(), resolution, method="marching"))
     monkeypatch.setattr(*switch, raising=switch[1] != "large")
-    assert not is_right(wv.remesh(shape(), resolution))
+    assert not is_right(wv.remesh(shape(), resolution, method="marching"))
 
 
 def turned_on_a_lathe(*outline):
@@ -156,7 +156,9 @@ PARTS = {
 
 def lost_nothing(shape, gaps, resolution=64):
     vertices, faces = shape
-    whole, *holed = wv.remesh([(vertices, np.delete(faces, gap, axis=0)) for gap in ([], *gaps)], resolution)
+    whole, *holed = wv.remesh(
+        [(vertices, np.delete(faces, gap, axis=0)) for gap in ([], *gaps)], resolution, method="marching"
+    )
     volumes = [each.inspect().volume for each in holed]
     return volumes == pytest.approx([whole.inspect().volume] * len(gaps), rel=0.01)
 

@@ -80,7 +80,7 @@ def full(shape: int | tuple[int, ...], value: object, dtype: type, device: wp.De
     array = empty(shape, dtype, device)
     if USE_WARP_PRIVATE and (dtype is wp.int32 or dtype is wp.int64) and value == -1:
         _set_bytes(array, 255)
-    elif not (USE_WARP_PRIVATE and arrays.fill(array, value)):
+    else:
         array.fill_(value)
     return array
 
@@ -154,7 +154,7 @@ def upload_int32(values: np.ndarray, device: wp.Device) -> wp.array:
 
 def copy(target: wp.array, source: wp.array, start: int, count: int, to: int = 0) -> None:
     """`count` entries of a 1-D array, from `start` on, to another of its type."""
-    if count and not (USE_WARP_PRIVATE and arrays.copy(target, source, int(start), int(count), int(to))):
+    if count:
         device = source.device
         _refuse_capture(device)
         wp.copy(target, source, int(to), int(start), int(count), stream=device.stream if device.is_cuda else None)

@@ -8,20 +8,15 @@ from warpvdb._runtime.atomics import add_int32, claim_int32, claim_int64, min_in
 from warpvdb._runtime.bits import scramble
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.locks import NATIVE_STATE
-from warpvdb._runtime.memory import copy, empty, full, head, read, read_last, zeros
-from warpvdb._runtime.switch import USE_WARP_PRIVATE
-
-if USE_WARP_PRIVATE:
-    from warpvdb._runtime.warp_private import arrays
+from warpvdb._runtime.memory import copy, empty, full, head, part, read, read_last, zeros
 
 wp.set_module_options(FORWARD_ONLY)
 
 
 def prefix_sums(counts: wp.array, length: int) -> None:
     """Replace each of the first `length` entries of an int32 or int64 array by the sum of those before it."""
-    if not (USE_WARP_PRIVATE and arrays.scan(counts, length)):
-        summed = counts if length == counts.size else counts[:length]
-        wp.utils.array_scan(summed, summed, inclusive=False)
+    summed = counts if length == counts.size else part(counts, 0, length)
+    wp.utils.array_scan(summed, summed, inclusive=False)
 
 
 def to_offsets(counts: wp.array) -> int:
@@ -37,9 +32,8 @@ def sort_buffers(count: int, device: wp.Device) -> tuple[wp.array, wp.array]:
 
 def sort_pairs(keys: wp.array, values: wp.array, count: int, bits: int) -> None:
     """Sort the first `count` pairs by the keys' lowest `bits`, stably and in place. Both arrays hold 2·count."""
-    if not (USE_WARP_PRIVATE and arrays.sort(keys, values, count, bits)):
-        with NATIVE_STATE if keys.device.is_cuda else nullcontext():
-            wp.utils.radix_sort_pairs(keys, values, count, end_bit=bits)
+    with NATIVE_STATE if keys.device.is_cuda else nullcontext():
+        wp.utils.radix_sort_pairs(keys, values, count, end_bit=bits)
 
 
 def table_size(count: int) -> int:

@@ -20,6 +20,7 @@ WORTH_WELDING = 0.1  # of the open area. Patches must be found again after weldi
 # Closed patches. Their volume tells which side is outside, with no rays.
 NEARLY_CLOSED = 0.04  # openings over area; a ball whose hole is 0.4 as wide as itself, well short of a cup
 LOST_OVER_KEPT = 1.25  # of one flat face: half may be lost, with some room for pieces that have come loose
+SMALLEST_PART = 2e-4  # of the area; the shreds of a soup are not worth searching for flat faces
 FLATNESS = 1e-3  # of a gap's width: far above the rounding of a file, and below any modelled bend
 
 # The outer side of an open patch is the one from which more rays get out.

@@ -4,5 +4,7 @@ A small job is some hundreds of launches, allocations and reads, and Warp's Pyth
 GPU's work does. In go the arguments of such a call; out comes what Warp's public call would give, or None or False
 where the case is not covered and the caller must make that call.
 
+A call is here only if Warp's own makes whole jobs over a tenth slower.
+
 Only `_runtime` imports this package, and only if `switch.USE_WARP_PRIVATE` is true.
 """

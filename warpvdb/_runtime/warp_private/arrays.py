@@ -1,4 +1,4 @@
-"""Allocations, views, copies, scans and sorts that skip Warp's Python layer.
+"""Allocations, views and small transfers that skip Warp's Python layer.
 
 Arrays are made by filling in the attributes that `wp.array.__init__` would set, so Warp takes them as its own. Under a
 graph capture, which needs the bookkeeping that is skipped here, every function declines.
@@ -6,7 +6,7 @@ graph capture, which needs the bookkeeping that is skipped here, every function 
 
 import ctypes
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import copy as shallow_copy
 from functools import cache
@@ -17,8 +17,6 @@ import warp as wp
 from warp._src import context as _context
 
 from warpvdb._runtime.devices import refuse_capture
-from warpvdb._runtime.locks import NATIVE_STATE
-from warpvdb._runtime.warp_private import host_cache
 
 _READBACK_BYTES = 2**15
 _new_object = object.__new__
@@ -78,16 +76,14 @@ class _Template:
         unguarded.deallocate_requires_context_guard = False
         kind = self.allocator.memory_kind
         self.attributes = dict(vars(blank).items(), deleter=None, _allocator=unguarded, _memory_kind=kind)
-        self.cache = _host_cache(self.allocator) if type(self.allocator) is _context.CpuDefaultAllocator else None
 
 
 _template = cache(_Template)
-_host_cache = cache(host_cache.HostCache)
 
 
 def _own_array(template: _Template, state: dict[str, Any], size: int, shape: tuple[int, ...]) -> wp.array:
     nbytes = size * template.item
-    allocator = template.cache if template.cache and nbytes >= host_cache.SMALLEST else template.allocator
+    allocator = template.allocator
     state["size"], state["capacity"], state["shape"] = size, nbytes, shape
     state["ptr"], state["deleter"] = allocator.allocate(nbytes), allocator.deallocate
     array = _new_object(wp.array)
@@ -189,80 +185,6 @@ def fetch(array: wp.array, start: int, count: int) -> memoryview | None:
     ):
         raise _failure(device)
     return landed[:nbytes]
-
-
-def copy(target: wp.array, source: wp.array, start: int, count: int, to: int) -> bool:
-    """Entries of a 1-D array to another of its type, if it can be done from here."""
-    device, item = source.device, source.strides[0]
-    fits = 0 <= start <= source.size - count and 0 <= to <= target.size - count and target.strides[0] == item
-    if not (fits and source.is_contiguous and target.device is device and usable()):
-        return False
-    if device.ordinal < 0:
-        ctypes.memmove(target.ptr + to * item, source.ptr + start * item, count * item)
-    else:
-        move, stream = _context.runtime.core.wp_memcpy_d2d, device._stream.cuda_stream
-        if not move(device.context, target.ptr + to * item, source.ptr + start * item, count * item, stream):
-            raise _failure(device)
-    return True
-
-
-def fill(array: wp.array, value: object) -> bool:
-    """Set every entry of a new array of plain numbers, if it can be done from here."""
-    if type(value) not in (int, float) or array.dtype not in _FILLED or not (array.size and usable()):
-        return False
-    number = array.dtype._type_(value)
-    array.device.memtile(array.ptr, ctypes.byref(number), ctypes.sizeof(number), array.size)
-    return True
-
-
-_FILLED = frozenset((wp.int32, wp.int64, wp.uint64, wp.float32, wp.float64))
-_NATIVE_NAMES = {wp.int32: "int", wp.int64: "int64"}
-
-
-@cache
-def _native(operation: str, dtype: type, on_gpu: bool) -> Callable[..., bool]:
-    return getattr(_context.runtime.core, f"wp_{operation}_{_NATIVE_NAMES[dtype]}_{'device' if on_gpu else 'host'}")
-
-
-def _call_on(device: wp.Device, function: Callable[..., bool], *args: object) -> bool:
-    """For the functions that work in whichever CUDA context is current."""
-    if _context.runtime.core.wp_cuda_context_get_current() == device.context:
-        return function(*args)
-    with device.context_guard:
-        return function(*args)
-
-
-def scan(counts: wp.array, length: int) -> bool:
-    """An exclusive prefix sum in place, if it can be done from here."""
-    if not (counts.is_contiguous and counts.dtype in _NATIVE_NAMES and length > 0 and usable()):
-        return False
-    device, item, slabs = counts.device, counts.strides[0], _per_thread.slabs
-    args = counts.ptr, counts.ptr, length, item, item, 1, False
-    if device.ordinal < 0:
-        _native("array_scan", counts.dtype, False)(*args)
-        return True
-    room = 4096 + length // 16
-    spare = small_array(room, wp.uint8, device, slabs.largest) if slabs and slabs.device is device else None
-    storage = (0, 0) if spare is None else (spare.ptr, room)
-    if not _call_on(device, _native("array_scan", counts.dtype, True), *args, *storage):
-        raise _failure(device)
-    return True
-
-
-def sort(keys: wp.array, values: wp.array, count: int, bits: int) -> bool:
-    """`wp.utils.radix_sort_pairs`, if it can be done from here."""
-    device, item = keys.device, values.strides[0]
-    if not (keys.dtype in _NATIVE_NAMES and keys.is_contiguous and values.is_contiguous and item in (4, 8)):
-        return False
-    if not (0 < 2 * count <= min(keys.size, values.size) and 0 < bits <= 8 * keys.strides[0] and usable()):
-        return False
-    args = keys.ptr, values.ptr, count, 0, bits, item
-    if device.ordinal < 0:
-        _native("radix_sort_pairs", keys.dtype, False)(*args)
-    else:
-        with NATIVE_STATE:
-            _call_on(device, _native("radix_sort_pairs", keys.dtype, True), *args)
-    return True
 
 
 def _failure(device: wp.Device) -> RuntimeError:

@@ -13,7 +13,7 @@ from warpvdb._runtime.atomics import add_int64, max_int64
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import read_array, zeros
 from warpvdb._runtime.records import record
-from warpvdb._solid.thresholds import FLATNESS, LOST_OVER_KEPT, NEARLY_CLOSED
+from warpvdb._solid.thresholds import FLATNESS, LOST_OVER_KEPT, NEARLY_CLOSED, SMALLEST_PART
 from warpvdb._solid.topology.boundary import (
     LOOP_ONE,
     Loops,
@@ -192,12 +192,12 @@ def _plane_sums(patches: Patches, loops: Loops, areas: wp.array) -> np.ndarray:
     return read_array(sums).reshape(-1, _PLANE_COLUMNS) / LOOP_ONE
 
 
-def _with_flat_gaps(closure: Closure, patches: Patches, sums: np.ndarray, has_bulk: np.ndarray) -> Closure:
+def _with_flat_gaps(closure: Closure, patches: Patches, sums: np.ndarray, is_part: np.ndarray) -> Closure:
     """In each mesh, only the patch with the largest gap may have guests."""
     own = closure.host
     gap = sums[:, _GAP]
     open_only_there = (gap > 0) & (sums[:, _OFF_PLANE] <= NEARLY_CLOSED * patches.area)
-    may_host = open_only_there & has_bulk
+    may_host = open_only_there & is_part
     last_of_mesh = np.searchsorted(patches.mesh, patches.mesh, "right") - 1
     host = np.lexsort((gap * may_host, patches.mesh))[last_of_mesh]
 
@@ -236,6 +236,8 @@ def find_closure(patches: Patches, loops: "Loops | None") -> Closure:
     has_bulk = (patches.faces > 2) & (np.abs(volume) > 1e-5 * patches.area**1.5)  # a flat sheet's cap lies on it
     closed = np.where(has_bulk, not_triangles, openings) <= NEARLY_CLOSED * patches.area
     closure = Closure(closed, volume, no, own, ones)
-    if closed.all() or not has_bulk.any():
+    is_part = has_bulk & (patches.area > SMALLEST_PART * patches.in_own_mesh(patches.area))
+    is_part &= patches.in_own_mesh(~closed) > 0
+    if not is_part.any():
         return closure
-    return _with_flat_gaps(closure, patches, _plane_sums(patches, loops, areas), has_bulk)
+    return _with_flat_gaps(closure, patches, _plane_sums(patches, loops, areas), is_part)

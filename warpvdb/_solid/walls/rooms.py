@@ -6,6 +6,7 @@ import warp as wp
 from warpvdb._runtime.atomics import add_int32
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import read_array, upload_int32, zeros
+from warpvdb._runtime.subgroups import least_in_subgroup, subgroup_size, subgroup_threads
 from warpvdb._runtime.union_find import flatten, singletons, unite
 from warpvdb._solid.thresholds import ENTERED_SHARE, SHALLOW_SHARE, WIDE_SHARE, WIDE_SLOPE
 from warpvdb._solid.topology.patches import Patches
@@ -21,6 +22,7 @@ _SEED = 16
 _SNUG = wp.constant(0.97)  # of its radius: a ball that is no nearer to any face is free
 _LOOKS = wp.constant(32)
 _LOOKS_FOR_SKY = wp.constant(8)
+_WIDTH = wp.constant(8)  # GPU threads that share a probe
 _MOST_MOVES = wp.constant(256)
 
 # A patch's votes count its probes. The last two are for a ball that comes from outside.
@@ -72,35 +74,48 @@ def _is_indoors(target: RayTarget, outward: wp.array[int], probe: Probe, point: 
 
 
 @wp.func
-def _is_wide(
-    target: RayTarget, outward: wp.array[int], probe: Probe, origin: wp.vec3, direction: wp.vec3, to_sky: bool
-) -> bool:
-    """Whether the rim of a cone around a ray gets to the sky or, unless `to_sky`, to outer sides."""
+def _rim_of_cone(probe: Probe, direction: wp.vec3, ray: int) -> wp.vec3:
+    """One of four rays around a direction."""
     right = wp.normalize(wp.cross(direction, probe.along)) * WIDE_SLOPE
-    up = wp.cross(direction, right)
-    ray = int(0)
-    while ray < 4:
-        aim = direction + wp.where(ray < 2, right, up) * float(1 - 2 * (ray & 1))
-        side = cast(target, probe.mesh, origin, wp.normalize(aim)).side
-        if side != ESCAPED and (to_sky or outerness(outward, side) <= 0):
-            return False
-        ray += 1
-    return True
+    aside = wp.where(ray < 2, right, wp.cross(direction, right))
+    return wp.normalize(direction + aside * float(1 - 2 * (ray & 1)))
 
 
 @wp.func
-def _is_lit(target: RayTarget, outward: wp.array[int], probe: Probe, point: wp.vec3, hit: Hit) -> bool:
-    """Whether a wide piece of the sky can be seen from where a ray has hit."""
+def _in_any_lane(found: bool) -> bool:
+    return least_in_subgroup(wp.int64(1 - int(found)), _WIDTH) == wp.int64(0)
+
+
+@wp.func
+def _is_wide(
+    target: RayTarget, outward: wp.array[int], probe: Probe, origin: wp.vec3, direction: wp.vec3, lane: int
+) -> bool:
+    """Whether the cone around a ray meets only the sky and outer sides. A subgroup shares the rays."""
+    blocked = bool(False)
+    ray = int(lane)
+    while ray < 4 and not blocked:
+        blocked = outerness(outward, cast(target, probe.mesh, origin, _rim_of_cone(probe, direction, ray)).side) <= 0
+        ray += subgroup_size(_WIDTH)
+    return not _in_any_lane(blocked)
+
+
+@wp.func
+def _is_lit(target: RayTarget, probe: Probe, point: wp.vec3, hit: Hit, lane: int) -> bool:
+    """Whether a wide piece of the sky can be seen from where a ray has hit. A subgroup shares the looks."""
     origin = point + hit.normal * probe.lift
-    state = probe.state + wp.uint32(_LOOKS)
-    look = int(0)
-    while look < _LOOKS_FOR_SKY:
+    lit = bool(False)
+    look = int(lane)
+    while look < _LOOKS_FOR_SKY and not lit:
+        state = probe.state + wp.uint32(_LOOKS + look)
         direction = wp.normalize(hit.normal + wp.sample_unit_sphere_surface(state) * 0.999)
-        if cast(target, probe.mesh, origin, direction).side == ESCAPED:
-            if _is_wide(target, outward, probe, origin, direction, True):
-                return True
-        look += 1
-    return False
+        lit = bool(True)
+        ray = int(-1)
+        while ray < 4 and lit:
+            aim = wp.where(ray < 0, direction, _rim_of_cone(probe, direction, ray))
+            lit = cast(target, probe.mesh, origin, aim).side == ESCAPED
+            ray += 1
+        look += subgroup_size(_WIDTH)
+    return _in_any_lane(lit)
 
 
 @wp.kernel
@@ -116,31 +131,35 @@ def _look_inward(
     rooms: wp.array[int],
     votes: wp.array[int],
 ) -> None:
-    """A thread looks from one probe into the room behind it. Patches that see each other's inner sides share a room."""
-    probe = draw_probe(probes, first + wp.tid())
+    """A subgroup looks from one probe into its room. Patches that see each other's inner sides share a room."""
+    lane = (first + wp.tid()) % subgroup_size(_WIDTH)
+    probe = draw_probe(probes, (first + wp.tid()) // subgroup_size(_WIDTH))
     row = _VOTES * probe.patch
     inverse_span = probes.patches.members[probe.mesh].inverse_span
     inward = -outward[probe.patch]
     origin = origin_of(probe, inward)
     direction = direction_of(probe, inward, 0)
-    add_int32(votes, row + _TRIED, 1)
-
     hit = cast(target, probe.mesh, origin, direction)
-    if hit.side != ESCAPED:
-        add_int32(votes, row + _STOPPED, 1)
-        add_int32(votes, row + _DEPTH, int(hit.distance * inverse_span * _DEPTH_STEPS))
     seen = outerness(outward, hit.side)
-    if seen < 0:
-        if indoors or is_open[hit.side >> 1] != 0:
-            unite(rooms, probe.patch, hit.side >> 1)
+    if lane == 0:
+        add_int32(votes, row + _TRIED, 1)
+        if hit.side != ESCAPED:
+            add_int32(votes, row + _STOPPED, 1)
+            add_int32(votes, row + _DEPTH, int(hit.distance * inverse_span * _DEPTH_STEPS))
+        if seen < 0:
+            if indoors or is_open[hit.side >> 1] != 0:
+                unite(rooms, probe.patch, hit.side >> 1)
+
     if seen <= 0:
         return
-    if not _is_wide(target, outward, probe, origin, direction, False):
+    if not _is_wide(target, outward, probe, origin, direction, lane):
         return
     # An outer side in the dark may belong to a part within the room, such as an eye in a head.
     if hit.side != ESCAPED and not indoors:
-        if not _is_lit(target, outward, probe, origin + direction * hit.distance, hit):
+        if not _is_lit(target, probe, origin + direction * hit.distance, hit, lane):
             return
+    if lane > 0:
+        return
     add_int32(votes, row + _WIDE, 1)
 
     if narrowest > 0.0:
@@ -176,7 +195,7 @@ def walls_of_open_rooms(
     tree_id = 0 if tree is None else tree.id
     launch(
         _look_inward,
-        count,
+        count * subgroup_threads(device, _WIDTH),
         device,
         probes,
         tracer.target,
