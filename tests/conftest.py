@@ -59,3 +59,20 @@ def pytest_runtest_call(item):
     if item.stash.get(UNVALIDATED, False):
         pytest.skip("no glTF validator: WARPVDB_GLTF_VALIDATOR must name the folder of the npm package gltf-validator")
     return result
+
+
+# `pytest -m quick`: a file or two for each package that most changes touch.
+QUICK = """
+    api/test_pipeline bvh/test_bvh bvh/test_forest field/test_field_sampling formats/test_mesh_files
+    grid/test_grid_algebra jobs/test_masks mesh/test_mesh runtime/test_runtime solid/test_points solid/test_rules
+    surface/test_marching_cubes
+"""
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    paths = [Path(__file__).resolve().parent / f"{name}.py" for name in QUICK.split()]
+    assert all(path.is_file() for path in paths), "QUICK names a file that is gone"
+    for item in items:
+        if item.path.resolve() in paths:
+            item.add_marker(pytest.mark.quick)
