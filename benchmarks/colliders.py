@@ -3,6 +3,7 @@
 CoACD takes most of an hour for them. If WARPVDB_PEER_CACHE names a folder, its results are kept there for later runs.
 """
 
+import argparse
 import multiprocessing
 import os
 import statistics
@@ -123,18 +124,14 @@ def _heights(hull: ConvexHull, points: np.ndarray, boxed: bool = False) -> np.nd
 
 
 def timed(work: Callable[[], wv.Collider]) -> tuple[wv.Collider, float]:
-    """CPU time on the CPU, as for the peer. On a GPU, the wall time of a second call."""
-    clock = time.process_time
-    if wp.get_device().is_cuda:
-        clock = time.perf_counter
-        work()
+    """CPU time on the CPU, as for the peer, and wall time on a GPU."""
+    clock = time.perf_counter if wp.get_device().is_cuda else time.process_time
     start = clock()
     return work(), 1e3 * (clock() - start)
 
 
-def row_for(path: Path, peer: Callable[[str, np.ndarray, np.ndarray], PeerResult]) -> Row:
-    name = f"{path.parent.name}/{path.name}"
-    mesh = wv.Mesh(*wv.load_mesh(path).numpy())
+def row_for(name: str, mesh: wv.Mesh, peer: Callable[[str, np.ndarray, np.ndarray], PeerResult]) -> Row:
+    wv.Collider.from_mesh(mesh, 2)  # loads the kernels that this file's repair needs
     body, ms = timed(partial(wv.Collider.from_mesh, mesh))
     judge = Judge(body.surface)
     row: Row = {"file": name, "default parts": len(body.parts)}
@@ -164,7 +161,11 @@ def main() -> None:
             peer("the warm-up", *warm_up.numpy())
         else:
             peer = partial(coacd_parts, Path(os.environ.get("WARPVDB_PEER_CACHE", folder)))
-        found = [row_for(path, peer) for path in paths]
+        meshes = ((f"{path.parent.name}/{path.name}", wv.Mesh(*wv.load_mesh(path).numpy())) for path in paths)
+        report(chosen, [row_for(name, mesh, peer) for name, mesh in meshes])
+
+
+def report(chosen: argparse.Namespace, found: list[Row]) -> None:
     compared = [row for row in found if "parts" in row]
     median, worst = harness.summary(compared)
     for column in ("default parts", "default error %", "default ms"):

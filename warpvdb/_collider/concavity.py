@@ -19,7 +19,7 @@ wp.set_module_options(WITH_LANES)
 
 # Halving a ring frees no space, yet it leads to cuts that do. The overhang falls at once, so it counts too.
 _OVERHANG_SHARE = wp.constant(3.0)
-# A round piece has no pocket, only too few faces on its hull. Its cuts differ in nothing but how even they are.
+# Of two cuts that are about as good, the more even one leaves less to do.
 _UNEVEN_SHARE = wp.constant(0.2)
 _ONE_SIDED = wp.constant(10.0)  # the price of a plane that cuts nothing off
 _BALANCE_EDGES = wp.constant(64)

@@ -17,9 +17,10 @@ from warpvdb._collider.reach import CLOSE, measure
 from warpvdb._collider.samples import view_pieces
 from warpvdb._collider.solids import SIDE, Solids
 from warpvdb._mesh.triangle_mesh import TriangleMesh
-from warpvdb._runtime.memory import empty, upload_int32
+from warpvdb._runtime.memory import empty, joined, upload, upload_int32
 
 _NEARLY_WORST = 0.7  # a round cuts the parts that have this share of the largest error, or more
+_MOSTLY = 0.8
 _SPARE_PARTS = 0.5  # cutting goes on this share past `max_parts`, for merging to choose from
 _MOST_SPARE_PARTS = 64
 _MOST_PASSES = 4  # of cutting and merging
@@ -103,12 +104,28 @@ def decompose(
     return [_in_world(parts, fit.space) for parts, fit in zip(results, solids.fits, strict=True)]
 
 
+def _planes_for(solids: Solids, fragments: wp.array, parts: list[Part]) -> tuple[list[Part], wp.array]:
+    """The parts in a new order, and a plane for each. One that is too round for its few faces is simply halved."""
+    device = solids.device
+    is_round = {part: part.hull.growth > _MOSTLY * part.error and not part.misses for part in parts}
+    concave = [part for part in parts if not is_round[part]]
+    rounded = [part for part in parts if is_round[part]]
+    planes = empty(0, wp.vec4, device)
+    if concave:
+        seeds = upload_int32(np.array([len(part.cell) * _MOST_MISSES + part.misses for part in concave]), device)
+        planes = best_planes(view_pieces(solids, fragments, concave), seeds)
+    if rounded:
+        planes = joined(
+            planes, upload(np.array([part.hull.halving_plane() for part in rounded], np.float32), wp.vec4, device)
+        )
+    return concave + rounded, planes
+
+
 def _cut(
     solids: Solids, fragments: wp.array, searches: Sequence[_Search], chosen: list[Part], max_vertices: int
 ) -> tuple[wp.array, list[Part]]:
     """Puts halves in the place of the chosen parts. Gives the new fragments, and those halves."""
-    seeds = upload_int32(np.array([len(part.cell) * _MOST_MISSES + part.misses for part in chosen]), solids.device)
-    planes = best_planes(view_pieces(solids, fragments, chosen), seeds)
+    chosen, planes = _planes_for(solids, fragments, chosen)
     gone = set(chosen)
     waiting = [part for each in searches for part in each.parts if part not in gone and each.may_be_cut(part)]
     halves = split(fragments, [part.span for part in chosen + waiting], planes, len(chosen))

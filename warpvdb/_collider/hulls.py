@@ -1,6 +1,6 @@
 """A convex mesh of few vertices and polygons around some points, from Qhull. To be simpler it only ever grows."""
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from scipy.spatial import ConvexHull, QhullError
@@ -13,6 +13,10 @@ _TURN *= np.linalg.det(_TURN)
 _ROUNDING = 1e-6  # a point this near a face adds no vertex: float32 leaves cut points that far off their edges
 _MOST_CLEANINGS = 4
 _EVENING_STEPS = 4
+_GILBERT_STEPS = 8
+_TRIMMING_SHARE = 0.25  # of the planes are kept for cutting off the farthest vertices
+_TRIMS_AT_ONCE = 4
+_LEAST_CLOSURE = 1e-3  # a vertex is at most its inverse from the middle, in radii of the stretched hull
 _THINNEST = 2e-5
 _SPARE_VERTICES = 1.5  # times the limit: the hull whose faces are chosen from
 _TETRAHEDRON = np.array([[1, 1, 1], [1, -1, -1], [-1, 1, -1], [-1, -1, 1]]) / np.sqrt(3)
@@ -24,6 +28,15 @@ class Hull(NamedTuple):
     faces: np.ndarray  # they face outward
     planes: np.ndarray  # (faces, 4): the unit normal and the offset of each
     core: np.ndarray  # points with the same hull as those that it was made around
+    growth: float  # about how far it reaches beyond that, to keep to the limits
+
+    def halving_plane(self) -> np.ndarray:
+        """Across the middle of its longest principal axis."""
+        offsets = self.vertices - self.vertices.mean(axis=0)
+        axes = np.linalg.eigh(offsets.T @ offsets)[1]
+        axis = axes[:, np.ptp(offsets @ axes, axis=0).argmax()]
+        along = self.vertices @ axis
+        return np.append(axis, (along.min() + along.max()) / 2)
 
 
 def covering_hull(points: np.ndarray, max_vertices: int) -> Hull:
@@ -41,10 +54,13 @@ def covering_hull(points: np.ndarray, max_vertices: int) -> Hull:
     # Merged faces can swallow a vertex, so a hull that stopped early may have a few less than it was allowed.
     is_whole = len(turned) <= most or (len(corners) < most and _heights(hull.equations, turned).max() < 3 * _ROUNDING)
     core = turned[corners] if is_whole else turned
+    growth = 0.0
     if not is_whole or len(corners) > max_vertices or _has_too_many_polygons(hull, max_vertices):
         outer = _behind_few_faces(hull, core, max_vertices)
+        normals, offsets = _outward(outer, turned[corners])
+        growth = float(((normals * outer).sum(axis=1) - offsets).max())
         hull = _grown_to(outer, len(outer) + 4, joggle_if_needed=True)
-    return _as_hull(_without_slivers(hull), core)
+    return _as_hull(_without_slivers(hull), core, growth)
 
 
 def hull_of(vertices: np.ndarray) -> Hull:
@@ -108,13 +124,53 @@ def _behind_few_faces(hull: ConvexHull, points: np.ndarray, max_vertices: int) -
     normals = hull.equations[:, :3]
     duals = (normals @ from_round) / (-hull.equations[:, 3:] - normals @ center[:, None]).clip(1e-12)
     planes = max_vertices // 2 + 2
-    best = _meeting_points(_BOX if planes >= len(_BOX) else _TETRAHEDRON, rounded)
-    if planes > len(_TETRAHEDRON):
-        chosen = _grown_to(duals, planes, joggle_if_needed=True)
-        # So few planes may leave a side open, or nearly so.
-        if chosen.equations[:, 3].max() < -0.5 / np.linalg.norm(best, axis=1).max():
-            best = _meeting_points(_evened(duals, sizes, np.unique(chosen.simplices)), rounded)
-    return best @ from_round.T + center
+    spare = min(int(_TRIMMING_SHARE * planes), max(planes - len(_BOX), 0))
+    chosen = _BOX if planes >= len(_BOX) else _TETRAHEDRON
+    if planes - spare > len(_BOX):
+        dual = _grown_to(duals, planes - spare, joggle_if_needed=True)
+        if dual.equations[:, 3].max() < -_LEAST_CLOSURE:
+            evened = _evened(duals, sizes, np.unique(dual.simplices))
+            chosen = evened if _meeting_points(_touching(evened, rounded)) is not None else chosen
+    touching = _touching(chosen, rounded)
+    vertices = cast(np.ndarray, _meeting_points(touching))
+
+    # A sharp rim, stretched, looks no worse than any other edge. So the last planes go by true distances.
+    inner = hull.points[np.unique(hull.simplices)] - center
+    while (room := planes - len(touching)) > 0:
+        cuts = _trimming_normals(vertices @ from_round.T, inner, min(room, _TRIMS_AT_ONCE))
+        more = np.concatenate([touching, _touching(cuts @ from_round, rounded)])
+        if not len(cuts) or (trimmed := _meeting_points(more)) is None:
+            break
+        touching = more
+        vertices = trimmed
+    return vertices @ from_round.T + center
+
+
+def _outward(vertices: np.ndarray, inner: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each vertex, the plane that it stands farthest over among those that touch the inner points' hull.
+
+    Gilbert's steps approach its nearest point of that hull. Gives the unit normals and the offsets.
+    """
+    nearest = inner[(2 * vertices @ inner.T - (inner * inner).sum(axis=1)).argmax(axis=1)]
+    for _ in range(_GILBERT_STEPS):
+        away = vertices - nearest
+        steps = inner[(away @ inner.T).argmax(axis=1)] - nearest
+        shares = (away * steps).sum(axis=1) / ((steps * steps).sum(axis=1) + 1e-30)
+        nearest = nearest + shares.clip(0, 1)[:, None] * steps
+    normals = (vertices - nearest) / (np.linalg.norm(vertices - nearest, axis=1, keepdims=True) + 1e-30)
+    return normals, (normals @ inner.T).max(axis=1)
+
+
+def _trimming_normals(vertices: np.ndarray, inner: np.ndarray, most: int) -> np.ndarray:
+    """Directions that differ, in which vertices stand out farthest from the hull of the inner points."""
+    normals, offsets = _outward(vertices, inner)
+    heights = normals @ vertices.T - offsets[:, None]
+    gaps = heights.diagonal().copy()
+    chosen: list[int] = []
+    while len(chosen) < most and gaps.max() > _ROUNDING:
+        chosen.append(int(gaps.argmax()))
+        gaps -= heights[chosen[-1]].clip(0)
+    return normals[chosen]
 
 
 def _evened(duals: np.ndarray, sizes: np.ndarray, chosen: np.ndarray) -> np.ndarray:
@@ -133,11 +189,18 @@ def _evened(duals: np.ndarray, sizes: np.ndarray, chosen: np.ndarray) -> np.ndar
     return normals
 
 
-def _meeting_points(normals: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """The vertices of the polytope whose planes have these normals and touch the points, which surround zero."""
-    supports = np.einsum("fk,kp->fp", normals, np.ascontiguousarray(points.T)).max(axis=1)
-    equations = ConvexHull(normals / supports[:, None], qhull_options="Qt Q12").equations
-    return equations[:, :3] / -equations[:, 3:]
+def _touching(normals: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """The planes with these normals that touch the points, which surround zero, as points of the dual space."""
+    return normals / np.einsum("fk,kp->fp", normals, np.ascontiguousarray(points.T)).max(axis=1, keepdims=True)
+
+
+def _meeting_points(duals: np.ndarray) -> np.ndarray | None:
+    """The vertices of the polytope behind these planes; None if they leave a side open, or nearly so."""
+    try:
+        equations = ConvexHull(duals, qhull_options="Qt Q12").equations
+    except QhullError:
+        return None
+    return equations[:, :3] / -equations[:, 3:] if equations[:, 3].max() < -_LEAST_CLOSURE else None
 
 
 def _without_slivers(hull: ConvexHull) -> ConvexHull:
@@ -164,10 +227,10 @@ def _without_slivers(hull: ConvexHull) -> ConvexHull:
     return hull
 
 
-def _as_hull(hull: ConvexHull, core: np.ndarray) -> Hull:
+def _as_hull(hull: ConvexHull, core: np.ndarray, growth: float) -> Hull:
     faces = hull.simplices
     corners = hull.points[faces]
     inward = np.linalg.det(corners - corners.mean(axis=(0, 1))) < 0
     used, faces = np.unique(np.where(inward[:, None], faces[:, ::-1], faces), return_inverse=True)
     planes = np.column_stack([hull.equations[:, :3] @ _TURN.T, -hull.equations[:, 3]])
-    return Hull(hull.points[used] @ _TURN.T, faces.reshape(-1, 3), planes, _times(core, _TURN.T))
+    return Hull(hull.points[used] @ _TURN.T, faces.reshape(-1, 3), planes, _times(core, _TURN.T), growth)
