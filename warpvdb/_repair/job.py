@@ -15,6 +15,8 @@ from warpvdb._repair.options import RepairOptions
 from warpvdb._repair.summary import Work
 from warpvdb._solid.lattice import Spacing
 
+_LOST_SHARE_OF_TOLERANCE = 0.125  # faces are sampled, and simplifying needs the rest
+
 
 class Outcome(NamedTuple):
     model: Model
@@ -50,7 +52,8 @@ def _has_area(model: Model) -> bool:
 
 
 def _repaired(model: Model, options: RepairOptions, thickness: float, longest: float) -> _Mended:
-    repaired = repair(model.arrays, options.solid, thickness)
+    reach = options.tolerance and _LOST_SHARE_OF_TOLERANCE * options.tolerance
+    repaired = repair(model.arrays, options.solid, thickness, reach)
     made = with_look(model, repaired.mesh, repaired.origins)
     if options.min_part and made.arrays.num_faces:
         kept, repaired.work.pieces_dropped = in_large_pieces(made.arrays, options.min_part * longest)

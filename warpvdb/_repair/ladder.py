@@ -18,7 +18,7 @@ from warpvdb._repair.intact import Welded, faces_of, split_off_tangles, weld
 from warpvdb._repair.manifold import as_manifold
 from warpvdb._repair.provenance import name_nearest, tally
 from warpvdb._repair.resolving import Examined, Resolved, Rule, examine, resolve, tidied
-from warpvdb._repair.sheets import single_faces, thickened
+from warpvdb._repair.sheets import left_outside, single_faces, thickened
 from warpvdb._repair.shells import find_shells
 from warpvdb._repair.summary import Work
 from warpvdb._repair.surface import FILLING, GIVEN, Space, Surface, changed, from_mesh, to_mesh, together
@@ -44,12 +44,12 @@ def most_cuts_for(faces: int) -> int:
     return CUTS_ALWAYS_ALLOWED + MAX_CUTS_PER_FACE * faces
 
 
-def repair(mesh: TriangleMesh, options: SolidOptions, thickness: float) -> Repaired:
-    """Sheets get `thickness`, in world units."""
+def repair(mesh: TriangleMesh, options: SolidOptions, thickness: float, reach: float | None = None) -> Repaired:
+    """Sheets get `thickness`. No face is left farther outside than `reach`, if it is given. Both are in world units."""
     lattice = Spacing.checked(None, None).lattice(mesh)
     room = mesh.bounds + np.array([[-2], [2]]) * thickness  # the back of a sheet is that far off at a sharp bend
     space = Space.around(room, narrow=mesh.vertices.dtype is wp.float32)
-    ladder = _Ladder(mesh, space, lattice, weld(from_mesh(mesh, space)), options, thickness, Work())
+    ladder = _Ladder(mesh, space, lattice, weld(from_mesh(mesh, space)), options, thickness, reach, Work())
     try:
         surface = ladder.exact()
     except TooTangled:
@@ -117,6 +117,7 @@ class _Ladder:
     welded: Welded
     options: SolidOptions
     thickness: float
+    reach: float | None
     work: Work
 
     def exact(self) -> Surface:
@@ -160,7 +161,15 @@ class _Ladder:
             self.work.plugged = 1
         if sum(found) > _MOST_DISAGREEMENT or (has_walls and not surface.faces.size):
             raise TooTangled
-        return surface
+        return self._with_lost_faces(surface, rule) if has_walls and self.reach else surface
+
+    def _with_lost_faces(self, surface: Surface, rule: Rule) -> Surface:
+        lost = left_outside(self.welded.surface, surface, self.space, cast(float, self.reach))
+        if not lost.faces.size:
+            return surface
+        self.work.sheet_faces += lost.faces.size
+        slabs = thickened(lost, self._thickness)
+        return self._resolved(together(surface, slabs), replace(rule, least=1), examined_before=True)
 
     def through_voxels(self) -> Surface:
         """Shells that are sound by themselves stay, and are united with a surface that voxels give for the rest."""

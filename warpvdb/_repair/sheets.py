@@ -2,6 +2,7 @@
 
 import warp as wp
 
+from warpvdb._bvh.fit import Fit
 from warpvdb._mesh.adjacency import REPEATED, twin_edges
 from warpvdb._repair.manifold import NO_TWIN, Fans, outward_step, parted_by
 from warpvdb._repair.probing import Closed, as_closed, encloses
@@ -15,6 +16,7 @@ from warpvdb._repair.surface import (
     head_of,
     input_face_of,
     is_sliver,
+    is_touched,
     keep_faces,
     kind_of,
     longest_side,
@@ -23,10 +25,12 @@ from warpvdb._repair.surface import (
     reversed_face,
     rounded,
     tail_of,
+    to_mesh,
     together,
     with_room_for_faces,
 )
 from warpvdb._runtime.atomics import fresh_int32
+from warpvdb._runtime.intake import as_array
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, reinterpreted, zeros
 from warpvdb._runtime.ordering import to_offsets
@@ -40,6 +44,8 @@ _SAMPLE_SPACING = wp.constant(wp.float64(1 / 128))
 _MOST_STEPS = wp.constant(24)  # between samples, along a side of a face
 _INSET = wp.constant(wp.float64(0.1))  # of a step: samples keep off the edges, where other faces end
 _NARROWEST_FLAP = wp.constant(wp.float64(2.0e-4))  # the centre of a narrower face is too near its edges to tell
+_FLAP_STEPS = wp.constant(3)
+_FLAP_SAMPLES = wp.constant(10)  # on a face, with that many steps
 _PROBE_VOXELS = 0.05
 _SKEW = wp.constant(wp.vec3d(0.5377, 0.3188, 0.7805))  # no model has faces along this
 
@@ -54,6 +60,16 @@ def _is_bare(solids: Closed, point: wp.vec3d, normal: wp.vec3d) -> bool:
     return True
 
 
+@wp.func
+def _sample_of(surface: Surface, face: wp.vec3i, steps: wp.vec3i) -> wp.vec3d:
+    """A point of the face, so many steps toward each corner."""
+    weights = wp.vec3d(steps) + wp.vec3d(_INSET)
+    point = wp.vec3d()
+    for k in range(3):
+        point += surface.points[face[k]] * (weights[k] / (weights[0] + weights[1] + weights[2]))
+    return point
+
+
 @wp.kernel
 def _find_bare_sheets(first: int, solids: Closed, sheets: Surface, patches: wp.array[int], bare: wp.array[int]) -> None:
     """Flags one sheet's patch if a sample on the face has air on both sides."""
@@ -66,11 +82,7 @@ def _find_bare_sheets(first: int, solids: Closed, sheets: Surface, patches: wp.a
         for j in range(steps + 1 - i):
             if fresh_int32(bare, patch) != 0:
                 return
-            weights = wp.vec3d(wp.vec3i(i, j, steps - i - j)) + wp.vec3d(_INSET)
-            point = wp.vec3d()
-            for k in range(3):
-                point += sheets.points[corners[k]] * (weights[k] / (weights[0] + weights[1] + weights[2]))
-            if _is_bare(solids, point, normal):
+            if _is_bare(solids, _sample_of(sheets, corners, wp.vec3i(i, j, steps - i - j)), normal):
                 bare[patch] = 1
 
 
@@ -99,8 +111,15 @@ def _flag_flaps(first: int, solids: Closed, walls: Surface, flags: wp.array[int]
     normal = normal_of(walls.points, corners)
     flaps[face] = wp.where(wp.dot(normal, _SKEW) < ZERO, reversed_face(corners), corners)
     flags[face] = 0
-    if kind_of(walls.origins[face]) == GIVEN and not is_sliver(walls.points, corners, _NARROWEST_FLAP):
-        flags[face] = int(_is_bare(solids, _center_of(walls, corners), wp.normalize(normal)))
+    if kind_of(walls.origins[face]) != GIVEN or is_sliver(walls.points, corners, _NARROWEST_FLAP):
+        return
+    # Beside a cap, a flap may stick out of other solids with only a corner.
+    steps = wp.where(is_touched(walls, corners), _FLAP_STEPS, 0)
+    for i in range(steps + 1):
+        for j in range(steps + 1 - i):
+            if _is_bare(solids, _sample_of(walls, corners, wp.vec3i(i, j, steps - i - j)), wp.normalize(normal)):
+                flags[face] = 1
+                return
 
 
 def bare_faces(walls: Surface, sheets: Surface, patches: wp.array, space: Space) -> Surface:
@@ -115,6 +134,40 @@ def bare_faces(walls: Surface, sheets: Surface, patches: wp.array, space: Space)
     flaps = empty(walls.faces.size, wp.vec3i, device)
     launch(_flag_flaps, flaps.size, device, solids, walls, flat, flaps, grain=512)
     return together(keep_faces(sheets, shown), single_faces(keep_faces(changed(walls, faces=flaps), flat)))
+
+
+@wp.kernel
+def _place_samples(first: int, faces: Surface, scale: wp.float64, samples: wp.array[wp.vec3d]) -> None:
+    """Writes one face's samples, in world units."""
+    face = first + wp.tid()
+    sample = face * _FLAP_SAMPLES
+    for i in range(_FLAP_STEPS + 1):
+        for j in range(_FLAP_STEPS + 1 - i):
+            samples[sample] = _sample_of(faces, faces.faces[face], wp.vec3i(i, j, _FLAP_STEPS - i - j)) / scale
+            sample += 1
+
+
+@wp.kernel
+def _flag_far_faces(first: int, distances: wp.array[float], reach: float, flags: wp.array[int]) -> None:
+    """Flags the face of one sample that is out of reach."""
+    sample = first + wp.tid()
+    if distances[sample] > reach:
+        flags[sample // _FLAP_SAMPLES] = 1
+
+
+def left_outside(faces: Surface, solid: Surface, space: Space, reach: float) -> Surface:
+    """The faces that stick out of a sound surface by more than `reach`, in world units.
+
+    They are flaps whose two layers were so near that cutting merged them.
+    """
+    device = faces.points.device
+    samples = empty(faces.faces.size * _FLAP_SAMPLES, wp.vec3d, device)
+    flags = zeros(faces.faces.size + 1, wp.int32, device)
+    launch(_place_samples, faces.faces.size, device, faces, space.scale, samples)
+    found = Fit(to_mesh(solid, space)).closest(samples.view(wp.float64), "winding", 2 * reach)
+    distances = as_array(found.distance, "distances", wp.float32, device).flatten()
+    launch(_flag_far_faces, samples.size, device, distances, reach, flags)
+    return single_faces(keep_faces(faces, flags))
 
 
 @wp.kernel

@@ -30,8 +30,6 @@ from warpvdb._surface.simplify.surface import (
 
 wp.set_module_options(WITH_LANES)
 
-GAP = wp.constant(wp.float64(2.0e-7))  # a few roundings of float32, so that writing the mesh as text does no harm
-
 _DOUBT = wp.constant(4.0e-6)  # more than float32 gets wrong in an area, as a share of the longest length squared
 
 # The new faces, eight to a group. A group has two rows of vertex numbers, and four of their coordinates in a plane.
@@ -138,7 +136,7 @@ def _collides(surface: Surface, collapses: Collapses, tree: FaceTree, owner: int
     # Faces that all face up, and go round their vertex once, cannot cross each other.
     is_simple = fan.size > fan.own and turns == 1 and wp.uint64(wp.uint32(level)) == bit(count) - bit(0)
 
-    search, reach = new_search(tree), wp.vec3(MARGIN + float(GAP))
+    search, reach = new_search(tree), wp.vec3(MARGIN + float(surface.gap))
     while True:
         search = next_face(tree, search, low - reach, high + reach)
         if search.face < 0:
@@ -167,11 +165,11 @@ def _collides(surface: Surface, collapses: Collapses, tree: FaceTree, owner: int
             if (p == target or q == target or r == target) and not _has(named, fan.partner):
                 return True
             u, v, w = frame * wp.vec3(p - target), frame * wp.vec3(q - target), frame * wp.vec3(r - target)
-            if low_corner(u, v, w)[2] > top + 4.0 * MARGIN or high_corner(u, v, w)[2] < bottom - 4.0 * MARGIN:
+            if low_corner(u, v, w)[2] > top + 2.0 * reach[0] or high_corner(u, v, w)[2] < bottom - 2.0 * reach[0]:
                 continue
             longest = greater(greater(radius_squared, wp.length_sq(u)), greater(wp.length_sq(v), wp.length_sq(w)))
             doubt, other, beside = (
-                _DOUBT * longest + float(GAP) * wp.sqrt(longest),
+                _DOUBT * longest + float(surface.gap) * wp.sqrt(longest),
                 wp.matrix_from_rows(u, v, w),
                 int(0),
             )
@@ -187,7 +185,7 @@ def _collides(surface: Surface, collapses: Collapses, tree: FaceTree, owner: int
                 if mover == owner and _has(face, b_name) and _has(face, c_name):  # it is this very face
                     continue
                 second, third = point_at(surface.points, b_name), point_at(surface.points, c_name)
-                if triangles_cross(target, second, third, p, q, r, GAP):
+                if triangles_cross(target, second, third, p, q, r, surface.gap):
                     if not tangled or not _is_tangled(surface, face):
                         return True
     return False

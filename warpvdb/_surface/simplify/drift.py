@@ -11,6 +11,7 @@ from warpvdb._mesh.closest_point import perpendicular
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._surface.simplify.surface import (
     MOST_VALENCE,
+    OPEN,
     TOO_FAR,
     Collapses,
     Fan,
@@ -59,6 +60,11 @@ def _height_between(spoke: wp.vec3d, a: wp.vec3d, b: wp.vec3d) -> wp.float64:
 
 @wp.func
 def _step(surface: Surface, fan: Fan, target: wp.vec3d) -> wp.float64:
+    # No point moves farther than the two ends do, whichever way the faces face.
+    ends = point_at(surface.points, fan.owner) - target, point_at(surface.points, fan.partner) - target
+    farthest = wp.max(wp.length(ends[0]), wp.length(ends[1]))
+    if (surface.flags[fan.owner] & OPEN) != 0:  # the outline changes too
+        return farthest
     up = wp.vec3d()
     for i in range(fan.size):
         entry, hub = fan_entry(surface, fan, i), point_at(surface.points, fan_hub(fan, i))
@@ -84,9 +90,7 @@ def _step(surface: Surface, fan: Fan, target: wp.vec3d) -> wp.float64:
         end = frame * (point_at(surface.points, fan_entry(surface, fan, i)[0]) - target)
         for k in range(count):
             height = wp.max(height, _height_between(spokes[k], wp.where(i < fan.own, owner, partner), end))
-    # No point moves farther than the two ends do, whichever way the faces face.
-    ends = point_at(surface.points, fan.owner) - target, point_at(surface.points, fan.partner) - target
-    return wp.min(height, wp.max(wp.length(ends[0]), wp.length(ends[1])))
+    return wp.min(height, farthest)
 
 
 @wp.kernel

@@ -1,6 +1,7 @@
 """From a mesh to the `Surface` that the rounds work on, and back."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 import warp as wp
@@ -8,15 +9,33 @@ import warp as wp
 from warpvdb._bvh.tree import build_tree, space_of
 from warpvdb._mesh.reals import Reals, load_row, reals, store_row
 from warpvdb._mesh.triangle_mesh import TriangleMesh
-from warpvdb._runtime.bits import scramble
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, full, reinterpreted, zeros
 from warpvdb._runtime.ordering import sort_pairs
 from warpvdb._runtime.structs import make
 from warpvdb._surface.simplify.quadrics import Quadric, added, plane_quadric
-from warpvdb._surface.simplify.surface import LOCKED, Surface, point_at, triple_at
+from warpvdb._surface.simplify.seams import Seams, wedge_at
+from warpvdb._surface.simplify.surface import LOCKED, OPEN, PINNED, Surface, point_at, triple_at
 
 wp.set_module_options(FORWARD_ONLY)
+
+# Shares of the longest side, or about that.
+_GAP = 2e-7  # a few roundings of float32, so that writing the mesh as text does no harm
+_WIDEST_GAP = 2e-5  # a mesh that lies farther from the origin than this allows for needs float64 anyway
+
+# How much a plane that stands upright on an edge weighs, against a square of the surface with that side.
+_BOUNDARY_WEIGHT = wp.constant(wp.float64(10.0))
+_SEAM_WEIGHT = wp.constant(wp.float64(1.0))
+_MOST_COMPARED = wp.constant(256)  # faces at a vertex; comparing them takes the square of their number
+
+
+class Traits(NamedTuple):
+    """What is known of a mesh, and what is to be kept of it."""
+
+    is_closed: bool = True  # and manifold, with all its faces facing one way
+    is_manifold: bool = True
+    lock_boundary: bool = False
+    seams: Seams | None = None
 
 
 @wp.kernel
@@ -30,6 +49,7 @@ def _order_faces(
     first: int,
     faces: wp.array2d[int],
     order: wp.array[int],
+    wedges: wp.array[wp.vec3i],
     surface: Surface,
     hubs: wp.array[int],
     corners: wp.array[int],
@@ -37,6 +57,8 @@ def _order_faces(
     face = first + wp.tid()
     row = order[face]
     surface.faces[face] = wp.vec3i(faces[row, 0], faces[row, 1], faces[row, 2])
+    if wedges.shape[0] > 0:
+        surface.wedges[face] = wedges[row]
     for k in range(3):
         hubs[3 * face + k] = faces[row, k]
         corners[3 * face + k] = 3 * face + k
@@ -60,17 +82,64 @@ def _find_starts(first: int, hubs: wp.array[int], surface: Surface) -> None:
 
 
 @wp.kernel
-def _describe_vertices(first: int, surface: Surface) -> None:
-    """Faces close around a vertex, all facing one way, if each neighbour comes once before it and once after it."""
+def _describe_vertices(first: int, surface: Surface, flags: int) -> None:
+    """Sums the planes of one vertex's faces."""
     vertex = first + wp.tid()
-    here, quadric, balance = point_at(surface.points, vertex), Quadric(), wp.uint64(0)
+    here = point_at(surface.points, vertex)
+    quadric = Quadric()
     for i in range(surface.starts[vertex], surface.starts[vertex + 1]):
         entry = triple_at(surface.rings, i)
         normal = wp.cross(point_at(surface.points, entry[0]) - here, point_at(surface.points, entry[1]) - here)
         quadric = added(quadric, plane_quadric(normal))
-        balance += scramble(wp.uint64(entry[0] + 1)) - scramble(wp.uint64(entry[1] + 1))
     surface.quadrics[vertex] = quadric
-    surface.flags[vertex] = wp.where(balance == wp.uint64(0), 0, LOCKED)
+    surface.flags[vertex] = flags
+
+
+@wp.func
+def _kind_of_edge(surface: Surface, vertex: int, entry: wp.vec3i, side: int) -> int:
+    """The flags that one edge of a face gives its vertex. A sheet whose faces are all doubled counts as single."""
+    end = entry[side]
+    across = int(-1)
+    balance = int(0)
+    is_continued = bool(surface.wedges.shape[0] == 0)
+    for i in range(surface.starts[vertex], surface.starts[vertex + 1]):
+        other = triple_at(surface.rings, i)
+        if other[0] == end or other[1] == end:
+            balance += wp.where(other[0] == end, 1, -1)
+            apex = other[0] + other[1] - end
+            if apex != entry[1 - side]:
+                if across >= 0 and across != apex:
+                    return OPEN | PINNED
+                across = apex
+                if not is_continued:
+                    is_near_same = wedge_at(surface, other[2], vertex) == wedge_at(surface, entry[2], vertex)
+                    is_continued = is_near_same and wedge_at(surface, other[2], end) == wedge_at(surface, entry[2], end)
+    if across < 0:
+        return OPEN | PINNED
+    return wp.where(balance == 0 and is_continued, 0, PINNED)
+
+
+@wp.kernel
+def _hold_edges(first: int, surface: Surface, lock_boundary: bool) -> None:
+    """Gives one vertex a plane across each of its boundaries and seams, so that those keep their course."""
+    vertex = first + wp.tid()
+    here = point_at(surface.points, vertex)
+    quadric = surface.quadrics[vertex]
+    flags = int(surface.flags[vertex])
+    if surface.starts[vertex + 1] - surface.starts[vertex] > _MOST_COMPARED:
+        flags |= OPEN | PINNED
+    else:
+        for half_edge in range(2 * surface.starts[vertex], 2 * surface.starts[vertex + 1]):
+            entry = triple_at(surface.rings, half_edge >> 1)
+            kind = _kind_of_edge(surface, vertex, entry, half_edge & 1)
+            if kind != 0:
+                normal = wp.cross(point_at(surface.points, entry[0]) - here, point_at(surface.points, entry[1]) - here)
+                edge = point_at(surface.points, entry[half_edge & 1]) - here
+                weight = wp.length(edge) * wp.where((kind & OPEN) != 0, _BOUNDARY_WEIGHT, _SEAM_WEIGHT)
+                quadric = added(quadric, plane_quadric(wp.cross(edge, wp.normalize(normal)) * weight))
+                flags |= kind
+    surface.quadrics[vertex] = quadric
+    surface.flags[vertex] = flags | wp.where(lock_boundary and (flags & OPEN) != 0, LOCKED, 0)
 
 
 @wp.kernel
@@ -84,11 +153,17 @@ def scale_of(mesh: TriangleMesh) -> float:
     return 2.0 ** -math.frexp(float(np.ptp(mesh.bounds, axis=0).max()))[1]
 
 
-def blank_surface(vertices: int, faces: int, narrow: bool, with_drift: bool, device: wp.Device) -> Surface:
+def blank_surface(like: Surface, vertices: int, faces: int, device: wp.Device) -> Surface:
+    """With the settings of another, and those of its arrays that it has."""
     return make(
         Surface,
         points=empty(vertices, wp.vec3d, device),
-        narrow=narrow,
+        narrow=like.narrow,
+        gap=like.gap,
+        low=like.low,
+        high=like.high,
+        wedges=None if like.wedges is None else empty(faces, wp.vec3i, device),
+        uv=like.uv,
         faces=empty(faces, wp.vec3i, device),
         starts=empty(vertices + 1, wp.int32, device),
         rings=empty(3 * faces, wp.vec3i, device),
@@ -96,22 +171,36 @@ def blank_surface(vertices: int, faces: int, narrow: bool, with_drift: bool, dev
         flags=empty(vertices, wp.int32, device),
         choices=full(vertices, -1, wp.int64, device),
         failed=zeros(vertices, wp.uint64, device),
-        drift=zeros(faces, wp.float32, device) if with_drift else None,
+        drift=None if like.drift is None else zeros(faces, wp.float32, device),
     )
 
 
-def to_surface(mesh: TriangleMesh, scale: float, with_drift: bool) -> Surface:
+def to_surface(mesh: TriangleMesh, scale: float, traits: Traits, with_drift: bool) -> Surface:
     """No face may name a vertex twice."""
     device, count = mesh.device, 3 * mesh.num_faces
     order = build_tree(mesh, space_of(mesh)).order
-    surface = blank_surface(mesh.num_vertices, mesh.num_faces, mesh.vertices.dtype is wp.float32, with_drift, device)
+    seams = traits.seams
+    box = mesh.bounds * scale
+    settings = make(
+        Surface,
+        narrow=mesh.vertices.dtype is wp.float32,
+        gap=float(np.clip(_GAP * abs(box).max(), _GAP, _WIDEST_GAP)),
+        low=wp.vec3d(box[0]),
+        high=wp.vec3d(box[1]),
+        wedges=seams and seams.wedges,
+        uv=seams and seams.uv,
+        drift=empty(0, wp.float32, device) if with_drift else None,
+    )
+    surface = blank_surface(settings, mesh.num_vertices, mesh.num_faces, device)
     hubs, corners = empty(2 * count, wp.int32, device), empty(2 * count, wp.int32, device)
     launch(_scale_points, mesh.num_vertices, device, reals(mesh.vertices), scale, surface.points)
-    launch(_order_faces, mesh.num_faces, device, mesh.faces, order, surface, hubs, corners)
+    launch(_order_faces, mesh.num_faces, device, mesh.faces, order, settings.wedges, surface, hubs, corners)
     sort_pairs(hubs, corners, count, mesh.num_vertices.bit_length())
     launch(_fill_rings, count, device, corners, surface)
     launch(_find_starts, count + 1, device, hubs, surface, grain=1 << 15)
-    launch(_describe_vertices, mesh.num_vertices, device, surface, grain=1024)
+    launch(_describe_vertices, mesh.num_vertices, device, surface, PINNED if seams and seams.pins_all else 0, grain=1024)
+    if seams or not traits.is_closed:
+        launch(_hold_edges, mesh.num_vertices, device, surface, traits.lock_boundary, grain=256)
     return surface
 
 

@@ -1,4 +1,4 @@
-"""Each vertex prices its options and proposes the cheapest, which must keep the topology and turn no face over.
+"""Each vertex prices its options and proposes the cheapest, which must keep the `rules`.
 
 An option is a neighbour, by its slot in the ring, and one of four places for the two to meet. Most first choices are
 sound and most proposals lose, so a first choice is examined only once it has won. A vertex whose first choice failed
@@ -14,10 +14,14 @@ from warpvdb._runtime.indexing import at
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import at_most, empty, read_array, zeros
 from warpvdb._surface.simplify.quadrics import Quadric, about, added, lowest_point, solve, weight
+from warpvdb._surface.simplify.rules import Rules, face_normal, keeps_edges, keeps_faces, keeps_topology
+from warpvdb._surface.simplify.seams import texture_slip
 from warpvdb._surface.simplify.surface import (
     BLOCKED,
     LOCKED,
     MOST_VALENCE,
+    OPEN,
+    PINNED,
     STALE,
     THOROUGH,
     UNSOUND,
@@ -45,16 +49,10 @@ _NO_CHOICE = wp.constant(wp.int64(0x7F800000 << 32))  # its cost reads as infini
 _UNDECIDED = wp.constant(wp.int64(255))  # in place of the option that failed, whose cost stays as an estimate
 _TRIES = wp.constant(4)  # in one round
 _SAMPLES = 2048
+_MOST_FORCED_VALENCE = wp.constant(1024)
 _LENGTH_COST = wp.constant(wp.float64(2.0e-5))  # where the surface is flat, short edges go first
 _FALLBACK_COST = wp.constant(wp.float64(4.0))  # a factor on the places that change the volume
 _ZERO = wp.constant(wp.float64(0.0))
-
-
-@wp.struct
-class Rules:
-    least_cosine: wp.float64  # between a face before and after
-    least_width: wp.float64  # of a new face, as a share of its length, unless the fan had a thinner one
-    most_error: wp.float64  # options are dropped whose mean squared distance to their planes is above this
 
 
 @wp.func
@@ -65,9 +63,9 @@ def _edge_quadric(surface: Surface, owner: int, partner: int) -> tuple[Quadric, 
 
 
 @wp.func
-def _choice(q: Quadric, half: wp.vec3d, step: wp.vec3d, option: int, rules: Rules) -> wp.int64:
+def _choice(q: Quadric, half: wp.vec3d, step: wp.vec3d, slip: wp.float64, option: int, rules: Rules) -> wp.int64:
     """The cost is the mean squared distance to the planes. Their sum would let small features wear away."""
-    error = wp.abs(about(q, step).value) / weight(q)
+    error = wp.abs(about(q, step).value) / weight(q) + slip
     if not error <= rules.most_error:
         return _NO_CHOICE
     cost = error + _LENGTH_COST * (wp.length_sq(half) + wp.length_sq(step))
@@ -81,11 +79,6 @@ def cost_of(choice: wp.int64) -> float:
 
 
 @wp.func
-def _face_normal(surface: Surface, hub: wp.vec3d, entry: wp.vec3i) -> wp.vec3d:
-    return wp.cross(point_at(surface.points, entry[0]) - hub, point_at(surface.points, entry[1]) - hub)
-
-
-@wp.func
 def _place(surface: Surface, fan: Fan, q: Quadric, half: wp.vec3d, place: int) -> wp.vec3d:
     """From the edge's middle. It is not finite if there is no such place."""
     if place == _AT_PARTNER:
@@ -95,7 +88,7 @@ def _place(surface: Surface, fan: Fan, q: Quadric, half: wp.vec3d, place: int) -
     for i in range(fan.size):
         entry = fan_entry(surface, fan, i)
         if i < fan.own or not on_edge(fan, i, entry):
-            normal = _face_normal(surface, point_at(surface.points, fan_hub(fan, i)), entry)
+            normal = face_normal(surface, point_at(surface.points, fan_hub(fan, i)), entry)
             rise += normal
             volume += wp.dot(normal, step + wp.where(i < fan.own, half, -half))
     if place == _BEST:
@@ -103,20 +96,33 @@ def _place(surface: Surface, fan: Fan, q: Quadric, half: wp.vec3d, place: int) -
         return step - cheapest * (volume / wp.dot(rise, cheapest))
     way, far = wp.where(place == _OUTSIDE, rise, -rise), wp.float64(0.0)
     for i in range(fan.size):
-        normal = _face_normal(surface, point_at(surface.points, fan_hub(fan, i)), fan_entry(surface, fan, i))
+        normal = face_normal(surface, point_at(surface.points, fan_hub(fan, i)), fan_entry(surface, fan, i))
         if wp.dot(normal, rise) > wp.float64(0.2) * wp.length(normal) * wp.length(rise):
             far = wp.max(far, -wp.dot(normal, step + wp.where(i < fan.own, half, -half)) / wp.dot(normal, way))
     return step + way * far
 
 
 @wp.func
-def _may_join(surface: Surface, owner: int, partner: int) -> bool:
-    return valence(surface, owner) + valence(surface, partner) - 4 <= MOST_VALENCE
+def _may_join(surface: Surface, owner: int, partner: int, rules: Rules) -> bool:
+    most = wp.where(rules.keeps_edges, MOST_VALENCE, _MOST_FORCED_VALENCE)
+    return valence(surface, owner) <= MOST_VALENCE and valence(surface, owner) + valence(surface, partner) - 4 <= most
+
+
+@wp.func
+def _slots_of(surface: Surface, owner: int) -> int:
+    """Where faces do not close around a vertex, some neighbours come only second in its entries."""
+    return valence(surface, owner) * wp.where((at(surface.flags, owner) & OPEN) != 0, 2, 1)
+
+
+@wp.func
+def _is_pinned(surface: Surface, owner: int, partner: int) -> bool:
+    return ((at(surface.flags, owner) | at(surface.flags, partner)) & PINNED) != 0
 
 
 @wp.func
 def _neighbor(surface: Surface, owner: int, slot: int) -> int:
-    return triple_at(surface.rings, at(surface.starts, owner) + slot)[0]
+    side = int(slot >= valence(surface, owner))
+    return triple_at(surface.rings, at(surface.starts, owner) + slot - side * valence(surface, owner))[side]
 
 
 @wp.func
@@ -125,29 +131,33 @@ def _first_choice(surface: Surface, owner: int, rules: Rules) -> wp.int64:
     best = wp.int64(_NO_CHOICE)
     if (at(surface.flags, owner) & LOCKED) != 0:
         return best
-    for slot in range(valence(surface, owner)):
+    for slot in range(_slots_of(surface, owner)):
         partner = _neighbor(surface, owner, slot)
-        locked = (at(surface.flags, partner) & LOCKED) != 0
-        if (partner > owner or locked) and _may_join(surface, owner, partner):
+        is_pinned = _is_pinned(surface, owner, partner)
+        if (partner > owner or is_pinned) and _may_join(surface, owner, partner, rules):
             q, half = _edge_quadric(surface, owner, partner)
-            step, place = wp.where(locked, half, lowest_point(q)), wp.where(locked, _AT_PARTNER, _BEST)
-            best = wp.min(best, _choice(q, half, step, 4 * slot + place, rules))
+            if is_pinned:
+                slip = texture_slip(surface, owner, partner)
+                best = wp.min(best, _choice(q, half, half, slip, 4 * slot + _AT_PARTNER, rules))
+            else:
+                best = wp.min(best, _choice(q, half, lowest_point(q), _ZERO, 4 * slot + _BEST, rules))
     return best
 
 
 @wp.func
 def _thorough_choice(surface: Surface, owner: int, rules: Rules) -> wp.int64:
     best, places = wp.int64(_NO_CHOICE), wp.where((at(surface.flags, owner) & BLOCKED) != 0, 4, 2)
-    for slot in range(valence(surface, owner)):
+    for slot in range(_slots_of(surface, owner)):
         partner = _neighbor(surface, owner, slot)
-        if _may_join(surface, owner, partner):
-            may_move = partner > owner and (at(surface.flags, partner) & LOCKED) == 0
+        if _may_join(surface, owner, partner, rules):
+            may_move = partner > owner and not _is_pinned(surface, owner, partner)
+            slip = texture_slip(surface, owner, partner)
             q, half = _edge_quadric(surface, owner, partner)
             for place in range(places):
                 option = 4 * slot + place
                 if (may_move or place == _AT_PARTNER) and not has_bit(surface.failed[owner], option & 63):
                     step = _place(surface, fan_of(surface, owner, partner, True), q, half, place)
-                    best = wp.min(best, _choice(q, half, step, option, rules))
+                    best = wp.min(best, _choice(q, half, step, slip, option, rules))
     return best
 
 
@@ -158,57 +168,6 @@ def _price(first: int, surface: Surface, rules: Rules, stride: int, samples: wp.
         surface.choices[vertex] = _first_choice(surface, vertex, rules)
     if vertex % stride == 0:
         samples[vertex // stride] = cost_of(surface.choices[vertex])
-
-
-@wp.func
-def _keeps_topology(surface: Surface, owner: int, partner: int) -> bool:
-    """The link condition: the ends share only the two neighbours across the edge, and no edge between those."""
-    shared, capped = int(0), bool(False)
-    for i in range(at(surface.starts, owner), at(surface.starts, owner + 1)):
-        entry, found = triple_at(surface.rings, i), int(0)
-        for j in range(at(surface.starts, partner), at(surface.starts, partner + 1)):
-            other = triple_at(surface.rings, j)
-            follows, leads = int(other[0] == entry[0]), int(other[1] == entry[0])
-            found |= follows | leads
-            if ((follows & int(other[1] == entry[1])) | (leads & int(other[0] == entry[1]))) != 0:
-                capped = True
-        shared += found
-    return shared == 2 and not capped
-
-
-@wp.func
-def _width_squared(b: wp.vec3d, c: wp.vec3d, normal: wp.vec3d) -> wp.float64:
-    longest = wp.max(wp.length_sq(b - c), wp.max(wp.length_sq(b), wp.length_sq(c)))
-    return wp.length_sq(normal) / (longest * longest)
-
-
-@wp.func
-def _agree(one: wp.vec3d, other: wp.vec3d, cosine: wp.float64) -> bool:
-    along = wp.dot(one, other)
-    return along * wp.abs(along) > cosine * wp.abs(cosine) * wp.length_sq(one) * wp.length_sq(other)
-
-
-@wp.func
-def _keeps_faces(surface: Surface, fan: Fan, target: wp.vec3d, rules: Rules) -> bool:
-    """A sliver's own normal says little, so a face may also turn to the side that most of the fan's area faces."""
-    rise, thinnest = wp.vec3d(), rules.least_width * rules.least_width
-    for i in range(fan.size):
-        entry, hub = fan_entry(surface, fan, i), point_at(surface.points, fan_hub(fan, i))
-        b, c = point_at(surface.points, entry[0]) - hub, point_at(surface.points, entry[1]) - hub
-        rise += wp.cross(b, c)
-        thinnest = wp.min(thinnest, _width_squared(b, c, wp.cross(b, c)))
-    for i in range(fan.size):
-        entry = fan_entry(surface, fan, i)
-        if not on_edge(fan, i, entry):
-            b, c = point_at(surface.points, entry[0]) - target, point_at(surface.points, entry[1]) - target
-            after = wp.cross(b, c)
-            if not _width_squared(b, c, after) >= wp.max(thinnest, wp.float64(1.0e-14)):
-                return False
-            if not _agree(after, rise, wp.float64(0.8)):
-                before = _face_normal(surface, point_at(surface.points, fan_hub(fan, i)), entry)
-                if not _agree(after, before, rules.least_cosine):
-                    return False
-    return True
 
 
 @wp.func
@@ -223,7 +182,7 @@ def moves_partner(surface: Surface, owner: int) -> bool:
 
 @wp.func
 def _reconsider(surface: Surface, owner: int) -> None:
-    """Other threads may be reading the flags, but only for LOCKED."""
+    """Other threads may be reading the flags, but only for those that the input gave."""
     surface.flags[owner] = surface.flags[owner] | THOROUGH
     surface.choices[owner] = surface.choices[owner] | _UNDECIDED
 
@@ -236,11 +195,21 @@ def strike_choice(surface: Surface, owner: int) -> None:
 
 
 @wp.func
+def _keeps_joints(surface: Surface, owner: int, partner: int, rules: Rules) -> bool:
+    if rules.keeps_topology:
+        if not keeps_topology(surface, owner, partner):
+            return False
+        if (at(surface.flags, owner) & OPEN) == 0:
+            return True
+    return not rules.keeps_edges or keeps_edges(surface, fan_of(surface, owner, partner, True))
+
+
+@wp.func
 def _examine(surface: Surface, owner: int, rules: Rules, most: float, collapses: Collapses) -> bool:
     """Whether a vertex's choice is sound. If so its target is stored, and if not the vertex has to choose again."""
     option = _option_of(surface, owner)
     partner, place = _neighbor(surface, owner, option >> 2), option & 3
-    if not _keeps_topology(surface, owner, partner):
+    if not _keeps_joints(surface, owner, partner, rules):
         surface.failed[owner] = surface.failed[owner] | (wp.uint64(15) << wp.uint64(option & 60))
         _reconsider(surface, owner)
         return False
@@ -248,13 +217,13 @@ def _examine(surface: Surface, owner: int, rules: Rules, most: float, collapses:
     if place != _AT_PARTNER:
         q, half = _edge_quadric(surface, owner, partner)
         step = _place(surface, fan, q, half, place)
-        if not cost_of(_choice(q, half, step, option, rules)) <= 2.0 * most:  # keeping the volume is dear here
+        if not cost_of(_choice(q, half, step, _ZERO, option, rules)) <= 2.0 * most:  # keeping the volume is dear here
             _reconsider(surface, owner)
             return False
-        target += step - half
+        target = wp.min(wp.max(target + step - half, surface.low), surface.high)
         if surface.narrow:
             target = wp.vec3d(wp.vec3(target))
-    if not _keeps_faces(surface, fan, target, rules):
+    if rules.keeps_edges and not keeps_faces(surface, fan, target, rules):
         strike_choice(surface, owner)
         return False
     collapses.targets[owner] = target

@@ -10,6 +10,7 @@ from warpvdb._runtime.ordering import prefix_sums, sort_buffers, sort_pairs
 from warpvdb._surface.simplify.intake import blank_surface
 from warpvdb._surface.simplify.proposals import strike_choice
 from warpvdb._surface.simplify.quadrics import about, added
+from warpvdb._surface.simplify.seams import joined_wedge
 from warpvdb._surface.simplify.surface import (
     BLOCKED,
     CROSSES,
@@ -18,6 +19,7 @@ from warpvdb._surface.simplify.surface import (
     UNSOUND,
     Collapses,
     Surface,
+    faces_on_edge,
     mover_of,
     point_at,
     triple_at,
@@ -33,6 +35,7 @@ def _settle(first: int, surface: Surface, collapses: Collapses) -> None:
         owner = collapses.winners[first + wp.tid()]
         if collapses.refused[owner] == 0:
             add_int32(collapses.counts, 1, 1)
+            add_int32(collapses.counts, 2, faces_on_edge(surface, owner, collapses.partners[owner]))
         elif collapses.refused[owner] != UNSOUND:
             strike_choice(surface, owner)
             if collapses.refused[owner] == CROSSES:
@@ -40,7 +43,7 @@ def _settle(first: int, surface: Surface, collapses: Collapses) -> None:
 
 
 def settle(surface: Surface, collapses: Collapses, threads: int) -> list[int]:
-    """Strikes the options that were refused. Returns the number of winners, and of those that remain."""
+    """Strikes the options that were refused. Returns the three counts."""
     launch(_settle, threads, surface.points.device, surface, collapses)
     return read(collapses.counts)
 
@@ -57,16 +60,23 @@ def _rank_winners(
 
 
 @wp.kernel
-def _refuse_from(first: int, owners: wp.array[int], start: int, collapses: Collapses) -> None:
-    collapses.refused[owners[start + first + wp.tid()]] = NOT_NEEDED
+def _refuse_from(first: int, owners: wp.array[int], start: int, surface: Surface, collapses: Collapses) -> None:
+    """Refuses one of the dearer winners."""
+    owner = owners[start + first + wp.tid()]
+    if collapses.refused[owner] == 0:
+        collapses.refused[owner] = NOT_NEEDED
+        add_int32(collapses.counts, 1, -1)
+        add_int32(collapses.counts, 2, -faces_on_edge(surface, owner, collapses.partners[owner]))
 
 
-def keep_cheapest(surface: Surface, collapses: Collapses, winners: int, wanted: int) -> None:
+def keep_cheapest(surface: Surface, collapses: Collapses, winners: int, wanted: int) -> list[int]:
+    """Returns the three counts."""
     device = surface.points.device
     keys, owners = sort_buffers(winners, device)
     launch(_rank_winners, winners, device, surface, collapses, keys, owners)
     sort_pairs(keys, owners, winners, 63)
-    launch(_refuse_from, winners - wanted, device, owners, wanted, collapses)
+    launch(_refuse_from, winners - wanted, device, owners, wanted, surface, collapses)
+    return read(collapses.counts)
 
 
 @wp.kernel
@@ -94,7 +104,7 @@ def _count_losses(
     joined[partner] = owner
     places[owner] = 0
     places[vertices + owner] = 0
-    places[vertices + partner] = valence(surface, owner) + valence(surface, partner) - 4
+    places[vertices + partner] += valence(surface, owner) - 2 * faces_on_edge(surface, owner, partner)
     for i in range(surface.starts[owner], surface.starts[owner + 1]):
         entry = triple_at(surface.rings, i)
         if entry[0] == partner or entry[1] == partner:
@@ -158,7 +168,13 @@ def _pack_vertices(
 
 @wp.kernel
 def _pack_faces(
-    first: int, old: Surface, collapses: Collapses, places: wp.array[int], names: wp.array[int], packed: Surface
+    first: int,
+    old: Surface,
+    collapses: Collapses,
+    places: wp.array[int],
+    joined: wp.array[int],
+    names: wp.array[int],
+    packed: Surface,
 ) -> None:
     index, run = first + wp.tid(), 2 * old.points.shape[0]
     face, place = triple_at(old.faces, index), at(places, run + index) - at(places, run)
@@ -166,6 +182,12 @@ def _pack_faces(
     if a == b or b == c or c == a:
         return
     packed.faces[place] = wp.vec3i(a >> 1, b >> 1, c >> 1)
+    if packed.wedges.shape[0] > 0:
+        wedges = old.wedges[index]
+        for k in range(3):
+            if joined[face[k]] == face[k]:
+                wedges[k] = joined_wedge(old, face[k], collapses.partners[face[k]], wedges[k])
+        packed.wedges[place] = wedges
     if packed.drift.shape[0] > 0:
         packed.drift[place] = old.drift[index]
         mover = mover_of(collapses, face)
@@ -174,7 +196,7 @@ def _pack_faces(
                 packed.drift[place] = collapses.drift[mover]
 
 
-def rebuild(surface: Surface, collapses: Collapses, winners: int, accepted: int) -> Surface:
+def rebuild(surface: Surface, collapses: Collapses, winners: int, accepted: int, lost_faces: int) -> Surface:
     vertices, faces, device = surface.points.size, surface.faces.size, surface.points.device
     places = empty(2 * vertices + faces, wp.int32, device)
     joined, names = empty(vertices, wp.int32, device), empty(vertices, wp.int32, device)
@@ -182,8 +204,7 @@ def rebuild(surface: Surface, collapses: Collapses, winners: int, accepted: int)
     launch(_count_losses, winners, device, surface, collapses, places, joined, grain=2048)
     prefix_sums(places, places.size)
     launch(_rename, vertices, device, collapses, places, joined, names, grain=1 << 15)
-    with_drift = collapses.drift is not None
-    packed = blank_surface(vertices - accepted, faces - 2 * accepted, surface.narrow, with_drift, device)
+    packed = blank_surface(surface, vertices - accepted, faces - lost_faces, device)
     launch(_pack_vertices, vertices, device, surface, collapses, places, joined, names, packed, grain=2048)
-    launch(_pack_faces, faces, device, surface, collapses, places, names, packed)
+    launch(_pack_faces, faces, device, surface, collapses, places, joined, names, packed)
     return packed

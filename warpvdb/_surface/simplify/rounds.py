@@ -12,13 +12,14 @@ from warpvdb._runtime.atomics import or_int32
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import at_most, empty, read, zeros
 from warpvdb._runtime.structs import make
-from warpvdb._surface.simplify.collisions import GAP, refuse_collisions
+from warpvdb._surface.simplify.collisions import refuse_collisions
 from warpvdb._surface.simplify.deviation import Reference
 from warpvdb._surface.simplify.drift import refuse_drift
 from warpvdb._surface.simplify.face_tree import fit_tree
-from warpvdb._surface.simplify.intake import scale_of, to_mesh, to_surface
-from warpvdb._surface.simplify.proposals import Rules, examine_winners, price, propose
+from warpvdb._surface.simplify.intake import Traits, scale_of, to_mesh, to_surface
+from warpvdb._surface.simplify.proposals import examine_winners, price, propose
 from warpvdb._surface.simplify.rebuild import keep_cheapest, rebuild, settle
+from warpvdb._surface.simplify.rules import Rules
 from warpvdb._surface.simplify.selection import select
 from warpvdb._surface.simplify.surface import STALE, TANGLED, THOROUGH, Collapses, Surface
 
@@ -37,6 +38,7 @@ class Limits(NamedTuple):
     most_error: float = math.inf
     most_drift: float | None = None
     reference: Reference | None = None
+    keeps_edges: bool = True
 
 
 @wp.kernel
@@ -62,12 +64,16 @@ def _find_copies(first: int, firsts: wp.array[int], found: wp.array[int]) -> Non
 
 
 class Simplifier:
-    def __init__(self, mesh: TriangleMesh, with_drift: bool) -> None:
+    """A manifold mesh keeps its topology, and gets no new crossings. Any other keeps only its shape."""
+
+    def __init__(self, mesh: TriangleMesh, traits: Traits, with_drift: bool) -> None:
         self._scale, self._device, self._with_drift = scale_of(mesh), mesh.device, with_drift
         self._center = wp.vec3d(mesh.bounds.mean(axis=0) * self._scale)
-        self._surface = to_surface(mesh, self._scale, with_drift)
+        self._surface = to_surface(mesh, self._scale, traits, with_drift)
+        self._is_manifold = traits.is_manifold
+        self.error = 0.0  # about what the last round's collapses cost, as a distance in world units
         self._knows_tangles = False
-        self._last_clean: Surface | None = self._surface  # None once each collapse is tested for crossings
+        self._last_clean: Surface | None = self._surface if traits.is_manifold else None  # until each is tested
 
     @property
     def num_faces(self) -> int:
@@ -75,6 +81,10 @@ class Simplifier:
 
     def mesh(self) -> TriangleMesh:
         return to_mesh(self._surface, self._scale)
+
+    @property
+    def wedges(self) -> wp.array | None:
+        return self._surface.wedges
 
     @property
     def unchecked_shrinking(self) -> float:
@@ -91,7 +101,7 @@ class Simplifier:
             return True
         mesh, copies = self.mesh(), zeros(1, wp.int32, self._device)
         launch(_find_copies, mesh.num_vertices, self._device, first_at_position(mesh.vertices), copies)
-        if crossing_faces(mesh, gap=float(GAP) / self._scale) is None and not read(copies)[0]:
+        if crossing_faces(mesh, gap=self._surface.gap / self._scale) is None and not read(copies)[0]:
             self._last_clean = self._surface
             return True
         self._surface, self._last_clean = self._last_clean, None
@@ -119,10 +129,18 @@ class Simplifier:
         """
         surface, collapses = self._surface, self._blank_collapses()
         most_error = min((limits.most_error * self._scale) ** 2, 1.0)
-        rules = make(Rules, least_cosine=limits.least_cosine, least_width=limits.least_width, most_error=most_error)
+        rules = make(
+            Rules,
+            least_cosine=limits.least_cosine,
+            least_width=limits.least_width,
+            most_error=most_error,
+            keeps_topology=self._is_manifold,
+            keeps_edges=limits.keeps_edges,
+        )
         costs = price(surface, rules)
         share = _EARLY_SHARE if self.num_faces > _MANY_FACES else _SHARE
         most_cost = min(float(costs[int(share * len(costs))]), 1e30)
+        self.error = math.sqrt(most_cost) / self._scale
         propose(surface, rules, most_cost, collapses)
         select(surface, collapses)
 
@@ -132,19 +150,22 @@ class Simplifier:
             refuse_drift(surface, collapses, threads, limits.most_drift * self._scale)
         if limits.reference is not None:
             limits.reference.probe(surface, collapses, threads)
-        if self._last_clean is None:
+        tests_crossings = self._is_manifold and self._last_clean is None
+        if tests_crossings or limits.reference is not None:
             tree = fit_tree(surface, collapses, self._center)
-            refuse_collisions(surface, collapses, tree, threads)
+            if tests_crossings:
+                refuse_collisions(surface, collapses, tree, threads)
             if limits.reference is not None:
                 limits.reference.refuse_strays(surface, collapses, tree)
 
-        winners, accepted = settle(surface, collapses, threads)
-        if accepted > (wanted := (self.num_faces - fewest_faces + 1) // 2):
-            keep_cheapest(surface, collapses, winners, wanted)
-            accepted = wanted
+        winners, accepted, lost = settle(surface, collapses, threads)
+        if lost and accepted > (wanted := math.ceil((self.num_faces - fewest_faces) * accepted / lost)):
+            _, accepted, lost = keep_cheapest(surface, collapses, winners, wanted)
+        if lost == self.num_faces:
+            return False
         if accepted:
-            self._surface = rebuild(surface, collapses, winners, accepted)
-        if self._last_clean is None and 4 * accepted < 3 * winners and not self._knows_tangles:
+            self._surface = rebuild(surface, collapses, winners, accepted, lost)
+        if tests_crossings and 4 * accepted < 3 * winners and not self._knows_tangles:
             self._find_tangles()
         return winners > 0 or costs[0] < math.inf
 
@@ -153,7 +174,7 @@ class Simplifier:
         return make(
             Collapses,
             winners=empty(count // 2, wp.int32, device),
-            counts=zeros(2, wp.int32, device),
+            counts=zeros(3, wp.int32, device),
             partners=empty(count, wp.int32, device),
             targets=empty(count, wp.vec3d, device),
             movers=empty(count, wp.int32, device),

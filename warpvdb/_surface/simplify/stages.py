@@ -4,53 +4,62 @@ from collections import deque
 from typing import NamedTuple
 
 import numpy as np
+import warp as wp
 
-from warpvdb._errors import LimitError
 from warpvdb._mesh.triangle_mesh import TriangleMesh
 from warpvdb._runtime.loading import CompilingAhead
+from warpvdb._surface.simplify.intake import Traits
 from warpvdb._surface.simplify.rounds import Limits, Simplifier
 
 _CAREFUL = Limits(least_cosine=0.3, least_width=0.005)
 _SLENDER = Limits(least_cosine=0.2, least_width=0.002)
 _LAST_RESORT = Limits(least_cosine=-0.5, least_width=0.002)
+_FORCED = Limits(least_cosine=-1.0, least_width=0.0, keeps_edges=False)
 _MODULES = "proposals rebuild selection rounds"  # that every call launches from
 _SHRINKING_PER_CHECK = 4
 _REFERENCE_SHARE = 0.125  # of the tolerance, spent on a smaller mesh to measure against
 
 
 class Simplified(NamedTuple):
-    mesh: TriangleMesh
-    faces_for_tolerance: int | None = None
-    """How many faces the tolerance needed, if the budget allowed fewer and so the tolerance gave way."""
+    mesh: TriangleMesh  # a mesh that is not manifold may have unused vertices
+    wedges: wp.array | None  # of its corners, if it had `Seams`
+    error: float = 0.0  # about how far the last collapses moved the surface
+    faces_for_tolerance: int | None = None  # if the budget allowed fewer, and so the tolerance gave way
 
 
-def simplify(mesh: TriangleMesh, max_faces: int | None = None, tolerance: float | None = None) -> Simplified:
-    """As few faces as stay within `tolerance` of the mesh both ways, and in any case no more than `max_faces`.
+def simplify(
+    mesh: TriangleMesh,
+    max_faces: int | None = None,
+    tolerance: float | None = None,
+    traits: Traits = Traits(),
+    *,
+    forced: bool = False,
+) -> Simplified:
+    """As few faces as stay within `tolerance` of a welded mesh both ways, and no more than `max_faces` if that can be.
 
-    The mesh is manifold and welded. Boundary vertices stay as they are.
+    `forced` gets a mesh that is not manifold to its budget at the cost of whole faces.
     """
     if not mesh.num_faces or (tolerance is None and (max_faces is None or mesh.num_faces <= max_faces)):
-        return Simplified(mesh)
+        return Simplified(mesh, traits.seams and traits.seams.wedges)
     with CompilingAhead([f"{__package__}.{name}" for name in _MODULES.split()], mesh.device):
-        simplifier, needed = Simplifier(mesh, with_drift=tolerance is not None), None
+        simplifier = Simplifier(mesh, traits, with_drift=tolerance is not None)
+        needed = None
         if tolerance is not None:
             _within_tolerance(simplifier, tolerance, float(np.ptp(mesh.bounds, axis=0).max()))
         if max_faces is not None and simplifier.num_faces > max_faces:
             needed = None if tolerance is None else simplifier.num_faces
-            _within_budget(simplifier, max_faces)
-        return Simplified(simplifier.mesh(), needed)
+            _run(simplifier, _CAREFUL, max_faces, patience=8, least_gain=0.02)
+            _run_until_stuck(simplifier, _LAST_RESORT, max_faces)
+            if forced:
+                _run_until_stuck(simplifier, _FORCED, max_faces)
+        return Simplified(simplifier.mesh(), simplifier.wedges, simplifier.error, needed)
 
 
-def _within_budget(simplifier: Simplifier, max_faces: int) -> None:
-    _run(simplifier, _CAREFUL, max_faces, patience=8, least_gain=0.02)
+def _run_until_stuck(simplifier: Simplifier, limits: Limits, max_faces: int) -> None:
     while (before := simplifier.num_faces) > max_faces:
-        _run(simplifier, _LAST_RESORT, max_faces, patience=24, least_gain=0.002)
-        if simplifier.num_faces > max(max_faces, 0.995 * before):
-            raise LimitError(
-                f"max_faces={max_faces:,} is too few: with its parts, handles and boundaries kept and no faces "
-                f"crossing, this surface goes down to {simplifier.num_faces:,}. Use max_faces={simplifier.num_faces} "
-                "for that, or lower the resolution so that small details merge"
-            )
+        _run(simplifier, limits, max_faces, patience=24, least_gain=0.002)
+        if simplifier.num_faces > 0.995 * before:
+            return
 
 
 def _within_tolerance(simplifier: Simplifier, tolerance: float, size: float) -> None:

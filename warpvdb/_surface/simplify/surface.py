@@ -15,10 +15,12 @@ from warpvdb._surface.simplify.quadrics import Quadric
 MOST_VALENCE = wp.constant(32)  # no collapse leaves more faces at a vertex, which bounds the work of a thread
 
 # A vertex's flags.
-LOCKED = wp.constant(1)  # its faces do not close around it, as on a boundary: it neither moves nor goes
+LOCKED = wp.constant(1)  # it neither moves nor goes
 THOROUGH = wp.constant(2)  # its first choice of collapse failed, so it takes more care
 BLOCKED = wp.constant(4)  # another part of the surface has been in the way here
 TANGLED = wp.constant(8)  # the input crosses itself here
+PINNED = wp.constant(16)  # it does not move, but may go onto a neighbour
+OPEN = wp.constant(32)  # on a boundary, or where over two sheets meet
 
 # Why a winner is refused.
 TOO_FAR = wp.constant(1)
@@ -33,7 +35,12 @@ STALE = wp.constant(wp.int64(-1))  # in place of a choice that has to be made ag
 class Surface:
     points: wp.array[wp.vec3d]  # world coordinates times a power of two, so exactly what will be stored
     narrow: bool  # they will be stored as float32
+    gap: wp.float64  # faces that come this near may count as crossing
+    low: wp.vec3d  # the input's box, which no vertex leaves
+    high: wp.vec3d
     faces: wp.array[wp.vec3i]  # along a Morton curve
+    wedges: wp.array[wp.vec3i]  # of each face's corners, as in `Seams`. Empty if the mesh has no look
+    uv: wp.array[wp.vec2]  # of each wedge. Empty if the mesh has no UVs
     starts: wp.array[int]  # where each vertex's ring begins
     rings: wp.array[wp.vec3i]  # for each face at a vertex: the next corner, the one after that, and the face
     quadrics: wp.array[Quadric]  # about each vertex, of the input's faces that have merged into it
@@ -48,7 +55,7 @@ class Collapses:
     """Arrays are by vertex, but for the first two."""
 
     winners: wp.array[int]  # the owners of collapses that share no face, in no fixed order
-    counts: wp.array[int]  # of the winners, and of those among them that were not refused
+    counts: wp.array[int]  # of the winners, of those that were not refused, and of the faces that those remove
     partners: wp.array[int]  # -1 where the vertex proposes nothing
     targets: wp.array[wp.vec3d]  # where owner and partner meet
     movers: wp.array[int]  # the winner that moves this vertex, or -1
@@ -107,9 +114,18 @@ def fan_hub(fan: Fan, i: int) -> int:
 
 @wp.func
 def on_edge(fan: Fan, i: int, entry: wp.vec3i) -> bool:
-    """Whether the face is one of the two that vanish. Where both ends move, the fan lists those twice."""
+    """Whether the face vanishes. Where both ends move, the fan lists those twice."""
     other = wp.where(i < fan.own, fan.partner, fan.owner)
     return entry[0] == other or entry[1] == other
+
+
+@wp.func
+def faces_on_edge(surface: Surface, owner: int, partner: int) -> int:
+    count = int(0)
+    for i in range(at(surface.starts, owner), at(surface.starts, owner + 1)):
+        entry = triple_at(surface.rings, i)
+        count += int(entry[0] == partner or entry[1] == partner)
+    return count
 
 
 @wp.func
