@@ -3,9 +3,10 @@
 import argparse
 import importlib.util
 import multiprocessing
-import resource
+import re
 from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import trimesh
@@ -83,14 +84,18 @@ class _PeerProcess:
         return None
 
 
-def each_file(chosen: argparse.Namespace) -> Iterator[Row]:
+def real_files(chosen: argparse.Namespace) -> list[Path]:
     paths = [
         *sorted((chosen.meshes.parent / "real").glob("*/*.*")),
         *sorted((chosen.meshes.parent / "more").glob("*-*")),
     ]
+    return paths[::13] if chosen.quick else paths
+
+
+def each_file(chosen: argparse.Namespace) -> Iterator[Row]:
     tools = {name: tool for name, (module, tool) in PEERS.items() if importlib.util.find_spec(module)}
     process = _PeerProcess()
-    for path in paths[::13] if chosen.quick else paths:
+    for path in real_files(chosen):
         mesh = wv.Mesh(*wv.load_mesh(path).numpy())
         made = wv.repair(mesh)
         volume = made.inspect().volume
@@ -134,6 +139,10 @@ def _pegs(across: int) -> trimesh.Trimesh:
     return trimesh.util.concatenate([trimesh.creation.box(bounds=[(-1, -1, -0.2), (across, across, 0.2)]), *pegs])
 
 
+def _peak_resident_bytes() -> int:
+    return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+
+
 def _measured(device: str, shape: Callable[[int], trimesh.Trimesh], size: int) -> Row:
     """In a process of its own, whose peak memory is that of this one job."""
     wp.config.log_level = wp.LOG_WARNING
@@ -141,8 +150,9 @@ def _measured(device: str, shape: Callable[[int], trimesh.Trimesh], size: int) -
     wv.repair(shape(12))
     mesh = shape(size)
     work = partial(wv.repair, wv.Mesh(mesh.vertices, mesh.faces))
-    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    peak = harness.peak_bytes(work)[0] or 1024 * (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)
+    Path("/proc/self/clear_refs").write_text("5")  # Linux then counts the peak from here
+    before = _peak_resident_bytes()
+    peak = harness.peak_bytes(work)[0] or _peak_resident_bytes() - before
     return {"faces in": len(mesh.faces), "ms": harness.milliseconds(work, 0.1, 3), "MB": peak / 1e6}
 
 

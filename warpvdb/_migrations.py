@@ -91,7 +91,7 @@ class GuidedField:
 
 def pipeline_state(state: State) -> State:
     """Earlier releases had other names, and fewer options."""
-    added = {"_texture_size": None, "_tolerance": None, "_chooses_voxels": False, "_repairs": None}
+    added = {"_texture_size": None, "_tolerance": None, "_chooses_voxels": False, "_repairs": None, "_min_part": 0.0}
     state = {**added, **state}
     if "_recipe" in state:
         options = state.pop("_recipe")

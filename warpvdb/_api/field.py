@@ -13,7 +13,6 @@ import warp as wp
 from warpvdb import _defaults
 from warpvdb._api.grid import Grid
 from warpvdb._api.mesh import Mesh
-from warpvdb._api.simplifying import Goal
 from warpvdb._api.types import (
     ArrayLike,
     Axis,
@@ -31,6 +30,7 @@ from warpvdb._grid.rows import look_up, voxels_and_grids
 from warpvdb._io.meshes.frames import Frame, Up
 from warpvdb._io.paths import as_path
 from warpvdb._io.volumes.data import Batch, Traits
+from warpvdb._lod.goal import Goal
 from warpvdb._names import public
 from warpvdb._runtime.devices import choose_device, device_if_here
 from warpvdb._runtime.gradients import tracked
@@ -415,7 +415,7 @@ class Field(Shown):
         if self._values.ndim != 1:
             raise InputError(f"a surface needs one value for each voxel, not shape {tuple(self._values.shape)}")
         surfaces = extract_surface(self._grid._arrays, self._values, finite_number(iso, "iso"), method)
-        meshes = [Mesh._noted(*goal.apply(surface))._in(self._grid._frame) for surface in surfaces]
+        meshes = [Mesh._of(surface)._in(self._grid._frame)._lightened(goal) for surface in surfaces]
         return meshes if self._grid.batched else meshes[0]
 
 

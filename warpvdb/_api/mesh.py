@@ -15,7 +15,6 @@ import numpy as np
 import warp as wp
 
 from warpvdb import _defaults, _migrations
-from warpvdb._api.simplifying import Goal, require_manifold
 from warpvdb._api.types import ArrayLike, Axis, DeviceLike, MeshLike, PathLike, Unit, Up
 from warpvdb._errors import InputError
 from warpvdb._io.meshes.data import Appearance, MeshData, NegativeParts
@@ -23,6 +22,7 @@ from warpvdb._io.meshes.frames import UNKNOWN, Frame
 from warpvdb._io.meshes.materials import Material
 from warpvdb._io.meshes.scene import converted, join, require_room_for_scene, transformed
 from warpvdb._io.paths import as_path, quoted, reading
+from warpvdb._lod.goal import Goal
 from warpvdb._mesh import inspection, measures, parts
 from warpvdb._mesh.appearance import checked_appearance
 from warpvdb._mesh.attributes import checked_attributes
@@ -103,14 +103,6 @@ class Mesh(Shown):
         mesh._arrays = arrays
         if attributes:
             mesh._attributes = attributes
-        return mesh
-
-    @classmethod
-    def _noted(
-        cls, arrays: TriangleMesh, notes: tuple[str, ...], attributes: Mapping[str, wp.array] | None = None
-    ) -> Mesh:
-        mesh = cls._of(arrays, attributes)
-        mesh._notes = notes
         return mesh
 
     @property
@@ -215,7 +207,8 @@ class Mesh(Shown):
         notes: Iterable[str] = (),
     ) -> Mesh:
         """A mesh that a job made from this one, in the same unit and axis. `look` is that of the new faces."""
-        mesh = Mesh._noted(arrays, tuple(notes), attributes)
+        mesh = Mesh._of(arrays, attributes)
+        mesh._notes = tuple(notes)
         mesh._look = look or Appearance()
         mesh._frame = self._frame
         return mesh
@@ -345,34 +338,37 @@ class Mesh(Shown):
 
         return wall_thickness(self._arrays)
 
-    def simplify(self, max_faces: int | None = None, *, tolerance: float | None = None) -> Mesh:
-        """A manifold mesh with fewer faces, the same topology and boundaries, and no new self-intersections.
-
-        Vertices at one position are joined first. Attributes and colours are taken from the nearest point, textures
-        become vertex colours, and UVs, normals and materials are left out.
+    def simplify(
+        self,
+        max_faces: int | None = None,
+        *,
+        tolerance: float | None = None,
+        min_part: float = 0,
+        lock_boundary: bool = False,
+    ) -> Mesh:
+        """Any mesh with fewer faces, and with its UVs, normals, materials and parts. A sound one stays sound.
 
         Args:
-            max_faces: the result has no more. Too few is a `LimitError`, which names the fewest.
+            max_faces: the result has no more. If need be, small pieces go and holes close, which its `notes` say.
             tolerance: as few faces as stay within this distance of the mesh, both ways. If that is more than
                 `max_faces`, the tolerance gives way, and the result's `notes` say so.
+            min_part: drops the pieces whose longest side is under this share of the mesh's.
+            lock_boundary: keeps boundaries vertex for vertex, so that tiles still meet. A `max_faces` that is too few
+                for that is a `LimitError`, which names the fewest.
         """
-        from warpvdb._mesh.welding import welded
-
-        goal = Goal.checked(max_faces, tolerance)
+        goal = Goal.checked(max_faces, tolerance, min_part, lock_boundary)
         if not goal.is_set:
-            raise InputError("simplify needs max_faces, tolerance or both")
-        require_manifold(self.inspect())
-        if goal.tolerance is None and self.num_faces <= (goal.max_faces or 0):
-            return self
-        arrays, notes = goal.apply(welded(self._arrays))
-        attributes = {}
-        if self._attributes or self._has_colors:
-            from warpvdb._texture.transfer import transfer_attributes
+            raise InputError("simplify needs max_faces, tolerance or min_part")
+        return self._lightened(goal)
 
-            attributes = transfer_attributes(self._arrays, self._attributes, self._look, arrays)
-        if self._look.uv_sets or self._look.normals or self._look.materials:
-            notes += ("UVs, normals and materials were left out.",)
-        return self._derived(arrays, attributes, notes=notes)
+    def _lightened(self, goal: Goal, *, is_sound: bool = False) -> Mesh:
+        if not goal.is_set:
+            return self
+        from warpvdb._lod.job import lighten  # few jobs need it, and parsing its kernels takes time
+
+        given = self._model
+        model, notes = lighten(given, goal, is_sound=is_sound)
+        return self if model is given else self._of_model(model, notes)
 
     def union(self, other: MeshLike) -> Mesh:
         """The solid that is in either mesh, exactly. Both are repaired first, and the result is sound.

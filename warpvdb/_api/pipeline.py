@@ -17,12 +17,12 @@ from warpvdb._api.grid import Grid
 from warpvdb._api.lists import Converter
 from warpvdb._api.mesh import Mesh, as_mesh, is_mesh_list
 from warpvdb._api.result import Result, Source
-from warpvdb._api.simplifying import Goal
 from warpvdb._api.stages import Batch, Distances, Samples, Solids, Surfaces
 from warpvdb._api.types import Bounds, DeviceLike, MeshLike, Method, Sign
 from warpvdb._errors import InputError
 from warpvdb._fidelity.intent import Intent
 from warpvdb._io.meshes.side_files import is_about_side_file
+from warpvdb._lod.goal import Goal, checked_min_part
 from warpvdb._names import public
 from warpvdb._repair.options import RepairOptions
 from warpvdb._runtime.intake import flag, one_of, whole_number
@@ -53,6 +53,7 @@ class PipelineOptions(TypedDict, total=False):
     thickness: float | None
     max_faces: int | None
     tolerance: float | None
+    min_part: float
     keep_colors: bool
     texture_size: int | None
     bounds: Bounds | None
@@ -90,6 +91,7 @@ class Pipeline:
             texels a side. It needs the extra `texture`.
         bounds: `(low, high)`, numbers or triples: a fixed box in place of the mesh's own. Distance sample 0 is the
             centre of its first voxel. Nothing is cut off at its sides.
+        min_part: drops the pieces of the surface whose longest side is under this share of the whole's.
     """
 
     def __init__(
@@ -110,6 +112,7 @@ class Pipeline:
         keep_colors: bool = False,
         texture_size: int | None = None,
         bounds: Bounds | None = None,
+        min_part: float = 0,
     ) -> None:
         if progress is not None and not callable(progress):
             raise InputError(f"progress must be a function that takes a stage's name, not {progress!r}")
@@ -117,6 +120,7 @@ class Pipeline:
         self._options = SolidOptions.checked(sign, offset, fill_cavities, close_gaps, thickness)
         self._max_faces = None if max_faces is None else whole_number(max_faces, "max_faces", 4)
         self._tolerance = Goal.checked(None, tolerance).tolerance
+        self._min_part = checked_min_part(min_part)
         self._chooses_voxels = tolerance is not None and resolution is None and voxel_size is None
         self._keep_colors = flag(keep_colors, "keep_colors")
         self._texture_size = checked_texture_size(texture_size)
@@ -131,7 +135,7 @@ class Pipeline:
     def _repair_if_able(self, sheet_voxels: float | None) -> None:
         """The surface will be the repaired input, unless it is to be moved, or made by a method or a user's stage."""
         if self._method is None and not self._options.moves_surface and not self._replaces(*_STAGE_METHODS):
-            options = RepairOptions(self._options, None, self._tolerance, self._max_faces)
+            options = RepairOptions(self._options, None, self._tolerance, self._max_faces, self._min_part)
             self._repairs = _Repairs(options, None if self._tolerance else sheet_voxels)
 
     def __setstate__(self, state: dict[str, object]) -> None:
@@ -242,7 +246,7 @@ class Pipeline:
 
     @property
     def _goal(self) -> Goal:
-        return Goal(self._max_faces, self._tolerance)
+        return Goal(self._max_faces, self._tolerance, self._min_part)
 
     @property
     def _keeps_look(self) -> bool:
@@ -276,8 +280,8 @@ class Pipeline:
         """The zero level of the distances, within the face budget and the tolerance if there are any."""
         if _require(sdf, Field, "sdf")._guide is None:
             method = cast(Method, self._method or _defaults.METHOD)
-            return cast(Mesh, sdf.surface(0.0, method, max_faces=self._max_faces, tolerance=self._tolerance))
-        return stages.simplified(stages.surface_of(sdf, stages.method_for(sdf._thin, self._method)), self._goal)
+            return cast(Mesh, sdf.surface(0.0, method))._lightened(self._goal)
+        return stages.surface_of(sdf, stages.method_for(sdf._thin, self._method))._lightened(self._goal)
 
     def _solids(self, batch: Batch) -> Solids:
         """For one mesh."""

@@ -17,7 +17,7 @@ from warpvdb._api.field import Field
 from warpvdb._api.grid import Grid
 from warpvdb._api.lists import grid_on, split_field, split_grid
 from warpvdb._api.mesh import Mesh
-from warpvdb._api.simplifying import Goal
+from warpvdb._lod.goal import Goal
 from warpvdb._repair.options import RepairOptions
 from warpvdb._solid.build import build_solid
 from warpvdb._solid.distance.signs import upload_scales
@@ -167,13 +167,8 @@ def repair_surfaces(batch: Batch, options: RepairOptions, sheet_voxels: float | 
     return surfaces.each(repaired)
 
 
-def simplified(surface: Mesh, goal: Goal) -> Mesh:
-    arrays, notes = goal.apply(surface._arrays)
-    return surface._derived(arrays, notes=notes)
-
-
 def simplify_surfaces(surfaces: Surfaces, goal: Goal) -> Surfaces:
-    meshes = [simplified(mesh, goal) for mesh in surfaces.meshes]
+    meshes = [mesh._lightened(goal, is_sound=True) for mesh in surfaces.meshes]
     return replace(surfaces, meshes=meshes, notes=[mesh.notes for mesh in meshes])
 
 

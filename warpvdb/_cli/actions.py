@@ -62,6 +62,27 @@ def _prepare(call: argparse.Namespace, terminal: Terminal) -> Action:
         return lambda: _info(source, given.get("name"), root, meant, device, terminal)
     if call.command == "compare":
         return _prepare_comparison(source, as_path(call.target), call.within, choose_device(call.device), terminal)
+    if call.command == "simplify" and (key := next(filter(given.get, ("max_faces", "ratio")), None)):
+        return _prepare_levels(call, key, terminal)
+    return _prepare_conversion(call, terminal)
+
+
+def _prepare_levels(call: argparse.Namespace, key: str, terminal: Terminal) -> Action:
+    """One conversion for each value of the option `key`, each to a file or a folder of its own."""
+    values = vars(call)[key]
+    target = as_path(call.target)
+    actions = []
+    for level, value in enumerate(values, 1):
+        folder = os.path.isdir(call.source)
+        own = f"{os.path.abspath(target)}_lod{level}" if folder else target.with_stem(f"{target.stem}_lod{level}")
+        changes = {key: value, "target": str(own)} if len(values) > 1 else {key: value}
+        actions.append(_prepare_conversion(argparse.Namespace(**vars(call) | changes), terminal))
+    return lambda: max(action() for action in actions)
+
+
+def _prepare_conversion(call: argparse.Namespace, terminal: Terminal) -> Action:
+    source = as_path(call.source)
+    given = vars(call)
     task = Task.checked(call.command, {name: given[name] for name in COMMANDS[call.command].defaults if name in given})
     target, settings = as_path(call.target), {name: given[name] for name in FOLDER_FLAGS if name in given}
     if os.path.isdir(source):

@@ -20,6 +20,11 @@ _ABOUT = {
         "scan.obj closed.ply -r 512",
         "assets/ closed/ --report",
     ),
+    "simplify": (
+        "fewer faces for any mesh, with its textures",
+        "hero.glb light.glb --max-faces 5000",
+        "hero.glb light.glb --ratio 0.5 0.25 0.1",
+    ),
     "sdf": ("signed distances in a band around a mesh", "part.stl part.vdb --band 5", "assets/ fields/ --format nvdb"),
     "voxelize": ("the voxels that a mesh touches or fills", "chair.glb chair.binvox -r 64 --solid", "assets/ voxels/"),
     "surface": ("the closed surface of a field or of voxels", "part.vdb part.ply", "fields/ meshes/ --format glb"),
@@ -115,6 +120,8 @@ _OPTIONS = {
         help="as few faces as stay within D world units; with no -r or --voxel-size, remesh is then repair",
     ),
     "min_part": _flag("--min-part", type=float, metavar="S", help="drop pieces shorter than this share of the model"),
+    "ratio": _flag("--ratio", type=float, nargs="+", metavar="R", help="at most this share of the faces"),
+    "lock_boundary": _switch("--lock-boundary", "keep boundaries vertex for vertex, so that tiles still meet"),
     "per_part": _switch("--per-part", "repair each of the file's objects by itself"),
     "keep_colors": _switch("--keep-colors", "carry the input's colours over to the new vertices"),
     "texture_size": _flag(
@@ -151,6 +158,11 @@ _OWN_OPTIONS: dict[tuple[str, str], dict[str, Any]] = {
         "help": "of the walls that sheets become, in world units (a 1,000th of the model; two voxels with --sign shell)"
     },
     ("collider", "asset_root"): {"help": "textures and a URDF's packages may lie below it (in a folder run, IN)"},
+    ("simplify", "max_faces"): {
+        "nargs": "+",
+        "help": "at most N faces. Several values, here or in --ratio, write OUT_lod1, OUT_lod2 and so on",
+    },
+    ("simplify", "tolerance"): {"help": "as few faces as stay within D world units of the input"},
     ("repair", "thickness"): {"help": "of the walls that sheets become, in world units (a 1,000th of the model)"},
     ("repair", "tolerance"): {"help": "as few faces as stay within D world units of the input"},
     ("repair", "close_gaps"): {

@@ -57,6 +57,14 @@ _REPAIR = {
     "min_part": 0.0,
     "per_part": False,
 }
+_SIMPLIFY = {
+    **READING_OPTIONS,
+    "max_faces": None,
+    "ratio": None,
+    "tolerance": None,
+    "min_part": 0.0,
+    "lock_boundary": False,
+}
 
 COMMANDS = {
     "repair": Command("mesh", "surface", ".ply", _REPAIR),
@@ -64,8 +72,9 @@ COMMANDS = {
         "mesh",
         "surface",
         ".ply",
-        {**_SURFACE, "max_faces": None, "tolerance": None, "keep_colors": False, "texture_size": None},
+        {**_SURFACE, "max_faces": None, "tolerance": None, "min_part": 0.0, "keep_colors": False, "texture_size": None},
     ),
+    "simplify": Command("mesh", "surface", ".glb", _SIMPLIFY),
     "sdf": Command("mesh", "field", ".npz", {**_SOLID, "offset": 0.0, "band": _defaults.BAND}),
     "voxelize": Command("mesh", "grid", ".npz", {**_SOLID, "solid": False}),
     "surface": Command(

@@ -33,6 +33,7 @@ from warpvdb._runtime.intake import flag, one_of
 from warpvdb._solid.first_run import compiling_for_surfaces
 from warpvdb._solid.lattice import Spacing
 
+_KEEP_TEXTURES = ("simplify", "preview", "collider", "function")
 _TEXTURED = ("keep_colors", "texture_size", "materials")  # the options that look at an input's images
 
 
@@ -89,7 +90,7 @@ class Task:
     @property
     def _needs_textures(self) -> bool:
         repairs = self.command == "repair" or (self.command == "remesh" and self.options["tolerance"] is not None)
-        return repairs or self.command in ("preview", "collider", "function") or any(map(self.options.get, _TEXTURED))
+        return repairs or self.command in _KEEP_TEXTURES or any(map(self.options.get, _TEXTURED))
 
     def check_format(self, extension: str, what: str) -> None:
         if self.function:

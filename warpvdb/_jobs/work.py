@@ -13,13 +13,13 @@ from warpvdb._api.mesh import Mesh
 from warpvdb._api.pipeline import Pipeline
 from warpvdb._api.points import PointCloud, reconstructed
 from warpvdb._api.result import Result
-from warpvdb._api.simplifying import Goal
 from warpvdb._api.training import distance_samples, for_labels, layout_samples, sample_sdf, training_samples
 from warpvdb._defaults import METHODS, PREVIEW_UP, UNIT_BOUNDS
 from warpvdb._errors import InputError, LimitError
 from warpvdb._jobs.bodies import RobotColliders, RobotMeshes, body_facts, maker_for
 from warpvdb._jobs.commands import SAMPLE_OPTIONS
 from warpvdb._jobs.volumes import closed_surface
+from warpvdb._lod.goal import Goal
 from warpvdb._mesh.measures import center_and_size
 from warpvdb._repair.options import RepairOptions
 from warpvdb._runtime.intake import finite_number, flag, one_of
@@ -28,6 +28,7 @@ from warpvdb._solid.lattice import Spacing
 Options = dict[str, Any]  # plain values, as the manifest keeps them
 Facts = dict[str, Any]
 
+_FEWEST_FOR_RATIO = 4  # faces: a closed mesh has no fewer
 _FILL = 0.99999  # of its cube's side, for a shape in TRELLIS.2's dataset
 
 
@@ -83,6 +84,25 @@ def _repair(mesh: Mesh, options: Options) -> Made:
     model, work, done = repair_model(mesh._model, _check_repair(options))
     facts = {"notes": list(mesh.notes), "repairs": done, "untouched": work.untouched}
     return Made(mesh._of_model(model, ()), facts)
+
+
+def _check_simplify(options: Options) -> Goal:
+    goal = Goal.checked(options["max_faces"], options["tolerance"], options["min_part"], options["lock_boundary"])
+    if options["ratio"] is None and not goal.is_set:
+        raise InputError("simplify needs max_faces, ratio, tolerance or min_part")
+    if options["ratio"] is not None and goal.max_faces is not None:
+        raise InputError("give max_faces or ratio, not both")
+    if options["ratio"] is not None and finite_number(options["ratio"], "ratio", positive=True) > 1:
+        raise InputError(f"ratio is a share of the faces, up to 1, not {options['ratio']!r}")
+    return goal
+
+
+def _simplify(mesh: Mesh, options: Options) -> Made:
+    goal = _check_simplify(options)
+    if options["ratio"] is not None:
+        goal = goal._replace(max_faces=max(int(options["ratio"] * mesh.num_faces), _FEWEST_FOR_RATIO))
+    small = mesh._lightened(goal)
+    return Made(small, {"notes": list(dict.fromkeys([*mesh.notes, *small.notes]))})
 
 
 def _check_sample(options: Options) -> None:
@@ -191,6 +211,7 @@ def _conversion(convert: Callable[..., object]) -> Work:
 WORK = {
     "repair": Work(_check_repair, _repair),
     "remesh": Work(_pipeline, _remesh),
+    "simplify": Work(_check_simplify, _simplify),
     "sdf": _conversion(mesh_to_sdf),
     "voxelize": _conversion(voxelize),
     "sample": Work(_check_sample, _sample),

@@ -31,6 +31,11 @@ class Model:
         attributes = {name: upload(each.numpy()[used], wp.float32, device) for name, each in self.attributes.items()}
         return Model(arrays, attributes, self.look.of_faces(chosen))
 
+    def trimmed(self) -> "Model":
+        """Without the vertices that no face uses."""
+        is_whole = np.bincount(self.arrays.faces.numpy().ravel(), minlength=self.arrays.num_vertices).all()
+        return self if is_whole else self.of_faces(np.arange(self.arrays.num_faces))
+
     def parts(self) -> list["Model"]:
         """Each of its objects, with the faces that belong to none as one more."""
         numbers = self.look.face_parts

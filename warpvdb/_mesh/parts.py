@@ -8,7 +8,7 @@ import warp as wp
 from warpvdb._mesh.adjacency import first_equal_row
 from warpvdb._mesh.reals import Reals, load_row, reals, store_row
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty, zeros
+from warpvdb._runtime.memory import empty, gathered, zeros
 from warpvdb._runtime.ordering import sort_pairs
 from warpvdb._runtime.union_find import flatten, unite
 
@@ -99,8 +99,7 @@ def split(
         _move_vertices, vertex_count, device, reals(vertices), vertex_keys, vertex_order, reals(new_vertices), renamed
     )
     launch(_move_faces, face_count, device, faces, face_order, renamed, new_faces)
-    order = [vertex_order[:vertex_count], None]
-    moved = {name: wp.indexedarray(values, order).contiguous() for name, values in attributes.items()}
+    moved = {name: gathered(values, vertex_order[:vertex_count]) for name, values in attributes.items()}
     old = face_order[:face_count].numpy()
     # Unused vertices sort last, into a run that has no faces to pair with.
     runs = zip(_runs(vertex_keys, vertex_count), _runs(face_keys, face_count), strict=False)

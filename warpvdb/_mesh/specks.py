@@ -1,18 +1,31 @@
 """Telling the small pieces of a mesh from the large ones."""
 
+from typing import NamedTuple
+
+import numpy as np
 import warp as wp
 
 from warpvdb._mesh.measures import center_and_size
+from warpvdb._mesh.model import Model
 from warpvdb._mesh.parts import connect, first_at_position
-from warpvdb._mesh.reals import Reals, load_row, reals
+from warpvdb._mesh.reals import Reals, load_face, load_row, reals
 from warpvdb._mesh.triangle_mesh import TriangleMesh
-from warpvdb._runtime.atomics import add_int32, max_int32
+from warpvdb._runtime.atomics import max_int32
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty, full, read, zeros
+from warpvdb._runtime.memory import empty, full
 
 wp.set_module_options(FORWARD_ONLY)
 
 _STEPS = 2**29  # across the mesh; boxes are whole numbers, so that threads can share them
+
+
+class Pieces(NamedTuple):
+    """The connected pieces of a mesh, longest first. So a void comes after the shell around it."""
+
+    ranks: np.ndarray  # for each face, its piece
+    sides: np.ndarray  # the longest of each piece's box
+    areas: np.ndarray
+    faces: np.ndarray  # how many it has
 
 
 @wp.kernel
@@ -43,35 +56,40 @@ def _longest_side(boxes: wp.array[int], root: int) -> int:
 
 
 @wp.kernel
-def _judge(
+def _describe_faces(
     first: int,
+    vertices: Reals,
     faces: wp.array2d[int],
     roots: wp.array[int],
     boxes: wp.array[int],
-    least: int,
-    kept: wp.array[wp.bool],
-    dropped: wp.array[int],
+    scale: wp.float64,
+    rows: wp.array[wp.vec3d],
 ) -> None:
-    """Flags the face of one number if its piece is large. Counts the vertex of that number if it leads a small one."""
-    i = first + wp.tid()
-    if i < faces.shape[0]:
-        kept[i] = _longest_side(boxes, roots[faces[i, 0]]) >= least
-    if i < roots.shape[0]:
-        if _longest_side(boxes, i) >= 0 and _longest_side(boxes, i) < least:
-            add_int32(dropped, 0, 1)
+    """Writes one face's piece, that piece's longest side, and its own area. Lengths are in steps."""
+    face = first + wp.tid()
+    a, b, c = load_face(vertices, faces, face)
+    root = roots[faces[face, 0]]
+    area = wp.length(wp.cross((b - a) * scale, (c - a) * scale)) / wp.float64(2.0)
+    rows[face] = wp.vec3d(wp.float64(root), wp.float64(_longest_side(boxes, root)), area)
 
 
-def in_large_pieces(mesh: TriangleMesh, least: float) -> tuple[wp.array, int]:
-    """(F,) bool: the faces of the pieces whose longest side is at least this. Also how many pieces are smaller."""
+def find_pieces(mesh: TriangleMesh) -> Pieces:
     device = mesh.device
     center, size = center_and_size(mesh.bounds)
+    scale = _STEPS / (size or 1.0)
+    vertices = reals(mesh.vertices)
     roots, used = connect(mesh.faces, first_at_position(mesh.vertices))
     boxes = full(6 * mesh.num_vertices, -_STEPS, wp.int32, device)
-    kept = empty(mesh.num_faces, wp.bool, device)
-    dropped = zeros(1, wp.int32, device)
-    launch(
-        _grow_boxes, mesh.num_vertices, device, reals(mesh.vertices), roots, used, tuple(center), _STEPS / size, boxes
-    )
-    steps = int(min(least / size, 2) * _STEPS)
-    launch(_judge, max(mesh.num_faces, mesh.num_vertices), device, mesh.faces, roots, boxes, steps, kept, dropped)
-    return kept, read(dropped)[0]
+    rows = empty(mesh.num_faces, wp.vec3d, device)
+    launch(_grow_boxes, mesh.num_vertices, device, vertices, roots, used, tuple(center), scale, boxes)
+    launch(_describe_faces, mesh.num_faces, device, vertices, mesh.faces, roots, boxes, scale, rows)
+    face_roots, sides, areas = rows.numpy().T
+    _, firsts, ranks = np.unique(np.int64(face_roots) - (np.int64(sides) << 31), return_index=True, return_inverse=True)
+    return Pieces(ranks, sides[firsts] / scale, np.bincount(ranks, areas) / scale**2, np.bincount(ranks))
+
+
+def without_small_pieces(model: Model, least: float) -> tuple[Model, int]:
+    """Keeps the pieces whose longest side is at least this. Also gives the number of the others."""
+    pieces = find_pieces(model.arrays)
+    is_small = pieces.sides < least
+    return model.of_faces(~is_small[pieces.ranks]) if is_small.any() else model, int(is_small.sum())

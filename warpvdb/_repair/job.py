@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from warpvdb._lod.goal import Goal
 from warpvdb._mesh.measures import mass_properties
 from warpvdb._mesh.model import Model, joined, rejoined
-from warpvdb._mesh.specks import in_large_pieces
+from warpvdb._mesh.specks import without_small_pieces
 from warpvdb._repair.booleans import Operation, combine
 from warpvdb._repair.ladder import repair
 from warpvdb._repair.looks import with_look
@@ -56,8 +57,7 @@ def _repaired(model: Model, options: RepairOptions, thickness: float, longest: f
     repaired = repair(model.arrays, options.solid, thickness, reach)
     made = with_look(model, repaired.mesh, repaired.origins)
     if options.min_part and made.arrays.num_faces:
-        kept, repaired.work.pieces_dropped = in_large_pieces(made.arrays, options.min_part * longest)
-        made = made.of_faces(kept.numpy()) if repaired.work.pieces_dropped else made
+        made, repaired.work.pieces_dropped = without_small_pieces(made, options.min_part * longest)
     if options.tolerance is None:
         return _Mended(made, repaired.work, None)
     from warpvdb._repair.tolerance import slack_within  # few jobs simplify, and parsing those kernels takes time
@@ -67,23 +67,20 @@ def _repaired(model: Model, options: RepairOptions, thickness: float, longest: f
 
 def _lightened(mended: list[_Mended], options: RepairOptions, notes: list[str]) -> list[Model]:
     """Parts share a budget by their faces. It adds to `notes`."""
-    from warpvdb._repair.tolerance import lightened, within_budget
+    from warpvdb._lod.job import lighten
+    from warpvdb._repair.tolerance import within_budget
 
-    models = [lightened(each.model, None, each.slack) for each in mended]
+    models = [lighten(each.model, Goal(None, each.slack), is_sound=True).model for each in mended]
     needed = sum(each.arrays.num_faces for each in models)
     if options.max_faces is not None and needed > options.max_faces:
-        models = within_budget(models, options.max_faces)
+        lightened = within_budget(models, options.max_faces)
+        models = [each.model for each in lightened]
+        notes += dict.fromkeys(note for each in lightened for note in each.notes)
         if options.tolerance is not None:
-            notes.append(
-                f"tolerance={options.tolerance:g} needs {needed:,} faces, "
-                f"so it gave way to max_faces={options.max_faces:,}."
-            )
+            notes.append(Goal(options.max_faces, options.tolerance).gave_way(needed))
     before = sum(each.model.arrays.num_faces for each in mended)
     if (after := sum(each.arrays.num_faces for each in models)) < before:
         notes.append(f"It was then simplified from {before:,} faces to {after:,}.")
-        look = mended[0].model.look
-        if look.uv_sets or look.normals or look.materials:
-            notes.append("UVs, normals and materials were left out.")
     return models
 
 

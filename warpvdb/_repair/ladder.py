@@ -185,7 +185,7 @@ class _Ladder:
         return self._resampled(self.mesh)
 
     def _resampled(self, mesh: TriangleMesh) -> Surface:
-        from warpvdb._repair.resampling import resampled  # few jobs need it, and parsing its kernels takes time
+        from warpvdb._lod.resampling import resampled  # few jobs need it, and parsing its kernels takes time
 
         return from_mesh(resampled(mesh, self.lattice, self.options, self.thickness), self.space, FILLING)
 

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from warpvdb._errors import InputError
+from warpvdb._lod.goal import checked_min_part
 from warpvdb._runtime.intake import finite_number, flag, whole_number
 from warpvdb._solid.options import SolidOptions
 
@@ -33,14 +33,12 @@ class RepairOptions:
         min_part: float,
         per_part: bool,
     ) -> "RepairOptions":
-        if not 0 <= finite_number(min_part, "min_part") <= 1:
-            raise InputError(f"min_part is a share of the longest side, from 0 to 1, not {min_part!r}")
         return cls(
             SolidOptions.checked(sign, 0.0, fill_cavities, close_gaps, None),
             None if thickness is None else finite_number(thickness, "thickness", positive=True),
             None if tolerance is None else finite_number(tolerance, "tolerance", positive=True),
             None if max_faces is None else whole_number(max_faces, "max_faces", 4),
-            float(min_part),
+            checked_min_part(min_part),
             flag(per_part, "per_part"),
         )
 

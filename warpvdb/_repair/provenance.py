@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import warp as wp
 
-from warpvdb._bvh.fit import Fit
+from warpvdb._bvh.nearest_faces import nearest_faces
 from warpvdb._mesh.closest_point import closest_weights
-from warpvdb._mesh.reals import Reals, load_face, reals, store_row
+from warpvdb._mesh.reals import Reals, load_face, reals
 from warpvdb._mesh.triangle_mesh import TriangleMesh
 from warpvdb._repair.surface import FILLING, GIVEN, HALF, KINDS, ZERO, input_face_of, kind_of, origin_of
 from warpvdb._runtime.atomics import add_int64
@@ -30,26 +30,11 @@ class Tally(NamedTuple):
 
 
 @wp.kernel
-def _place_centers(first: int, vertices: Reals, faces: wp.array2d[int], centers: Reals) -> None:
-    """Writes one face's centre."""
-    face = first + wp.tid()
-    a, b, c = load_face(vertices, faces, face)
-    store_row(centers, face, (a + b + c) / wp.float64(3.0))
-
-
-@wp.kernel
 def _name_nearest(first: int, nearest: wp.array[int], origins: wp.array[int]) -> None:
     """Gives one face that was made from voxels the input face that is nearest to it."""
     face = first + wp.tid()
     if kind_of(origins[face]) == FILLING:
         origins[face] = origin_of(nearest[face], FILLING)
-
-
-def nearest_faces(source: TriangleMesh, mesh: TriangleMesh) -> wp.array:
-    """For each face of the mesh, the one of the source that is nearest to its centre."""
-    centers = empty((mesh.num_faces, 3), wp.float64, mesh.device)
-    launch(_place_centers, mesh.num_faces, mesh.device, reals(mesh.vertices), mesh.faces, reals(centers))
-    return Fit(source).closest(centers, None, wp.inf).face
 
 
 def name_nearest(source: TriangleMesh, mesh: TriangleMesh, origins: wp.array) -> None:

@@ -5,15 +5,13 @@ import warp as wp
 
 from warpvdb._bvh.fit import Fit
 from warpvdb._errors import LimitError
-from warpvdb._io.meshes.data import Appearance
+from warpvdb._lod.goal import Goal
+from warpvdb._lod.job import Lightened, lighten
 from warpvdb._mesh.model import Model
 from warpvdb._mesh.triangle_mesh import TriangleMesh
 from warpvdb._repair.ladder import Repaired
-from warpvdb._repair.provenance import nearest_faces
 from warpvdb._repair.surface import CAP, FILLING, KINDS
 from warpvdb._runtime.memory import upload
-from warpvdb._surface.simplify.stages import simplify
-from warpvdb._texture.transfer import transfer_attributes
 
 _FEWEST_FACES = 4
 
@@ -46,38 +44,18 @@ def slack_within(tolerance: float, source: TriangleMesh, repaired: Repaired) -> 
     return tolerance - reached
 
 
-def lightened(model: Model, max_faces: int | None, tolerance: float | None) -> Model:
-    arrays = simplify(model.arrays, max_faces, tolerance).mesh
-    if arrays.num_faces == model.arrays.num_faces:
-        return model
-    look = model.look
-    attributes = {}
-    if model.attributes or look.tints:
-        attributes = transfer_attributes(model.arrays, model.attributes, look, arrays)
-    kept = Appearance()
-    if look.face_parts is not None:
-        numbers = look.face_parts[nearest_faces(model.arrays, arrays).numpy()]
-        kept = Appearance(part_names=look.part_names, face_parts=numbers)
-    return Model(arrays, attributes, kept)
-
-
-def within_budget(models: list[Model], max_faces: int) -> list[Model]:
+def within_budget(models: list[Model], max_faces: int) -> list[Lightened]:
     """Each gets its share by its faces. The small ones go first, since they may need more than that."""
     order = sorted(range(len(models)), key=lambda place: models[place].arrays.num_faces)
-    models = list(models)
     waiting = sum(each.arrays.num_faces for each in models)
     left = max_faces
+    made = {}
     for place in order:
         faces = models[place].arrays.num_faces
         share = max(left * faces // max(waiting, 1), _FEWEST_FACES)
-        try:
-            models[place] = lightened(models[place], share, None)
-        except LimitError:
-            if place == order[-1]:
-                raise
-            models[place] = lightened(models[place], None, float(np.ptp(models[place].arrays.bounds, axis=0).max()))
+        made[place] = lighten(models[place], Goal(share, None), is_sound=True)
         waiting -= faces
-        left -= models[place].arrays.num_faces
+        left -= made[place].model.arrays.num_faces
     if left < 0:
         raise LimitError(f"max_faces={max_faces:,} is too few: its parts go down to {max_faces - left:,} faces")
-    return models
+    return [made[place] for place in range(len(models))]

@@ -208,3 +208,8 @@ def at_most(count: wp.array, bound: int) -> int:
 
 def read_last(array: wp.array) -> Any:
     return read(array, array.shape[0] - 1, 1)[0]
+
+
+def gathered(array: wp.array, rows: wp.array) -> wp.array:
+    """A new array of these rows."""
+    return wp.indexedarray(array, [rows, *[None] * (array.ndim - 1)]).contiguous()

@@ -38,6 +38,9 @@ class Traits(NamedTuple):
     seams: Seams | None = None
 
 
+PLAIN = Traits()  # of a sound mesh with no look
+
+
 @wp.kernel
 def _scale_points(first: int, vertices: Reals, scale: wp.float64, points: wp.array[wp.vec3d]) -> None:
     vertex = first + wp.tid()
@@ -198,7 +201,8 @@ def to_surface(mesh: TriangleMesh, scale: float, traits: Traits, with_drift: boo
     sort_pairs(hubs, corners, count, mesh.num_vertices.bit_length())
     launch(_fill_rings, count, device, corners, surface)
     launch(_find_starts, count + 1, device, hubs, surface, grain=1 << 15)
-    launch(_describe_vertices, mesh.num_vertices, device, surface, PINNED if seams and seams.pins_all else 0, grain=1024)
+    flags = PINNED if seams and seams.pins_all else 0
+    launch(_describe_vertices, mesh.num_vertices, device, surface, flags, grain=1024)
     if seams or not traits.is_closed:
         launch(_hold_edges, mesh.num_vertices, device, surface, traits.lock_boundary, grain=256)
     return surface

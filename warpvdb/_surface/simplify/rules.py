@@ -22,7 +22,7 @@ def face_normal(surface: Surface, hub: wp.vec3d, entry: wp.vec3i) -> wp.vec3d:
 
 @wp.func
 def keeps_topology(surface: Surface, owner: int, partner: int) -> bool:
-    """On a manifold, the link condition: the ends share only the corners across their edge, and no edge between those."""
+    """The link condition: the ends share only the corners across their edge, and no edge between those."""
     apexes = wp.vec2i(-1)
     for i in range(at(surface.starts, owner), at(surface.starts, owner + 1)):
         entry = triple_at(surface.rings, i)

@@ -8,7 +8,7 @@ import warp as wp
 
 from warpvdb._mesh.triangle_mesh import TriangleMesh
 from warpvdb._runtime.loading import CompilingAhead
-from warpvdb._surface.simplify.intake import Traits
+from warpvdb._surface.simplify.intake import PLAIN, Traits
 from warpvdb._surface.simplify.rounds import Limits, Simplifier
 
 _CAREFUL = Limits(least_cosine=0.3, least_width=0.005)
@@ -31,7 +31,7 @@ def simplify(
     mesh: TriangleMesh,
     max_faces: int | None = None,
     tolerance: float | None = None,
-    traits: Traits = Traits(),
+    traits: Traits = PLAIN,
     *,
     forced: bool = False,
 ) -> Simplified:
