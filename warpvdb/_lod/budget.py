@@ -8,7 +8,6 @@ import warp as wp
 from warpvdb._bvh.nearest_faces import nearest_faces
 from warpvdb._bvh.self_intersections import crossing_faces
 from warpvdb._errors import LimitError
-from warpvdb._io.meshes.data import counted
 from warpvdb._mesh.specks import find_pieces
 from warpvdb._mesh.triangle_mesh import TriangleMesh
 from warpvdb._mesh.welding import welded
@@ -16,11 +15,14 @@ from warpvdb._runtime.memory import gathered, upload
 from warpvdb._surface.simplify.intake import PLAIN, Traits
 from warpvdb._surface.simplify.stages import Simplified, simplify
 
-# A speck has less area than a few faces of the result, and is not much longer than the error that the rest has.
+# A speck has collapsed as far as it can, has less area than a few faces of the result, and is not much longer than the
+# error that the rest has.
+_MOST_FACES_OF_SPECK = 16
 _SPECK_FACES = 2
 _SPECK_ERRORS = 32
 _WORTH_DROPPING = 0.05  # of the budget; specks that take less stay
 _SHARE_FOR_FEWEST = 0.5  # of the budget, for the fewest faces that the kept pieces can have. The rest gives them shape
+_MOST_AREA_DROPPED = 0.25  # of a sound mesh; beyond that, closing its gaps keeps more of its look
 _FEWEST_CLOSED_FACES = 4
 
 
@@ -46,14 +48,14 @@ class Budget:
             elif self.traits.is_manifold and not self._is_sound():
                 self.traits = self.traits._replace(is_manifold=False)
                 self.changes.append("small holes and narrow parts were let close up")
-            elif not self._keep_what_fits(small):
+            elif not self._keep_what_fits(small, _MOST_AREA_DROPPED if self.traits.is_manifold else 1.0):
                 return self._with_holes_closed() if self.traits.is_manifold else self._forced()
             small = simplify(self.mesh, self.max_faces, None, self.traits)
 
     @property
     def notes(self) -> list[str]:
-        dropped = f"the {counted(self.dropped, 'smallest piece')} {'was' if self.dropped == 1 else 'were'} dropped"
-        changes = [dropped] * bool(self.dropped) + self.changes
+        dropped = "the smallest piece was" if self.dropped == 1 else f"the {self.dropped:,} smallest pieces were"
+        changes = [f"{dropped} dropped"] * bool(self.dropped) + self.changes
         return [f"To meet max_faces={self.max_faces:,}, {', and '.join(changes)}."] if changes else []
 
     def _require(self, fewest: int, condition: str) -> None:
@@ -69,15 +71,16 @@ class Budget:
     def _drop_specks(self, small: Simplified) -> bool:
         pieces = find_pieces(small.mesh)
         is_small = pieces.areas * self.max_faces < _SPECK_FACES * np.cumsum(pieces.areas)
-        is_speck = is_small & (pieces.sides < _SPECK_ERRORS * small.error)
+        is_speck = is_small & (pieces.faces <= _MOST_FACES_OF_SPECK) & (pieces.sides < _SPECK_ERRORS * small.error)
         count = int(np.flatnonzero(~is_speck).max(initial=0)) + 1
         return pieces.faces[count:].sum() > _WORTH_DROPPING * self.max_faces and self._keep(count)
 
-    def _keep_what_fits(self, fewest: Simplified) -> bool:
+    def _keep_what_fits(self, fewest: Simplified, most_area: float) -> bool:
         """If even the largest piece needs too many faces, dropping the others would be in vain."""
         needs = np.cumsum(find_pieces(fewest.mesh).faces)
-        count = int(np.searchsorted(needs, _SHARE_FOR_FEWEST * self.max_faces, side="right"))
-        return needs[0] <= self.max_faces and self._keep(max(count, 1))
+        count = max(int(np.searchsorted(needs, _SHARE_FOR_FEWEST * self.max_faces, side="right")), 1)
+        areas = find_pieces(self.mesh).areas
+        return needs[0] <= self.max_faces and areas[count:].sum() <= most_area * areas.sum() and self._keep(count)
 
     def _keep(self, count: int) -> bool:
         """Drops all but so many of the largest pieces, though none that the budget has room for as they are."""
@@ -113,7 +116,7 @@ class Budget:
         for closed in with_holes_closed(self.mesh):
             budget = Budget(closed, PLAIN, self.max_faces)
             small = simplify(closed, self.max_faces)
-            if small.mesh.num_faces > self.max_faces and budget._keep_what_fits(small):
+            if small.mesh.num_faces > self.max_faces and budget._keep_what_fits(small, 1.0):
                 small = simplify(budget.mesh, self.max_faces)
             if 0 < small.mesh.num_faces <= self.max_faces:
                 break

@@ -24,8 +24,8 @@ _GAP = 2e-7  # a few roundings of float32, so that writing the mesh as text does
 _WIDEST_GAP = 2e-5  # a mesh that lies farther from the origin than this allows for needs float64 anyway
 
 # How much a plane that stands upright on an edge weighs, against a square of the surface with that side.
-_BOUNDARY_WEIGHT = wp.constant(wp.float64(10.0))
-_SEAM_WEIGHT = wp.constant(wp.float64(1.0))
+_BOUNDARY_WEIGHT = wp.constant(wp.float64(4.0))
+_SEAM_WEIGHT = wp.constant(wp.float64(0.5))
 _MOST_COMPARED = wp.constant(256)  # faces at a vertex; comparing them takes the square of their number
 
 

@@ -28,6 +28,7 @@ wp.set_module_options(FORWARD_ONLY)
 # The share of the vertices that propose in a round. More takes fewer rounds but strays from the order of cost, which
 # leaves no trace while the faces are many.
 _SHARE, _EARLY_SHARE, _MANY_FACES = 0.4, 0.6, 250_000
+_ASSET_SHARE = 0.2  # an artist's mesh has few faces to spare, so the order matters more
 
 
 class Limits(NamedTuple):
@@ -70,6 +71,7 @@ class Simplifier:
         self._scale, self._device, self._with_drift = scale_of(mesh), mesh.device, with_drift
         self._center = wp.vec3d(mesh.bounds.mean(axis=0) * self._scale)
         self._surface = to_surface(mesh, self._scale, traits, with_drift)
+        self._share = _ASSET_SHARE if traits.seams else _SHARE
         self._is_manifold = traits.is_manifold
         self.error = 0.0  # about what the last round's collapses cost, as a distance in world units
         self._knows_tangles = False
@@ -138,7 +140,7 @@ class Simplifier:
             keeps_edges=limits.keeps_edges,
         )
         costs = price(surface, rules)
-        share = _EARLY_SHARE if self.num_faces > _MANY_FACES else _SHARE
+        share = _EARLY_SHARE if self.num_faces > _MANY_FACES else self._share
         most_cost = min(float(costs[int(share * len(costs))]), 1e30)
         self.error = math.sqrt(most_cost) / self._scale
         propose(surface, rules, most_cost, collapses)

@@ -11,7 +11,7 @@ from warpvdb._runtime.indexing import at
 from warpvdb._surface.simplify.surface import Surface, point_at, triple_at
 
 # A face's own mapping is carried on to the far end of the edge, which overstates what the new faces show.
-_SLIP_SHARE = wp.constant(wp.float64(0.25))
+_SLIP_SHARE = wp.constant(wp.float64(0.1))
 _ZERO = wp.constant(wp.float64(0.0))
 
 
