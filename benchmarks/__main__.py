@@ -13,6 +13,7 @@ scripts = [
     "growth",
     "queries",
     "simplify",
+    "lod",
     "finished",
     "datasets",
     "textures",

@@ -48,7 +48,9 @@ def with_gltfpack(mesh: wv.Mesh, ratio: float) -> wv.Mesh:
     with tempfile.TemporaryDirectory() as scratch:
         given, made = Path(scratch, "given.glb"), Path(scratch, "made.glb")
         mesh.save(given)
-        subprocess.run(["gltfpack", "-i", given, "-o", made, "-si", str(ratio), "-noq"], check=True, capture_output=True)
+        subprocess.run(
+            ["gltfpack", "-i", given, "-o", made, "-si", str(ratio), "-noq"], check=True, capture_output=True
+        )
         return wv.load_mesh(made)
 
 

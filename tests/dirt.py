@@ -68,6 +68,22 @@ def book(degrees):
     return join(sheet((0, 0, 0), (1, 0, 0), (0, 0, 1)), sheet((0, 0, 0), (0, 0, 1), (np.cos(turn), np.sin(turn), 0)))
 
 
+def terrain(size=40, height=0.1):
+    x, y = np.mgrid[0 : 1 : size * 1j, 0 : 1 : size * 1j].reshape(2, -1)
+    cells = np.arange(size * size).reshape(size, size)[:-1, :-1].reshape(-1, 1)
+    return np.c_[x, y, height * np.sin(7 * x) * np.cos(5 * y)], np.r_[cells + [0, size, 1], cells + [1, size, size + 1]]
+
+
+def fine(shape, times):
+    for _ in range(times):
+        shape = trimesh.remesh.subdivide(*shape)
+    return shape
+
+
+def double_wall(thickness):
+    return join(ball(level=4), inward(turned(ball(1 - thickness, level=4))))
+
+
 def blob(random):
     """A closed, smooth, lumpy body, or a ring."""
     if random.random() < 0.25:

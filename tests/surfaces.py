@@ -6,6 +6,8 @@ from scipy.sparse import coo_matrix
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import cKDTree
 
+import warpvdb as wv
+
 
 def labels(count, one, other):
     return connected_components(coo_matrix((np.ones(len(one)), (one, other)), (count, count)), directed=False)[1]
@@ -86,3 +88,12 @@ def assert_repaired(mesh):
     """Sound, and no faces cross. Returns part volumes."""
     assert mesh.self_intersections().shape[0] == 0
     return assert_sound(mesh)
+
+
+def largest_distance(one, other):
+    """Both ways, over the vertices and many random points."""
+    largest = 0.0
+    for source, target in ((one, wv.BVH(other)), (other, wv.BVH(one))):
+        for points in (source.numpy()[0][np.unique(source.numpy()[1])], source.sample_surface(60_000).points):
+            largest = max(largest, target.closest(points).distance.numpy().max())
+    return largest

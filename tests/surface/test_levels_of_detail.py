@@ -6,10 +6,10 @@ import dirt
 import numpy as np
 import pytest
 import trimesh
-from surfaces import assert_sound
+from dirt import double_wall, fine, terrain
+from surfaces import assert_sound, largest_distance
 
 import warpvdb as wv
-from surface.test_simplify import double_wall, fine, largest_distance, terrain
 from warpvdb._cli import main
 
 RED, BLUE = wv.Material(base_color=(1, 0, 0, 1)), wv.Material(base_color=(0, 0, 1, 1))

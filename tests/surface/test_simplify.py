@@ -4,19 +4,10 @@ import dirt
 import numpy as np
 import pytest
 import shapes
-import trimesh
-from surfaces import assert_sound
+from dirt import double_wall, fine, terrain
+from surfaces import assert_sound, largest_distance
 
 import warpvdb as wv
-
-
-def largest_distance(one, other):
-    """Both ways, over the vertices and many random points."""
-    largest = 0.0
-    for source, target in ((one, wv.BVH(other)), (other, wv.BVH(one))):
-        for points in (source.numpy()[0][np.unique(source.numpy()[1])], source.sample_surface(60_000).points):
-            largest = max(largest, target.closest(points).distance.numpy().max())
-    return largest
 
 
 def boundary(mesh):
@@ -26,22 +17,6 @@ def boundary(mesh):
         for pair in vertices[np.c_[faces, np.roll(faces, -1, 1)][:, [0, 3, 1, 4, 2, 5]]].reshape(-1, 2, 3)
     }
     return {edge for edge in edges if edge[::-1] not in edges}
-
-
-def terrain(size=40, height=0.1):
-    x, y = np.mgrid[0 : 1 : size * 1j, 0 : 1 : size * 1j].reshape(2, -1)
-    cells = np.arange(size * size).reshape(size, size)[:-1, :-1].reshape(-1, 1)
-    return np.c_[x, y, height * np.sin(7 * x) * np.cos(5 * y)], np.r_[cells + [0, size, 1], cells + [1, size, size + 1]]
-
-
-def fine(shape, times):
-    for _ in range(times):
-        shape = trimesh.remesh.subdivide(*shape)
-    return shape
-
-
-def double_wall(thickness):
-    return dirt.join(dirt.ball(level=4), dirt.inward(dirt.turned(dirt.ball(1 - thickness, level=4))))
 
 
 @pytest.mark.parametrize("budget", [2000, 200])
