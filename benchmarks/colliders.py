@@ -172,7 +172,7 @@ def report(chosen: argparse.Namespace, found: list[Row]) -> None:
         median[column] = statistics.median(row[column] for row in found)
         worst[column] = max(row[column] for row in found)
     method = (
-        "The first three figures are `Collider.from_mesh` with default options, on every real file. The others are "
+        "The first three figures are `Collider.from_mesh` with default options, on real files. The others are "
         "for the files that the peer finished with its default options: CoACD on the CPU, and cuacd on the GPU. We get "
         "as many parts as it made, of at most 64 vertices, and a tolerance of a thousandth of the size. All parts are "
         f"judged against the repaired mesh by {_POINTS:,} random points on them and as many in them. The error is the "
