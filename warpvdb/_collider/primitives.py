@@ -97,7 +97,7 @@ def _round(points: np.ndarray, axes: np.ndarray) -> Iterator[Primitive]:
     heights = along[:, 2]
     center = axes @ [*middle, (heights.min() + heights.max()) / 2]
     yield Primitive("cylinder", center, axes, np.array([radius, radius, np.ptp(heights) / 2]))
-    domes = np.sqrt(radius**2 - radii**2)
+    domes = np.sqrt((radius - radii) * (radius + radii))
     low = (heights + domes).min()
     high = (heights - domes).max()
     if high - low > 0.05 * radius:  # else it is a sphere
