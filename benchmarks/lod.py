@@ -34,11 +34,12 @@ def budgets(meshes: dict[str, wv.Mesh]) -> Iterator[Row]:
             growths.append(((small.bounds - mesh.bounds) * [[-1], [1]]).max() / np.ptp(mesh.bounds, axis=0).max())
             if 0 < small.num_faces <= budget:
                 made[name] = small
+        still_sound = [name for name in sound if name in made and is_sound(wv.Mesh(*welded(made[name])))]
         yield {
             "share of the faces": ratio,
             "within budget": f"{len(made)} of {len(meshes)}",
             "with pieces dropped or holes closed": sum(bool(each.notes) for each in made.values()),
-            "still sound": f"{sum(name in made and is_sound(wv.Mesh(*welded(made[name]))) for name in sound)} of {len(sound)}",
+            "still sound": f"{len(still_sound)} of {len(sound)}",
             "most growth of the box": max(growths),
             "median ms": float(np.median(milliseconds)),
         }

@@ -35,8 +35,8 @@ def test_a_roomy_budget_changes_nothing():
     assert np.array_equal(wv.remesh(dirt.ball(), 12, max_faces=10**6).numpy()[0], wv.remesh(dirt.ball(), 12).numpy()[0])
 
 
-def test_a_budget_that_the_parts_cannot_meet_is_refused():
-    with pytest.raises(wv.LimitError, match="max_faces=7 is too few"):
-        wv.remesh(dirt.join(dirt.box(), dirt.box(at=(2, 0, 0))), 12, max_faces=7)
+def test_a_budget_that_the_parts_cannot_meet_drops_one_and_says_so():
+    small = wv.remesh(dirt.join(dirt.box(), dirt.box((0.3, 0.3, 0.3), at=(2, 0, 0))), 24, max_faces=7)
+    assert small.num_faces <= 7 and len(assert_sound(small)) == 1 and "smallest piece was dropped" in small.notes[0]
     with pytest.raises(wv.InputError, match="max_faces.*0"):
         wv.remesh(dirt.box(), max_faces=0)

@@ -133,6 +133,13 @@ def test_by_default_a_thin_closed_part_keeps_its_volume(kind, voxels):
     assert assert_finished(made) == pytest.approx(part.volume, rel=0.05)
 
 
+def test_a_whisker_on_a_body_is_no_reason_to_fit_but_one_beside_it_is():
+    for start, is_fitted in (((0, 0, 0), False), ((1.3, 0, 0), True)):
+        shape = dirt.join(dirt.ball(), dirt.rod(0.01, start, (1.7, 0.9, 0.3)))
+        plain = wv.remesh(shape, 32, method="marching").numpy()[0]
+        assert np.array_equal(wv.remesh(shape, 32).numpy()[0], plain) != is_fitted
+
+
 def test_only_meshes_with_thin_closed_parts_are_fitted():
     plate, sheet = dirt.box((1, 1, 0.004)), dirt.sheet((0, 0, 0), (1, 0, 0), (0, 1, 0))
     shapes = [dirt.ball(), plate, sheet, dirt.box()]
@@ -239,3 +246,12 @@ def test_the_thinnest_wall_may_lie_under_the_tip_of_a_drill():
     drill = trimesh.creation.cone(9, 5.7, sections=24).apply_translation((1, 2, -1))
     block = wv.Mesh(*dirt.box((30, 30, 5), (0, 0, 2.5))).difference(drill)
     assert block.thickness().numpy().min() == pytest.approx(0.3, rel=1e-3)
+
+
+def test_a_large_fan_that_is_folded_over_itself_still_crosses():
+    vertices, faces = dirt.rod(1, (0, 0, 0), (0, 0, 2), 2000)
+    assert not wv.Mesh(vertices, faces).self_intersections().shape[0]
+    vertices[np.argmax(vertices[:, 0] + vertices[:, 2]), :2] = 0.5, 0.1
+    soup = wv.Mesh(vertices[faces].reshape(-1, 3), np.arange(faces.size).reshape(-1, 3))  # it has no fans
+    pairs = wv.Mesh(vertices, faces).self_intersections().numpy()
+    assert len(pairs) > 50 and np.array_equal(pairs, soup.self_intersections().numpy())

@@ -6,6 +6,7 @@ A face that has one position twice is a line or a point, and crosses nothing.
 import warp as wp
 
 from warpvdb._bvh.fit import Fit
+from warpvdb._bvh.hubs import Hubs, find_hubs, in_one_fan
 from warpvdb._bvh.layout import MOST_DEPTH, corners_of, fetch, leaf_begin, leaf_end, xyz
 from warpvdb._bvh.tree import BOX_MARGIN, Tree
 from warpvdb._errors import LimitError
@@ -35,6 +36,7 @@ class _Search:
     boxes: wp.array[wp.vec4]
     corners: wp.array[wp.vec4]
     suspects: wp.array[int]  # for each face, or empty if all are
+    hubs: Hubs
     gap: wp.float64
     reach: float  # the gap and the rounding, in the tree's coordinates
 
@@ -82,7 +84,7 @@ def _search_pairs(
         depth -= 1
         node = waiting[depth]
         node_low = fetch(search.boxes, 2 * node)
-        if search.ranges[node][1] <= start:
+        if search.ranges[node][1] <= start or in_one_fan(search.hubs, triangle, search.ranges[node]):
             continue
         if not boxes_overlap(low, high, xyz(node_low), xyz(fetch(search.boxes, 2 * node + 1))):
             continue
@@ -139,6 +141,7 @@ def _prepare(fit: Fit, suspects: wp.array | None, gap: float) -> _Search:
         boxes=fit.boxes,
         corners=fit.corners,
         suspects=suspects,
+        hubs=find_hubs(mesh, fit.tree.order),
         gap=gap,
         reach=BOX_MARGIN + gap * fit.space.scale,
     )

@@ -12,7 +12,7 @@ from warpvdb._mesh.specks import find_pieces
 from warpvdb._mesh.triangle_mesh import TriangleMesh
 from warpvdb._mesh.welding import welded
 from warpvdb._runtime.memory import gathered, upload
-from warpvdb._surface.simplify.intake import PLAIN, Traits
+from warpvdb._surface.simplify.intake import Traits
 from warpvdb._surface.simplify.stages import Simplified, simplify
 
 # A speck has collapsed as far as it can, has less area than a few faces of the result, and is not much longer than the
@@ -113,11 +113,12 @@ class Budget:
         from warpvdb._lod.resampling import with_holes_closed  # few jobs need it, and it takes time to import
 
         self._require(_FEWEST_CLOSED_FACES, "kept closed")
+        plain = Traits(growth=self.traits.growth)
         for closed in with_holes_closed(self.mesh):
-            budget = Budget(closed, PLAIN, self.max_faces)
-            small = simplify(closed, self.max_faces)
+            budget = Budget(closed, plain, self.max_faces)
+            small = simplify(closed, self.max_faces, None, plain)
             if small.mesh.num_faces > self.max_faces and budget._keep_what_fits(small, 1.0):
-                small = simplify(budget.mesh, self.max_faces)
+                small = simplify(budget.mesh, self.max_faces, None, plain)
             if 0 < small.mesh.num_faces <= self.max_faces:
                 break
         self._require(small.mesh.num_faces, "kept sound")

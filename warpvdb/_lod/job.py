@@ -41,7 +41,7 @@ def lighten(model: Model, goal: Goal, *, is_sound: bool = False) -> Lightened:
             return Lightened(model, notes)
         found = inspect(mesh.vertices, mesh.faces, mesh.bounds)
         is_manifold = found.manifold and not found.duplicate_faces
-        traits = Traits(is_manifold and found.closed and found.oriented, is_manifold, goal.lock_boundary)
+        traits = Traits(is_manifold and found.closed and found.oriented, is_manifold, goal.lock_boundary, growth=0.0)
     traits = traits._replace(seams=seams_of(model))
 
     small = simplify(mesh, goal.max_faces, goal.tolerance, traits)

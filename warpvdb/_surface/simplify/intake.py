@@ -36,6 +36,7 @@ class Traits(NamedTuple):
     is_manifold: bool = True
     lock_boundary: bool = False
     seams: Seams | None = None
+    growth: float = 0.02  # of the longest side: how far beyond its box a vertex may go, to keep the volume
 
 
 PLAIN = Traits()  # of a sound mesh with no look
@@ -183,7 +184,7 @@ def to_surface(mesh: TriangleMesh, scale: float, traits: Traits, with_drift: boo
     device, count = mesh.device, 3 * mesh.num_faces
     order = build_tree(mesh, space_of(mesh)).order
     seams = traits.seams
-    box = mesh.bounds * scale
+    box = (mesh.bounds + np.array([[-1], [1]]) * traits.growth * np.ptp(mesh.bounds, axis=0).max()) * scale
     settings = make(
         Surface,
         narrow=mesh.vertices.dtype is wp.float32,

@@ -36,7 +36,7 @@ class Surface:
     points: wp.array[wp.vec3d]  # world coordinates times a power of two, so exactly what will be stored
     narrow: bool  # they will be stored as float32
     gap: wp.float64  # faces that come this near may count as crossing
-    low: wp.vec3d  # the input's box, which no vertex leaves
+    low: wp.vec3d  # a box that no vertex leaves
     high: wp.vec3d
     faces: wp.array[wp.vec3i]  # along a Morton curve
     wedges: wp.array[wp.vec3i]  # of each face's corners, as in `Seams`. Empty if the mesh has no look
