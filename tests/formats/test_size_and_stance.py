@@ -157,12 +157,18 @@ def test_the_user_s_word_replaces_the_file_s(tmp_path):
     assert (mesh.unit, mesh.up, mesh.bounds.max(), mesh.notes) == (0.0254, "y", 1, ())
 
 
-def test_collada_with_x_up_is_stood_upright(tmp_path):
+def test_collada_with_x_up_keeps_its_coordinates_and_is_saved_upright(tmp_path):
     pytest.importorskip("collada")
     text = dae('<node><scale>3 1 1</scale><instance_geometry url="#cube"/></node>')
     (tmp_path / "a.dae").write_text(text.replace("</asset>", "<up_axis>X_UP</up_axis></asset>"))
     mesh = wv.load_mesh(tmp_path / "a.dae")
-    assert mesh.up == "y" and mesh.bounds[:, 1].tolist() == [0, 3]
+    assert mesh.up is None and mesh.bounds.tolist() == [[0, 0, 0], [3, 1, 1]]
+    assert wv.load_mesh(tmp_path / "a.dae", up="z").bounds.tolist() == mesh.bounds.tolist()
+    assert mesh.converted(up="z").bounds[:, 2].tolist() == [0, 3]
+    pytest.importorskip("pxr")
+    for name, axis, height in (("a.glb", 1, 3), ("a.3mf", 2, 3000), ("a.usda", 1, 3), ("a.obj", 0, 3)):
+        pickle.loads(pickle.dumps(mesh)).save(tmp_path / name)
+        assert wv.load_mesh(tmp_path / name).bounds[:, axis].tolist() == [0, height]
 
 
 def test_a_dual_grid_is_saved_as_if_it_had_been_encoded_upright(tmp_path):

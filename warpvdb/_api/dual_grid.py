@@ -209,7 +209,7 @@ class FlexibleDualGrid(Shown):
         columns = {"vertices": _as_bytes(cells.fractions), "intersected": crossed}
         columns |= {name: _as_bytes(values.numpy()) for name, values in self._attributes.items()}
         placement = cells.voxel_size.tolist(), cells.origin.tolist()
-        voxels = vxz.Voxels(cells.ijk, columns, placement, frame._replace(up=frame.up and "z"))
+        voxels = vxz.Voxels(cells.ijk, columns, placement, frame._replace(up=frame.upright_axis and "z"))
         with whole_file(path) as file:
             vxz.write(file, voxels, int(settings[0]), settings[1])
 

@@ -105,10 +105,11 @@ def write_mesh(path: Path, mesh: MeshData) -> None:
         raise InputError(f"cannot write a mesh as {quoted(path)}; use one of {', '.join(WRITTEN_MESHES)}")
     kind = MESH_FORMATS[extension]
     module, name = kind.write.split(":")
+    target = LAID_DOWN.get(extension, UNKNOWN)
+    if module == "usd":  # it can state only y or z
+        target = Frame(None, mesh.frame.upright_axis or "y")
     with with_companions(path) as (file, companions):
-        getattr(import_module(f"warpvdb._io.meshes.{module}"), name)(
-            file, as_written(mesh, LAID_DOWN.get(extension, UNKNOWN)), companions
-        )
+        getattr(import_module(f"warpvdb._io.meshes.{module}"), name)(file, as_written(mesh, target), companions)
     if dropped := _not_held(mesh, extension):
         _log.warning("warpvdb: %s was saved without %s; .glb holds them", quoted(path), ", ".join(dropped))
 

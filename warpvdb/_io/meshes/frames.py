@@ -11,23 +11,36 @@ import numpy as np
 from warpvdb._errors import InputError
 
 Up = Literal["y", "z"]
+StatedUp = Literal["y", "z", "x", "-x", "-y", "-z"]  # COLLADA and FBX can state the others
 UNITS = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254}
 
-# A quarter turn about x, as Blender and TRELLIS.2 make it: the front of a Y-up model, +z, comes to face -y.
-_Y_TO_Z = np.array([[1.0, 0.0, 0.0], [0.0, 0.0, -1.0], [0.0, 1.0, 0.0]])
+# The turn that takes each axis to y. That of z is Blender's and TRELLIS.2's: a Z-up front, -y, comes to face +z.
+ONTO_Y: dict[str, np.ndarray] = {
+    "y": np.eye(3),
+    "z": np.array([[1.0, 0, 0], [0, 0, 1], [0, -1, 0]]),
+    "x": np.array([[0.0, -1, 0], [1, 0, 0], [0, 0, 1]]),
+    "-x": np.array([[0.0, 1, 0], [-1, 0, 0], [0, 0, 1]]),
+    "-y": np.array([[-1.0, 0, 0], [0, -1, 0], [0, 0, 1]]),
+    "-z": np.array([[1.0, 0, 0], [0, 0, -1], [0, 1, 0]]),
+}
 
 
 class Frame(NamedTuple):
     """None stands for what nobody has said."""
 
     unit: float | None = None  # in metres
-    up: Up | None = None
+    up: StatedUp | None = None
 
     @staticmethod
     def checked(unit: object, up: object) -> Frame:
         if up is not None and not (isinstance(up, str) and up.lower() in ("y", "z")):
             raise InputError(f"up must be 'y' or 'z', not {up!r:.60}")
         return Frame(_checked_unit(unit), None if up is None else "y" if up.lower() == "y" else "z")
+
+    @property
+    def upright_axis(self) -> Up | None:
+        """The up axis, if it is one that users and formats can name."""
+        return self.up if self.up == "y" or self.up == "z" else None
 
     def otherwise(self, other: Frame) -> Frame:
         """This frame, with the other's unit or axis where it has none."""
@@ -40,7 +53,7 @@ class Frame(NamedTuple):
         """(3, 3), for column vectors."""
         if not self.up or not target.up or self.up == target.up:
             return np.eye(3)
-        return _Y_TO_Z if target.up == "z" else _Y_TO_Z.T
+        return ONTO_Y[target.up].T @ ONTO_Y[self.up]
 
     def matrix_to(self, target: Frame) -> np.ndarray:
         """(4, 4): from these coordinates to the target's. What either frame does not know stays as it is."""

@@ -2,30 +2,18 @@
 
 import math
 from dataclasses import replace
-
-import numpy as np
+from typing import cast
 
 from warpvdb._io.meshes.data import MeshData
-from warpvdb._io.meshes.frames import Frame, Up
-from warpvdb._io.meshes.scene import transformed
-
-_ONTO_Y = {
-    "x": [[0, -1, 0], [1, 0, 0], [0, 0, 1]],
-    "-x": [[0, 1, 0], [-1, 0, 0], [0, 0, 1]],
-    "-y": [[-1, 0, 0], [0, -1, 0], [0, 0, 1]],
-    "-z": [[1, 0, 0], [0, 0, -1], [0, 1, 0]],
-}
+from warpvdb._io.meshes.frames import ONTO_Y, Frame, StatedUp
 
 
 def with_stated_frame(mesh: MeshData, unit: float, axis: str, *, loads_in: float | None = 1.0) -> MeshData:
-    """`unit` is in metres, and `axis` like "z" or "-y". A mesh whose up is neither y nor z is turned upright."""
+    """`unit` is in metres, and `axis` like "z" or "-y"."""
     notes = list(mesh.notes)
-    if axis in _ONTO_Y:
-        matrix = np.eye(4)
-        matrix[:3, :3] = _ONTO_Y[axis]
-        mesh = transformed(mesh, matrix)
-        notes.append(f"It was turned so that y points up; in the file, {axis} does.")
-    up: Up | None = "z" if axis == "z" else "y" if axis in ("y", *_ONTO_Y) else None
+    up = cast(StatedUp, axis) if axis in ONTO_Y else None
+    if up not in (None, "y", "z"):
+        notes.append(f"In the file, {axis} points up; it is stood upright when it is converted or saved with an axis.")
     if not 0 < unit < math.inf:
         notes.append(f"The file's unit, {unit:.6g} metres, was ignored.")
         return replace(mesh, notes=notes, frame=Frame(None, up))
