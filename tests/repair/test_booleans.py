@@ -1,6 +1,7 @@
 import dirt
 import numpy as np
 import pytest
+import trimesh
 from surfaces import assert_repaired
 
 import warpvdb as wv
@@ -51,3 +52,20 @@ def test_a_difference_may_leave_a_void_and_the_other_mesh_is_converted():
     made = block.difference(wv.Mesh(*dirt.box(), unit="cm", part_names=["cutter"]))
     assert sorted(assert_repaired(made)) == pytest.approx([-1000, 8000])
     assert made.unit == 0.001 and made.part_names == ("block", "cutter")
+
+
+@pytest.mark.parametrize("size", [1e3, 1e4, 1e6, 1e9])
+def test_a_huge_box_cuts_as_a_half_space(size):
+    ball = trimesh.creation.icosphere(3)
+    mesh = wv.Mesh(ball.vertices, ball.faces)
+    above = wv.Mesh(*dirt.box((2 * size, 2 * size, size), (0, 0, size / 2)))
+    made = mesh.difference(above), mesh.intersection(above), above.intersection(mesh)
+    assert list(map(volume_of, made)) == pytest.approx([ball.volume / 2] * 3, rel=1e-5)
+
+
+def test_a_cutter_far_away_changes_nothing():
+    ball = trimesh.creation.icosphere(3)
+    mesh = wv.Mesh(ball.vertices, ball.faces)
+    far = wv.Mesh(*dirt.box((1e4, 1e4, 1e4), (1e6, 0, 0)))
+    assert mesh.difference(far).num_faces == mesh.num_faces
+    assert mesh.intersection(far).num_faces == 0

@@ -200,3 +200,33 @@ def test_many_pegs_through_two_faces():
     pegs = [dirt.rod(0.25, (x, y, -1), (x, y, 1), 12) for x in range(12) for y in range(12)]
     (volume,) = assert_repaired(wv.repair(dirt.join(dirt.box((14, 14, 1), (5.5, 5.5, 0)), *pegs)))
     assert volume == pytest.approx(196 + 144 * 3 * 0.25**2, rel=1e-5)
+
+
+@pytest.mark.parametrize("offset", [1e3, 1e4, 1e5, 1e6])
+def test_a_float32_sheet_far_from_the_origin_gets_its_wall(offset):
+    corners = np.float32([[0, 0, 0], [2, 0, 0], [2, 2, 0.5], [0, 2, 0]]) + np.float32(offset)
+    made = wv.repair((corners, [[0, 1, 2], [0, 2, 3]]))
+    found = made.inspect()
+    assert found.closed and made.num_faces == 12 and made.self_intersections().shape[0] == 0
+    assert found.volume == pytest.approx(4.123 * 0.002, rel=0.05)
+
+
+@pytest.mark.parametrize("per_part", [False, True])
+def test_it_stays_sound_in_another_unit(tmp_path, per_part):
+    """Scaling rounds every point again, and the slivers between nearly flush faces are thin enough to cross then."""
+    random = np.random.default_rng(0)
+    vertices, faces = dirt.turned(lattice_boxes(random, 20)[0], 0)
+    heap = vertices + random.normal(0, 1e-4, vertices.shape), faces
+    vertices, faces = dirt.join(heap, dirt.box((0.1, 0.1, 0.1), vertices.min(axis=0) + 0.1))
+    parts = (np.arange(len(faces)) >= len(heap[1])).astype(int)
+    given = wv.Mesh(vertices, faces, unit="in", part_names=["heap", "box"], face_parts=parts)
+    made = wv.repair(given, per_part=per_part)
+    assert made.transformed(np.diag([0.0254, 0.0254, 0.0254, 1])).self_intersections().shape[0] > 0
+    others = [made.converted(unit="cm")]
+    for name in ("a.glb", "a.3mf"):
+        made.save(tmp_path / name)
+        others.append(wv.load_mesh(tmp_path / name))
+    for other in others:
+        assert other.self_intersections().shape[0] == 0 and other.inspect().closed
+        assert other.num_faces <= made.num_faces and set(other.part_names) == {"heap", "box"}
+        assert other.inspect().volume * (other.unit / made.unit) ** 3 == pytest.approx(made.inspect().volume, rel=1e-4)

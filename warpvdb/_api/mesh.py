@@ -17,17 +17,18 @@ import warp as wp
 from warpvdb import _defaults, _migrations
 from warpvdb._api.types import ArrayLike, Axis, DeviceLike, MeshLike, PathLike, Unit, Up
 from warpvdb._errors import InputError
+from warpvdb._extensions import extension_of
 from warpvdb._io.meshes.data import Appearance, MeshData, NegativeParts
-from warpvdb._io.meshes.frames import UNKNOWN, Frame
+from warpvdb._io.meshes.frames import LAID_DOWN, UNKNOWN, Frame
 from warpvdb._io.meshes.materials import Material
-from warpvdb._io.meshes.scene import converted, join, require_room_for_scene, transformed
+from warpvdb._io.meshes.scene import as_written, converted, join, require_room_for_scene, transformed
 from warpvdb._io.paths import as_path, quoted, reading
 from warpvdb._lod.goal import Goal
 from warpvdb._mesh import inspection, measures, parts
 from warpvdb._mesh.appearance import checked_appearance
 from warpvdb._mesh.attributes import checked_attributes
 from warpvdb._mesh.intake import as_float32, checked_mesh, upload_mesh, validate
-from warpvdb._mesh.model import Model
+from warpvdb._mesh.model import Model, Soundness
 from warpvdb._mesh.triangle_mesh import TriangleMesh
 from warpvdb._names import public
 from warpvdb._runtime.devices import choose_device
@@ -68,6 +69,7 @@ class Mesh(Shown):
     _attributes: Mapping[str, wp.array] = MappingProxyType({})
     _look: Appearance = Appearance()  # stays on the host, since few jobs need it
     _frame: Frame = UNKNOWN
+    _sound: Soundness | None = None
 
     def __init__(
         self,
@@ -181,8 +183,8 @@ class Mesh(Shown):
 
     @property
     def up(self) -> Up | None:
-        """The axis that points up, "y" or "z"; None if nobody said."""
-        return self._frame.up
+        """The axis that points up, "y" or "z"; None if nobody said, or if its file has another."""
+        return self._frame.upright_axis
 
     @property
     def _has_colors(self) -> bool:
@@ -215,19 +217,22 @@ class Mesh(Shown):
 
     @property
     def _model(self) -> Model:
-        return Model(self._arrays, self._attributes, self._look)
+        return Model(self._arrays, self._attributes, self._look, self._sound)
 
     def _of_model(self, model: Model, notes: Iterable[str]) -> Mesh:
         """What a job made of this mesh's `_model`."""
         look = model.look
         if look.face_parts is not None:  # some may be gone
             look = look.with_parts(look.part_names, look.face_parts)
-        return self._derived(model.arrays, model.attributes, look, notes)
+        mesh = self._derived(model.arrays, model.attributes, look, notes)
+        mesh._sound = model.sound
+        return mesh
 
     def _in(self, frame: Frame) -> Mesh:
         """The same numbers, said to be in that frame."""
         mesh = self._derived(self._arrays, self._attributes, self._look, self._notes)
         mesh._frame = frame
+        mesh._sound = self._sound
         return mesh
 
     def converted(self, *, unit: Unit | None = None, up: Up | None = None) -> Mesh:
@@ -243,7 +248,17 @@ class Mesh(Shown):
                 )
         if target.otherwise(self._frame) == self._frame:
             return self
-        return _from_data(converted(self._data(), target), self.device)
+        return self._kept_sound(converted(self._data(), target))
+
+    def _kept_sound(self, data: MeshData) -> Mesh:
+        """The mesh of this one's converted data. If this one was repaired, what rounding has spoilt is mended."""
+        mesh = _from_data(data, self.device)
+        mesh._sound = self._sound
+        if not self._sound or mesh.unit == self.unit:
+            return mesh
+        from warpvdb._repair.job import sound_again
+
+        return mesh._of_model(sound_again(mesh._model), mesh.notes)
 
     def transformed(self, matrix: ArrayLike) -> Mesh:
         """The mesh after an affine (4, 4) transform of column vectors. A mirrored mesh still faces outward."""
@@ -282,6 +297,7 @@ class Mesh(Shown):
         )
         moved = self._with(arrays, attributes)
         moved._notes = self._notes
+        moved._sound = self._sound
         return moved
 
     def numpy(self) -> tuple[np.ndarray, np.ndarray]:
@@ -297,7 +313,11 @@ class Mesh(Shown):
         """
         from warpvdb._io.meshes.files import write_mesh
 
-        write_mesh(as_path(path), self._data())
+        data = self._data()
+        target = LAID_DOWN.get(extension_of(as_path(path)), UNKNOWN)
+        if self._sound and self._frame.scale_to(target) != 1:
+            data = self._kept_sound(as_written(data, target))._data()
+        write_mesh(as_path(path), data)
 
     def to_trimesh(self) -> trimesh.Trimesh:
         """A copy with the same vertices and faces in the same order."""
@@ -368,7 +388,11 @@ class Mesh(Shown):
 
         given = self._model
         model, notes = lighten(given, goal, is_sound=is_sound)
-        return self if model is given else self._of_model(model, notes)
+        return (
+            self
+            if model is given
+            else self._of_model(replace(model, sound=self._sound if self._sound == "whole" else None), notes)
+        )
 
     def union(self, other: MeshLike) -> Mesh:
         """The solid that is in either mesh, exactly. Both are repaired first, and the result is sound.
@@ -405,7 +429,7 @@ class Mesh(Shown):
         """A copy centred in [-½, ½]³ with longest side 1, and the (4, 4) matrix that takes it back. It has no unit."""
         vertices, back = measures.in_unit_cube(self._arrays.vertices, self.bounds)
         scaled = self._with(TriangleMesh(vertices, self._arrays.faces), self._attributes)
-        return scaled._in(Frame(None, self.up)), back
+        return scaled._in(self._frame._replace(unit=None)), back
 
     def sample_surface(self, count: int, seed: int = 0) -> measures.SurfaceSamples:
         """`points` (N, 3), `normals` (N, 3) and `face` (N,) of `count` points that are uniform by area."""

@@ -41,7 +41,7 @@ def _mesh(mesh: Mesh) -> tuple[dict[str, Any], list[str]]:
     has_volume = found.closed and found.oriented
     problems += ["inside out (its faces point inward)"] * (has_volume and found.volume < 0)
     facts = {"type": "mesh", "vertices": mesh.num_vertices, "faces": mesh.num_faces, "bounds": mesh.bounds, **counts}
-    verdict = "`warpvdb remesh` repairs this" if problems else "closed and manifold, with no self-intersections"
+    verdict = "`warpvdb repair` mends this" if problems else "closed and manifold, with no self-intersections"
     facts |= {"unit": mesh.unit, "up": mesh.up, "part_names": list(mesh.part_names)}
     known = [f"a unit is {mesh.unit or 0:.6g} m"] * bool(mesh.unit) + [f"{mesh.up} is up"] * bool(mesh.up)
     known += [counted(len(mesh.part_names), "object")] * bool(mesh.part_names)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 import numpy as np
 import warp as wp
@@ -12,12 +13,15 @@ from warpvdb._mesh.intake import checked_mesh
 from warpvdb._mesh.triangle_mesh import TriangleMesh
 from warpvdb._runtime.memory import upload
 
+Soundness = Literal["whole", "parts"]  # "parts": each by itself, so that they may overlap
+
 
 @dataclass(frozen=True, eq=False)
 class Model:
     arrays: TriangleMesh
     attributes: Mapping[str, wp.array] = field(default_factory=dict)
     look: Appearance = Appearance()
+    sound: Soundness | None = None  # what a repair has checked
 
     def of_faces(self, chosen: np.ndarray) -> "Model":
         """Some of the faces, given as rows or as a mask, with only the vertices that they use."""

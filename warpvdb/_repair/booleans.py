@@ -1,15 +1,16 @@
 """Unions, differences and intersections of two sound meshes. Each is a rule on their summed winding numbers."""
 
+from contextlib import suppress
 from typing import Literal
 
 import warp as wp
 
 from warpvdb._errors import LimitError
 from warpvdb._mesh.triangle_mesh import TriangleMesh
-from warpvdb._repair.faults import TooTangled
+from warpvdb._repair.faults import LEAST_GAP, TooTangled, find_faults, near_pairs
 from warpvdb._repair.ladder import most_cuts_for
 from warpvdb._repair.resolving import Rule, examine, resolve, tidied
-from warpvdb._repair.surface import Space, from_mesh, reversed_face, to_mesh
+from warpvdb._repair.surface import Space, Surface, from_mesh, reversed_face, to_mesh
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 
 wp.set_module_options(FORWARD_ONLY)
@@ -27,6 +28,17 @@ def _turn_over(first: int, begin: int, faces: wp.array[wp.vec3i]) -> None:
 def combine(both: TriangleMesh, first_faces: int, operation: Operation) -> tuple[TriangleMesh, wp.array]:
     """The result and its faces' origins. `both` has the faces of one mesh, and after `first_faces` the other's."""
     space = Space.around(both.bounds, narrow=both.vertices.dtype is wp.float32)
+    for each in (space, space.widened()) if space.is_coarse else (space,):
+        with suppress(TooTangled):
+            surface = _combined(both, first_faces, operation, each)
+            return to_mesh(surface, each), surface.origins
+    raise LimitError(
+        f"the {operation} needs over {most_cuts_for(both.num_faces):,} cuts, or cuts too fine to store; "
+        "combine fields from `mesh_to_sdf` instead"
+    )
+
+
+def _combined(both: TriangleMesh, first_faces: int, operation: Operation, space: Space) -> Surface:
     surface = from_mesh(both, space)
     if operation == "difference":
         launch(_turn_over, both.num_faces - first_faces, both.device, first_faces, surface.faces, grain=1 << 16)
@@ -36,12 +48,13 @@ def combine(both: TriangleMesh, first_faces: int, operation: Operation) -> tuple
         touching_unites=operation == "union",
     )
     surface = tidied(surface, space)
-    try:
-        if surface.faces.size:
-            surface = resolve(examine(surface, space, rule.most_cuts), space, rule).surface
-    except TooTangled:
-        raise LimitError(
-            f"the {operation} needs over {rule.most_cuts:,} cuts, or cuts too fine to store; "
-            "combine fields from `mesh_to_sdf` instead"
-        ) from None
-    return to_mesh(surface, space), surface.origins
+    return resolve(examine(surface, space, rule.most_cuts), space, rule).surface if surface.faces.size else surface
+
+
+def has_faults(closed: TriangleMesh) -> bool:
+    """Whether faces of a closed manifold mesh cross or have no area, or two of its points are in one place."""
+    space = Space.around(closed.bounds, narrow=closed.vertices.dtype is wp.float32)
+    surface = from_mesh(closed, space)
+    pairs = near_pairs(surface, space, float(LEAST_GAP), most_cuts_for(closed.num_faces), everywhere=True)
+    faults = find_faults(surface, pairs)[1]
+    return bool(faults.crossings or faults.flaws)

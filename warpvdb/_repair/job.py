@@ -1,15 +1,19 @@
 """The whole job on a model: the ladder for it or for each of its parts, then its look, small pieces and the budget."""
 
 from dataclasses import replace
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
+import warp as wp
 
 from warpvdb._lod.goal import Goal
-from warpvdb._mesh.measures import mass_properties
+from warpvdb._mesh.intake import checked_mesh
+from warpvdb._mesh.measures import center_and_size, mass_properties
 from warpvdb._mesh.model import Model, joined, rejoined
 from warpvdb._mesh.specks import without_small_pieces
-from warpvdb._repair.booleans import Operation, combine
+from warpvdb._mesh.triangle_mesh import TriangleMesh
+from warpvdb._repair.booleans import Operation, combine, has_faults
 from warpvdb._repair.ladder import repair
 from warpvdb._repair.looks import with_look
 from warpvdb._repair.options import RepairOptions
@@ -17,6 +21,7 @@ from warpvdb._repair.summary import Work
 from warpvdb._solid.lattice import Spacing
 
 _LOST_SHARE_OF_TOLERANCE = 0.125  # faces are sampled, and simplifying needs the rest
+_CROP_RATIO = 128  # an operand that reaches this many of the other's sizes from it is cropped
 
 
 class Outcome(NamedTuple):
@@ -39,7 +44,9 @@ def repair_model(model: Model, options: RepairOptions) -> Outcome:
     models = [each.model for each in mended]
     if options.tolerance is not None or options.max_faces is not None:
         models = _lightened(mended, options, notes)
-    return Outcome(rejoined(models, model) if len(models) > 1 else models[0], work, notes)
+    if len(models) > 1:
+        return Outcome(replace(rejoined(models, model), sound="parts"), work, notes)
+    return Outcome(replace(models[0], sound="whole"), work, notes)
 
 
 class _Mended(NamedTuple):
@@ -87,10 +94,62 @@ def _lightened(mended: list[_Mended], options: RepairOptions, notes: list[str]) 
 def combine_models(one: Model, other: Model, operation: Operation) -> Model:
     """Each is repaired first. Either may have no faces."""
     one, other = (repair_model(each, RepairOptions()).model if each.arrays.num_faces else each for each in (one, other))
+    if operation != "union":
+        other = _cropped(other, one.arrays)
+    if operation == "intersection":
+        one = _cropped(one, other.arrays)
+    return replace(_combined(one, other, operation), sound="whole")
+
+
+def _combined(one: Model, other: Model, operation: Operation) -> Model:
     both = joined([one, other])
     if not both.arrays.num_faces:
         return both
     return with_look(both, *combine(both.arrays, one.arrays.num_faces, operation))
+
+
+def _cropped(model: Model, kept: TriangleMesh) -> Model:
+    """The model without what is very far from `kept`, such as most of a box that stands for a half-space.
+
+    Cuts are as fine as the larger operand's size allows. So that one shrinks first, in steps that keep it precise.
+    """
+    center, size = center_and_size(kept.bounds)
+    while size and model.arrays.num_faces:
+        reach = float(np.abs(model.arrays.bounds - center).max())
+        if reach <= _CROP_RATIO * size:
+            break
+        box = _cube(center, 4 * reach / _CROP_RATIO, kept.device)
+        if (model.arrays.bounds[0] > box.bounds[1]).any() or (model.arrays.bounds[1] < box.bounds[0]).any():
+            return model.of_faces(np.zeros(0, int))
+        model = _combined(model, Model(box), "intersection")
+    return model
+
+
+def _cube(center: np.ndarray, half_side: float, device: wp.Device) -> TriangleMesh:
+    corners = np.array(list(product((-1, 1), repeat=3)))
+    sides = np.array([[0, 1, 3, 2], [4, 6, 7, 5], [0, 4, 5, 1], [2, 3, 7, 6], [0, 2, 6, 4], [1, 5, 7, 3]])
+    return checked_mesh(center + half_side * corners, sides[:, [0, 1, 2, 0, 2, 3]].reshape(-1, 3), device)
+
+
+def sound_again(model: Model) -> Model:
+    """A model that was `sound` before its points were scaled and rounded, which can make slivers cross.
+
+    It gains no faces, so that a budget still holds.
+    """
+    parts = model.parts() if model.sound == "parts" else [model]
+    mended = [_uncrossed(each) if each.arrays.num_faces and has_faults(each.arrays) else each for each in parts]
+    if mended == parts:
+        return model
+    return replace(rejoined(mended, model) if len(parts) > 1 else mended[0], sound=model.sound)
+
+
+def _uncrossed(model: Model) -> Model:
+    made = with_look(model, *combine(model.arrays, model.arrays.num_faces, "union"))
+    if made.arrays.num_faces <= model.arrays.num_faces:
+        return made
+    from warpvdb._lod.job import lighten  # few jobs simplify, and parsing those kernels takes time
+
+    return lighten(made, Goal(model.arrays.num_faces, None), is_sound=True).model
 
 
 def without_negatives(model: Model, cutter: Model, cut_parts: range) -> Model:

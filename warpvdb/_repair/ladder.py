@@ -50,12 +50,9 @@ def repair(mesh: TriangleMesh, options: SolidOptions, thickness: float, reach: f
     room = mesh.bounds + np.array([[-2], [2]]) * thickness  # the back of a sheet is that far off at a sharp bend
     space = Space.around(room, narrow=mesh.vertices.dtype is wp.float32)
     ladder = _Ladder(mesh, space, lattice, weld(from_mesh(mesh, space)), options, thickness, reach, Work())
-    try:
-        surface = ladder.exact()
-    except TooTangled:
-        ladder = replace(ladder, work=Work(resampled=1))
-        surface = ladder.through_voxels()
+    ladder, surface = _climbed(ladder)
 
+    space = ladder.space
     made = to_mesh(surface, space)
     counts = tally(mesh, made, surface.origins, space.scale)
     if counts.areas[FILLING]:
@@ -72,6 +69,19 @@ def repair(mesh: TriangleMesh, options: SolidOptions, thickness: float, reach: f
         given_area=counts.areas[GIVEN] / space.scale**2,
     )
     return Repaired(made, surface.origins, work)
+
+
+def _climbed(ladder: "_Ladder") -> tuple["_Ladder", Surface]:
+    """The surface, and the ladder that gave it. A mesh that float32 cannot hold once it is sound goes to float64."""
+    try:
+        return ladder, ladder.exact()
+    except TooTangled:
+        pass
+    if ladder.space.is_coarse:
+        space = ladder.space.widened()
+        return _climbed(replace(ladder, space=space, welded=weld(from_mesh(ladder.mesh, space)), work=Work(widened=1)))
+    ladder = replace(ladder, work=Work(resampled=1, widened=ladder.work.widened))
+    return ladder, ladder.through_voxels()
 
 
 def sound_shells(mesh: TriangleMesh) -> int:

@@ -19,6 +19,7 @@ class Work:
     voids_filled: int = 0
     plugged: int = 0  # meshes that had leaks into chambers
     resampled: int = 0  # meshes of which some or all went through voxels
+    widened: int = 0  # meshes that went from float32 to float64
     pieces_dropped: int = 0
     area: float = 0.0
     given_area: float = 0.0  # of that, what lies on the input's own faces
@@ -47,8 +48,11 @@ class Work:
             done.append("Leaks between its parts were plugged, and the space behind them filled.")
         if self.resampled:
             done.append("Faces that were too tangled to cut went through voxels.")
+        if self.widened:
+            done.append("It is now in float64, since float32 is too coarse this far from the origin.")
         if not done and self.whole_faces == self.given_faces:
             return ["It was sound already."]
-        kept = f"{self.whole_faces:,} of its {counted(self.given_faces, 'face')} are there uncut"
+        fate = "were not cut" if self.pieces_dropped else "are there uncut"
+        kept = f"{self.whole_faces:,} of its {counted(self.given_faces, 'face')} {fate}"
         # Rounded down, so that 100% means all of it.
         return [*done, f"{int(1000 * self.untouched) / 10:g}% of the surface lies on the input's triangles; {kept}."]

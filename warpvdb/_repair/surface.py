@@ -26,6 +26,8 @@ CAP = wp.constant(2)  # it closes a hole beside that face
 FILLING = wp.constant(3)  # it was made from voxels, and names its nearest face only at the end
 KINDS = wp.constant(4)
 
+_COARSE_GRAIN = 2.0**-20  # float32 has it some sixteen sizes from the origin
+
 
 @wp.struct
 class Surface:
@@ -56,6 +58,15 @@ class Space(NamedTuple):
         # Float64 is treated as no finer than float32 would be at the origin, since its faces were rounded once too.
         grain = float(np.spacing(np.float32(farthest))) if narrow else max(2.0**-24, 16 * math.ulp(farthest))
         return cls(scale, bounds * scale, narrow, grain)
+
+    @property
+    def is_coarse(self) -> bool:
+        """Whether it lies so far from the origin that float32 may have no room for a repair."""
+        return self.narrow and self.grain > _COARSE_GRAIN
+
+    def widened(self) -> "Space":
+        """The same in float64."""
+        return Space.around(self.bounds / self.scale, narrow=False)
 
 
 @wp.func
