@@ -146,3 +146,14 @@ def test_the_command_writes_levels_of_detail(tmp_path, capsys):
     assert json.loads(capsys.readouterr().out)["faces"] == wv.load_mesh(tmp_path / "one.obj").num_faces == 100
     for wrong in ([], ["--ratio", "2"], ["--ratio", "0.5", "--max-faces", "9"]):
         assert main(["simplify", str(given), str(tmp_path / "none.obj"), *wrong]) == 2
+
+
+@pytest.mark.parametrize("named", [False, True])
+def test_blocks_that_share_a_wall_keep_their_shape(named):
+    """The wall's two sides are cut into triangles in different ways, so its edges have four faces, yet are flat."""
+    block = trimesh.creation.box().subdivide().subdivide()
+    both = trimesh.util.concatenate([block, block.copy().apply_translation((1, 0, 0))])
+    parts = {"part_names": ["a", "b"], "face_parts": np.repeat([0, 1], len(block.faces))} if named else {}
+    mesh = wv.Mesh(both.vertices, both.faces, **parts)
+    assert mesh.simplify(48).inspect().volume == pytest.approx(2, rel=1e-4)
+    assert mesh.simplify(tolerance=1e-3).num_faces <= 32

@@ -26,6 +26,7 @@ _WIDEST_GAP = 2e-5  # a mesh that lies farther from the origin than this allows 
 # How much a plane that stands upright on an edge weighs, against a square of the surface with that side.
 _BOUNDARY_WEIGHT = wp.constant(wp.float64(4.0))
 _SEAM_WEIGHT = wp.constant(wp.float64(0.5))
+_ONE_PLANE = wp.constant(wp.float64(0.99))  # the least cosine between faces that count as layers of one sheet
 _MOST_COMPARED = wp.constant(256)  # faces at a vertex; comparing them takes the square of their number
 
 
@@ -100,12 +101,21 @@ def _describe_vertices(first: int, surface: Surface, flags: int) -> None:
 
 
 @wp.func
+def _looks_alike(surface: Surface, face: int, other: int, vertex: int, end: int) -> bool:
+    """Whether two faces have no seam between them, on the edge that they share."""
+    if surface.wedges.shape[0] == 0:
+        return True
+    is_near_same = wedge_at(surface, other, vertex) == wedge_at(surface, face, vertex)
+    return is_near_same and wedge_at(surface, other, end) == wedge_at(surface, face, end)
+
+
+@wp.func
 def _kind_of_edge(surface: Surface, vertex: int, entry: wp.vec3i, side: int) -> int:
     """The flags that one edge of a face gives its vertex. A sheet whose faces are all doubled counts as single."""
     end = entry[side]
     across = int(-1)
     balance = int(0)
-    is_continued = bool(surface.wedges.shape[0] == 0)
+    is_continued = bool(False)
     for i in range(surface.starts[vertex], surface.starts[vertex + 1]):
         other = triple_at(surface.rings, i)
         if other[0] == end or other[1] == end:
@@ -115,12 +125,33 @@ def _kind_of_edge(surface: Surface, vertex: int, entry: wp.vec3i, side: int) -> 
                 if across >= 0 and across != apex:
                     return OPEN | PINNED
                 across = apex
-                if not is_continued:
-                    is_near_same = wedge_at(surface, other[2], vertex) == wedge_at(surface, entry[2], vertex)
-                    is_continued = is_near_same and wedge_at(surface, other[2], end) == wedge_at(surface, entry[2], end)
+                is_continued = is_continued or _looks_alike(surface, entry[2], other[2], vertex, end)
     if across < 0:
         return OPEN | PINNED
     return wp.where(balance == 0 and is_continued, 0, PINNED)
+
+
+@wp.func
+def _is_amid_layers(surface: Surface, vertex: int, entry: wp.vec3i, side: int) -> bool:
+    """Whether all faces at an edge lie in one plane, and this face goes on beyond it with the same look.
+
+    So it is where two parts share a wall, or a sheet's two sides are cut into triangles in different ways.
+    """
+    end = entry[side]
+    here = point_at(surface.points, vertex)
+    edge = point_at(surface.points, end) - here
+    own = wp.normalize(wp.cross(edge, point_at(surface.points, entry[1 - side]) - here))
+    goes_on = bool(False)
+    for i in range(surface.starts[vertex], surface.starts[vertex + 1]):
+        other = triple_at(surface.rings, i)
+        if other[0] == end or other[1] == end:
+            apex = point_at(surface.points, other[0] + other[1] - end)
+            cosine = wp.dot(own, wp.normalize(wp.cross(edge, apex - here)))
+            if wp.abs(cosine) < _ONE_PLANE:
+                return False
+            if cosine < wp.float64(0.0) and other[1 - side] == end:
+                goes_on = goes_on or _looks_alike(surface, entry[2], other[2], vertex, end)
+    return goes_on
 
 
 @wp.kernel
@@ -136,12 +167,12 @@ def _hold_edges(first: int, surface: Surface, lock_boundary: bool) -> None:
         for half_edge in range(2 * surface.starts[vertex], 2 * surface.starts[vertex + 1]):
             entry = triple_at(surface.rings, half_edge >> 1)
             kind = _kind_of_edge(surface, vertex, entry, half_edge & 1)
-            if kind != 0:
+            flags |= kind
+            if kind != 0 and not _is_amid_layers(surface, vertex, entry, half_edge & 1):
                 normal = wp.cross(point_at(surface.points, entry[0]) - here, point_at(surface.points, entry[1]) - here)
                 edge = point_at(surface.points, entry[half_edge & 1]) - here
                 weight = wp.length(edge) * wp.where((kind & OPEN) != 0, _BOUNDARY_WEIGHT, _SEAM_WEIGHT)
                 quadric = added(quadric, plane_quadric(wp.cross(edge, wp.normalize(normal)) * weight))
-                flags |= kind
     surface.quadrics[vertex] = quadric
     surface.flags[vertex] = flags | wp.where(lock_boundary and (flags & OPEN) != 0, LOCKED, 0)
 
