@@ -69,3 +69,18 @@ def test_a_cutter_far_away_changes_nothing():
     far = wv.Mesh(*dirt.box((1e4, 1e4, 1e4), (1e6, 0, 0)))
     assert mesh.difference(far).num_faces == mesh.num_faces
     assert mesh.intersection(far).num_faces == 0
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_small_flush_faces_on_a_turned_block_leave_no_skin_and_no_crack(seed):
+    """After turning, they miss the block's top by a rounding, on one side or the other."""
+    turn = trimesh.transformations.random_rotation_matrix(np.random.default_rng(seed).random(3))
+
+    def box(size, at):
+        return trimesh.creation.box(size).apply_translation(at).apply_transform(turn)
+
+    top = box((20, 20, 4), (0, 0, 0))
+    block = wv.Mesh(top.vertices, top.faces)
+    for place in ((-4, -4), (4, -4), (0, 6)):
+        for made in (block.difference(box((2, 2, 2), (*place, 1))), block.union(box((2, 2, 2), (*place, 3)))):
+            assert len(assert_repaired(made)) == 1 and made.inspect().area == pytest.approx(1136, rel=1e-5)

@@ -10,12 +10,15 @@ from warpvdb._mesh.triangle_mesh import TriangleMesh
 from warpvdb._repair.faults import LEAST_GAP, TooTangled, find_faults, near_pairs
 from warpvdb._repair.ladder import most_cuts_for
 from warpvdb._repair.resolving import Rule, examine, resolve, tidied
-from warpvdb._repair.surface import Space, Surface, from_mesh, reversed_face, to_mesh
+from warpvdb._repair.surface import Space, Surface, from_mesh, input_face_of, reversed_face, to_mesh, touch
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 
 wp.set_module_options(FORWARD_ONLY)
 
 Operation = Literal["union", "difference", "intersection"]
+
+_FLUSH = 3.0  # grains: the least by which two touched shells grow toward each other
+_NEAR_PAIRS_PER_CUT = 4  # of the limit
 
 
 @wp.kernel
@@ -23,6 +26,16 @@ def _turn_over(first: int, begin: int, faces: wp.array[wp.vec3i]) -> None:
     """Reverses one face."""
     face = begin + first + wp.tid()
     faces[face] = reversed_face(faces[face])
+
+
+@wp.kernel
+def _touch_contacts(first: int, surface: Surface, pairs: wp.array2d[int], first_faces: int) -> None:
+    """Touches one pair of faces if they come from different operands."""
+    one = pairs[first + wp.tid(), 0]
+    other = pairs[first + wp.tid(), 1]
+    if (input_face_of(surface.origins[one]) < first_faces) != (input_face_of(surface.origins[other]) < first_faces):
+        touch(surface, surface.faces[one])
+        touch(surface, surface.faces[other])
 
 
 def combine(both: TriangleMesh, first_faces: int, operation: Operation) -> tuple[TriangleMesh, wp.array]:
@@ -48,7 +61,15 @@ def _combined(both: TriangleMesh, first_faces: int, operation: Operation, space:
         touching_unites=operation == "union",
     )
     surface = tidied(surface, space)
-    return resolve(examine(surface, space, rule.most_cuts), space, rule).surface if surface.faces.size else surface
+    if not surface.faces.size:
+        return surface
+    examined = examine(surface, space, rule.most_cuts)
+    if first_faces < both.num_faces:
+        # Faces that were meant to be flush may miss each other by a rounding, and would leave a skin or a crack.
+        surface = examined.surface
+        pairs = near_pairs(surface, space, _FLUSH * space.grain, _NEAR_PAIRS_PER_CUT * rule.most_cuts, everywhere=True)
+        launch(_touch_contacts, pairs.shape[0], both.device, surface, pairs, first_faces, grain=1 << 14)
+    return resolve(examined, space, rule).surface
 
 
 def has_faults(closed: TriangleMesh) -> bool:
