@@ -122,6 +122,17 @@ def test_only_modelled_voids_stay(name):
     assert filled / unit == pytest.approx([max(wanted)], rel=0.015)
 
 
+@pytest.mark.parametrize("face", [0, 5, 10])
+def test_a_void_stays_under_a_lost_triangle_of_its_wall(face):
+    vertices, faces = dirt.box((2.4, 2.4, 2.4))
+    wall = vertices, np.delete(faces, face, axis=0)
+    hollow = dirt.join(wall, dirt.inward(dirt.box((2, 2, 2))))
+    assert np.sort(assert_sound(wv.remesh(hollow, 48))) == pytest.approx([-8, 2.4**3], rel=0.01)
+    assert wv.repair(hollow).inspect().volume == pytest.approx(2.4**3 - 8, rel=1e-5)
+    mirrored = dirt.join(wall, dirt.inward(dirt.box((1, 1, 1), (0, 0, 1))))
+    assert wv.repair(mirrored).inspect().volume == pytest.approx(2.4**3 + 0.3, rel=1e-5)
+
+
 def test_a_room_walled_in_by_separate_parts_is_filled():
     slabs = [dirt.box(1.2 - np.eye(3)[axis], 0.45 * way * np.eye(3)[axis]) for axis in range(3) for way in (-1, 1)]
     result = wv.Pipeline(48)(dirt.join(*slabs))

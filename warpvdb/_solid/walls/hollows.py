@@ -10,6 +10,7 @@ from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, read_array, upload_int32, zeros
 from warpvdb._runtime.structs import make
 from warpvdb._runtime.union_find import flatten, singletons, unite
+from warpvdb._solid.topology.analysis import Topology
 from warpvdb._solid.topology.closure import Closure
 from warpvdb._solid.topology.patches import Patches
 from warpvdb._solid.triangles import Triangles
@@ -24,6 +25,7 @@ _MOST_ON_A_PATCH = 512
 _SEED = 32
 _MORE_LOOKS = wp.constant(7)
 _LOOKS_IN_AIR = wp.constant(7)  # a probe in material may see some air, through a hole
+_MOST_OWN_CROSSINGS = wp.constant(32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +42,7 @@ class _Survey:
     target: RayTarget
     outward: wp.array[int]
     senses: wp.array[int]
+    closed: wp.array[int]
     in_air: wp.array[int]  # for each probe, how many of its looks saw no material
     verdicts: wp.array[int]  # for each patch: whether some of it lies in the air, and one more than a wall around it
 
@@ -57,6 +60,25 @@ def _material_seen(survey: _Survey, probe: Probe, look: int) -> int:
     return wp.where(
         outerness(survey.outward, side) * survey.senses[side >> 1] == survey.senses[probe.patch], side >> 1, -1
     )
+
+
+@wp.func
+def _is_under_a_hole(survey: _Survey, probe: Probe) -> bool:
+    """Whether the air that a probe sees comes through a hole in a wall around it.
+
+    A look back through its own patch then meets that wall from within. From the open air it would meet it from without.
+    """
+    way = -survey.outward[probe.patch]
+    origin = origin_of(probe, way)
+    direction = probe.normal * float(way)
+    for _ in range(_MOST_OWN_CROSSINGS):
+        hit = cast(survey.target, probe.mesh, origin, direction)
+        if hit.side == ESCAPED:
+            return False
+        if survey.senses[hit.side >> 1] != survey.senses[probe.patch]:
+            return outerness(survey.outward, hit.side) < 0 and survey.closed[hit.side >> 1] != 0
+        origin += direction * hit.distance - hit.normal * probe.lift
+    return False
 
 
 @wp.kernel
@@ -84,7 +106,8 @@ def _look_again(first: int, survey: _Survey) -> None:
     if fresh_int32(survey.verdicts, 2 * probe.patch) == 0:
         if _material_seen(survey, probe, 1 + i % _MORE_LOOKS) < 0:
             if add_int32(survey.in_air, number, 1) + 1 >= _LOOKS_IN_AIR:
-                survey.verdicts[2 * probe.patch] = 1
+                if not _is_under_a_hole(survey, probe):
+                    survey.verdicts[2 * probe.patch] = 1
 
 
 def possible_hollows(triangles: Triangles, patches: Patches, closure: Closure, senses: np.ndarray) -> np.ndarray:
@@ -103,9 +126,11 @@ def possible_hollows(triangles: Triangles, patches: Patches, closure: Closure, s
 
 
 def find_hollows(
-    triangles: Triangles, patches: Patches, tracer: Tracer, outward: np.ndarray, senses: np.ndarray, asked: np.ndarray
+    topology: Topology, tracer: Tracer, outward: np.ndarray, senses: np.ndarray, asked: np.ndarray
 ) -> Hollows:
     """Which of the `asked` patches bound voids. A sense is 1 if written facing out of itself, -1 facing in, else 0."""
+    triangles = topology.triangles
+    patches = topology.patches
     device = triangles.device
     each = np.clip(_PROBES // np.maximum(patches.in_own_mesh(asked), 1), _FEWEST_ON_A_PATCH, _MOST_ON_A_PATCH)
     probes, count = scatter_probes(triangles, patches, each * asked, _SEED)
@@ -118,6 +143,7 @@ def find_hollows(
         in_air=empty(count, wp.int32, device),
         outward=upload_int32(outward, device),
         senses=upload_int32(senses, device),
+        closed=upload_int32(topology.closure.closed, device),
         verdicts=verdicts,
     )
     launch(_look_around, count, device, survey, siblings, grain=128)

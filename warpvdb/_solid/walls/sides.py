@@ -60,7 +60,7 @@ def choose_sides(topology: Topology, tracer: Tracer, *, keep_hollows: bool, scen
     if patches.share_a_mesh and (keep_hollows or scene):
         senses = written * outward
         asked = possible_hollows(triangles, patches, closure, senses) & (enclosures if scene else True)
-        hollows = find_hollows(triangles, patches, tracer, outward, senses, asked) if asked.any() else None
+        hollows = find_hollows(topology, tracer, outward, senses, asked) if asked.any() else None
         if hollows is not None and hollows.hollow.any():
             hollow = hollows.hollow[closure.host]
             weights = np.where(hollow, -outward, weights)
