@@ -47,8 +47,8 @@ def test_remesh_says_what_it_found(call):
 
 def test_remesh_warns_of_a_doubtful_result(call):
     save(Path("plate.stl"), dirt.box((1, 1, 0.02)))
-    status, out, err = call("remesh plate.stl out.ply -r 16")
-    (warning,) = wv.Pipeline(16)("plate.stl").fidelity.warnings
+    status, out, err = call("remesh plate.stl out.ply -r 16 --method marching")
+    (warning,) = wv.Pipeline(16, method="marching")("plate.stl").fidelity.warnings
     assert (status, err) == (0, []) and f"warning: {warning}" in out and "use resolution 110" in warning
     facts = json.loads(call("remesh plate.stl out.ply -r 110 --json")[1])
     assert facts["warnings"] == [] and facts["fidelity"]["volume"] == pytest.approx(0.02, rel=0.03)
