@@ -20,7 +20,7 @@ from warpvdb._io.meshes.data import Appearance
 from warpvdb._texture.bake import bake
 from warpvdb._texture.shading import COLOR_MAPS, make_shader
 from warpvdb._texture.unwrap import unwrap
-from warpvdb._texture.views import shade_hits
+from warpvdb._texture.views import see
 
 MODELS = ("DamagedHelmet", "Duck", "CesiumMilkTruck")
 VIEWS = 16
@@ -28,17 +28,17 @@ VIEWS = 16
 
 def views_of(mesh: wv.Mesh, box: np.ndarray, side: int) -> tuple[np.ndarray, np.ndarray]:
     """The unlit sRGB base colour of each pixel of each view, on white, and which pixels show the mesh."""
-    bvh, shader = wv.BVH(mesh), make_shader(mesh.faces, mesh.attributes.get("color"), mesh._look, COLOR_MAPS)
+    fit, shader = Fit(mesh._arrays), make_shader(mesh.faces, mesh.attributes.get("color"), mesh._look, COLOR_MAPS)
     radius, colors, shown = np.linalg.norm(box[1] - box[0]) / 2, [], []
     x, y = (each.reshape(-1, 1) for each in np.meshgrid(*[np.linspace(-radius, radius, side)] * 2))
     for view in range(VIEWS):  # along a Fibonacci spiral
         height, angle = 1 - (2 * view + 1) / VIEWS, view * math.pi * (3 - math.sqrt(5))
         toward = np.array([math.cos(angle), 0, math.sin(angle)]) * math.sqrt(1 - height**2) + [0, height, 0]
         right = np.cross([0, 1, 0], toward) / math.sqrt(1 - height**2)
-        hits = bvh.raycast(box.mean(axis=0) + 2 * radius * toward + x * right + y * np.cross(toward, right), -toward)
-        shown.append(hits.face.numpy() >= 0)
-        linear = shade_hits(shader, mesh.vertices, hits, wp.vec3(toward))[0].numpy()
-        colors.append(np.where(shown[-1][:, None], to_srgb(linear.clip(0, 1)), 1))
+        origins = box.mean(axis=0) + 2 * radius * toward + x * right + y * np.cross(toward, right)
+        seen = see(fit, shader, wp.array(origins, wp.float64, device=mesh.device), wp.vec3(toward)).colors.numpy()
+        shown.append(seen[:, 3] > 0)
+        colors.append(to_srgb((1 + seen[:, 3:] * (seen[:, :3] - 1)).clip(0, 1)))
     return np.concatenate(colors), np.concatenate(shown)
 
 

@@ -57,6 +57,7 @@ _HOMES = {
     "training_samples": "_api.training",
     "farthest_points": "_api.training",
     "paint": "_api.paint",
+    "bake": "_api.baking",
     "voxelize": "_api.conversions",
 }
 
@@ -102,6 +103,7 @@ __all__ = [
     "marching_cubes",
     "mesh_to_sdf",
     "paint",
+    "bake",
     "points_to_sdf",
     "process_folder",
     "remesh",
@@ -114,6 +116,7 @@ __all__ = [
 ]
 
 if _TYPE_CHECKING:
+    from warpvdb._api.baking import bake
     from warpvdb._api.bvh import BVH
     from warpvdb._api.collider import Collider, convex_parts
     from warpvdb._api.compare import compare

@@ -4,6 +4,7 @@ import pickle
 import re
 import weakref
 
+import dirt
 import numpy as np
 import pytest
 import trimesh
@@ -95,7 +96,7 @@ def test_inputs_lists_and_devices(tmp_path):
 
 
 def test_an_empty_surface_has_lost_everything():
-    assert dataclasses.astuple(wv.compare(box(), NOTHING)) == (0, 0, 0, 1, 0, 0, 0.01)
+    assert dataclasses.astuple(wv.compare(box(), NOTHING))[:7] == (0, 0, 0, 1, 0, 0, 0.01)
     fidelity = wv.Pipeline(16, offset=-1)(box()).fidelity
     assert fidelity.lost_area == 1 and "empty; use an offset" in fidelity.warnings[0]
 
@@ -220,3 +221,13 @@ def test_a_result_without_its_input_says_what_to_do():
         assert result.surface.num_faces == made.surface.num_faces and result.findings == made.findings
         with pytest.raises(wv.InputError, match="wv.compare"):
             _ = result.fidelity
+
+
+def test_the_figures_that_go_both_ways_see_what_is_missing():
+    both = dirt.join(dirt.box(), dirt.box(at=(3, 0, 0)))
+    same, half = wv.compare(both, [both, dirt.box()])
+    assert (same.chamfer, same.f_score, same.normal_consistency, same.iou) == pytest.approx((0, 1, 1, 1), abs=1e-3)
+    assert half.mean_distance < 1e-6 and (half.chamfer, half.f_score) == pytest.approx((2.5 / 4, 2 / 3), abs=0.02)
+    assert half.iou == pytest.approx(0.5, abs=0.01) and half.normal_consistency < 0.95
+    plates = [dirt.turned(dirt.box((1, 1, thickness))) for thickness in (0.02, 0.015)]
+    assert wv.compare(*plates).iou == pytest.approx(0.75, abs=0.02)

@@ -20,6 +20,8 @@ CHECKS = {
     "hollow_part": lambda solid, hollow: solid / 3 < hollow < solid / 2,
     "fit_shape": lambda *steps_and_losses: steps_and_losses[-1] < steps_and_losses[1] / 1000,
     "textured_asset": lambda before, after: after <= 1000 < before / 50,
+    "function_to_glb": lambda faces: faces == 4000,
+    "vxz_to_glb": lambda faces, metallic: 1500 < faces <= 2000 and metallic == pytest.approx(0.8, abs=0.02),
     "depth_fusion": lambda frames, miss: miss < 0.3,
     "collider": lambda parts, mass, height: parts <= 24 and height == pytest.approx(0.026, abs=0.002),
     "point_cloud": lambda pieces, share: pieces == 1 and share == pytest.approx(100, abs=2),

@@ -1,11 +1,17 @@
 """The pipeline's last stages, which give a surface the look of its source. Each also gives notes on what it did."""
 
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
 from warpvdb._api.mesh import Mesh
 from warpvdb._errors import LimitError
 from warpvdb._io.extras import import_extra
 from warpvdb._io.meshes.data import lost_channels_note
 from warpvdb._limits import MAX_TEXTURE_SIZE
 from warpvdb._runtime.intake import whole_number
+
+if TYPE_CHECKING:
+    from warpvdb._texture.volumes import Volume
 
 _LEAST_PADDING = 0.5  # texels; with less, filtering mixes the colours of charts that lie side by side
 
@@ -19,11 +25,11 @@ def checked_texture_size(given: object) -> int | None:
     return size
 
 
-def with_attributes(surface: Mesh, source: Mesh) -> tuple[Mesh, list[str]]:
+def with_attributes(surface: Mesh, source: Mesh, voxel: float) -> tuple[Mesh, list[str]]:
     from warpvdb._texture.transfer import transfer_attributes
 
     source = source.to(surface.device)
-    attributes = transfer_attributes(source._arrays, source._attributes, source._look, surface._arrays)
+    attributes = transfer_attributes(source._arrays, source._attributes, source._look, surface._arrays, voxel)
     if not attributes:
         return surface, ["The input has no colours or vertex attributes to keep."]
     lost = {channel for each in source.materials for channel in each._channels()} - {"base colour map", "opacity"}
@@ -31,7 +37,9 @@ def with_attributes(surface: Mesh, source: Mesh) -> tuple[Mesh, list[str]]:
     return surface._derived(surface._arrays, attributes), notes
 
 
-def with_textures(surface: Mesh, source: Mesh, size: int, voxel: float) -> tuple[Mesh, list[str]]:
+def with_textures(
+    surface: Mesh, source: Mesh, size: int, voxel: float, volume: "Volume | None" = None, *, two_sided: bool = False
+) -> tuple[Mesh, list[str]]:
     from warpvdb._bvh.fit import Fit
     from warpvdb._texture.bake import bake
     from warpvdb._texture.unwrap import unwrap
@@ -44,7 +52,10 @@ def with_textures(surface: Mesh, source: Mesh, size: int, voxel: float) -> tuple
     textured = surface._derived(
         surface._arrays, {name: each for name, each in surface._attributes.items() if name != "color"}
     )
-    textured._look = bake(source._arrays, source._attributes, source._look, fit, atlas.uv, size, voxel)
+    look = bake(
+        source._arrays, source._attributes, source._look, fit, atlas.uv, size, voxel, volume, two_sided=two_sided
+    )
+    textured._look = replace(look, part_names=surface._look.part_names, face_parts=surface._look.face_parts)
     notes = [f"Baked into {size} × {size} textures, in {atlas.charts:,} charts."]
     if atlas.padding < _LEAST_PADDING:
         notes.append("The charts are so close that their colours may mix; give a larger texture_size or fewer faces.")

@@ -14,16 +14,19 @@ from warpvdb import _defaults
 from warpvdb._api.grid import Grid
 from warpvdb._api.lists import naming_mesh
 from warpvdb._api.mesh import Mesh, as_mesh, is_mesh_list
-from warpvdb._api.paint import paint
+from warpvdb._api.paint import painted
 from warpvdb._api.types import ArrayLike, Bounds, DeviceLike, MeshLike, PathLike
 from warpvdb._errors import InputError, LimitError
 from warpvdb._grid.arguments import described
 from warpvdb._io.atomic import whole_file
+from warpvdb._io.meshes.data import Appearance
 from warpvdb._io.meshes.frames import Frame, Up
+from warpvdb._io.meshes.materials import Material
 from warpvdb._io.paths import as_path, quoted, read_bytes, reading
 from warpvdb._io.volumes.vxz import file as vxz
 from warpvdb._io.volumes.vxz.turning import Cells, turned_z_up
 from warpvdb._limits import MAX_VXZ_VOXELS
+from warpvdb._mesh.triangle_mesh import TriangleMesh
 from warpvdb._names import public
 from warpvdb._runtime.devices import choose_device
 from warpvdb._runtime.gradients import tracked
@@ -43,6 +46,7 @@ _SHAPE_NAMES = ("vertices", "intersected")  # in a file
 _WORTH_MEASURING = 512  # cells a side
 _ENCODING_BYTES = 24  # for each cell
 _SAVING_BYTES = 150
+_NEARLY_OPAQUE = 0.98
 
 
 @public
@@ -51,7 +55,8 @@ class FlexibleDualGrid(Shown):
 
     Args:
         grid: the cells, or a batch of them. All arrays are in its row order.
-        fractions: (N, 3): where each cell's vertex lies, from 0 at its low corner to 1 at its high one.
+        fractions: (N, 3): where each cell's vertex lies, from 0 at its low corner to 1 at its high one. A
+            decoder's run from -0.5 to 1.5.
         crossed: (N, 3) booleans: whether the surface crosses the cell's edge along each axis. That is the edge at
             its high corner in the other two axes.
         attributes: names with (N,) or (N, C) values in [0, 1].
@@ -88,7 +93,8 @@ class FlexibleDualGrid(Shown):
         Args:
             resolution: cells along the longest side of `bounds`. Cell (0, 0, 0) starts at its low corner.
             bounds: `(low, high)`, numbers or triples. What lies outside is left out, with a warning.
-            materials: fills `attributes` with what `paint` gives.
+            materials: fills `attributes` as `paint` does. But as in that dataset, base colour is the texture's stored
+                value times the linear factor.
         """
         spacing, materials = (
             Spacing.checked(whole_number(resolution, "resolution", 1), None, bounds),
@@ -109,9 +115,45 @@ class FlexibleDualGrid(Shown):
                 require_memory(expected_cells(each, box, size) * _ENCODING_BYTES, device, "this resolution")
         leaves, fractions, crossed = encode([each._arrays for each in meshes], box[0], size, shape, device)
         grid = Grid._wrap(leaves, size, box[0] + size / 2, batched)
-        fields = paint(grid, meshes if batched else meshes[0]) if materials else {}
+        fields = painted(grid, meshes if batched else meshes[0], as_stored=True) if materials else {}
         made = cls(grid, fractions, crossed, {name: field.values for name, field in fields.items()})
         return made._in([each._frame for each in meshes])
+
+    @classmethod
+    def from_ijk(
+        cls,
+        ijk: ArrayLike,
+        fractions: ArrayLike,
+        crossed: ArrayLike,
+        attributes: Mapping[str, ArrayLike] | None = None,
+        *,
+        resolution: int,
+        bounds: Bounds = _defaults.UNIT_BOUNDS,
+        up: Up | None = "z",
+        device: DeviceLike = None,
+    ) -> FlexibleDualGrid:
+        """From rows in any order, as a decoder gives them. Gradients find their way back to `fractions`.
+
+        Args:
+            ijk: (N, 3), or (N, 4) with the batch first.
+            resolution: cells along the longest side of `bounds`, as in `from_mesh`.
+            up: TRELLIS.2's shapes have z up.
+        """
+        from warpvdb._api.field_builders import Rows
+
+        spacing = Spacing.checked(whole_number(resolution, "resolution", 1), None, bounds)
+        if (box := spacing.box) is None:
+            raise InputError("bounds must be (low, high), not None")
+        if not isinstance(attributes := attributes or {}, Mapping):
+            raise InputError(f"attributes must map names to arrays, not {attributes!r:.80}")
+        size = spacing.box_voxels()[0]
+        rows = Rows(ijk, size, box[0] + size / 2, choose_device(device, ijk, fractions))
+        if rows.grid.num_voxels != view(ijk, "ijk").shape[0]:
+            raise InputError("ijk names a cell twice, and a cell has one vertex")
+        flags = rows.in_order(as_array(crossed, "crossed", wp.bool, rows.grid.device), "crossed").numpy() > 0
+        values = {name: rows.in_order(each, f"attribute {name!r}") for name, each in attributes.items()}
+        made = cls(rows.grid, rows.in_order(fractions, "fractions"), flags, values)
+        return made._in([Frame.checked(None, up)] * len(made))
 
     def _in(self, frames: Sequence[Frame]) -> FlexibleDualGrid:
         """This one, which must be new, with the unit and the axis of each of its grids."""
@@ -136,7 +178,7 @@ class FlexibleDualGrid(Shown):
 
     @property
     def attributes(self) -> dict[str, wp.array]:
-        """float32 values by name. Materials are `base_color` (N, 3, sRGB), `metallic`, `roughness` and `alpha`."""
+        """float32 values by name. Materials are `base_color` (N, 3), `metallic`, `roughness` and `alpha`."""
         return dict(self._attributes)
 
     @property
@@ -164,18 +206,22 @@ class FlexibleDualGrid(Shown):
     def surface(self, split_weight: ArrayLike | None = None) -> Mesh | list[Mesh]:
         """A mesh with each cell's vertex, in row order, or a list for a batch. Its vertices pass gradients back.
 
-        The flags do not tell the sides apart, so faces are wound by their axis. Base colours become vertex colours.
+        Faces are turned to the air. If some still show their backs, as on a sheet, its material is double-sided.
+        Base colours become vertex colours.
 
         Args:
             split_weight: (N,) or (N, 1). A quad is cut along the diagonal whose cells have the larger product, and by
                 default along the one that bends it less.
         """
-        weights = None
-        if split_weight is not None:
-            shape = (self._grid.num_voxels, 1)[: min(max(view(split_weight, "split_weight").ndim, 1), 2)]
-            weights = as_array(split_weight, "split_weight", wp.float32, self.device, shape).flatten()
-        decoded = decode(self._grid._arrays, self._fractions, self._crossed, weights)
-        meshes = [Mesh._of(each)._in(frame) for each, frame in zip(decoded, self._frames, strict=True)]
+        from warpvdb._training.dual_grid.orientation import turn_outward  # encoding does not wait for its kernels
+
+        meshes = [
+            Mesh._of(each)._in(frame) for each, frame in zip(self._decoded(split_weight), self._frames, strict=True)
+        ]
+        for mesh in meshes:
+            if turn_outward(mesh._arrays):
+                both_sides = Material(alpha_mode=self._alpha_mode, double_sided=True)
+                mesh._look = Appearance(materials=(both_sides,), face_materials=np.zeros(mesh.num_faces, np.int32))
         if "base_color" in self._attributes and self._attributes["base_color"].shape[1:] == (3,):
             from warpvdb._texture.paint import vertex_colors
 
@@ -183,6 +229,18 @@ class FlexibleDualGrid(Shown):
             for mesh, begin in zip(meshes, starts, strict=False):
                 mesh._attributes = {"color": colors[begin : begin + mesh.num_vertices]} if mesh.num_vertices else {}
         return meshes if self._grid.batched else meshes[0]
+
+    @property
+    def _alpha_mode(self) -> Literal["opaque", "blend"]:
+        is_clear = "alpha" in self._attributes and self._attributes["alpha"].numpy().min(initial=1) < _NEARLY_OPAQUE
+        return "blend" if is_clear else "opaque"
+
+    def _decoded(self, split_weight: ArrayLike | None) -> list[TriangleMesh]:
+        weights = None
+        if split_weight is not None:
+            shape = (self._grid.num_voxels, 1)[: min(max(view(split_weight, "split_weight").ndim, 1), 2)]
+            weights = as_array(split_weight, "split_weight", wp.float32, self.device, shape).flatten()
+        return decode(self._grid._arrays, self._fractions, self._crossed, weights)
 
     def save(
         self, path: PathLike, *, chunk_size: int = 256, compression: Literal["lzma", "deflate", "none"] = "lzma"

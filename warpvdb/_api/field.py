@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 import numbers
+from collections.abc import Callable
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, cast, get_args
+from typing import TYPE_CHECKING, Any, Literal, cast, get_args
 
 import numpy as np
 import warp as wp
@@ -16,6 +17,7 @@ from warpvdb._api.mesh import Mesh
 from warpvdb._api.types import (
     ArrayLike,
     Axis,
+    Bounds,
     Compression,
     DeviceLike,
     FieldKind,
@@ -366,6 +368,71 @@ class Field(Shown):
         return self._distances(redistance(self._arrays, band))
 
     # Ways in and out
+
+    @classmethod
+    def from_ijk(
+        cls,
+        ijk: ArrayLike,
+        values: ArrayLike,
+        voxel_size: ArrayLike = 1.0,
+        origin: ArrayLike = 0.0,
+        *,
+        background: float = 0.0,
+        kind: FieldKind = "values",
+        device: DeviceLike = None,
+    ) -> Field:
+        """Values at voxels (N, 3), or (N, 4) with the batch first, in any order. A voxel given twice gets the mean."""
+        from warpvdb._api.field_builders import Rows
+
+        rows = Rows(ijk, voxel_size, origin, choose_device(device, ijk, values))
+        return cls(rows.grid, rows.in_order(values, "values"), background, kind)
+
+    @classmethod
+    def from_dense(
+        cls,
+        array: ArrayLike,
+        *,
+        voxel_size: ArrayLike = 1.0,
+        origin: ArrayLike = 0.0,
+        ijk_min: ArrayLike = 0,
+        background: float = 0.0,
+        kind: FieldKind = "values",
+        device: DeviceLike = None,
+    ) -> Field:
+        """Every entry of (X, Y, Z) or (X, Y, Z, C): the inverse of `to_dense`. Entry (0, 0, 0) is voxel `ijk_min`."""
+        from warpvdb._api.field_builders import of_dense
+
+        return cls(*of_dense(array, ijk_min, voxel_size, origin, choose_device(device, array)), background, kind)
+
+    @classmethod
+    def from_function(
+        cls,
+        function: Callable[..., ArrayLike],
+        bounds: Bounds,
+        resolution: int,
+        *,
+        iso: float = 0.0,
+        inside: Literal["below", "above"] = "below",
+        chunk_size: int = 2**18,
+        device: DeviceLike = None,
+    ) -> Field:
+        """A band around a level of a function, asked from coarse to fine. Its `surface()` is that of dense sampling.
+
+        The field has the function's values less `iso`, and negative inside. Its kind is "distance", but unless the
+        function is one, only `redistance` makes them true distances.
+
+        Args:
+            function: from points, an (N, 3) float32 `wp.array`, to (N,) or (N, 1) values in any array. A
+                `torch.nn.Module` gets a tensor.
+            bounds: `(low, high)`, numbers or triples. The first sample lies at `low`, and none beyond `high`.
+            resolution: cells along the longest side, which has one more sample.
+            inside: on which side of `iso` the solid is; "above" for occupancy and its logits.
+            chunk_size: the most points in one call.
+        """
+        from warpvdb._api.field_builders import of_function
+
+        chosen = choose_device(device)
+        return cls._wrap(*of_function(function, bounds, resolution, iso, inside, chunk_size, chosen), "distance")
 
     def to_volume(self) -> wp.Volume | list[wp.Volume]:
         """A float volume, or one of vectors for 3 or 4 channels; a list for a batch. Distances make a level set."""

@@ -499,6 +499,7 @@ class Mesh(Shown):
             shader = make_shader(
                 self.faces, self._attributes.get("color"), self._look, COLOR_MAPS + ("normal",) * bumpy
             )
+        two_sided = two_sided or (bool(self.materials) and all(each.double_sided for each in self.materials))
         return preview_mesh(self._arrays, canvas, camera, color, shader, two_sided)
 
     def __repr__(self) -> str:

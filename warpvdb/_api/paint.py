@@ -17,6 +17,10 @@ def paint(grid: Grid, mesh: MeshLike | Sequence[MeshLike]) -> dict[str, Field]:
     Each voxel takes the mean around the nearest point of the mesh. A batch takes one mesh, or one for each grid.
     Faces without a material are white, rough and not metal.
     """
+    return painted(grid, mesh, as_stored=False)
+
+
+def painted(grid: Grid, mesh: MeshLike | Sequence[MeshLike], *, as_stored: bool) -> dict[str, Field]:
     from warpvdb._bvh.fit import Fit
     from warpvdb._texture.paint import PAINTED_MAPS, blank_paint, paint_voxels
     from warpvdb._texture.shading import make_shader
@@ -36,5 +40,5 @@ def paint(grid: Grid, mesh: MeshLike | Sequence[MeshLike]) -> dict[str, Field]:
                 Fit(source._arrays),
                 make_shader(source.faces, source._attributes.get("color"), source._look, PAINTED_MAPS),
             )
-        paint_voxels(fit, shader, grid._arrays, number, values)
+        paint_voxels(fit, shader, grid._arrays, number, as_stored, values)
     return {name: Field._wrap(grid, each, 0.0, "values") for name, each in values.items()}

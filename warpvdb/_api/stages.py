@@ -173,7 +173,7 @@ def simplify_surfaces(surfaces: Surfaces, goal: Goal) -> Surfaces:
 
 
 def color_surfaces(surfaces: Surfaces) -> Surfaces:
-    return surfaces.each(lambda surface, source, _: with_attributes(surface, source))
+    return surfaces.each(lambda surface, source, lattice: with_attributes(surface, source, lattice.voxel_size))
 
 
 def texture_surfaces(surfaces: Surfaces, size: int) -> Surfaces:

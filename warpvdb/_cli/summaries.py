@@ -44,6 +44,8 @@ def of_comparison(source: str, surface: str, found: Mapping[str, float]) -> list
         "distance to the source: mean {mean_distance:.4g}, largest {largest_distance:.4g}".format_map(found),
         "farther than {within:.4g}: new area {new_area:.1%}, lost area {lost_area:.1%}".format_map(found),
         "growth {growth:.4g} beyond the source's box, volume {volume:.6g}".format_map(found),
+        "both ways: Chamfer distance {chamfer:.4g}, F-score {f_score:.3f}".format_map(found),
+        "normal consistency {normal_consistency:.3f}, IoU {iou:.3f}".format_map(found),
     ]
 
 

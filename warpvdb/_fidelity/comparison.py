@@ -1,6 +1,7 @@
 """Comparing a surface with its source."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 
 import numpy as np
@@ -36,6 +37,15 @@ class Comparison:
     """What the surface encloses."""
     within: float
     """The distance up to which the two count as the same."""
+    _: KW_ONLY
+    chamfer: float = math.nan
+    """Half the sum of `mean_distance` and the mean distance from the source to the surface."""
+    f_score: float = math.nan
+    """2PR / (P + R), where P and R are the shares of the surface and of the source that are `within` of the other."""
+    normal_consistency: float = math.nan
+    """The mean of |cos| between a point's normal and that of the nearest point on the other mesh, both ways."""
+    iou: float = math.nan
+    """The volume inside both over that inside either, by winding numbers."""
 
 
 class Pair:
@@ -59,11 +69,13 @@ class Pair:
         return sampling.samples_of(self.source, self.source_mass.area)
 
     @cached_property
+    def _to_source(self) -> sampling.Matches:
+        return sampling.matches_in(self.source_tree, sampling.samples_of(self.surface, self.surface_mass.area))
+
+    @property
     def distances(self) -> np.ndarray:
         """From each sample of the surface to the source."""
-        if not self.surface_mass.area:
-            return np.zeros(1)
-        return sampling.distances_to(self.source_tree, sampling.samples_of(self.surface, self.surface_mass.area).points)
+        return self._to_source.distances if self.surface_mass.area else np.zeros(1)
 
     @cached_property
     def near_and_inside(self) -> tuple[np.ndarray, np.ndarray]:
@@ -80,7 +92,21 @@ class Pair:
             )
             growth = max(0.0, float(((self.surface.bounds - self.source.bounds) * [[-1], [1]]).max()))
         mean, new = float(self.distances.mean()), float((self.distances > self.within).mean())
-        return Comparison(mean, largest, new, self._lost_area(), growth, self.surface_mass.volume, self.within)
+        one_way = mean, largest, new, self._lost_area(), growth, self.surface_mass.volume
+        return Comparison(*one_way, self.within, **self._both_ways())
+
+    def _both_ways(self) -> dict[str, float]:
+        if not self.surface_mass.area or not self.source_mass.area:
+            diagonal = float(np.linalg.norm(np.ptp(self.source.bounds, axis=0)))
+            return {"chamfer": diagonal, "f_score": 0.0, "normal_consistency": 0.0, "iou": 0.0}
+        ways = self._to_source, sampling.matches_in(self.surface_tree, self.source_samples)
+        precision, recall = (float((each.distances <= self.within).mean()) for each in ways)
+        return {
+            "chamfer": float(np.mean([each.distances for each in ways])),
+            "f_score": 2 * precision * recall / (precision + recall or 1),
+            "normal_consistency": float(np.mean([each.cosines for each in ways])),
+            "iou": sampling.shared_volume(self.source_tree, self.surface_tree),
+        }
 
     def _lost_area(self) -> float:
         near, inside = self.near_and_inside

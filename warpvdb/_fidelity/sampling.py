@@ -11,15 +11,18 @@ from warpvdb._bvh.nearest import describe_nearest
 from warpvdb._bvh.probes import place_probes
 from warpvdb._bvh.traversal import any_within, escapes, hit_distance, random_direction
 from warpvdb._mesh.measures import SurfaceSamples, sample_surface
-from warpvdb._mesh.reals import Reals, load_row, reals, store_row
+from warpvdb._mesh.reals import Reals, load_face, load_row, reals, store_row, unit_normal
 from warpvdb._mesh.triangle_mesh import TriangleMesh
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty, read_array, upload_int32
+from warpvdb._runtime.memory import empty, read_array, upload, upload_int32
 
 wp.set_module_options(FORWARD_ONLY)
 
 SAMPLES = 8192  # of each mesh; a share of 2% has a standard error of 0.15%, and one of 50% of 0.6%
 _CORNERS = 2048
+_CELLS = 24  # along each side of a box; a round has one point in each
+_MOST_ROUNDS = 8
+_ENOUGH_INSIDE = 2048
 _VIEWS = wp.constant(32)
 _OVERSHOOT = wp.constant(0.125)  # of the depth searched: a surface may cut a little into its source
 
@@ -57,6 +60,54 @@ def corners_of(mesh: TriangleMesh, most: int = _CORNERS) -> wp.array:
 def distances_to(fit: Fit, points: wp.array) -> np.ndarray:
     found = fit.nearest(place_probes(points, fit.space), np.inf)
     return describe_nearest(fit.mesh, fit.tree, points, found, None, np.inf).distance.numpy()[:, 0].astype(np.float64)
+
+
+class Matches(NamedTuple):
+    """For each sample, of the nearest point on another mesh."""
+
+    distances: np.ndarray
+    cosines: np.ndarray  # between the normals, without their sign
+
+
+@wp.kernel
+def _compare_normals(
+    first: int,
+    vertices: Reals,
+    faces: wp.array2d[int],
+    nearest: wp.array[int],
+    normals: Reals,
+    cosines: wp.array[float],
+) -> None:
+    """Writes one sample's cosine."""
+    sample = first + wp.tid()
+    a, b, c = load_face(vertices, faces, nearest[sample])
+    cosines[sample] = wp.min(float(wp.abs(wp.dot(unit_normal(a, b, c), load_row(normals, sample)))), 1.0)
+
+
+def matches_in(fit: Fit, samples: SurfaceSamples) -> Matches:
+    mesh = fit.mesh
+    found = fit.closest(samples.points, None, np.inf)
+    cosines = empty(SAMPLES, wp.float32, mesh.device)
+    normals = reals(samples.normals)
+    launch(_compare_normals, SAMPLES, mesh.device, reals(mesh.vertices), mesh.faces, found.face, normals, cosines)
+    return Matches(found.distance.numpy()[:, 0].astype(np.float64), read_array(cosines))
+
+
+def shared_volume(one: Fit, other: Fit) -> float:
+    """Intersection over union. Rounds of points fill the box around both, until enough have fallen inside either."""
+    boxes = np.concatenate([one.mesh.bounds, other.mesh.bounds])
+    random = np.random.default_rng(0)
+    cells = np.indices((_CELLS,) * 3).reshape(3, -1).T
+    both = either = 0
+    for _ in range(_MOST_ROUNDS):
+        shares = (cells + random.random(cells.shape)) / _CELLS
+        points = upload(boxes.min(axis=0) + shares * np.ptp(boxes, axis=0), wp.float64, one.mesh.device)
+        inside = np.array([fit.inside(place_probes(points, fit.space)).numpy() for fit in (one, other)])
+        both += int(inside.all(axis=0).sum())
+        either += int(inside.any(axis=0).sum())
+        if either >= _ENOUGH_INSIDE:
+            break
+    return both / max(either, 1)
 
 
 @wp.kernel

@@ -8,7 +8,7 @@ import warp as wp
 from warpvdb._errors import LimitError
 from warpvdb._grid.builder import Sink, add_bits, build_leaves, open_leaf, require_in_range, require_leaves
 from warpvdb._grid.keys import leaf_key, leaf_of, voxel_at
-from warpvdb._grid.leaves import LeafView, Leaves, grid_of_leaf, no_leaves, one_grid
+from warpvdb._grid.leaves import LeafView, Leaves, grid_of_leaf, no_leaves, one_grid, voxel_of_row
 from warpvdb._grid.masks import box_word
 from warpvdb._limits import MAX_ROWS
 from warpvdb._runtime.bits import NO_BITS, ONE_BIT, bit, lowest_bit
@@ -158,3 +158,19 @@ def enclosing_box(bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if len(filled) == 0:
         return np.zeros(3, np.int64), np.full(3, -1)
     return filled[:, 0].min(axis=0), filled[:, 1].max(axis=0)
+
+
+@wp.kernel
+def _place_in_box(first: int, leaves: LeafView, low: wp.vec3i, sides: wp.vec3l, places: wp.array[wp.int64]) -> None:
+    """Writes one voxel's place."""
+    row = first + wp.tid()
+    _leaf, ijk = voxel_of_row(leaves, wp.int64(row))
+    within = wp.vec3l(ijk - low)
+    places[row] = (within[0] * sides[1] + within[1]) * sides[2] + within[2]
+
+
+def places_in_box(leaves: Leaves, low: list[int], sides: tuple[int, ...]) -> wp.array:
+    """(N,) int64: where each voxel lies in a flattened dense array."""
+    places = empty(leaves.num_voxels, wp.int64, leaves.device)
+    launch(_place_in_box, places.size, leaves.device, leaves.view, wp.vec3i(*low), wp.vec3l(*sides), places)
+    return places

@@ -57,7 +57,7 @@ class FolderPlan:
         real_source = Path(os.path.realpath(as_path(source)))
         real_target = Path(os.path.realpath(as_path(target)))
         _check_folders(real_source, real_target)
-        extension = "." + str(format or task.kind.default_format).lower().lstrip(".")
+        extension = "." + str(format or task.default_format).lower().lstrip(".")
         task.check_format(extension, f"the format {format!r}")
         page = _report_path(report, real_target)
         if page and not overwrite and os.path.lexists(page) and not is_report(page):

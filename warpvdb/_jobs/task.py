@@ -83,6 +83,11 @@ class Task:
         return FUNCTION if self.function else COMMANDS[self.command]
 
     @property
+    def default_format(self) -> str:
+        """Of a folder's outputs. Only glTF holds all that is baked."""
+        return ".glb" if self.options.get("texture_size") else self.kind.default_format
+
+    @property
     def _meant(self) -> Frame:
         """What the user says that the input's numbers mean."""
         return Frame(self.options["unit"], self.options["up"]) if "unit" in self.options else UNKNOWN

@@ -13,7 +13,7 @@ from warpvdb._preview.camera import Camera
 from warpvdb._preview.pictures import SURFACE_COLOR, Canvas, rgb
 from warpvdb._preview.shading import Film
 from warpvdb._texture.shading import Shader
-from warpvdb._texture.views import shade_hits
+from warpvdb._texture.views import see
 
 
 def preview_mesh(
@@ -27,8 +27,13 @@ def preview_mesh(
             return Image.new("RGBA", (size, size))
         (center, width), (vertices, back) = camera.window(mesh), in_unit_cube(mesh.vertices, mesh.bounds)
         film = Film(camera.axes, (center - back[:3, 3]) / back[0, 0], width / back[0, 0], size, mesh.device)
-        hits = Fit(TriangleMesh(vertices, mesh.faces)).raycast(*film.rays(nearest=1.0), math.inf)
-        shaded = None if shader is None else shade_hits(shader, vertices, hits, wp.vec3(camera.axes[2]))
-        return film.develop(hits.distance, hits.normal, tint, shaded=shaded, two_sided=two_sided)
+        fit = Fit(TriangleMesh(vertices, mesh.faces))
+        origins, direction = film.rays(nearest=1.0)
+        if shader is None:
+            hits = fit.raycast(origins, direction, math.inf)
+            return film.develop(hits.distance, hits.normal, tint, two_sided=two_sided)
+        view = see(fit, shader, origins, wp.vec3(camera.axes[2]))
+        shaded = view.colors, view.normals
+        return film.develop(view.depths, view.face_normals.view(wp.float32), tint, shaded=shaded, two_sided=two_sided)
 
     return canvas.finish(1, draw)

@@ -27,7 +27,7 @@ class _Scene:
     outline: wp.array[wp.bool]  # for each ray, whether it is on a dark line; or empty
     axes: wp.mat33
     color: wp.vec3
-    colors: wp.array[wp.vec3]  # for each ray, in place of `color`; or empty
+    colors: wp.array[wp.vec4]  # for each ray, with alpha, in place of `color`; or empty
     shading_normals: wp.array[wp.vec3]  # with `colors`
     side: int
     step: float  # between samples, in the units of `depth`
@@ -71,7 +71,7 @@ def _shade(scene: _Scene, x: int, y: int) -> wp.vec3:
     normal = wp.where(is_back, -normal, normal)
     openness = _openness(scene, x, y, normal)
     if is_given(scene.colors):
-        color = _WHITEST * scene.colors[ray]
+        color = _WHITEST * wp.vec3(scene.colors[ray][0], scene.colors[ray][1], scene.colors[ray][2])
         normal = scene.axes * scene.shading_normals[ray]
     color = wp.where(is_back and not scene.two_sided, _BACK_FACE, color)
     if is_given(scene.outline):
@@ -89,10 +89,15 @@ def _paint(first: int, scene: _Scene, samples: int, pixels: wp.array2d[wp.uint8]
     for sample in range(samples * samples):
         x, y = pixel % size * samples + sample % samples, pixel // size * samples + sample // samples
         if wp.isfinite(scene.depth[y * scene.side + x]):
-            total += _shade(scene, x, y)
-            hits += 1.0
+            alpha = float(1.0)
+            if is_given(scene.colors):
+                alpha = scene.colors[y * scene.side + x][3]
+            total += alpha * _shade(scene, x, y)
+            hits += alpha
     for channel in range(3):
-        pixels[pixel, channel] = wp.uint8(255.0 * wp.pow(wp.min(total[channel] / wp.max(hits, 1.0), 1.0), 1.0 / _GAMMA))
+        pixels[pixel, channel] = wp.uint8(
+            255.0 * wp.pow(wp.min(total[channel] / wp.max(hits, 1e-6), 1.0), 1.0 / _GAMMA)
+        )
     pixels[pixel, 3] = wp.uint8(255.0 * hits / float(samples * samples))
 
 

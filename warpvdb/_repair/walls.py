@@ -102,8 +102,6 @@ def mended_faces(walls: Walls, judged: Surface, welded: Welded) -> Mended:
     device = judged.points.device
     patches = walls.topology.patches
     count = walls.triangles.count
-    as_written = np.where(2 * patches.turned_area > patches.area, -1, 1)
-    outward = np.where(walls.weights != 0, walls.weights, np.where(walls.air != 0, walls.air, as_written))
     hollow = np.zeros(patches.count) if walls.hollows is None else walls.hollows.hollow[walls.topology.closure.host]
     weights = upload_int32(walls.weights, device)
     neighbors = full(judged.points.size, _NO_FACE, wp.int32, device)
@@ -126,7 +124,7 @@ def mended_faces(walls: Walls, judged: Surface, welded: Welded) -> Mended:
         welded.shells,
         welded.flawed,
         weights,
-        upload_int32(outward, device),
+        upload_int32(walls.outward, device),
         upload_int32(hollow, device),
         neighbors,
         turned,

@@ -42,8 +42,9 @@ def _with_twin(array: wp.array, twin: torch.Tensor) -> wp.array:
 
 
 def follow(source: torch.Tensor, array: wp.array) -> wp.array:
-    """`array` holds the numbers of the tensor `source`, perhaps on another device or in another type."""
-    return _with_twin(array, source.to(wp.device_to_torch(array.device), wp.dtype_to_torch(array.dtype)))
+    """`array` holds the numbers of the tensor `source`, perhaps on another device, in another type or shape."""
+    twin = source.to(wp.device_to_torch(array.device), wp.dtype_to_torch(array.dtype))
+    return _with_twin(array, twin.reshape(array.shape))
 
 
 class _Step(torch.autograd.Function):

@@ -18,21 +18,20 @@ from warpvdb._runtime.memory import empty, read, upload, upload_int32, zeros
 from warpvdb._runtime.optional import is_given
 from warpvdb._runtime.structs import make
 from warpvdb._texture.frames import corner_frames
-from warpvdb._texture.projection import Hierarchy, hierarchy_of, project
+from warpvdb._texture.layers import Look, look_at, look_onto
+from warpvdb._texture.projection import Hierarchy, hierarchy_of
 from warpvdb._texture.shading import (
     Shader,
-    base_color_at,
-    emission_at,
     make_shader,
-    metallic_at,
     normal_at,
-    roughness_at,
     srgb_of,
 )
+from warpvdb._texture.volumes import Volume, look_in
 
 wp.set_module_options(FORWARD_ONLY)
 
 _TEXELS_AT_ONCE = 2**22
+_NEARLY_OPAQUE = wp.constant(wp.uint8(250))  # a network's alpha is never quite 1, and blending costs a viewer dearly
 _LEAST_RISE = wp.constant(0.05)  # of a baked normal above the surface
 
 
@@ -109,30 +108,43 @@ def _bake(
     source: Hierarchy,
     source_vertices: Reals,
     shader: Shader,
+    volume: Volume,
     nearest: _Places,
     voxel: float,
     images: _Images,
 ) -> None:
+    """Fills one texel of each image. A `volume` takes the place of the source's materials."""
     texel = first + wp.tid()
     tangent, bitangent, normal = _frame_at(surface, places.face[texel], wp.vec3(load_row(places.weights, texel)))
     point = load_row(points, texel)
     a, b, c = load_face(source_vertices, shader.faces, nearest.face[texel])
-    distance = float(wp.length(mix(a, b, c, load_row(nearest.weights, texel)) - point))
-    face, weights = project(source, surface.tree, point, normal, 2.0 * distance + 1.5 * voxel)
-    is_cap = face < 0 and distance > 2.0 * voxel
-    if face < 0:
-        face = nearest.face[texel]
-        weights = wp.vec3(load_row(nearest.weights, texel))
+    face = nearest.face[texel]
+    weights = wp.vec3(load_row(nearest.weights, texel))
+    closest = mix(a, b, c, load_row(nearest.weights, texel))
+    distance = float(wp.length(closest - point))
+    is_cap = distance > 2.0 * voxel
+    look = Look()
+    if volume.base_color.shape[0] > 0:
+        is_point = a == b and b == c
+        look = look_in(volume, wp.where(is_point, point, closest), shader.faces[face, int(wp.argmax(weights))])
+        is_cap = is_cap or is_point
+    else:
+        look, hit = look_onto(source, shader, surface.tree, point, normal, 2.0 * distance + 1.5 * voxel)
+        if hit.face >= 0:
+            face = hit.face
+            weights = hit.weights
+            is_cap = False
+        else:
+            look = look_at(shader, face, weights)
 
-    color = _levels(srgb_of(base_color_at(shader, face, weights)))
+    color = _levels(srgb_of(look.color))
     images.color[start + texel] = color
-    if color[3] < wp.uint8(255):
+    if color[3] < _NEARLY_OPAQUE:
         images.has_alpha[0] = 1
     if is_given(images.metal):
-        metal = wp.vec4(1.0, roughness_at(shader, face, weights), metallic_at(shader, face, weights), 1.0)
-        images.metal[start + texel] = _levels(metal)
+        images.metal[start + texel] = _levels(wp.vec4(1.0, look.roughness, look.metallic, 1.0))
     if is_given(images.emission):
-        glow = emission_at(shader, face, weights) / images.emission_scale
+        glow = look.emission / images.emission_scale
         images.emission[start + texel] = _levels(srgb_of(wp.vec4(glow[0], glow[1], glow[2], 1.0)))
 
     # The frame is not quite orthogonal between corners, so the normal is solved for and not projected.
@@ -150,10 +162,14 @@ def bake(
     uv: CornerValues,
     size: int,
     voxel: float,
+    volume: "Volume | None" = None,
+    *,
+    two_sided: bool = False,
 ) -> Appearance:
     """The surface's appearance: its UVs, normals and tangents, and one material with `size` × `size` textures.
 
-    Each texel takes the nearest point of the atlas, so the space between charts is all padding.
+    Each texel takes the nearest point of the atlas, so the space between charts is all padding. With a `volume`,
+    the source has a vertex for each of its voxels.
     """
     mesh, device = surface.mesh, surface.mesh.device
     rows = upload_int32(uv.rows, device)
@@ -161,9 +177,14 @@ def bake(
     normals, tangents = corner_frames(mesh, upload(uv.values, wp.vec2, device), rows.flatten())
     arrays = {"vertices": reals(mesh.vertices), "faces": mesh.faces, "normals": normals, "tangents": tangents}
     target, source_fit = make(_Surface, tree=hierarchy_of(surface), **arrays), Fit(source)
-    inputs = hierarchy_of(source_fit), reals(source.vertices), make_shader(source.faces, attributes.get("color"), look)
+    shader = make_shader(source.faces, attributes.get("color"), look)
+    inputs = hierarchy_of(source_fit), reals(source.vertices), shader, make(Volume) if volume is None else volume
 
     plain, varying = _common_material(look)
+    plain = replace(plain, double_sided=two_sided)
+    if volume is not None:
+        plain = replace(plain, metallic=1.0, roughness=1.0)
+        varying = ["metal"]
     pixels = {name: empty(size * size, wp.vec4ub, device) for name in ("color", "normal", *varying)}
     has_alpha = zeros(1, wp.int32, device)
     images = make(_Images, **pixels, emission_scale=max(plain.emission), has_alpha=has_alpha)

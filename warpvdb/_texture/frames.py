@@ -77,7 +77,7 @@ def _corner_frames(
                     along_v += frames[at // 3, 2]
     normal, own = wp.normalize(normal), wp.normalize(frames[corner // 3, 0])
     if float(wp.dot(normal, own)) < 0.2:  # around a thin rim, the mean can lie flat on a face or turn from it
-        normal = own
+        normal = wp.where(float(wp.length(own)) > 0.0, own, wp.vec3d(wp.vec3(0.0, 0.0, 1.0)))
     along_u = wp.normalize(along_u) - wp.dot(wp.normalize(along_u), normal) * normal
     if float(wp.length(along_u)) < 1e-3:
         along_u = perpendicular(normal)

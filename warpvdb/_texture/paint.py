@@ -13,7 +13,7 @@ from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty
 from warpvdb._runtime.optional import is_given
 from warpvdb._runtime.structs import make
-from warpvdb._texture.shading import Shader, base_color_at, metallic_at, roughness_at, srgb_of
+from warpvdb._texture.shading import Shader, base_color_at, metallic_at, roughness_at, srgb_of, stored_color_at
 
 wp.set_module_options(FORWARD_ONLY)
 
@@ -43,6 +43,7 @@ def _paint(
     points: Reals,
     size: wp.vec3d,
     begin: int,
+    as_stored: bool,
     paint: _Paint,
 ) -> None:
     voxel = first + wp.tid()
@@ -52,10 +53,13 @@ def _paint(
     for tap in range(4):  # the corners of a tetrahedron, which spread out on a face of any slope
         step = wp.vec3(float(tap & 1), float(tap >> 1), float((tap ^ (tap >> 1)) & 1)) * 0.5 - wp.vec3(0.25)
         weights = wp.vec3(closest_weights(a, b, c, load_row(points, voxel) + wp.cw_mul(size, wp.vec3d(step))))
-        color += base_color_at(shader, face, weights)
+        if as_stored:
+            color += stored_color_at(shader, face, weights)
+        else:
+            color += base_color_at(shader, face, weights)
         metallic += metallic_at(shader, face, weights)
         roughness += roughness_at(shader, face, weights)
-    color = srgb_of(color / 4.0)
+    color = wp.where(as_stored, color / 4.0, srgb_of(color / 4.0))
     for k in range(3):
         paint.base_color[begin + voxel, k] = color[k]
     paint.alpha[begin + voxel] = color[3]
@@ -67,13 +71,15 @@ def blank_paint(count: int, device: wp.Device) -> dict[str, wp.array]:
     return {name: empty((count, 3) if name == "base_color" else count, wp.float32, device) for name in PAINTED_MAPS}
 
 
-def paint_voxels(source: Fit, shader: Shader, grid: SparseGrid, member: int, paint: dict[str, wp.array]) -> None:
-    """Fills the rows of one grid of a batch."""
+def paint_voxels(
+    source: Fit, shader: Shader, grid: SparseGrid, member: int, as_stored: bool, paint: dict[str, wp.array]
+) -> None:
+    """Fills the rows of one grid of a batch. Colours are sRGB, or `as_stored`: see `stored_color_at`."""
     device, (begin, end) = grid.device, grid.row_starts[member : member + 2]
     size, centers = wp.vec3d(*grid.voxel_size[member]), empty((end - begin, 3), source.mesh.vertices.dtype, device)
     launch(_centers, end - begin, device, grid.leaves.view, begin, wp.vec3d(*grid.origin[member]), size, reals(centers))
     found = source.closest(centers, None, math.inf)
-    inputs = shader, reals(source.mesh.vertices), found.face, reals(found.point), size, begin
+    inputs = shader, reals(source.mesh.vertices), found.face, reals(found.point), size, begin, as_stored
     launch(_paint, end - begin, device, *inputs, make(_Paint, **paint), grain=256)
 
 

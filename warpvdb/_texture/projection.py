@@ -13,6 +13,7 @@ from warpvdb._bvh.traversal import CLEARANCE, hit_distance
 from warpvdb._runtime.structs import make
 
 _Nodes = wp.types.vector(MOST_DEPTH + 1, wp.int32)
+_ANY_DISTANCE = wp.constant(1.0e18)
 
 
 @wp.struct
@@ -36,17 +37,46 @@ def _local(tree: Hierarchy, point: wp.vec3d) -> wp.vec3:
     return wp.vec3((point - tree.center) * wp.float64(tree.scale))
 
 
+@wp.struct
+class Sight:
+    """A ray in a hierarchy's own coordinates."""
+
+    origin: wp.vec3
+    direction: wp.vec3
+    reach: float  # for the first face
+    depth: float  # for the faces that show through it
+
+
+@wp.struct
+class Hit:
+    face: int  # or -1
+    weights: wp.vec3
+    distance: float
+    is_back: bool
+
+
 @wp.func
-def _first_face(tree: Hierarchy, origin: wp.vec3, direction: wp.vec3, reach: float) -> tuple[int, wp.vec3]:
-    """The face, or -1, and the weights. Of two faces back to back, the one that faces the ray counts as first."""
-    best, face, weights, inverse = float(reach), int(-1), wp.vec3(), reciprocal(direction)
-    shift = wp.cw_mul(origin, inverse)
-    axis, shear = shear_for(direction)
-    waiting, depth = _Nodes(), int(1)
+def no_hit() -> Hit:
+    hit = Hit()
+    hit.face = -1
+    hit.distance = -1.0
+    return hit
+
+
+@wp.func
+def next_hit(tree: Hierarchy, sight: Sight, after: Hit, reach: float) -> Hit:
+    """Of two faces back to back, the one that faces the ray counts as first. Other ties go by the faces' numbers."""
+    best = no_hit()
+    best.distance = reach
+    inverse = reciprocal(sight.direction)
+    shift = wp.cw_mul(sight.origin, inverse)
+    axis, shear = shear_for(sight.direction)
+    waiting = _Nodes()
+    depth = int(1)
     while depth > 0:
         depth -= 1
         low = fetch(tree.boxes, 2 * waiting[depth])
-        if box_entry(low, fetch(tree.boxes, 2 * waiting[depth] + 1), inverse, shift, best) <= best:
+        if box_entry(low, fetch(tree.boxes, 2 * waiting[depth] + 1), inverse, shift, best.distance) <= best.distance:
             link = wp.cast(low[3], wp.int32)
             if link > 0:
                 waiting[depth] = link
@@ -54,25 +84,52 @@ def _first_face(tree: Hierarchy, origin: wp.vec3, direction: wp.vec3, reach: flo
                 depth += 2
             else:
                 for triangle in range(leaf_begin(link), leaf_end(link)):
-                    distance, shares = meet(tree.corners, triangle, origin, axis, shear)
+                    distance, shares = meet(tree.corners, triangle, sight.origin, axis, shear)
                     if distance >= 0.0:
                         a, b, c = corners_of(tree.corners, triangle)
-                        distance += wp.where(wp.dot(wp.cross(b - a, c - a), direction) > 0.0, CLEARANCE, 0.0)
-                        if distance < best:
-                            best = distance
-                            face = tree.order[triangle]
-                            weights = shares / (shares[0] + shares[1] + shares[2])
-    return face, weights
+                        is_back = wp.dot(wp.cross(b - a, c - a), sight.direction) > 0.0
+                        distance += wp.where(is_back, CLEARANCE, 0.0)
+                        face = tree.order[triangle]
+                        is_later = distance > after.distance or (distance == after.distance and face < after.face)
+                        if is_later and (distance < best.distance or (distance == best.distance and face > best.face)):
+                            best.face = face
+                            best.weights = shares / (shares[0] + shares[1] + shares[2])
+                            best.distance = distance
+                            best.is_back = is_back
+    return best
 
 
 @wp.func
-def project(
-    source: Hierarchy, surface: Hierarchy, point: wp.vec3d, normal: wp.vec3, reach: float
-) -> tuple[int, wp.vec3]:
-    """The source's face and weights along a normal of the surface, within `reach` to either side; or face -1."""
+def sight_from(source: Hierarchy, eye: wp.vec3d, direction: wp.vec3) -> Sight:
+    sight = Sight()
+    sight.origin = _local(source, eye)
+    sight.direction = direction
+    sight.reach = _ANY_DISTANCE
+    sight.depth = _ANY_DISTANCE
+    return sight
+
+
+@wp.func
+def sight_onto(source: Hierarchy, surface: Hierarchy, point: wp.vec3d, normal: wp.vec3, reach: float) -> Sight:
+    """Against a normal of the surface. The first face lies within `reach` to either side of the point."""
     start = _local(surface, point) + CLEARANCE * normal
-    gap = (
-        hit_distance(surface.boxes, surface.corners, start, normal, 2.0 * reach * surface.scale, False) / surface.scale
-    )
-    lift = 0.5 * gap * source.scale + CLEARANCE
-    return _first_face(source, _local(source, point) + lift * normal, -normal, lift + reach * source.scale)
+    gap = hit_distance(surface.boxes, surface.corners, start, normal, 2.0 * reach * surface.scale, False)
+    lift = 0.5 * gap / surface.scale * source.scale + CLEARANCE
+    sight = Sight()
+    sight.origin = _local(source, point) + lift * normal
+    sight.direction = -normal
+    sight.reach = lift + reach * source.scale
+    sight.depth = sight.reach
+    return sight
+
+
+@wp.func
+def through_solid(sight: Sight, source: Hierarchy, surface: Hierarchy, point: wp.vec3d) -> Sight:
+    """The sight, as deep as the surface's far side. What lies buried up to there has no other place to show."""
+    start = _local(surface, point) + CLEARANCE * sight.direction
+    across = hit_distance(surface.boxes, surface.corners, start, sight.direction, _ANY_DISTANCE, False)
+    deeper = sight
+    if across < _ANY_DISTANCE:
+        lift = wp.length(sight.origin - _local(source, point))
+        deeper.depth = wp.max(sight.reach, lift + across / surface.scale * source.scale)
+    return deeper

@@ -221,6 +221,19 @@ def base_color_at(shader: Shader, face: int, weights: wp.vec3) -> wp.vec4:
 
 
 @wp.func
+def stored_color_at(shader: Shader, face: int, weights: wp.vec3) -> wp.vec4:
+    """As TRELLIS.2 has it: the texture's stored value times the linear factor, with no gamma. Alpha is as above."""
+    material = material_of(shader, face)
+    texel = texel_at(shader, shader.maps[material, BASE_COLOR], face, weights, False)
+    color = wp.cw_mul(shader.factors[material].base_color, texel)
+    if shader.vertex_colors.shape[0] > 0:
+        color = wp.cw_mul(color, srgb_of(_vertex_color_at(shader, face, weights)))
+    if is_given(shader.face_colors):
+        color = wp.cw_mul(color, srgb_of(shader.face_colors[face]))
+    return wp.vec4(color[0], color[1], color[2], base_color_at(shader, face, weights)[3])
+
+
+@wp.func
 def metallic_at(shader: Shader, face: int, weights: wp.vec3) -> float:
     return shader.factors[material_of(shader, face)].metallic * _channel_at(shader, METALLIC, face, weights)
 

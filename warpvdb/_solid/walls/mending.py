@@ -39,6 +39,13 @@ class Walls:
     air_votes: wp.array | None  # for a scene that keeps its rooms: see `votes_for_air`
 
     @property
+    def outward(self) -> np.ndarray:
+        """For each patch: 1 if it faces the air, else -1. A sheet with no side keeps the way of most of its area."""
+        patches = self.topology.patches
+        as_written = np.where(2 * patches.turned_area > patches.area, -1, 1)
+        return np.where(self.weights != 0, self.weights, np.where(self.air != 0, self.air, as_written))
+
+    @property
     def either_way(self) -> np.ndarray:
         """For each mesh, whether a count below zero is inside too.
 
