@@ -14,6 +14,7 @@ scripts = [
     "queries",
     "simplify",
     "lod",
+    "functions",
     "finished",
     "datasets",
     "textures",

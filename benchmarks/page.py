@@ -51,7 +51,7 @@ SECTIONS: dict[str, list[tuple[object, ...]]] = {
     "Training data": [("training-dual-grids",), ("training-samples",), ("training-folders",)],
     "Colliders": [("colliders", MEDIAN, WORST)],
     "Points, depth and rays": [("points", "armadillo (genus 0)"), ("depth-fusion", "armadillo"), ("rays", "armadillo")],
-    "Grids, fields and queries": [("grid-cubes",), ("fields-operations",), ("queries", "armadillo")],
+    "Grids, fields and queries": [("functions",), ("grid-cubes",), ("fields-operations",), ("queries", "armadillo")],
     "Files": [("reading",)],
 }
 

@@ -96,7 +96,7 @@ def test_inputs_lists_and_devices(tmp_path):
 
 
 def test_an_empty_surface_has_lost_everything():
-    assert dataclasses.astuple(wv.compare(box(), NOTHING))[:7] == (0, 0, 0, 1, 0, 0, 0.01)
+    assert dataclasses.astuple(wv.compare(box(), NOTHING)) == pytest.approx((0, 0, 0, 1, 0, 0, 0.01, 3**0.5, 0, 0, 0))
     fidelity = wv.Pipeline(16, offset=-1)(box()).fidelity
     assert fidelity.lost_area == 1 and "empty; use an offset" in fidelity.warnings[0]
 

@@ -29,11 +29,11 @@ CHECKS = {
 
 
 @pytest.mark.parametrize("name", CHECKS)
-def test_example(name, tmp_path, monkeypatch, capsys):
+def test_example(name, tmp_path, monkeypatch, capsys, validate_gltf):
     script = ROOT / "examples" / f"{name}.py"
     if "import torch" in script.read_text():
         pytest.importorskip("torch").set_num_threads(1)  # its idle threads spin, which is slow on a busy machine
-    if "texture_size" in script.read_text():
+    if re.search(r"texture_size|wv\.bake", script.read_text()):
         pytest.importorskip("xatlas")
     if "import mujoco" in script.read_text():
         pytest.importorskip("mujoco")
@@ -44,3 +44,5 @@ def test_example(name, tmp_path, monkeypatch, capsys):
     with Image.open(tmp_path / "out" / f"{name}.png") as picture:
         assert (np.asarray(picture.convert("L")) < 250).mean() > 0.05
     assert (ROOT / "docs" / "pictures" / f"{name}.png").exists()
+    for path in (tmp_path / "out").glob("*.glb"):
+        validate_gltf(path)

@@ -149,9 +149,9 @@ def test_materials_go_onto_any_grid_and_through_a_file(tmp_path):
     plain = trimesh.Trimesh(*BALL, visual=trimesh.visual.TextureVisuals(material=material))
     wv.FlexibleDualGrid.from_mesh(plain, 16, materials=True).save(tmp_path / "a.vxz")
     loaded = wv.load(tmp_path / "a.vxz")
-    for name, wanted in {"base_color": [1, 0.5, 0], "metallic": 0.25, "roughness": 0.5, "alpha": 0.4}.items():
+    for name, wanted in {"base_color": [1, 55 / 255, 0], "metallic": 0.25, "roughness": 0.5, "alpha": 0.4}.items():
         assert np.allclose(loaded.attributes[name].numpy(), wanted, atol=0.006)
-    assert np.allclose(loaded.surface().attributes["color"].numpy(), [1, 0.5, 0, 0.4], atol=0.006)
+    assert np.allclose(loaded.surface().attributes["color"].numpy(), [1, 55 / 255, 0, 0.4], atol=0.006)
     graded, grid = wv.Mesh(*BALL, attributes={"color": BALL[0] + 0.5}), wv.voxelize(BALL, 20)
     colors = wv.paint(wv.Grid.concat([grid, grid]), [plain, graded])["base_color"].values.numpy()[grid.num_voxels :]
     assert colors == pytest.approx(wv.BVH(BALL).closest(grid.centers()).point.numpy() + 0.5, abs=0.01)
