@@ -21,6 +21,7 @@ scripts = [
     "training",
     "colliders",
     "points",
+    "scans",
     "depth",
     "rays",
     *(["grids", "fields"] if chosen.device.is_cuda else ["cpu", "promises", "reading"]),

@@ -33,6 +33,7 @@ _HOMES = {
     "PointCloud": "_api.points",
     "load_points": "_api.points",
     "points_to_sdf": "_api.points",
+    "points_to_surface": "_api.points",
     "PointGrid": "_api.point_grid",
     "RayHits": "_bvh.rays",
     "Result": "_api.result",
@@ -105,6 +106,7 @@ __all__ = [
     "paint",
     "bake",
     "points_to_sdf",
+    "points_to_surface",
     "process_folder",
     "remesh",
     "repair",
@@ -132,7 +134,7 @@ if _TYPE_CHECKING:
     from warpvdb._api.paint import paint
     from warpvdb._api.pipeline import Pipeline
     from warpvdb._api.point_grid import PointGrid
-    from warpvdb._api.points import PointCloud, load_points, points_to_sdf
+    from warpvdb._api.points import PointCloud, load_points, points_to_sdf, points_to_surface
     from warpvdb._api.repair import repair
     from warpvdb._api.result import Result
     from warpvdb._api.training import DistanceSamples, farthest_points, sample_sdf, training_samples

@@ -6,8 +6,9 @@ WRITTEN_MESHES = (".ply", ".obj", ".stl", ".off", ".glb", ".gltf", ".3mf", ".usd
 MESHES = (*WRITTEN_MESHES, ".fbx", ".dae")
 READ_MESHES = (*MESHES, *(f"{each}.gz" for each in MESHES))
 POINT_TABLES = (".xyz", ".xyzn", ".xyzrgb", ".pts", ".asc", ".csv", ".tsv", ".txt")
-POINTS = (".ply", *POINT_TABLES, ".npy")
-READ_POINTS = (*POINTS, *(f"{each}.gz" for each in POINTS))
+POINTS = (".ply", *POINT_TABLES, ".npy", ".pcd")
+STREAMED_POINTS = (".las", ".laz", ".e57")
+READ_POINTS = (*POINTS, *STREAMED_POINTS, *(f"{each}.gz" for each in POINTS))
 VOLUMES = (".npz", ".nvdb", ".vdb", ".npy", ".binvox")
 
 _FROM_CAD = "export a mesh (STL, 3MF or glTF) from your CAD program, or convert it with FreeCAD or Gmsh"
@@ -18,7 +19,7 @@ _CONVERSIONS = {
     **dict.fromkeys((".ma", ".mb"), _FROM_EDITOR.format("Maya")),
     **dict.fromkeys((".3ds", ".x3d", ".wrl", ".abc", ".lwo", ".amf"), "convert it to glTF with Blender or Assimp"),
     **dict.fromkeys((".zip", ".7z", ".rar", ".tar", ".tar.gz", ".tgz"), "unpack it first"),
-    **dict.fromkeys((".pcd", ".las", ".laz", ".e57", ".ptx"), "convert it to PLY with CloudCompare"),
+    ".ptx": "convert it to E57 with CloudCompare",
     ".blend": _FROM_EDITOR.format("Blender (File > Export)"),
     ".max": _FROM_EDITOR.format("3ds Max"),
     ".c4d": _FROM_EDITOR.format("Cinema 4D"),
@@ -43,5 +44,5 @@ def why_not_read(name: str | PurePath, known: tuple[str, ...]) -> str:
 
 def listed(extensions: tuple[str, ...]) -> str:
     plain = [each for each in extensions if not each.endswith(".gz")]
-    packed = " (also as .gz)" if extensions == READ_POINTS else " (meshes also as .gz)"
+    packed = " (all but the last three also as .gz)" if extensions == READ_POINTS else " (meshes also as .gz)"
     return ", ".join(plain) + packed * (len(plain) < len(extensions))

@@ -101,6 +101,36 @@ def test_colours_and_units():
     assert not mesh.attributes and mesh.bounds[:, 2] == pytest.approx(1.013) and mesh.bounds[1, 0] <= 0
 
 
+@pytest.mark.parametrize(("frames", "when"), [(2, 0), (2, 1), (20, 0), (20, 19), (300, 151)])
+def test_what_other_frames_look_through_is_erased(frames, when):
+    passing = WALL.copy()
+    passing[30:90, 50:110] = 0.6
+    surface = fused(*((passing if frame == when else WALL, np.eye(4)) for frame in range(frames))).surface()
+    assert surface.bounds[:, 2] == pytest.approx(1.013, abs=1e-3)
+    assert surface.inspect().area == pytest.approx(fused((WALL, np.eye(4))).surface().inspect().area, rel=0.01)
+
+
+def test_a_frame_that_misses_a_thing_does_not_erase_it():
+    there = WALL.copy()
+    there[30:90, 50:110] = 0.6
+    kept = fused(*((depth, np.eye(4)) for depth in (there, WALL, there, 0 * WALL, 0 * WALL))).surface()
+    near = [(mesh.numpy()[0][:, 2] < 0.7).sum() for mesh in (kept, fused((there, np.eye(4))).surface())]
+    assert near[0] == near[1] > 100
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int16, np.uint16, np.int32, np.uint32])
+def test_the_largest_integer_is_no_reading(dtype):
+    depth = np.where(RAYS[..., 0] < 0, 101, np.iinfo(dtype).max).astype(dtype)
+    assert fused((depth, np.eye(4)), depth_scale=0.01).surface().bounds[:, 2] == pytest.approx(1.01)
+
+
+def test_one_frame_may_add_only_so_much():
+    fusion = wv.DepthFusion(0.02)
+    with pytest.raises(wv.LimitError, match="262,144 leaves, the limit for one"):
+        fusion.add(np.full((480, 640), 65_000.0), K * [[4], [4], [1]], np.eye(4), depth_scale=0.002)
+    assert fusion.num_frames == 0
+
+
 def test_nothing_seen():
     for fusion in (fused(), fused((0 * WALL, np.eye(4), np.zeros((120, 160, 3))))):
         assert fusion.field().grid.num_voxels == fusion.surface().num_faces == 0

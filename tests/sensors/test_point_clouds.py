@@ -160,7 +160,7 @@ def test_ply_and_npy(tmp_path):
         ("a.xyz", b"hello\n", "no line has three numbers"),
         ("a.xyz", b"nan nan nan\n", "none of its points is finite"),
         ("a.npy", b"1 2 3", "not a NumPy array"),
-        ("a.las", b"LASF", "CloudCompare"),
+        ("a.ptx", b"1", "CloudCompare"),
     ],
 )
 def test_bad_files(tmp_path, name, content, cause):

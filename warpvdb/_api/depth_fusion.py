@@ -26,6 +26,8 @@ from warpvdb._sensors.depth.volume import FusedVolume
 class DepthFusion:
     """Depth images with known poses, averaged into truncated signed distances on a grid that grows as they come.
 
+    What other frames look through, earlier or later, is erased.
+
     Args:
         voxel_size: in world units.
         band: how many voxels to each side of its surface a frame reaches; at least 2. Make it wider than the noise.
@@ -63,7 +65,7 @@ class DepthFusion:
         """Fuse one frame. The camera's axes are OpenCV's: x right, y down, z forward.
 
         Args:
-            depth: (H, W) distances along z. Zero, negative, infinite and NaN depths are skipped.
+            depth: (H, W) distances along z. Zero, negative, infinite, NaN and an integer type's largest are skipped.
             intrinsics: [[fx, 0, cx], [0, fy, cy], [0, 0, 1]] in pixels, whose centres are at whole numbers.
             camera_to_world: (4, 4) or (3, 4), a rotation and a translation.
             color: (H, W, 3) uint8, or floats from 0 to 1. A fourth channel is ignored.
@@ -80,7 +82,8 @@ class DepthFusion:
         camera = checked_camera(*matrices, width, height)
         pixels, white = (None, 1.0) if color is None else _checked_color(color, height, width, self.device)
         depths = as_array(image, "depth", wp.float32, self.device).flatten()
-        self._volume.add(Frame(depths, scale, float(max_depth), pixels, white, camera))
+        farthest = min(float(max_depth) / scale, _largest_reading(numpy_dtype(image)))
+        self._volume.add(Frame(depths, scale, farthest, pixels, white, camera))
 
     def field(self) -> Field:
         """The distances so far, on the voxels that were seen within the band. Later frames do not change it."""
@@ -99,6 +102,13 @@ class DepthFusion:
     def __repr__(self) -> str:
         volume = self._volume
         return f"DepthFusion(voxel_size={volume.voxel_size:g}, band={volume.band:g}, {volume.num_frames:,} frames)"
+
+
+def _largest_reading(dtype: np.dtype) -> float:
+    """Sensors write an integer type's largest value where they have no reading. Depths are compared as float32."""
+    if dtype.kind not in "iu":
+        return float(np.finfo(np.float32).max)
+    return float(np.nextafter(np.float32(np.iinfo(dtype).max), np.float32(0)))
 
 
 def _on_host(matrix: ArrayLike, name: str) -> np.ndarray:

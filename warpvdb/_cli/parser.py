@@ -45,8 +45,9 @@ _ABOUT = {
         "assets/ bodies/ --format urdf",
     ),
     "reconstruct": (
-        "a closed surface through a point cloud",
+        "a surface through a point cloud",
         "scan.xyz scan.ply -r 512",
+        "site.laz site.ply --open --keep-colors",
         "scans/ meshes/ --max-faces 50000",
     ),
     "info": ("what is wrong with a mesh, or what a grid file holds", "scan.obj", "assets/ --json"),
@@ -124,6 +125,10 @@ _OPTIONS = {
     "lock_boundary": _switch("--lock-boundary", "keep boundaries vertex for vertex, so that tiles still meet"),
     "per_part": _switch("--per-part", "repair each of the file's objects by itself"),
     "keep_colors": _switch("--keep-colors", "carry the input's colours over to the new vertices"),
+    "open": _switch("--open", "a surface only where there are points; otherwise it is closed"),
+    "viewpoint": _flag(
+        "--viewpoint", type=float, nargs=3, metavar=("X", "Y", "Z"), help="where the scanner stood (the file's)"
+    ),
     "texture_size": _flag(
         "--texture-size", type=int, metavar="N", help="bake materials and normals into N x N textures"
     ),

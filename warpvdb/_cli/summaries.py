@@ -26,6 +26,9 @@ def of_file(facts: dict[str, Any]) -> list[str]:
         lines.append(f"{name!r}: {counted(link['parts'], 'part')}, error {link['error']:.3g} m")
     if "error" in facts:
         lines.append("error {error:.3g}: the parts reach {error_share:.2%} of the size from the solid".format(**facts))
+    if "fit" in facts:
+        fit = facts["fit"]
+        lines.append(f"{1 - fit['lost_points']:.1%} of the points lie within {fit['within']:.3g} of the surface")
     if "mass" in facts:
         lines.append(
             "mass {:.6g} kg, centred at ({:.6g}, {:.6g}, {:.6g}) m".format(facts["mass"], *facts["center_of_mass"])

@@ -65,6 +65,16 @@ _SIMPLIFY = {
     "min_part": 0.0,
     "lock_boundary": False,
 }
+_RECONSTRUCT = {
+    "resolution": None,
+    "voxel_size": None,
+    "open": False,
+    "viewpoint": None,
+    "max_faces": None,
+    "tolerance": None,
+    "keep_colors": False,
+    **_FRAME,
+}
 
 COMMANDS = {
     "repair": Command("mesh", "surface", ".ply", _REPAIR),
@@ -87,7 +97,7 @@ COMMANDS = {
         "points",
         "surface",
         ".ply",
-        {"resolution": None, "voxel_size": None, "max_faces": None, "tolerance": None, "keep_colors": False, **_FRAME},
+        _RECONSTRUCT,
     ),
     "preview": Command(
         "either",

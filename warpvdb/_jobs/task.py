@@ -29,6 +29,7 @@ from warpvdb._jobs.bodies import RobotColliders, check_body, is_robot, read_robo
 from warpvdb._jobs.commands import COMMANDS, EXTENSIONS, FUNCTION, READING_OPTIONS, Command
 from warpvdb._jobs.outputs import sizes_of, write_dense, write_output
 from warpvdb._jobs.work import WORK, Facts, Made, Options, facts_of, plain
+from warpvdb._limits import POINTS_KEPT
 from warpvdb._runtime.intake import flag, one_of
 from warpvdb._solid.first_run import compiling_for_surfaces
 from warpvdb._solid.lattice import Spacing
@@ -253,7 +254,7 @@ def read_file(
         problem = why_not_read(path, EXTENSIONS[kind]) if path.exists() else "no such file or directory"
         raise InputError(f"cannot read {quoted(path)}: {problem}")
     if kind == "points":
-        return load_points(path)
+        return load_points(path, max_points=POINTS_KEPT)
     if extension_of(path) in EXTENSIONS["mesh"]:
         return read_mesh_file(path, None, asset_root, meant, textures=textures)
     from warpvdb._api.volume_files import load

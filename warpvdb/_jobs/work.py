@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from warpvdb._api.field import Field
 from warpvdb._api.grid import Grid
 from warpvdb._api.mesh import Mesh
 from warpvdb._api.pipeline import Pipeline
-from warpvdb._api.points import PointCloud, reconstructed
+from warpvdb._api.points import PointCloud, Reconstructed, checked_viewpoint
 from warpvdb._api.result import Result
 from warpvdb._api.training import distance_samples, for_labels, layout_samples, sample_sdf, training_samples
 from warpvdb._defaults import METHODS, PREVIEW_UP, UNIT_BOUNDS
@@ -175,18 +175,19 @@ def _surface(volume: Any, options: Options) -> Made:
 def _check_reconstruct(options: Options) -> Spacing:
     Goal.checked(options["max_faces"], options["tolerance"])
     flag(options["keep_colors"], "keep_colors")
+    flag(options["open"], "open")
+    if options["viewpoint"] is not None:
+        checked_viewpoint(options["viewpoint"])
     return Spacing.checked(options["resolution"], options["voxel_size"])
 
 
 def _reconstruct(cloud: PointCloud, options: Options) -> Made:
-    field, notes = reconstructed(cloud, None, _check_reconstruct(options), None)
-    surface = cast(Mesh, field.surface(max_faces=options["max_faces"], tolerance=options["tolerance"]))
-    size, notes = float(field.grid.voxel_size[0]), [*cloud.notes, *notes, *surface.notes]
-    if options["keep_colors"] and cloud.colors is None:
-        notes.append("It has no colours to keep.")
-    elif options["keep_colors"]:
-        surface = surface._with(surface._arrays, {"color": cloud._colors_at(surface.vertices, size)})
-    return Made(surface, {"voxel_size": size, "notes": notes})
+    made = Reconstructed.of(cloud, None, options["viewpoint"], _check_reconstruct(options), None)
+    goal = Goal.checked(options["max_faces"], options["tolerance"])
+    surface, fit = made.checked_surface(not options["open"], goal, options["keep_colors"])
+    figures = fit._asdict()
+    facts = {"voxel_size": float(made.field.grid.voxel_size[0]), "notes": list(surface.notes)}
+    return Made(surface, facts | {"warnings": list(figures.pop("warnings")), "fit": figures})
 
 
 def _check_preview(options: Options) -> None:

@@ -1,55 +1,46 @@
 """Point cloud files by their extension."""
 
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 from warpvdb._errors import InputError
-from warpvdb._extensions import POINT_TABLES, READ_POINTS, extension_of, why_not_read
+from warpvdb._extensions import POINT_TABLES, READ_POINTS, STREAMED_POINTS, extension_of, why_not_read
 from warpvdb._io.archives import gunzip
 from warpvdb._io.meshes.data import counted
 from warpvdb._io.meshes.ply.reader import read_vertices, vertex_normals
 from warpvdb._io.meshes.ply.tables import PlyFile
 from warpvdb._io.paths import quoted, read_bytes, reading
 from warpvdb._io.points.columns import Columns, as_colors, by_names, by_values, metres_of
+from warpvdb._io.points.data import CHUNK, PointData, gather
+from warpvdb._io.points.scanners import read_e57, read_las, read_pcd, scaled_las_colors
 from warpvdb._io.points.tables import TextTable
 from warpvdb._io.volumes.numpy_files import read_array
 
 _INDEX_WORDS = ("id", "no", "no.", "nr", "number", "name", "index", "#")  # as in "Point ID"
 
 
-class PointData(NamedTuple):
-    points: np.ndarray  # (N, 3) float32 or float64
-    normals: np.ndarray | None
-    colors: np.ndarray | None  # (N, 4), as a mesh's
-    notes: list[str]
-
-
-def read_points(path: Path) -> PointData:
-    """There is at least one point, and all are finite."""
+def read_points(path: Path, most: int | None = None) -> PointData:
+    """There is at least one point, and all are finite. A cloud of over `most` is thinned."""
     if (extension := extension_of(path)) not in READ_POINTS:
         raise InputError(f"cannot read {quoted(path)}: {why_not_read(path, READ_POINTS)}")
+    if extension in STREAMED_POINTS and path.is_file():
+        with reading(path), np.errstate(all="ignore"):
+            if extension == ".e57":
+                return gather(read_e57(path), most)
+            cloud = gather(read_las(path, extension == ".laz"), most)
+            return cloud._replace(colors=scaled_las_colors(cloud.colors))
     content = read_bytes(path)
     with reading(path), np.errstate(all="ignore"):
         content = gunzip(content) if extension.endswith(".gz") else content
         kind = extension.removesuffix(".gz")
         if kind in POINT_TABLES:
-            return _finite(_read_table(content, kind))
-        return _finite(_read_ply(content) if kind == ".ply" else _read_npy(content))
-
-
-def _finite(cloud: PointData) -> PointData:
-    points, normals, colors, notes = cloud
-    if not (good := np.isfinite(points).all(axis=1)).any():
-        raise InputError("none of its points is finite" if len(points) else "it has no points")
-    if normals is not None and not np.nan_to_num(normals).any():  # as programs write that have none
-        normals = None
-    if good.all():
-        return PointData(points, normals, colors, notes)
-    notes.append(f"Left out, for not being finite: {counted(int((~good).sum()), 'point')}.")
-    normals, colors = (None if each is None else each[good] for each in (normals, colors))
-    return PointData(points[good], normals, colors, notes)
+            cloud = _read_table(content, kind)
+        else:
+            cloud = {".ply": _read_ply, ".pcd": read_pcd, ".npy": _read_npy}[kind](content)
+        if most is None or len(cloud.points) <= most:
+            return gather([cloud], most)
+        return gather((cloud.rows(slice(start, start + CHUNK)) for start in range(0, len(cloud.points), CHUNK)), most)
 
 
 def _read_ply(content: bytes) -> PointData:

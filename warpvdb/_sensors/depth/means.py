@@ -8,6 +8,7 @@ from warpvdb._runtime.bits import bit, bits_below, has_bit
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, head
 from warpvdb._runtime.ordering import sort_buffers, sort_pairs
+from warpvdb._sensors.depth.carving import FreeSpace
 
 wp.set_module_options(FORWARD_ONLY)
 
@@ -34,13 +35,14 @@ def _mark_seen(
     masks[i] = word
 
 
-def seen_voxels(block_keys: wp.array, count: int, sums: wp.array, band: float) -> Leaves:
+def seen_voxels(block_keys: wp.array, count: int, sums: wp.array, band: float, free_space: FreeSpace) -> Leaves:
     device = sums.device
     (keys, blocks), masks = sort_buffers(count, device), empty(8 * count, wp.uint64, device)
     launch(_number, count, device, block_keys, keys, blocks)
     if count:
         sort_pairs(keys, blocks, count, KEY_BITS)
     launch(_mark_seen, 8 * count, device, blocks, sums, band, masks, grain=1024)
+    free_space.carve(keys, blocks, sums, band, masks)
     return leaves_from_masks(head(keys, count), masks, one_grid(count, device))
 
 

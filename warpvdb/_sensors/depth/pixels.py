@@ -23,7 +23,7 @@ _FAR = wp.constant(2.0**22)  # in voxels: out of every grid's range
 class Frame(NamedTuple):
     depth: wp.array  # (H W,) float32
     depth_scale: float  # to world units
-    max_depth: float  # in world units
+    farthest: float  # the largest value of `depth` that is a reading
     color: wp.array | None  # (H W, 3 or 4) uint8, or float32
     white: float  # the largest value of a channel
     camera: Camera
@@ -73,8 +73,8 @@ def fit_planes(frame: Frame, camera: CameraView, voxel_size: float) -> wp.array:
     """For each pixel, in voxels: its depth; the rise in depth to the next column, and to the next row; and the distance
     from the surface that one unit of depth makes. All are zero for a pixel that is skipped."""
     planes, device = empty(frame.depth.size, wp.vec4, frame.depth.device), frame.depth.device
-    farthest = min(frame.max_depth / frame.depth_scale, 3e38)
-    launch(_fit_planes, planes.size, device, camera, frame.depth, frame.depth_scale / voxel_size, farthest, planes)
+    scale = frame.depth_scale / voxel_size
+    launch(_fit_planes, planes.size, device, camera, frame.depth, scale, frame.farthest, planes)
     return planes
 
 

@@ -7,10 +7,11 @@ from warpvdb._errors import InputError, LimitError
 from warpvdb._field.sparse_field import SparseField
 from warpvdb._grid.rays import column
 from warpvdb._grid.sparse_grid import SparseGrid
-from warpvdb._limits import MAX_COORDINATE, MAX_FUSED_LEAVES
+from warpvdb._limits import MAX_COORDINATE, MAX_FRAME_LEAVES, MAX_FUSED_LEAVES
 from warpvdb._runtime.memory import copy, empty, read, require_memory, zeros
 from warpvdb._sensors.depth.blocks import ADDED, FULL, NUM_TALLIES, OUT_OF_RANGE, TOO_BRIGHT, TOUCHED, block_table
 from warpvdb._sensors.depth.camera import CameraView
+from warpvdb._sensors.depth.carving import FreeSpace
 from warpvdb._sensors.depth.integrate import integrate
 from warpvdb._sensors.depth.means import means_on, seen_voxels
 from warpvdb._sensors.depth.pixels import Frame, fit_planes, read_colors, touch_leaves
@@ -29,6 +30,7 @@ class FusedVolume:
         self._table = block_table(empty(0, wp.int64, device), 0, _FIRST_ROOM)
         self._sums = zeros(512, wp.vec2, device)
         self._color_sums: wp.array | None = None
+        self._free_space = FreeSpace()
 
     def add(self, frame: Frame) -> None:
         camera, tallies = frame.camera.view(self.voxel_size), zeros(NUM_TALLIES, wp.int32, self.device)
@@ -46,6 +48,7 @@ class FusedVolume:
             raise
         self.num_blocks, self.num_frames = count, self.num_frames + 1
         integrate(camera, planes, colors, self.band, self._table, touched, self._sums, self._color_sums)
+        self._free_space.add(frame, camera, self.voxel_size)
 
     def _list_leaves(self, camera: CameraView, planes: wp.array, tallies: wp.array) -> tuple[int, int]:
         """The number of blocks with this frame's, and how many it touches. One round trip, unless the table grows."""
@@ -56,6 +59,8 @@ class FusedVolume:
                 raise InputError("color must be floats from 0 to 1, or uint8 from 0 to 255, but it holds larger values")
             if counted[OUT_OF_RANGE]:
                 raise LimitError(f"this frame reaches over {MAX_COORDINATE:,} voxels from the origin; {_UNITS}")
+            if counted[ADDED] > MAX_FRAME_LEAVES:
+                raise LimitError(f"this frame would add over {MAX_FRAME_LEAVES:,} leaves, the limit for one; {_UNITS}")
             if not counted[FULL]:
                 return self.num_blocks + counted[ADDED], counted[TOUCHED]
             if room >= MAX_FUSED_LEAVES:
@@ -64,7 +69,7 @@ class FusedVolume:
             tallies = zeros(NUM_TALLIES, wp.int32, self.device)
 
     def distances(self) -> SparseField:
-        leaves = seen_voxels(self._table.block_keys, self.num_blocks, self._sums, self.band)
+        leaves = seen_voxels(self._table.block_keys, self.num_blocks, self._sums, self.band, self._free_space)
         grid = SparseGrid(leaves, np.full((1, 3), self.voxel_size), np.zeros((1, 3)))
         values = means_on(leaves, self._table.block_keys, self.num_blocks, self._sums, self.voxel_size, 0.0)
         return SparseField(grid, column(values), self.band * self.voxel_size, signed=True)

@@ -125,7 +125,7 @@ def _keep_band(
 
 
 def narrow_band(leaves: Leaves, level: Level, band: float, size: float) -> tuple[Leaves, wp.array]:
-    """The voxels within `band` of the surface, and their distances in world units. This uses up the level's values."""
+    """The voxels within `band` of the surface, and their distances times `size`. This uses up the level's values."""
     device, lines = leaves.device, 64 * leaves.count
     distances, spare = empty(leaves.num_voxels, wp.float32, device), level.values
     launch(_seed, lines, device, level, distances, grain=2048)

@@ -168,6 +168,7 @@ def _evaluate(
     coarse: Level,
     level: Level,
     spacing: float,
+    threshold: float,
     low: wp.vec3,
     high: wp.vec3,
 ) -> None:
@@ -186,7 +187,7 @@ def _evaluate(
     if spacing == 1.0:
         values = _interpolated(coarse, parent, in_parent, before)
     else:
-        values = (Lanes(0.5) - winding_numbers(nodes, middle, spacing)) * _DEPTH_PER_WINDING
+        values = (Lanes(threshold) - winding_numbers(nodes, middle, spacing)) * _DEPTH_PER_WINDING
     values = fitted(nodes, stretches[i >> 6], middle, spacing, _least_reach(spacing), values)
     for lane in range(8):
         at, corner = block * 2 + lane_step(lane), middle + (wp.vec3(lane_step(lane)) - wp.vec3(0.5)) * spacing
@@ -221,8 +222,8 @@ def _leaves_at(depth: int, touched: Leaves, coarse: tuple[Leaves, Level] | None)
     return leaves
 
 
-def descend(tree: Tree, top: int, box: np.ndarray) -> tuple[Leaves, Level]:
-    """The finest level. The solid stays within `box`, (2, 3) in voxels."""
+def descend(tree: Tree, top: int, box: np.ndarray, threshold: float) -> tuple[Leaves, Level]:
+    """The finest level. The solid is where the winding number is over `threshold`, within `box`: (2, 3) in voxels."""
     device, coarse, count = tree.nodes.device, None, tree.starts.size - 1
 
     def touch(sink: Sink) -> None:
@@ -241,6 +242,7 @@ def descend(tree: Tree, top: int, box: np.ndarray) -> tuple[Leaves, Level]:
             coarse[1] if coarse else make(Level),
             level,
             2.0**depth,
+            threshold,
             *map(tuple, box.tolist()),
         )
         launch(_evaluate, 64 * leaves.count, device, *arguments, grain=64)

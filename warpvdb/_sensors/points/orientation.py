@@ -1,8 +1,10 @@
-"""Turns fitted normals outward.
+"""Makes the normals of neighbouring samples agree.
 
 Neighbours vote on whether their normals agree. Every group joins the one with which its votes are most decided, and the
 votes between the new groups are summed, until none are left. A spanning tree would trust single links; here a wrong one
 at a crease is outvoted by the rest of the border.
+
+Signs that were given, or that a scanner's position implies, stand unless the votes against them are overwhelming.
 """
 
 import warp as wp
@@ -12,15 +14,14 @@ from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, full, read, zeros
 from warpvdb._runtime.ordering import enter_key, table_size
 from warpvdb._runtime.union_find import flatten, singletons, unite
-from warpvdb._sensors.points.cloud import Samples
 from warpvdb._sensors.points.neighbors import NEIGHBORS
+from warpvdb._sensors.points.samples import Samples
 
 wp.set_module_options(FORWARD_ONLY)
 
 _LINKS = wp.constant(NEIGHBORS // 2)  # every second neighbour votes
 _NONE = wp.constant(wp.int64(-1))
-_SUMS = wp.constant(8)  # for each group: area, area times position, area times normal, and the flux of position
-_FIXED_POINT = wp.constant(2.0**40)
+_DOUBT = wp.constant(0.25)  # what a vote against two stated signs counts
 
 
 @wp.func
@@ -33,8 +34,42 @@ def _ends(pair: wp.int64) -> tuple[int, int]:
     return int(pair >> wp.int64(32)), int(pair & wp.int64(0x7FFFFFFF))
 
 
+@wp.func
+def has_stated_sign(samples: Samples, i: int) -> bool:
+    return wp.length_sq(samples.given[i]) > 0.0 or wp.abs(wp.dot(samples.views[i], samples.normals[i])) > 0.1
+
+
 @wp.kernel
-def _vote(first: int, samples: Samples, pairs: wp.array[wp.int64], votes: wp.array[wp.int64]) -> None:
+def _find_thin_walls(first: int, samples: Samples, in_wall: wp.array[wp.bool]) -> None:
+    """A thread asks whether the neighbours that face against a sample lie in a layer of their own.
+
+    Those with a wrong sign lie in the sample's layer. Heights are along the mean normal, so that curvature adds none.
+    """
+    i = first + wp.tid()
+    normal = samples.normals[i]
+    along = float(0.0)
+    against = float(0.0)
+    scatter = float(0.0)
+    depth = float(0.0)
+    if has_stated_sign(samples, i):
+        for k in range(NEIGHBORS):
+            j = samples.nearest[i][k]
+            step = samples.points[j] - samples.points[i]
+            cosine = wp.dot(normal, samples.normals[j])
+            if cosine > 0.7:
+                along += 1.0
+                scatter += wp.abs(wp.dot(step, normal + samples.normals[j]))
+            elif cosine < -0.5:
+                against += 1.0
+                depth += wp.dot(step, normal - samples.normals[j])
+    noise = wp.where(along > 1.0, scatter / wp.max(along, 1.0), 0.2 * samples.radii[i])
+    in_wall[i] = wp.abs(depth) > against * (2.5 * noise + 0.02 * samples.radii[i])
+
+
+@wp.kernel
+def _vote(
+    first: int, samples: Samples, in_wall: wp.array[wp.bool], pairs: wp.array[wp.int64], votes: wp.array[wp.int64]
+) -> None:
     """On a smooth surface, and around a crease or a thin wall, one normal mirrors the other across their bisector."""
     link = first + wp.tid()
     i = link // _LINKS
@@ -43,6 +78,11 @@ def _vote(first: int, samples: Samples, pairs: wp.array[wp.int64], votes: wp.arr
     square = wp.length_sq(step) + 0.1 * samples.radii[i] * samples.radii[i]  # noise turns a short step
     agreement = wp.dot(one, other) - 2.0 * wp.dot(one, step) * wp.dot(other, step) / square
     trust = (1.05 - samples.roughness[i]) * (1.05 - samples.roughness[j])
+    if has_stated_sign(samples, i) and has_stated_sign(samples, j):
+        if in_wall[i] and in_wall[j] and wp.dot(one, other) < -0.5:
+            agreement = 0.5
+        elif agreement < 0.0:
+            agreement *= wp.sqrt(_DOUBT)
     pairs[link] = wp.where(samples.areas[i] > 0.0 and samples.areas[j] > 0.0, _pair(i, j), _NONE)
     votes[link] = wp.int64(1024.0 * agreement * wp.abs(agreement) * trust * trust)
 
@@ -95,45 +135,26 @@ def _sum_votes(
         add_int64(sums, slot, wp.where(((a ^ b) & 1) == 0, votes[link], -votes[link]))
 
 
-@wp.kernel
-def _sum_groups(first: int, samples: Samples, sides: wp.array[int], size: float, sums: wp.array[wp.int64]) -> None:
-    i = first + wp.tid()
-    group, area = _SUMS * (sides[2 * i] >> 1), _FIXED_POINT * samples.areas[i] / (size * size)
-    point, normal = samples.points[i] / size, samples.normals[i] * wp.where((sides[2 * i] & 1) == 0, 1.0, -1.0)
-    add_int64(sums, group, wp.int64(area))
-    add_int64(sums, group + 7, wp.int64(area * wp.dot(point, normal)))
-    for axis in range(3):
-        add_int64(sums, group + 1 + axis, wp.int64(area * point[axis]))
-        add_int64(sums, group + 4 + axis, wp.int64(area * normal[axis]))
-
-
-@wp.kernel
-def _face_outward(first: int, samples: Samples, sides: wp.array[int], sums: wp.array[wp.int64]) -> None:
-    """A group faces away from its own middle. A scrap too flat to tell faces away from the cloud's."""
-    i = first + wp.tid()
-    group = _SUMS * (sides[2 * i] >> 1)
-    area, flux = wp.max(float(sums[group]), 1.0), float(sums[group + 7])
-    middle = wp.vec3(float(sums[group + 1]), float(sums[group + 2]), float(sums[group + 3])) / area
-    own = flux - wp.dot(middle, wp.vec3(float(sums[group + 4]), float(sums[group + 5]), float(sums[group + 6])))
-    curved = wp.abs(own) > 0.05 * area * wp.sqrt(area / _FIXED_POINT)
-    if (wp.where(curved, own, flux) < 0.0) == ((sides[2 * i] & 1) == 0):
-        samples.normals[i] = -samples.normals[i]
-
-
-def orient(samples: Samples, size: float) -> None:
-    """`size` is the cloud's longest side."""
-    count, device = samples.points.size, samples.points.device
-    links, sides, choices = _LINKS * count, singletons(2 * count, device), full(count, -1, wp.int64, device)
-    pairs, votes = empty(links, wp.int64, device), empty(links, wp.int64, device)
-    launch(_vote, links, device, samples, pairs, votes)
+def agreeing_sides(samples: Samples) -> wp.array:
+    """Entry 2 i is twice the first sample of sample i's group, plus 1 if the two normals disagree."""
+    count = samples.points.size
+    device = samples.points.device
+    links = _LINKS * count
+    sides = singletons(2 * count, device)
+    choices = full(count, -1, wp.int64, device)
+    pairs = empty(links, wp.int64, device)
+    votes = empty(links, wp.int64, device)
+    in_wall = empty(count, wp.bool, device)
+    launch(_find_thin_walls, count, device, samples, in_wall, grain=1024)
+    launch(_vote, links, device, samples, in_wall, pairs, votes)
     while links:
         launch(_choose, pairs.size, device, pairs, votes, choices)
         launch(_join, count, device, choices, sides)
         flatten(sides)
-        slots, left = table_size(links), zeros(1, wp.int32, device)
-        table, sums = full(slots, -1, wp.int64, device), zeros(slots, wp.int64, device)
+        slots = table_size(links)
+        left = zeros(1, wp.int32, device)
+        table = full(slots, -1, wp.int64, device)
+        sums = zeros(slots, wp.int64, device)
         launch(_sum_votes, pairs.size, device, pairs, votes, sides, table, sums, left)
         pairs, votes, links = table, sums, read(left)[0]
-    sums = zeros(_SUMS * count, wp.int64, device)
-    launch(_sum_groups, count, device, samples, sides, size, sums)
-    launch(_face_outward, count, device, samples, sides, sums)
+    return sides

@@ -9,11 +9,11 @@ from warpvdb._defaults import BAND
 from warpvdb._errors import InputError
 from warpvdb._grid.leaves import Leaves
 from warpvdb._sensors.points.band import narrow_band
-from warpvdb._sensors.points.cloud import SMALLEST_GROUP, Cloud, clean_cloud
+from warpvdb._sensors.points.cloud import SMALLEST_GROUP, Cloud, Scan, clean_cloud
 from warpvdb._sensors.points.debris import remove_debris
+from warpvdb._sensors.points.facing import Facing, face_the_air
 from warpvdb._sensors.points.levels import descend, top_depth
-from warpvdb._sensors.points.orientation import orient
-from warpvdb._sensors.points.tree import build_tree
+from warpvdb._sensors.points.tree import Tree, build_tree
 from warpvdb._solid.lattice import Lattice, Spacing
 
 _LEEWAY = 1.6  # voxels by which the solid may pass the points' box; a flat scan gets this thickness
@@ -24,13 +24,15 @@ class Reconstruction(NamedTuple):
     distances: wp.array
     lattice: Lattice
     cloud: Cloud
+    facing: Facing
+    tree: Tree  # in the lattice's voxels
 
 
-def reconstruct(points: wp.array, normals: wp.array | None, spacing: Spacing) -> Reconstruction:
-    cloud = clean_cloud(points, normals, spacing)
+def reconstruct(scan: Scan, spacing: Spacing) -> Reconstruction:
+    cloud = clean_cloud(scan, spacing)
     samples, side = cloud.samples, float(np.ptp(cloud.box, axis=0).max())
-    if not cloud.has_normals:
-        orient(samples, side)
+    viewpoint = None if scan.viewpoint is None else (scan.viewpoint - cloud.center) / cloud.unit
+    facing = face_the_air(samples, side, viewpoint)
 
     # The levels count voxels from the corner of the one leaf at the top, which has the whole cloud in it.
     bounds = cloud.center + cloud.unit * cloud.box
@@ -41,9 +43,10 @@ def reconstruct(points: wp.array, normals: wp.array | None, spacing: Spacing) ->
     lattice = Lattice(size, tuple((origin + size * corner).tolist()))
 
     tree = build_tree(samples, side, cloud.unit / size, (cloud.center - lattice.origin) / size)
-    leaves, level = descend(tree, top, box - corner)
+    # Across ground the winding number goes from -1/2 to 1/2, and across a closed surface from 0 to 1.
+    leaves, level = descend(tree, top, box - corner, 0.0 if facing.is_ground else 0.5)
     remove_debris(leaves, level, tree, SMALLEST_GROUP)
-    leaves, distances = narrow_band(leaves, level, BAND, size)
+    leaves, distances = narrow_band(leaves, level, BAND, -size if facing.is_room else size)
     if not leaves.count:
         raise InputError(f"the points enclose nothing at a voxel size of {size:.3g}; use smaller voxels")
-    return Reconstruction(leaves, distances, lattice, cloud)
+    return Reconstruction(leaves, distances, lattice, cloud, facing, tree)

@@ -14,7 +14,8 @@ from warpvdb._runtime.lanes import WITH_LANES, Lanes, greater, quick_sqrt
 from warpvdb._runtime.launch import launch
 from warpvdb._runtime.memory import empty
 from warpvdb._runtime.ordering import to_offsets
-from warpvdb._sensors.points.cloud import Samples, cell_key
+from warpvdb._sensors.points.merging import cell_key
+from warpvdb._sensors.points.samples import Samples
 
 wp.set_module_options(WITH_LANES)
 
