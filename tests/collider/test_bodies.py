@@ -148,7 +148,8 @@ def test_the_visual_mesh_is_the_input_with_its_textures(mujoco, tmp_path):
 
 @pytest.mark.parametrize("suffix", [".xml", ".urdf"])
 def test_a_flat_sheet_loads(mujoco, tmp_path, suffix):
-    wv.Collider.from_mesh((np.eye(3), np.array([[0, 1, 2]]))).save(tmp_path / f"a{suffix}", free=True)
+    with_a_stray = np.eye(4)[:, :3]
+    wv.Collider.from_mesh((with_a_stray, np.array([[0, 1, 2]]))).save(tmp_path / f"a{suffix}", free=True)
     assert mujoco.MjModel.from_xml_path(str(tmp_path / f"a{suffix}")).body("a").mass == pytest.approx(0.866, rel=0.01)
 
 

@@ -26,6 +26,13 @@ def test_a_slanted_ell_is_cut_at_its_crease(seed, thickness):
     check(body)
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_a_hollow_cube_is_its_six_walls(seed):
+    cube = wv.Mesh(*dirt.join(dirt.box(), dirt.inward(dirt.box((0.8, 0.8, 0.8)))))
+    body = wv.Collider.from_mesh(cube.transformed(turn(seed)))
+    assert len(body.parts) == 6 and body.error <= 0.01 * size_of(body)
+
+
 def turn(seed):
     return trimesh.transformations.random_rotation_matrix(np.random.default_rng(seed).random(3))
 
@@ -95,10 +102,10 @@ def test_a_tolerance_is_met_or_the_miss_is_said(monkeypatch):
     assert len(few.parts) < 9 and few.error <= 0.1 and len(many.parts) > 32 and many.error <= 0.001 and not many.notes
     check(many, 128)
     short = wv.Collider.from_mesh(ring, 4, tolerance=0.001)
-    assert f"not met: with max_parts=4, 4 parts reach an error of {short.error:.3g}" in short.notes[0]
+    assert f"not met: with max_parts=4, 4 parts reached an error of {short.error:.3g}" in short.notes[0]
     assert wv.convex_parts(ring, 4, tolerance=0.001)[0].notes == short.notes
     monkeypatch.setattr("warpvdb._api.collider.MAX_PARTS", 8)
-    with pytest.raises(wv.LimitError, match="cannot be met: 8 parts reach an error of 0.0"):
+    with pytest.raises(wv.LimitError, match="cannot be met: 8 parts reached an error of 0.0"):
         wv.Collider.from_mesh(ring, tolerance=0.001)
 
 

@@ -231,3 +231,5 @@ def test_the_figures_that_go_both_ways_see_what_is_missing():
     assert half.iou == pytest.approx(0.5, abs=0.01) and half.normal_consistency < 0.95
     plates = [dirt.turned(dirt.box((1, 1, thickness))) for thickness in (0.02, 0.015)]
     assert wv.compare(*plates).iou == pytest.approx(0.75, abs=0.02)
+    foils = [dirt.turned(dirt.box((1, 1, thickness))) for thickness in (1e-4, 2e-4)]
+    assert wv.compare(*foils).iou == pytest.approx(0.5, abs=0.01)

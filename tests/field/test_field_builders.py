@@ -113,3 +113,22 @@ def test_gradients_find_their_rows():
     for field, point in zip(fields, ([9, 0, 0], [8, 1, 2]), strict=True):
         wv.to_torch(field.sample([point])).sum().backward()
     assert values.grad.tolist() == [1, 0] and dense.grad[8, 1, 2] == dense.grad.sum() == 1
+
+
+@pytest.mark.parametrize("height", [-0.995, -0.985, 0.985, 0.995])
+def test_a_thin_wall_beside_the_bounds_is_found(height):
+    bounds = (-0.1, -0.1, -1), (0.1, 0.1, 1)
+    wall = wv.Field.from_function(lambda p: abs(p.numpy()[:, 2] - height) - 0.0045, bounds, 256).surface()
+    assert wall.num_faces and wall.bounds[:, 2] == pytest.approx(height, abs=0.005)
+
+
+def test_a_solid_in_flat_bounds_is_found():
+    bounds = (-1, -1, -0.012), (1, 1, 0.012)
+    coin = wv.Field.from_function(lambda p: ball(p.numpy() / [0.5, 0.5, 0.008], 1) < 0, bounds, 256, iso=0.5)
+    assert np.ptp(coin.surface().bounds, axis=0)[:2] == pytest.approx(0.9, abs=0.02)
+
+
+def test_a_decoders_single_channel_has_a_surface():
+    ijk = np.indices((12, 12, 12)).reshape(3, -1).T
+    one, column = (wv.Field.from_ijk(ijk, ball(ijk, 4, 5.5).reshape(shape)).surface() for shape in (-1, (-1, 1)))
+    assert one.num_faces and np.array_equal(one.vertices.numpy(), column.vertices.numpy())

@@ -37,6 +37,14 @@ def test_a_decal_lies_over_the_block_beneath_it(mode, alpha, expected):
     assert baked.materials[0].alpha_mode == "opaque"
 
 
+@pytest.mark.parametrize("alpha, expected", [(1, [255, 0, 0, 255]), (0.25, [137, 0, 225, 255])])
+def test_a_decal_in_the_plane_of_its_wall_has_no_speckles(alpha, expected):
+    wall = of(dirt.turned(square(0.3)), (0, 0, 1, 1))
+    decal = of(dirt.turned(square(0.3, 0.7)), (1, 0, 0, alpha), alpha_mode="blend")
+    baked = wv.bake(dirt.turned(square(0.3, 0.6)), wv.Mesh.concat([wall, decal]), 32)
+    assert abs(baked.materials[0].base_color_texture.pixels() - np.array(expected)).max() <= 2
+
+
 def test_what_glass_encloses_shows_through_it_and_bare_glass_stays_clear():
     glass = of(dirt.box((2, 2, 2)), (1, 1, 1, 0.2), alpha_mode="blend")
     bulb = wv.Mesh.concat([glass, of(dirt.box((0.6, 0.6, 0.6)), (1, 0, 0, 1), emission=(1, 0, 0))])

@@ -14,6 +14,7 @@ from scipy.optimize import lsq_linear
 
 import warpvdb as wv
 from warpvdb._cli import main
+from warpvdb._io.meshes.frames import Frame
 
 BALL = dirt.ball(level=2)[0] * 0.4 + [0.013, 0.007, -0.02], dirt.ball(level=2)[1]
 
@@ -244,3 +245,25 @@ def test_the_commands(tmp_path, capsys):
     matrix, unit = np.array(json.loads(capsys.readouterr().out)["to_input"]), wv.load(encoded)
     assert unit.grid.bounds.tolist() == [[0] * 3, [31] * 3]
     assert trimesh.transform_points(unit.surface().bounds, matrix) == pytest.approx(mesh.bounds, abs=0.1)
+
+
+@pytest.mark.parametrize("up", ["x", "-x", "-y", "-z", "y"])
+def test_any_up_axis_is_saved_as_z(tmp_path, up):
+    mesh = wv.Mesh(*dirt.box((0.7, 0.5, 0.3), (0.07, 0.1, -0.13)))._in(Frame(None, up))
+    wv.FlexibleDualGrid.from_mesh(mesh, 16).save(tmp_path / "a.vxz")
+    surface = wv.load(tmp_path / "a.vxz").surface()
+    assert surface.up == "z" and surface.inspect().volume == pytest.approx(0.105, rel=0.02)
+    assert surface.bounds == pytest.approx(mesh.converted(up="z").bounds, abs=2e-3)
+
+
+def test_vertices_outside_their_cells_survive_a_file(tmp_path):
+    ijk, fractions, crossed = arrays(wv.FlexibleDualGrid.from_mesh(BALL, 16))
+    wv.FlexibleDualGrid.from_ijk(ijk, 2 * fractions - 0.5, crossed, resolution=16).save(tmp_path / "a.vxz")
+    loaded = wv.load(tmp_path / "a.vxz")
+    assert loaded.fractions.numpy() == pytest.approx(2 * fractions - 0.5, abs=2 / 255) and not loaded.attributes
+
+
+def test_rows_of_bytes_count_to_255():
+    fifths = np.full((1, 3), 51, np.uint8)
+    dual = wv.FlexibleDualGrid.from_ijk([[0, 0, 0]], fifths, [[False] * 3], {"base_color": fifths}, resolution=4)
+    assert dual.fractions.numpy() == pytest.approx(0.2) and dual.attributes["base_color"].numpy() == pytest.approx(0.2)

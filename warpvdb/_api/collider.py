@@ -278,7 +278,7 @@ class ColliderMaker:
     def _collider(self, mesh: Mesh, solid: Mesh, goal: float, result: Decomposition) -> Collider:
         notes = []
         if self._tolerance and max(result.errors) > self._tolerance:
-            reached = f"{counted(len(result.hulls), 'part')} reach an error of {max(result.errors):.3g}"
+            reached = f"{counted(len(result.hulls), 'part')} reached an error of {max(result.errors):.3g}"
             if self._must_meet:
                 raise LimitError(
                     f"tolerance={goal:g} cannot be met: {reached}; raise it, or give max_parts to take what is reached"

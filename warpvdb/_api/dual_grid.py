@@ -20,11 +20,11 @@ from warpvdb._errors import InputError, LimitError
 from warpvdb._grid.arguments import described
 from warpvdb._io.atomic import whole_file
 from warpvdb._io.meshes.data import Appearance
-from warpvdb._io.meshes.frames import Frame, Up
+from warpvdb._io.meshes.frames import VXZ, Frame, Up
 from warpvdb._io.meshes.materials import Material
 from warpvdb._io.paths import as_path, quoted, read_bytes, reading
 from warpvdb._io.volumes.vxz import file as vxz
-from warpvdb._io.volumes.vxz.turning import Cells, turned_z_up
+from warpvdb._io.volumes.vxz.turning import Cells, turned
 from warpvdb._limits import MAX_VXZ_VOXELS
 from warpvdb._mesh.triangle_mesh import TriangleMesh
 from warpvdb._names import public
@@ -42,7 +42,8 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
 _log = logging.getLogger("warpvdb")
-_SHAPE_NAMES = ("vertices", "intersected")  # in a file
+_BEYOND = "vertices_beyond"  # how far a decoder's fractions are past 0 or 1, which `vertices` cannot hold
+_SHAPE_NAMES = ("vertices", "intersected", _BEYOND)  # in a file
 _WORTH_MEASURING = 512  # cells a side
 _ENCODING_BYTES = 24  # for each cell
 _SAVING_BYTES = 150
@@ -136,6 +137,7 @@ class FlexibleDualGrid(Shown):
 
         Args:
             ijk: (N, 3), or (N, 4) with the batch first.
+            attributes: these and `fractions` count from 0 to 255 if they are uint8, as in a .vxz file.
             resolution: cells along the longest side of `bounds`, as in `from_mesh`.
             up: TRELLIS.2's shapes have z up.
         """
@@ -151,8 +153,10 @@ class FlexibleDualGrid(Shown):
         if rows.grid.num_voxels != view(ijk, "ijk").shape[0]:
             raise InputError("ijk names a cell twice, and a cell has one vertex")
         flags = rows.in_order(as_array(crossed, "crossed", wp.bool, rows.grid.device), "crossed").numpy() > 0
-        values = {name: rows.in_order(each, f"attribute {name!r}") for name, each in attributes.items()}
-        made = cls(rows.grid, rows.in_order(fractions, "fractions"), flags, values)
+        values = {
+            name: rows.in_order(_from_bytes(each, name), f"attribute {name!r}") for name, each in attributes.items()
+        }
+        made = cls(rows.grid, rows.in_order(_from_bytes(fractions, "fractions"), "fractions"), flags, values)
         return made._in([Frame.checked(None, up)] * len(made))
 
     def _in(self, frames: Sequence[Frame]) -> FlexibleDualGrid:
@@ -247,7 +251,7 @@ class FlexibleDualGrid(Shown):
     ) -> None:
         """Write a .vxz file, whole or not at all. Fractions and attributes become bytes, rounded down.
 
-        A shape that is known to have y up is turned so that z is, as TRELLIS.2 has it.
+        A shape that is known to have another axis up is turned so that z is, as TRELLIS.2 has it.
         """
         if (path := as_path(path)).suffix.lower() != ".vxz":
             raise InputError(f"{quoted(path)} does not end in .vxz; for a mesh file, save `.surface()`")
@@ -260,14 +264,16 @@ class FlexibleDualGrid(Shown):
             one_of(compression, "compression", vxz.WRITTEN_COMPRESSIONS),
         )
         require_room_to_save(self._grid.num_voxels)
-        cells, frame = self._cells(), self._frames[0]
-        if frame.up == "y":
-            cells = turned_z_up(cells)
+        frame = self._frames[0]
+        cells = turned(self._cells(), frame.turn_to(VXZ))
         crossed = np.packbits(cells.crossed, axis=1, bitorder="little")
         columns = {"vertices": _as_bytes(cells.fractions), "intersected": crossed}
+        beyond = cells.fractions - cells.fractions.clip(0, 1)
+        if (np.abs(beyond) > 1 / 255).any():
+            columns[_BEYOND] = _as_bytes(beyond + np.float32(128 / 255))
         columns |= {name: _as_bytes(values.numpy()) for name, values in self._attributes.items()}
         placement = cells.voxel_size.tolist(), cells.origin.tolist()
-        voxels = vxz.Voxels(cells.ijk, columns, placement, frame._replace(up=frame.upright_axis and "z"))
+        voxels = vxz.Voxels(cells.ijk, columns, placement, frame._replace(up=frame.up and "z"))
         with whole_file(path) as file:
             vxz.write(file, voxels, int(settings[0]), settings[1])
 
@@ -319,6 +325,13 @@ def require_room_to_save(cells: int) -> None:
     require_host_memory(cells * _SAVING_BYTES, "saving this many voxels")
 
 
+def _from_bytes(values: ArrayLike, name: str) -> ArrayLike:
+    given = view(values, name)
+    if given.dtype not in (np.uint8, wp.uint8):
+        return values
+    return (given.numpy() if isinstance(given, wp.array) else given) / np.float32(255)
+
+
 def _as_bytes(values: np.ndarray) -> np.ndarray:
     levels = np.nan_to_num(values).clip(0, 1) * np.float32(255)
     return levels.astype(np.uint8).reshape(len(levels), *(values.shape[1:] or (1,)))
@@ -343,6 +356,8 @@ def load_vxz(path: Path, device: wp.Device, resolution: int | None) -> FlexibleD
             _log.warning("warpvdb: %s holds attributes but no shape, so its surface is empty", quoted(path))
             fractions, crossed = np.full((len(ijk), 3), 0.5), np.zeros((len(ijk), 3), bool)
         else:
+            if _BEYOND in values and values[_BEYOND].shape == fractions.shape:
+                fractions += values.pop(_BEYOND) - np.float32(128 / 255)
             crossed = np.unpackbits(columns["intersected"][order, :1], axis=1, count=3, bitorder="little").astype(bool)
         attributes = {name: each[:, 0] if each.shape[1] == 1 else each for name, each in values.items()}
         return FlexibleDualGrid(grid._in(frame), fractions, crossed, attributes)

@@ -479,9 +479,10 @@ class Field(Shown):
         from warpvdb._surface.extract import extract_surface
 
         goal = Goal.checked(max_faces, tolerance)
-        if self._values.ndim != 1:
+        if self._values.shape[1:] not in ((), (1,)):
             raise InputError(f"a surface needs one value for each voxel, not shape {tuple(self._values.shape)}")
-        surfaces = extract_surface(self._grid._arrays, self._values, finite_number(iso, "iso"), method)
+        values = self._values if self._values.ndim == 1 else tracked(self._values, self._values.flatten())
+        surfaces = extract_surface(self._grid._arrays, values, finite_number(iso, "iso"), method)
         meshes = [Mesh._of(surface)._in(self._grid._frame)._lightened(goal) for surface in surfaces]
         return meshes if self._grid.batched else meshes[0]
 

@@ -19,6 +19,7 @@ wp.set_module_options(FORWARD_ONLY)
 
 ON_PLANE = wp.constant(2e-6)  # a corner this near a plane is not cut off
 NEAR_PLANE = wp.constant(2e-4)  # a plane this near to all of a fragment is meant to run along it
+_INSET_PASSES = wp.constant(32)
 _LAST_CORNER = wp.constant(4)
 _ALL_CORNERS = wp.constant(7)
 
@@ -290,6 +291,10 @@ def _find_inner_corners(
         within, _exists = _meet(one, two, three, 2.0 * ON_PLANE)
         if wp.length(within - corner) > NEAR_PLANE:  # planes that barely cross
             within = corner - 2.0 * ON_PLANE * wp.normalize(xyz(one) + xyz(two) + xyz(three))
+        # Where more than three planes meet, that point may lie in the next cell.
+        for _pass in range(_INSET_PASSES):
+            for row in range(starts[cell], starts[cell + 1]):
+                within -= wp.max(height_over(planes[row], within) + 2.0 * ON_PLANE, 0.0) * xyz(planes[row])
         counts = contains(solids[meshes[cell]], within)
     corners[i] = wp.vec4(corner[0], corner[1], corner[2], float(counts))
 

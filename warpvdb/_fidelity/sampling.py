@@ -94,20 +94,35 @@ def matches_in(fit: Fit, samples: SurfaceSamples) -> Matches:
 
 
 def shared_volume(one: Fit, other: Fit) -> float:
-    """Intersection over union. Rounds of points fill the box around both, until enough have fallen inside either."""
+    """Intersection over union. Points fill a box around both, which is turned to fit them if they fill little of it."""
     boxes = np.concatenate([one.mesh.bounds, other.mesh.bounds])
+    both, either = _count_inside(one, other, np.eye(3), boxes, 1)
+    if either < _ENOUGH_INSIDE:
+        vertices = np.concatenate([fit.mesh.vertices.numpy() for fit in (one, other)], dtype=np.float64)
+        axes = np.linalg.eigh(np.cov(vertices[:: len(vertices) // SAMPLES + 1].T))[1]
+        turned = np.einsum("pk,kj->jp", vertices, axes, order="C").T
+        is_tighter = np.ptp(turned, axis=0).prod() < np.ptp(boxes, axis=0).prod()
+        frame, held = (axes, turned) if is_tighter else (np.eye(3), boxes)
+        both, either = _count_inside(one, other, frame, held, _MOST_ROUNDS)
+    return both / max(either, 1)
+
+
+def _count_inside(one: Fit, other: Fit, axes: np.ndarray, held: np.ndarray, rounds: int) -> tuple[int, int]:
+    """The points inside both and inside either, of rounds that fill the box of `held`, which lies along `axes`."""
+    low = held.min(axis=0)
+    sides = held.max(axis=0) - low
     random = np.random.default_rng(0)
     cells = np.indices((_CELLS,) * 3).reshape(3, -1).T
     both = either = 0
-    for _ in range(_MOST_ROUNDS):
+    for _ in range(rounds):
         shares = (cells + random.random(cells.shape)) / _CELLS
-        points = upload(boxes.min(axis=0) + shares * np.ptp(boxes, axis=0), wp.float64, one.mesh.device)
+        points = upload(np.einsum("pk,jk->pj", low + shares * sides, axes), wp.float64, one.mesh.device)
         inside = np.array([fit.inside(place_probes(points, fit.space)).numpy() for fit in (one, other)])
         both += int(inside.all(axis=0).sum())
         either += int(inside.any(axis=0).sum())
         if either >= _ENOUGH_INSIDE:
             break
-    return both / max(either, 1)
+    return both, either
 
 
 @wp.kernel

@@ -27,7 +27,8 @@ from warpvdb._runtime.ordering import to_offsets
 
 wp.set_module_options(FORWARD_ONLY)
 
-_COARSEST = 64  # cells along the longest side, at most
+_COARSEST = 64  # cells along the longest side at first, at most
+_FEWEST = 4  # and along the shortest, unless it has fewer at the finest level
 _LARGEST = wp.constant(1.0e30)  # infinite values are cut down to this
 # A dip may reach zero between samples if it is this much as deep as its steeper side is high. An island of a true
 # distance at the middle of a cell needs 1.1.
@@ -69,6 +70,11 @@ def _is_dip(samples: _Samples, leaf: int, ijk: wp.vec3i, value: float) -> bool:
     for axis in range(3):
         before = _value_at(samples, leaf, ijk, -_corner(1 << axis)) * wp.sign(value) - wp.abs(value)
         after = _value_at(samples, leaf, ijk, _corner(1 << axis)) * wp.sign(value) - wp.abs(value)
+        # Beside the bounds, the values have no room to rise again.
+        if ijk[axis] <= 1:
+            before = wp.where(before > 0.0, before, 0.0)
+        if ijk[axis] >= samples.last[axis] - 1:
+            after = wp.where(after > 0.0, after, 0.0)
         if before >= 0.0 and after >= 0.0 and _DIP * wp.max(before, after) > wp.abs(value):
             return True
     return False
@@ -177,6 +183,8 @@ class Sampler:
 
     def band(self) -> Band:
         stride = 1 << (-(-int(self.last.max()) // _COARSEST) - 1).bit_length()
+        while stride > 1 and self.last.min() < _FEWEST * stride:
+            stride //= 2
         band = self._sampled(leaves_from_box([0, 0, 0], (self._last_at(stride) + 1).tolist(), self.device), stride)
         while True:
             is_crossed, is_dip, exits = self._judged(band, stride)

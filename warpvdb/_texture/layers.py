@@ -3,6 +3,7 @@
 import warp as wp
 
 from warpvdb._bvh.traversal import CLEARANCE
+from warpvdb._runtime.optional import is_given
 from warpvdb._texture.projection import Hierarchy, Hit, Sight, next_hit, no_hit, sight_onto, through_solid
 from warpvdb._texture.shading import Shader, base_color_at, emission_at, material_of, metallic_at, roughness_at
 
@@ -39,6 +40,20 @@ def _mixed(one: Look, other: Look, share: float) -> Look:
 
 
 @wp.func
+def _layer_at(source: Hierarchy, shader: Shader, sight: Sight, hit: Hit) -> Look:
+    """An opaque face lies under any decal in its plane, though rounding may have the ray meet the face first."""
+    look = look_at(shader, hit.face, hit.weights)
+    if look.color[3] >= _OPAQUE and is_given(shader.face_materials):
+        flush = next_hit(source, sight, hit, hit.distance + 0.5 * CLEARANCE)
+        if flush.face >= 0 and material_of(shader, flush.face) != material_of(shader, hit.face):
+            decal = look_at(shader, flush.face, flush.weights)
+            if decal.color[3] < _OPAQUE or flush.face > hit.face:
+                look = _mixed(look, decal, decal.color[3])
+                look.color = wp.vec4(look.color[0], look.color[1], look.color[2], 1.0)
+    return look
+
+
+@wp.func
 def _shows(shader: Shader, sight: Sight, before: Hit, hit: Hit, alpha: float) -> bool:
     """The back of a see-through thing adds nothing to its front, and an edge is met once for each of its faces."""
     if hit.is_back and (alpha < _OPAQUE or hit.distance > sight.reach):
@@ -49,11 +64,11 @@ def _shows(shader: Shader, sight: Sight, before: Hit, hit: Hit, alpha: float) ->
 
 @wp.func
 def look_along(source: Hierarchy, shader: Shader, sight: Sight) -> tuple[Look, Hit]:
-    """Also gives the hit that shows most. Its face is -1 if there is none within the sight's reach."""
+    """Also gives the hit that shows most within the sight's reach. Its face is -1 if there is none."""
     main = next_hit(source, sight, no_hit(), sight.reach)
     if main.face < 0:
         return Look(), main
-    look = look_at(shader, main.face, main.weights)
+    look = _layer_at(source, shader, sight, main)
     covered = look.color[3]
     most = covered
     hit = main
@@ -64,12 +79,12 @@ def look_along(source: Hierarchy, shader: Shader, sight: Sight) -> tuple[Look, H
         hit = next_hit(source, sight, before, sight.depth)
         if hit.face < 0:
             break
-        layer = look_at(shader, hit.face, hit.weights)
+        layer = _layer_at(source, shader, sight, hit)
         shown = (1.0 - covered) * layer.color[3]
         if shown > 0.0 and _shows(shader, sight, before, hit, layer.color[3]):
             covered += shown
             look = _mixed(look, layer, shown / covered)
-            if shown > most:
+            if shown > most and hit.distance <= sight.reach:  # a buried part lends its colour, not its relief
                 main = hit
                 most = shown
     color = look.color

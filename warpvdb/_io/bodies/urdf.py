@@ -45,7 +45,8 @@ def write(file: BinaryIO, body: Body, companions: Companions) -> None:
 
 def _for_mujoco(body: Body, visual: MeshData) -> dict[str, str]:
     """It refuses a visual mesh that is flat, and tiny moments unless they are given a bound of their own."""
-    offsets = visual.vertices - visual.vertices.mean(axis=0, dtype=np.float64)
+    used = visual.vertices[np.unique(visual.faces)]
+    offsets = used - used.mean(axis=0, dtype=np.float64)
     sides = np.ptp(offsets @ np.linalg.eigh(offsets.T @ offsets)[1], axis=0)
     is_flat = sides.min() < 1e-6 * sides.max() or sides.prod() < _LEAST_IN_MUJOCO
     least = body.principal_inertia()[0].min()

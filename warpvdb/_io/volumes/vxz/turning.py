@@ -1,4 +1,4 @@
-"""Stands a flexible dual grid with y up on z, without encoding it again."""
+"""Turns a flexible dual grid by quarter turns, without encoding it again."""
 
 from typing import NamedTuple
 
@@ -15,25 +15,32 @@ class Cells(NamedTuple):
     origin: np.ndarray  # (3,) the centre of cell 0
 
 
-def turned_z_up(cells: Cells) -> Cells:
-    """(x, y, z) becomes (x, -z, y). Each cell keeps its row."""
+def turned(cells: Cells, turn: np.ndarray) -> Cells:
+    """`turn` is a rotation that takes axes to axes. Each cell keeps its row."""
+    for axis in np.flatnonzero(turn.sum(axis=0) < 0):
+        cells = _mirrored(cells, int(axis))
+    old_axes = np.abs(turn).argmax(axis=1)
+    return Cells(*(each[..., old_axes] for each in cells))
+
+
+def _mirrored(cells: Cells, axis: int) -> Cells:
     ijk, fractions, crossed, voxel_size, origin = cells
-    # The old z now runs backward, so the edges at a cell's high corner are those of the cell below it.
-    order = np.lexsort(ijk.T[::-1])
-    is_above = (np.diff(ijk[order], axis=0) == [0, 0, 1]).all(axis=1)
+    is_axis = np.arange(3) == axis
+    # The axis now runs backward, so the edges at a cell's high corner are those of the cell below it.
+    order = np.lexsort(np.roll(ijk.T, -axis, axis=0))
+    is_above = (np.diff(ijk[order], axis=0) == is_axis).all(axis=1)
     moved = np.zeros_like(crossed)
     moved[order[1:][is_above]] = crossed[order[:-1][is_above]]
-    moved[:, 2] = crossed[:, 2]
 
     # A box that is centred on zero, as TRELLIS.2's cube is, turns into itself. In another, the cells keep their range.
-    lowest, highest = (int(ijk[:, 2].min()), int(ijk[:, 2].max())) if len(ijk) else (0, 0)
-    mirror = -2 * origin[2] / voxel_size[2]
+    lowest, highest = (int(ijk[:, axis].min()), int(ijk[:, axis].max())) if len(ijk) else (0, 0)
+    mirror = -2 * origin[axis] / voxel_size[axis]
     is_centred = abs(mirror - round(mirror)) < 1e-6 and highest <= round(mirror) < MAX_RESOLUTION
     last = round(mirror) if is_centred else lowest + highest
     return Cells(
-        np.stack([ijk[:, 0], last - ijk[:, 2], ijk[:, 1]], axis=1),
-        np.stack([fractions[:, 0], 1 - fractions[:, 2], fractions[:, 1]], axis=1),
-        moved[:, [0, 2, 1]],
-        voxel_size[[0, 2, 1]],
-        np.array([origin[0], -origin[2] - last * voxel_size[2], origin[1]]),
+        np.where(is_axis, last - ijk, ijk),
+        np.where(is_axis, 1 - fractions, fractions),
+        np.where(is_axis, crossed, moved),
+        voxel_size,
+        np.where(is_axis, -origin - last * voxel_size, origin),
     )
