@@ -89,7 +89,10 @@ def test_inputs_lists_and_devices(tmp_path):
     found = wv.compare(ball(), box())
     assert found.within == pytest.approx(0.02) and found == wv.compare(tmp_path / "ball.ply", wv.Mesh(*box()))
     assert found == wv.compare(trimesh.Trimesh(*ball(), process=False), wv.Mesh(*box()).to_warp())
-    assert dataclasses.astuple(wv.compare(ball(), box(), device="cpu")) == pytest.approx(dataclasses.astuple(found))
+    on_cpu = wv.compare(ball(), box(), device="cpu")
+    assert on_cpu.normal_consistency == pytest.approx(found.normal_consistency, abs=0.01)  # at edges, two faces tie
+    on_cpu = dataclasses.replace(on_cpu, normal_consistency=found.normal_consistency)
+    assert dataclasses.astuple(on_cpu) == pytest.approx(dataclasses.astuple(found))
     assert wv.compare([ball(), box()], [box(), ball()]) == [found, wv.compare(box(), ball())]
     assert wv.compare(ball(), [box(), box()]) == wv.compare([ball(), ball()], box()) == [found, found]
     assert wv.compare([], []) == []

@@ -63,13 +63,13 @@ def test_the_manifest_holds_fidelity(folders):
     source, target = folders
     save(source / "ball.ply")
     save(source / "plate.ply", dirt.box((1, 1, 0.02)))
-    status, out, _ = finish(start("remesh", source, target, "-r", 16, "--workers", 1))
+    status, out, _ = finish(start("remesh", source, target, "-r", 16, "--method", "marching", "--workers", 1))
     found = records(target)
     assert status == 0 and "1 doubtful result" in out and found["plate.ply"]["status"] == "ok"
     for name, record in found.items():
-        wanted = dataclasses.asdict(wv.Pipeline(16)(source / name).fidelity)
+        wanted = dataclasses.asdict(wv.Pipeline(16, method="marching")(source / name).fidelity)
         assert record["warnings"] == list(wanted.pop("warnings")) and record["fidelity"] == pytest.approx(wanted)
-    run = wv.process_folder(source, target, resolution=16, workers=1, report=True)
+    run = wv.process_folder(source, target, resolution=16, method="marching", workers=1, report=True)
     page = run.report.read_text()
     assert run.doubtful == 1 and page.index('"plate.ply", "status": "doubtful"') < page.index('"ball.ply"')
 

@@ -99,7 +99,7 @@ def test_a_wedge_thickens_smoothly_and_only_where_it_must(seed):
     vertices, faces = dirt.box((60, 20, 3))
     vertices[:, 2] *= vertices[:, 0] / 60 + 0.5001
     turn = dirt.turned((np.eye(3), None), seed)[0]
-    x, y, z = (wv.remesh((vertices @ turn, faces), voxel_size=1.0).numpy()[0] @ turn.T).T
+    x, y, z = (wv.remesh((vertices @ turn, faces), voxel_size=1.0, method="marching").numpy()[0] @ turn.T).T
     x, z = (each[(abs(y) < 6) & (abs(x) < 27)] for each in (x, z))
     half = 1.5 * (x / 60 + 0.5)
     assert np.abs(z) - half == pytest.approx(0.9 * np.maximum(1 - half / 0.75, 0), abs=0.1)

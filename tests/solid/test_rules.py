@@ -232,6 +232,7 @@ def test_folded_sheets_get_no_tunnels(degrees):
 
 
 def test_a_robot_s_head_is_a_shell(shared):
+    pytest.importorskip("collada")
     assert wv.Pipeline(128)(shared / "more/robot-icub-head.dae").fidelity.new_area < 0.01
 
 

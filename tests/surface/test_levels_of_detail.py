@@ -32,6 +32,14 @@ def test_a_flat_square_is_two_faces(options):
     assert small.num_faces == 2 and small.inspect().area == pytest.approx(1, rel=1e-5)
 
 
+@pytest.mark.parametrize("budget", [12, 50])
+@pytest.mark.parametrize("thickness", [0.1, 0.01])
+def test_a_thin_plate_keeps_its_volume(thickness, budget):
+    plate = fine(dirt.box((100, 100, thickness)), 3)
+    for shape in (plate, dirt.turned(plate)):
+        assert wv.Mesh(*shape).simplify(budget).inspect().volume == pytest.approx(1e4 * thickness, rel=0.01)
+
+
 def test_an_open_manifold_keeps_its_holes_and_its_tolerance():
     full = wv.Mesh(*dirt.where(terrain(), lambda x, y, z: np.hypot(x - 0.5, y - 0.5) > 0.2))
     small = full.simplify(tolerance=0.01)

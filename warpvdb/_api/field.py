@@ -474,11 +474,11 @@ class Field(Shown):
         """The surface on which scalar values equal `iso`, facing the higher ones: a Mesh, or a list for a batch.
 
         A field holds no triangles to fit to, so "fitted" is "sharp" here.
-        `max_faces` and `tolerance` simplify each surface, as in `Mesh.simplify`.
+        `max_faces` and `tolerance` simplify each surface, as `Mesh.simplify` does with `lock_boundary`.
         """
         from warpvdb._surface.extract import extract_surface
 
-        goal = Goal.checked(max_faces, tolerance)
+        goal = Goal.checked(max_faces, tolerance).for_voxels()
         if self._values.shape[1:] not in ((), (1,)):
             raise InputError(f"a surface needs one value for each voxel, not shape {tuple(self._values.shape)}")
         values = self._values if self._values.ndim == 1 else tracked(self._values, self._values.flatten())

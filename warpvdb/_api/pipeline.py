@@ -246,7 +246,7 @@ class Pipeline:
 
     @property
     def _goal(self) -> Goal:
-        return Goal(self._max_faces, self._tolerance, self._min_part)
+        return Goal(self._max_faces, self._tolerance, self._min_part).for_voxels()
 
     @property
     def _keeps_look(self) -> bool:

@@ -113,7 +113,7 @@ class Budget:
         from warpvdb._lod.resampling import with_holes_closed  # few jobs need it, and it takes time to import
 
         self._require(_FEWEST_CLOSED_FACES, "kept closed")
-        plain = Traits(growth=self.traits.growth)
+        plain = Traits(is_modelled=self.traits.is_modelled)
         for closed in with_holes_closed(self.mesh):
             budget = Budget(closed, plain, self.max_faces)
             small = simplify(closed, self.max_faces, None, plain)

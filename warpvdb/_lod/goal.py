@@ -11,6 +11,7 @@ class Goal(NamedTuple):
     tolerance: float | None
     min_part: float = 0.0
     lock_boundary: bool = False
+    is_modelled: bool = True  # or else made from voxels; see `Traits`
 
     @classmethod
     def checked(
@@ -22,6 +23,10 @@ class Goal(NamedTuple):
             checked_min_part(min_part),
             flag(lock_boundary, "lock_boundary"),
         )
+
+    def for_voxels(self) -> "Goal":
+        """A field's surface is open only where the field was cut, and there it must meet its neighbour."""
+        return self._replace(lock_boundary=True, is_modelled=False)
 
     @property
     def is_set(self) -> bool:

@@ -13,7 +13,7 @@ from warpvdb._mesh.model import Model
 from warpvdb._mesh.parts import first_at_position
 from warpvdb._mesh.specks import without_small_pieces
 from warpvdb._mesh.welding import welded
-from warpvdb._surface.simplify.intake import PLAIN, Traits
+from warpvdb._surface.simplify.intake import Traits
 from warpvdb._surface.simplify.stages import simplify
 
 
@@ -33,7 +33,7 @@ def lighten(model: Model, goal: Goal, *, is_sound: bool = False) -> Lightened:
         return Lightened(model, notes)
 
     mesh = model.arrays
-    traits = PLAIN
+    traits = Traits()
     if not is_sound:
         model = _without_collapsed_faces(model)
         mesh = welded(model.arrays)
@@ -41,8 +41,8 @@ def lighten(model: Model, goal: Goal, *, is_sound: bool = False) -> Lightened:
             return Lightened(model, notes)
         found = inspect(mesh.vertices, mesh.faces, mesh.bounds)
         is_manifold = found.manifold and not found.duplicate_faces
-        traits = Traits(is_manifold and found.closed and found.oriented, is_manifold, goal.lock_boundary, growth=0.0)
-    traits = traits._replace(seams=seams_of(model))
+        traits = Traits(is_manifold and found.closed and found.oriented, is_manifold, goal.lock_boundary)
+    traits = traits._replace(seams=seams_of(model), is_modelled=goal.is_modelled)
 
     small = simplify(mesh, goal.max_faces, goal.tolerance, traits)
     if small.faces_for_tolerance is not None:

@@ -21,6 +21,7 @@ wp.set_module_options(FORWARD_ONLY)
 
 # Shares of the longest side, or about that.
 _GAP = 2e-7  # a few roundings of float32, so that writing the mesh as text does no harm
+_GROWTH = 0.02  # how far beyond its box a vertex of a surface from voxels may go, to keep the volume
 _WIDEST_GAP = 2e-5  # a mesh that lies farther from the origin than this allows for needs float64 anyway
 
 # How much a plane that stands upright on an edge weighs, against a square of the surface with that side.
@@ -37,7 +38,7 @@ class Traits(NamedTuple):
     is_manifold: bool = True
     lock_boundary: bool = False
     seams: Seams | None = None
-    growth: float = 0.02  # of the longest side: how far beyond its box a vertex may go, to keep the volume
+    is_modelled: bool = False  # not made from voxels, so its flat faces and its box are exact, and are kept
 
 
 PLAIN = Traits()  # of a sound mesh with no look
@@ -215,7 +216,8 @@ def to_surface(mesh: TriangleMesh, scale: float, traits: Traits, with_drift: boo
     device, count = mesh.device, 3 * mesh.num_faces
     order = build_tree(mesh, space_of(mesh)).order
     seams = traits.seams
-    box = (mesh.bounds + np.array([[-1], [1]]) * traits.growth * np.ptp(mesh.bounds, axis=0).max()) * scale
+    growth = 0.0 if traits.is_modelled else _GROWTH * np.ptp(mesh.bounds, axis=0).max()
+    box = (mesh.bounds + np.array([[-1], [1]]) * growth) * scale
     settings = make(
         Surface,
         narrow=mesh.vertices.dtype is wp.float32,

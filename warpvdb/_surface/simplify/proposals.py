@@ -115,8 +115,8 @@ def _slots_of(surface: Surface, owner: int) -> int:
 
 
 @wp.func
-def _is_pinned(surface: Surface, owner: int, partner: int) -> bool:
-    return ((at(surface.flags, owner) | at(surface.flags, partner)) & PINNED) != 0
+def _is_pinned(surface: Surface, owner: int, partner: int, rules: Rules) -> bool:
+    return rules.pins_all or ((at(surface.flags, owner) | at(surface.flags, partner)) & PINNED) != 0
 
 
 @wp.func
@@ -133,7 +133,7 @@ def _first_choice(surface: Surface, owner: int, rules: Rules) -> wp.int64:
         return best
     for slot in range(_slots_of(surface, owner)):
         partner = _neighbor(surface, owner, slot)
-        is_pinned = _is_pinned(surface, owner, partner)
+        is_pinned = _is_pinned(surface, owner, partner, rules)
         if (partner > owner or is_pinned) and _may_join(surface, owner, partner, rules):
             q, half = _edge_quadric(surface, owner, partner)
             if is_pinned:
@@ -150,7 +150,7 @@ def _thorough_choice(surface: Surface, owner: int, rules: Rules) -> wp.int64:
     for slot in range(_slots_of(surface, owner)):
         partner = _neighbor(surface, owner, slot)
         if _may_join(surface, owner, partner, rules):
-            may_move = partner > owner and not _is_pinned(surface, owner, partner)
+            may_move = partner > owner and not _is_pinned(surface, owner, partner, rules)
             slip = texture_slip(surface, owner, partner)
             q, half = _edge_quadric(surface, owner, partner)
             for place in range(places):

@@ -40,6 +40,7 @@ class Limits(NamedTuple):
     most_drift: float | None = None
     reference: Reference | None = None
     keeps_edges: bool = True
+    pins_all: bool = False
 
 
 @wp.kernel
@@ -136,6 +137,7 @@ class Simplifier:
             least_cosine=limits.least_cosine,
             least_width=limits.least_width,
             most_error=most_error,
+            pins_all=limits.pins_all,
             keeps_topology=self._is_manifold,
             keeps_edges=limits.keeps_edges,
         )

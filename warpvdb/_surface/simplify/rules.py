@@ -11,6 +11,7 @@ class Rules:
     least_cosine: wp.float64  # between a face before and after
     least_width: wp.float64  # of a new face, as a share of its length, unless the fan had a thinner one
     most_error: wp.float64  # options are dropped whose mean squared distance to their planes is above this
+    pins_all: bool  # as if every vertex were PINNED
     keeps_topology: bool
     keeps_edges: bool  # without this, faces may vanish with all that they cover, or turn over
 

@@ -11,6 +11,9 @@ from warpvdb._runtime.loading import CompilingAhead
 from warpvdb._surface.simplify.intake import PLAIN, Traits
 from warpvdb._surface.simplify.rounds import Limits, Simplifier
 
+# What costs nothing goes first, whatever slivers it leaves. Otherwise a thin plate would lose its rim before its faces.
+_LOSSLESS = Limits(least_cosine=0.9, least_width=1e-5, pins_all=True)
+_ROUNDING = 2e-7  # of the longest side
 _CAREFUL = Limits(least_cosine=0.3, least_width=0.005)
 _SLENDER = Limits(least_cosine=0.2, least_width=0.002)
 _LAST_RESORT = Limits(least_cosine=-0.5, least_width=0.002)
@@ -44,10 +47,14 @@ def simplify(
     with CompilingAhead([f"{__package__}.{name}" for name in _MODULES.split()], mesh.device):
         simplifier = Simplifier(mesh, traits, with_drift=tolerance is not None)
         needed = None
+        size = float(np.ptp(mesh.bounds, axis=0).max())
         if tolerance is not None:
-            _within_tolerance(simplifier, tolerance, float(np.ptp(mesh.bounds, axis=0).max()))
+            _within_tolerance(simplifier, tolerance, size)
         if max_faces is not None and simplifier.num_faces > max_faces:
             needed = None if tolerance is None else simplifier.num_faces
+            if traits.is_modelled:
+                lossless = _LOSSLESS._replace(most_error=_ROUNDING * size)
+                _run(simplifier, lossless, max_faces, patience=4, least_gain=0.01)
             _run(simplifier, _CAREFUL, max_faces, patience=8, least_gain=0.02)
             _run_until_stuck(simplifier, _LAST_RESORT, max_faces)
             if forced:
