@@ -4,12 +4,12 @@ Neighbours vote on whether their normals agree. Every group joins the one with w
 votes between the new groups are summed, until none are left. A spanning tree would trust single links; here a wrong one
 at a crease is outvoted by the rest of the border.
 
-Signs that were given, or that a scanner's position implies, stand unless the votes against them are overwhelming.
+Signs that were given stand unless the votes against them are overwhelming. Those that a scanner saw squarely always do.
 """
 
 import warp as wp
 
-from warpvdb._runtime.atomics import add_int32, add_int64, max_int64
+from warpvdb._runtime.atomics import add_int32, add_int64, max_int64, min_int32
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, full, read, zeros
 from warpvdb._runtime.ordering import enter_key, table_size
@@ -35,8 +35,31 @@ def _ends(pair: wp.int64) -> tuple[int, int]:
 
 
 @wp.func
-def has_stated_sign(samples: Samples, i: int) -> bool:
+def _was_seen(samples: Samples, i: int) -> bool:
+    """So squarely that there is no doubt which side the scanner was on."""
+    return samples.areas[i] > 0.0 and wp.dot(samples.views[i], samples.normals[i]) > 0.25
+
+
+@wp.func
+def _has_stated_sign(samples: Samples, i: int) -> bool:
     return wp.length_sq(samples.given[i]) > 0.0 or wp.abs(wp.dot(samples.views[i], samples.normals[i])) > 0.1
+
+
+@wp.kernel
+def _find_first_seen(first: int, samples: Samples, anchor: wp.array[int]) -> None:
+    """A thread lowers the anchor to its sample, if that was seen."""
+    i = first + wp.tid()
+    if i < anchor[0] and _was_seen(samples, i):
+        min_int32(anchor, 0, i)
+
+
+@wp.kernel
+def _join_seen(first: int, samples: Samples, anchor: wp.array[int], sides: wp.array[int]) -> None:
+    """A thread puts its sample in the anchor's group if it was seen, so that no vote can turn one against another."""
+    i = first + wp.tid()
+    if _was_seen(samples, i):
+        sides[2 * i] = 2 * anchor[0]
+        sides[2 * i + 1] = 2 * anchor[0] + 1
 
 
 @wp.kernel
@@ -51,7 +74,7 @@ def _find_thin_walls(first: int, samples: Samples, in_wall: wp.array[wp.bool]) -
     against = float(0.0)
     scatter = float(0.0)
     depth = float(0.0)
-    if has_stated_sign(samples, i):
+    if _has_stated_sign(samples, i):
         for k in range(NEIGHBORS):
             j = samples.nearest[i][k]
             step = samples.points[j] - samples.points[i]
@@ -78,11 +101,13 @@ def _vote(
     square = wp.length_sq(step) + 0.1 * samples.radii[i] * samples.radii[i]  # noise turns a short step
     agreement = wp.dot(one, other) - 2.0 * wp.dot(one, step) * wp.dot(other, step) / square
     trust = (1.05 - samples.roughness[i]) * (1.05 - samples.roughness[j])
-    if has_stated_sign(samples, i) and has_stated_sign(samples, j):
+    if _has_stated_sign(samples, i) and _has_stated_sign(samples, j):
         if in_wall[i] and in_wall[j] and wp.dot(one, other) < -0.5:
             agreement = 0.5
-        elif agreement < 0.0:
+        elif agreement < -0.6:
             agreement *= wp.sqrt(_DOUBT)
+        else:
+            agreement = wp.max(agreement, 0.15)
     pairs[link] = wp.where(samples.areas[i] > 0.0 and samples.areas[j] > 0.0, _pair(i, j), _NONE)
     votes[link] = wp.int64(1024.0 * agreement * wp.abs(agreement) * trust * trust)
 
@@ -147,10 +172,16 @@ def agreeing_sides(samples: Samples) -> wp.array:
     in_wall = empty(count, wp.bool, device)
     launch(_find_thin_walls, count, device, samples, in_wall, grain=1024)
     launch(_vote, links, device, samples, in_wall, pairs, votes)
+    anchor = full(1, count, wp.int32, device)
+    launch(_find_first_seen, count, device, samples, anchor)
+    launch(_join_seen, count, device, samples, anchor, sides)
+    is_summed = read(anchor)[0] == count  # without groups, each link is its own sum
     while links:
-        launch(_choose, pairs.size, device, pairs, votes, choices)
-        launch(_join, count, device, choices, sides)
-        flatten(sides)
+        if is_summed:
+            launch(_choose, pairs.size, device, pairs, votes, choices)
+            launch(_join, count, device, choices, sides)
+            flatten(sides)
+        is_summed = True
         slots = table_size(links)
         left = zeros(1, wp.int32, device)
         table = full(slots, -1, wp.int64, device)
