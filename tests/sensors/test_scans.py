@@ -85,6 +85,21 @@ def test_more_points_on_the_lines_do_no_harm(step, resolution):
     assert surface.inspect().volume == pytest.approx(BALL, rel=0.02) and pieces_and_handles(surface) == (1, 0)
 
 
+def test_a_spiral_as_thick_as_its_cells():
+    z = np.linspace(-0.999, 0.999, 100_000)
+    turn, radius = 60 * np.arcsin(z), np.sqrt(1 - z**2)
+    points = np.c_[radius * np.cos(turn), radius * np.sin(turn), z] + np.random.default_rng(0).normal(
+        0, 0.005, (len(z), 3)
+    )
+    surface = wv.points_to_surface(points, resolution=128)
+    assert surface.inspect().volume == pytest.approx(BALL, rel=0.02) and pieces_and_handles(surface) == (1, 0)
+
+
+def test_dust_is_called_doubtful():
+    notes = wv.points_to_surface(np.random.default_rng(0).random((9000, 3)), resolution=48).notes
+    assert any("no clear surface" in note for note in notes) and any("handles" in note for note in notes)
+
+
 @pytest.mark.parametrize("sign", [1, -1])
 @pytest.mark.parametrize("wall", [0.03, 0.06, 0.3])
 def test_consistent_normals_keep_a_wall_thinner_than_the_spacing(wall, sign):

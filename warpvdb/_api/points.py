@@ -206,6 +206,7 @@ class Reconstructed:
         size = self.steps.lattice.voxel_size
         surface = cast(Mesh, self.field.surface())
         scanned, made_up = on_points(surface._arrays, self.steps)
+        handles = 1 - (surface.num_vertices - surface.num_faces // 2) // 2  # by Euler, for one piece
         if not closed:
             surface = Mesh._of(scanned)
         if goal.is_set:
@@ -216,6 +217,7 @@ class Reconstructed:
             lambda points: tree.closest(points).distance.numpy(),
             self.steps,
             made_up if closed else 0.0,
+            handles,
             goal.tolerance or 0.0,
         )
         notes = [*self.cloud.notes, *self._notes(), *surface.notes, *fit.warnings]

@@ -41,6 +41,7 @@ class Cloud:
     box: np.ndarray  # (2, 3) in the cloud's units, without the strays
     unusable: int  # points that are not finite
     strays: int
+    roughness: float  # the median thickness of a neighbourhood over its width
     normals_ignored: bool  # the given ones had nothing to do with the surface
 
 
@@ -229,4 +230,4 @@ def clean_cloud(scan: Scan, spacing: Spacing, unrelated: bool = False) -> Cloud:
     box = np.reshape(sides, (2, 3)) * [[-1], [1]] / _BOX_STEPS
     if not (box[1] - box[0]).max() > 0:
         raise InputError("the points are scattered and form no surface")
-    return Cloud(samples, center, unit, box, left_out, strays - _NOTHING, unrelated)
+    return Cloud(samples, center, unit, box, left_out, strays - _NOTHING, sampling.roughness, unrelated)

@@ -9,7 +9,7 @@ import numpy as np
 import warp as wp
 
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty, read_array, reinterpreted
+from warpvdb._runtime.memory import copy, empty, read_array, reinterpreted
 from warpvdb._runtime.structs import make
 from warpvdb._sensors.points.merging import Points, merge
 from warpvdb._sensors.points.neighbors import NEIGHBORS, Rows, find_neighbors
@@ -22,6 +22,8 @@ _FLAT = 0.25  # a neighbourhood's thickness over its width; above it, noise hide
 _NARROW = wp.constant(0.4)  # a neighbourhood's width over its length; below it, it is a piece of one scan line
 _INNER = wp.constant(6)  # neighbours. If these lie on one line, the few others hardly hold the plane
 _FEWEST_ON_PLANE = wp.constant(4)  # neighbours
+_PARALLEL = wp.constant(0.8)  # a cosine
+_NOISY = 0.1  # roughness from which twelve neighbours are too few for a normal
 _ROUGH = wp.constant(0.45)
 _FEW_LINES = 0.02  # of the samples. So few narrow neighbourhoods are rims and wires
 _MOST_LINE_ROUNDS = 8
@@ -56,6 +58,11 @@ class Sampling:
     area: float
     on_lines: float  # the share of the samples
     alignment: float  # the median cosine between given and fitted normals, whatever its sign; 1 if none is given
+
+    @property
+    def doubt(self) -> float:
+        """How badly the planes fit. Lines that thinning left over are clumps of noise, which a median would hide."""
+        return self.roughness + 2 * self.on_lines
 
 
 @wp.func
@@ -173,6 +180,21 @@ def _poll(
     polled[i, 5] = alignments[row]
 
 
+@wp.kernel
+def _smooth_normals(first: int, samples: Samples, smooth: wp.array[wp.vec3]) -> None:
+    """A thread averages a fitted normal with those around it that are about parallel, whatever their signs."""
+    i = first + wp.tid()
+    normal = wp.vec3(samples.normals[i])
+    total = normal * (1.05 - samples.roughness[i])
+    if wp.length_sq(samples.given[i]) == 0.0:
+        for k in range(NEIGHBORS):
+            j = samples.nearest[i][k]
+            cosine = wp.dot(normal, samples.normals[j])
+            if wp.abs(cosine) > _PARALLEL:
+                total += samples.normals[j] * (wp.sign(cosine) * (1.05 - samples.roughness[j]))
+    smooth[i] = wp.normalize(total)
+
+
 def _fitted(merged: Points, cell: float, stride: float) -> Sampling:
     count = merged.counts.size
     device = merged.counts.device
@@ -224,12 +246,16 @@ def _across_lines(merged: Points, cell: float) -> Sampling:
 def sample(merged: Points, cell: float) -> Sampling:
     """Larger cells average noise away. They are used only if they help, which they do not for a sparse, clean cloud."""
     best = last = _across_lines(merged, cell)
-    while best.roughness > _FLAT:
+    while best.doubt > _FLAT:
         cell = max(1.5 * cell, 0.5 * last.radius)
         coarser = merge(merged, cell)
         if coarser.counts.size < _FEWEST_MERGED:
             break
         last = _across_lines(coarser, cell)
-        if last.roughness < 0.85 * best.roughness:
+        if last.doubt < 0.85 * best.doubt:
             best = last
+    if best.roughness > _NOISY:
+        smooth = empty(best.merged.counts.size, wp.vec3, merged.counts.device)
+        launch(_smooth_normals, smooth.size, smooth.device, best.samples, smooth, grain=2048)
+        copy(best.samples.normals, smooth, 0, smooth.size)
     return best
