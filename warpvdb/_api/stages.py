@@ -140,8 +140,8 @@ def extract_surfaces(distances: Distances, method: str | None) -> Surfaces:
 
 
 def method_for(thin: bool, method: str | None) -> str:
-    """Only fitting keeps a thin closed part thin."""
-    return "fitted" if thin else method or "marching"
+    """A mesh with thin closed parts is sharp at least, and those parts are then fitted."""
+    return method or ("sharp" if thin else "marching")
 
 
 def surface_of(field: Field, method: str) -> Mesh:

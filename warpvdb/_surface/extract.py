@@ -18,7 +18,7 @@ def extract_surface(
     """The `iso` surface of (N,) float32 values on a grid: a mesh for each grid of the batch.
 
     `guide` holds the triangles that the values are distances to, in the grid's voxel units. Without it there is
-    nothing to fit to, and "fitted" is "sharp". With `thin` parts, fitting keeps their volume.
+    nothing to fit to, and "fitted" is "sharp". `thin` parts keep their volume: with "sharp", they alone are fitted.
     """
     if one_of(method, "method", METHODS) != "marching":
         if not grid.batched:
@@ -50,10 +50,10 @@ def _sharp_surface(
     else:
         tangents = tangents_from_triangles(grid.leaves, values, grid.voxel_size[0, 0], contour.edges, guide)
     draft = sharpen(contour, tangents, Frame(grid.origin[0], grid.voxel_size[0], contour.vertices.dtype), guide)
-    if fitted and guide is not None:
+    if (fitted or thin) and guide is not None:
         from warpvdb._surface.fitting import fit
 
-        fit(draft, guide, keep_volume=thin)
+        fit(draft, guide, keep_volume=thin, only_thin=not fitted)
     return draft.mesh()
 
 

@@ -11,6 +11,7 @@ from warpvdb._runtime.memory import empty, zeros
 from warpvdb._surface.balancing import balance
 from warpvdb._surface.draft import Boxes, Draft, distance_along
 from warpvdb._surface.polishing import REACH, guide_triangle, polish
+from warpvdb._surface.thin_zone import thick_vertices
 
 wp.set_module_options(FORWARD_ONLY)
 
@@ -44,10 +45,13 @@ def _draw(
     points: wp.array[wp.vec3d],
     safe: wp.array[wp.vec3d],
     moved: wp.array[int],
-    on_sheet: wp.array[int],
+    fixed: wp.array[int],
 ) -> None:
+    """Moves one vertex to its nearest point, unless it is fixed. One that comes to lie on a sheet is fixed there."""
     vertex = first + wp.tid()
     safe[vertex] = points[vertex]
+    if fixed[vertex] != 0:
+        return
     point = wp.vec3(points[vertex])
     found = wp.mesh_query_point_no_sign(guide, point, REACH)
     if not found.result:
@@ -59,18 +63,20 @@ def _draw(
     if distance > _SHEET_RADIUS:
         if _is_sheet(guide, skin, found.face, nearest, nearest - point):
             nearest += (point - nearest) * (_SHEET_RADIUS / distance)
-            on_sheet[vertex] = 1
+            fixed[vertex] = 1
     points[vertex] = wp.vec3d(nearest)
     moved[vertex] = 1
 
 
-def fit(draft: Draft, guide: wp.Mesh, *, keep_volume: bool) -> None:
+def fit(draft: Draft, guide: wp.Mesh, *, keep_volume: bool, only_thin: bool) -> None:
     """`guide` is in the draft's voxel units, and voxels are cubes. To `keep_volume`, vertices may end off the guide."""
     count, device = draft.points.size, draft.device
     safe = empty(count, wp.vec3d, device)
-    moved, on_sheet = zeros(count, wp.int32, device), zeros(count, wp.int32, device)
-    launch(_draw, count, device, guide.id, draft.fitted_tree()[1], draft.points, safe, moved, on_sheet, grain=128)
+    moved = zeros(count, wp.int32, device)
+    skin = draft.fitted_tree()[1]
+    fixed = thick_vertices(draft, skin) if only_thin else zeros(count, wp.int32, device)
+    launch(_draw, count, device, guide.id, skin, draft.points, safe, moved, fixed, grain=128)
     draft.retreat(safe, moved, _STEPS_BACK)
-    polish(draft, guide, on_sheet)
+    polish(draft, guide, fixed)
     if keep_volume:
-        balance(draft, guide, on_sheet)
+        balance(draft, guide, fixed)
