@@ -2,7 +2,6 @@
 
 import argparse
 import importlib.util
-import re
 import subprocess
 import sys
 import tempfile
@@ -71,14 +70,6 @@ def tetrahedra(mesh: wv.Mesh) -> int | str | None:
     return "refused" if done.returncode else int(done.stdout.split()[-1])
 
 
-def within_budget(surface: wv.Mesh) -> wv.Mesh:
-    try:
-        return surface.simplify(_BUDGET)
-    except wv.LimitError as error:
-        (fewest,) = re.findall(r"Use max_faces=(\d+)", str(error))
-        return surface.simplify(int(fewest))
-
-
 def real_files(chosen: argparse.Namespace, resolution: int) -> Iterator[Row]:
     paths = [path for path in sorted((chosen.meshes.parent / "real").glob("*/*.*")) if path.name != _SOUP]
     wv.remesh(paths[0], 32, method="fitted").simplify(tolerance=1e9)  # loads the kernels
@@ -86,7 +77,7 @@ def real_files(chosen: argparse.Namespace, resolution: int) -> Iterator[Row]:
         mesh = wv.load_mesh(path)
         sharp, sharp_seconds = timed(partial(wv.remesh, mesh, resolution, method="sharp"))
         fitted, fitted_seconds = timed(partial(wv.remesh, mesh, resolution, method="fitted"))
-        small = within_budget(sharp)
+        small = sharp.simplify(_BUDGET)
         row: Row = {
             "file": f"{path.parent.name}/{path.name}",
             "faces": sharp.num_faces,
@@ -163,7 +154,7 @@ def main() -> None:
     harness.report(chosen, "finished-prints", "Prints to a tolerance", method, list(prints(chosen, tolerance)))
     method = (
         f"At resolution {fine}. Faults are breaches of P1, and crossings as {counter} counts them. The sharp surface "
-        f"is simplified to {_BUDGET:,} faces, or the fewest that it allows, and TetGen fills that. {clock}"
+        f"is simplified to {_BUDGET:,} faces, and TetGen fills that. {clock}"
     )
     harness.report(chosen, "finished-real", "Sharp, fitted and simplified", method, list(real_files(chosen, fine)))
 

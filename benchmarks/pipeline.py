@@ -125,7 +125,7 @@ def real_list(chosen: argparse.Namespace) -> Iterator[Row]:
     meshes = [wv.load_mesh(path).normalized()[0] for path in (paths[::13] if chosen.quick else paths)]
     choices: list[Row] = [{}, {"offset": 0.015}, {"sign": "flood"}, {"sign": "shell"}, {"method": "sharp"}]
     for options in [*choices, {"max_faces": 20_000}]:
-        call = partial(wv.remesh, resolution=24 if chosen.quick else 128, **options)
+        call = partial(wv.remesh, resolution=24 if chosen.quick else 128, **{"method": "marching", **options})
         together = harness.milliseconds(partial(call, meshes), 0.1, 3) / len(meshes)
         start = time.perf_counter()
         for mesh in meshes:
@@ -196,7 +196,7 @@ def main() -> None:
             "nine of them, each alone."
         )
         harness.report(chosen, "pipeline-lists", "A list of small meshes", method, list(lists(chosen)))
-        method = "`remesh` at 128 of the real files but the soup, each scaled to a longest side of 1 and on the device."
+        method = "Marching cubes at 128 of the real files but the soup, each one unit long and on the device."
         harness.report(chosen, "pipeline-real-list", "The real files as one list", method, list(real_list(chosen)))
         method = (
             "Bytes are each stage's inputs read once and its outputs written once, the least that it must move. The "

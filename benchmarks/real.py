@@ -37,9 +37,10 @@ def each_file(chosen: argparse.Namespace, resolution: int) -> Iterator[Row]:
     paths = sorted((chosen.meshes.parent / "real").glob("*/*.*"))
     for path in paths[::13] if chosen.quick else paths:
         mesh = wv.load_mesh(path)
-        work = partial(wv.remesh, mesh, resolution)
+        work = partial(wv.remesh, mesh, resolution, method="marching")
         row = {"file": f"{path.parent.name}/{path.name}", "faces in": mesh.num_faces}
         row |= {"ms": (ours := harness.milliseconds(work, 0.1)), **harness.with_default_pool(work)}
+        row["ms, default method"] = harness.milliseconds(partial(wv.remesh, mesh, resolution), 0.05, 3)
         theirs = peer_milliseconds(mesh, resolution)
         yield row | theirs | ({"times faster": min(theirs.values()) / ours} if theirs else {})
 
@@ -56,7 +57,8 @@ def main() -> None:
     resolution = 32 if chosen.quick else 512 if chosen.device.is_cuda else 256
     rows = sorted(each_file(chosen, resolution), key=lambda row: -row["ms"])
     method = (
-        f"Median of warm calls of `remesh` with default options at resolution {resolution}. "
+        f'Median of warm calls of `remesh` with `method="marching"`, as the peers do it, at resolution {resolution}. '
+        "The default method is the same, but also fits thin closed parts where a file has them. "
         "The files are downloads, furniture, game assets, glTF samples, printer and robot parts, and research models. "
         "The ratio is to the faster peer. MeshLib is timed where a mesh is closed once welded, without building its "
         "mesh: its sign for open ones is far slower."

@@ -98,13 +98,10 @@ def real_files(chosen: argparse.Namespace, resolution: int) -> Iterator[Row]:
     paths = [path for path in sorted((chosen.meshes.parent / "real").glob("*/*.*")) if path.name != "cube_40k.obj"]
     meshes = [wv.load_mesh(path) for path in (paths[::13] if chosen.quick else paths)]
     for method in METHODS:
-        start, made = time.perf_counter(), []
-        for mesh in meshes:
-            try:
-                made.append(wv.remesh(mesh, resolution, method=method, max_faces=5000))
-            except wv.LimitError as error:
-                print(method, error)
-        row = {"method": method, "files": len(meshes), "s": time.perf_counter() - start, "within budget": len(made)}
+        start = time.perf_counter()
+        made = [wv.remesh(mesh, resolution, method=method, max_faces=5000) for mesh in meshes]
+        within = sum(each.num_faces <= 5000 for each in made)
+        row = {"method": method, "files": len(meshes), "s": time.perf_counter() - start, "within budget": within}
         yield row | {"sound": sum(map(is_sound, made)), "with crossings": sum(crossings(each) > 0 for each in made)}
 
 

@@ -77,7 +77,7 @@ class Pipeline:
         offset: grows the solid by this distance in world units, or shrinks it if negative.
         fill_cavities: also fill the voids that were modelled.
         method: "marching" is quickest, "sharp" keeps edges and corners, and "fitted" also draws the surface onto the
-            input. By default it is "marching". Unless that is asked for, a mesh with thin closed parts is fitted.
+            input. By default it is "marching". Unless that is asked for, thin closed parts are fitted.
         progress: called with each stage's name as that stage begins.
         device: by default that of the mesh, else Warp's current device.
         close_gaps: fills the spaces that are reached only through openings narrower than this many voxels. With
