@@ -50,7 +50,12 @@ SECTIONS: dict[str, list[tuple[object, ...]]] = {
     "Simplifying": [("lod-pictures",), ("lod-budgets",), ("simplify-peers", "armadillo"), ("simplify-real",)],
     "Training data": [("training-dual-grids",), ("training-samples",), ("training-folders",)],
     "Colliders": [("colliders", MEDIAN, WORST)],
-    "Points, depth and rays": [("points", "armadillo (genus 0)"), ("depth-fusion", "armadillo"), ("rays", "armadillo")],
+    "Points, depth and rays": [
+        ("points", "armadillo (genus 0)"),
+        ("scans", MEDIAN, WORST),
+        ("depth-fusion", "armadillo"),
+        ("rays", "armadillo"),
+    ],
     "Grids, fields and queries": [("functions",), ("grid-cubes",), ("fields-operations",), ("queries", "armadillo")],
     "Files": [("reading",)],
 }
