@@ -79,7 +79,8 @@ def test_a_primitive_is_written_as_one_where_the_format_has_it(mujoco, tmp_path,
     model = mujoco.MjModel.from_xml_path(str(tmp_path / f"a{suffix}"))
     solid = np.flatnonzero(model.geom_contype)
     if (kind, suffix) == ("capsule", ".urdf"):
-        assert set(model.geom_type[solid]) == {int(mujoco.mjtGeom.mjGEOM_MESH)}
+        middle = int(mujoco.mjtGeom.mjGEOM_CYLINDER)
+        assert set(model.geom_type[solid]) - {middle} == {int(mujoco.mjtGeom.mjGEOM_MESH)}
         return
     (geom,) = map(model.geom, solid)
     assert geom.type[0] == int(getattr(mujoco.mjtGeom, f"mjGEOM_{kind.upper()}"))

@@ -231,7 +231,8 @@ class ColliderMaker:
         made: list[Collider] = []
         for batch in self._batches(given, naming):
             goals = [self._tolerance or _defaults.COLLIDER_ERROR * _longest_side(solid) for _, solid in batch]
-            results = decompose([solid._arrays for _, solid in batch], goals, self._max_parts, self._max_vertices)
+            surfaces = [solid._arrays for _, solid in batch]
+            results = decompose(surfaces, goals, self._max_parts, self._max_vertices, must_meet=self._must_meet)
             for (mesh, solid), goal, result in zip(batch, goals, results, strict=True):
                 with naming(len(made)):
                     made.append(self._collider(mesh, solid, goal, result))

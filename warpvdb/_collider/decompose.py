@@ -10,7 +10,7 @@ import warp as wp
 from warpvdb._bvh.tree import Space
 from warpvdb._collider.cuts import best_planes
 from warpvdb._collider.fragments import inner_corners, split, whole_surfaces
-from warpvdb._collider.hulls import covering_hull, hull_of
+from warpvdb._collider.hulls import covering_hulls, hull_of
 from warpvdb._collider.merging import Merger, merge
 from warpvdb._collider.parts import Part
 from warpvdb._collider.reach import CLOSE, measure
@@ -67,6 +67,10 @@ class _Search:
         self.best = list(self.parts)
         return len(self.parts) < self.max_parts and self.may_be_cut(max(self.parts, key=lambda part: part.error))
 
+    def is_hopeless(self) -> bool:
+        """Whether the parts over the goal, which need a cut each, are far more than merging has left room for."""
+        return sum(part.error > self.goal for part in self.parts) > 2 * (self.max_parts - len(self.parts))
+
     def may_be_cut(self, part: Part) -> bool:
         has_surface = part.span[1] > part.span[0]
         return part.error > self.goal and has_surface and part.misses < _MOST_MISSES and len(part.cell) < _MOST_PLANES
@@ -77,14 +81,22 @@ def _worst(parts: Sequence[Part]) -> float:
 
 
 def decompose(
-    meshes: Sequence[TriangleMesh], goals: Sequence[float], max_parts: int, max_vertices: int
+    meshes: Sequence[TriangleMesh],
+    goals: Sequence[float],
+    max_parts: int,
+    max_vertices: int,
+    *,
+    must_meet: bool = False,
 ) -> list[Decomposition]:
-    """Each mesh is cut until its error is within its goal, or it has `max_parts`. It gets what it would get alone."""
+    """Each mesh is cut until its error is within its goal, or it has `max_parts`. It gets what it would get alone.
+
+    With `must_meet`, a miss is of no use however near, so a search that cannot meet its goal ends early.
+    """
     solids = Solids(meshes)
     goals = [max(goal * fit.space.scale, _LEAST_ERROR) for goal, fit in zip(goals, solids.fits, strict=True)]
     fragments, spans = whole_surfaces(solids)
     whole = split(fragments, spans, empty(0, wp.vec4, solids.device), len(spans))
-    roots = [Part(k, covering_hull(whole.points[2 * k], max_vertices), span=span) for k, span in enumerate(spans)]
+    roots = [Part(k, hull, span=spans[k]) for k, hull in enumerate(covering_hulls(whole.points[::2], max_vertices))]
     measure(solids, roots, goals)
     searches = [_Search([root], goal, max_parts) for root, goal in zip(roots, goals, strict=True)]
     busy = searches
@@ -95,6 +107,7 @@ def decompose(
         mergers = [Merger(each.parts, each.goal, max_parts, max(_worst(each.best), each.goal)) for each in busy]
         merge(solids, mergers, goals, max_vertices)
         busy = [search for search, merger in zip(busy, mergers, strict=True) if search.take(merger)]
+        busy = [search for search in busy if not (must_meet and search.is_hopeless())]
     results = [search.best for search in searches]
     floors = [_final_floor(search) for search in searches]
     unsure = [
@@ -138,18 +151,20 @@ def _cut(
         for side in (1, -1)
     ]
     corners = inner_corners(solids, [part.mesh for part in chosen for _ in range(2)], cells)
-    made = []
+    points = [np.concatenate(each) for each in zip(halves.points, corners, strict=True)]
+    kept: list[int] = []
     for number, part in enumerate(chosen):
         sides = (2 * number, 2 * number + 1)
-        points = [np.concatenate([halves.points[side], corners[side]]) for side in sides]
-        if not all(map(len, points)):
+        if not all(len(points[side]) for side in sides):
             part.span = (halves.spans[sides[0]][0], halves.spans[sides[1]][1])
             part.misses += 1
             continue
         searches[part.mesh].parts.remove(part)
-        for side, own in zip(sides, points, strict=True):
-            made.append(Part(part.mesh, covering_hull(own, max_vertices), cell=cells[side], span=halves.spans[side]))
-            searches[part.mesh].parts.append(made[-1])
+        kept += sides
+    made = []
+    for side, hull in zip(kept, covering_hulls([points[side] for side in kept], max_vertices), strict=True):
+        made.append(Part(chosen[side // 2].mesh, hull, cell=cells[side], span=halves.spans[side]))
+        searches[made[-1].mesh].parts.append(made[-1])
     return halves.fragments, made
 
 

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import warp as wp
+from scipy.spatial.distance import cdist
 
-from warpvdb._collider.hulls import covering_hull
+from warpvdb._collider.hulls import covering_hulls
 from warpvdb._collider.parts import Hulls, Part, random_vertex, upload_hulls
 from warpvdb._collider.reach import measure
 from warpvdb._collider.solids import Solid, Solids, distance_outside
@@ -40,11 +41,14 @@ class Merger:
         """Parts whose boxes are near, and that have no estimate yet."""
         lows = np.array([part.hull.vertices.min(axis=0) for part in self.parts], np.float32)
         highs = np.array([part.hull.vertices.max(axis=0) for part in self.parts], np.float32)
-        gaps = np.linalg.norm(np.maximum(lows[:, None] - highs, lows - highs[:, None]).clip(0), axis=2)
-        apart = np.linalg.norm((lows + highs)[:, None] - (lows + highs), axis=2)
-        nearest = np.argsort(gaps + 0.01 * apart, axis=1, kind="stable")[:, : _NEIGHBOURS + 1]
-        rows = {(min(one, other), max(one, other)) for one, others in enumerate(nearest.tolist()) for other in others}
-        pairs = [(self.parts[one], self.parts[other]) for one, other in sorted(rows) if one != other]
+        gaps = np.zeros((len(lows), len(lows)), np.float32)
+        for low, high in zip(lows.T, highs.T, strict=True):
+            gaps += np.maximum(low[:, None] - high, low - high[:, None]).clip(0) ** 2
+        distances = np.sqrt(gaps) + 0.01 * cdist(lows + highs, lows + highs)
+        last = min(_NEIGHBOURS, len(lows) - 1)
+        is_near = distances <= np.partition(distances, last, axis=1)[:, last, None]
+        rows = np.argwhere(np.triu(is_near | is_near.T, 1))
+        pairs = [(self.parts[one], self.parts[other]) for one, other in rows.tolist()]
         return [pair for pair in pairs if pair not in self.estimates]
 
     def plan(self) -> list[_Pair]:
@@ -103,13 +107,11 @@ def merge(solids: Solids, mergers: Sequence[Merger], goals: Sequence[float], max
     while busy:
         _estimate(solids, changed)
         plans = [(merger, plan, merger.cost(plan[-1])) for merger in busy if (plan := merger.plan())]
-        made = []
-        for merger, plan, _ in plans:
-            for one, other in plan:
-                if (one, other) not in merger.merged:
-                    hull = covering_hull(np.concatenate([one.hull.core, other.hull.core]), max_vertices)
-                    made.append(merger.merged.setdefault((one, other), Part(one.mesh, hull)))
-        measure(solids, made, goals)
+        new = [(merger, pair) for merger, plan, _ in plans for pair in plan if pair not in merger.merged]
+        cores = [np.concatenate([one.hull.core, other.hull.core]) for _, (one, other) in new]
+        for (merger, pair), hull in zip(new, covering_hulls(cores, max_vertices), strict=True):
+            merger.merged[pair] = Part(pair[0].mesh, hull)
+        measure(solids, [merger.merged[pair] for merger, pair in new], goals)
         changed = []
         for merger, plan, level in plans:
             before = len(merger.parts)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.spatial import ConvexHull
 
-from warpvdb._collider.hulls import Hull, covering_hull
+from warpvdb._collider.hulls import Hull, covering_hulls
 from warpvdb._io.bodies.body import Primitive
 
 _MOST_GROWTH = 1.05  # of its volume: a small part is within the error of anything, and is no box for that
@@ -33,7 +33,7 @@ def primitive_around(points: np.ndarray, slack: float, solid_volume: float | Non
     center = points.mean(axis=0)
     size = float(np.ptp(points, axis=0).max())
     local = (points - center) / size
-    hull = covering_hull(local, _ROUGH_VERTICES)
+    (hull,) = covering_hulls([local], _ROUGH_VERTICES)
     corners = hull.vertices[hull.faces]
     volume = np.linalg.det(corners).sum() / 6 if solid_volume is None else solid_volume / size**3
     best = min(_candidates(hull), key=lambda each: each.volume)
