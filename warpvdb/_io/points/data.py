@@ -36,8 +36,10 @@ def _joined(chunks: Sequence[PointData]) -> PointData:
     if len(chunks) == 1:
         return first
     names = [name for name in ("points", "normals", "colors", "viewpoint") if np.ndim(getattr(first, name)) == 2]
-    joined = {name: np.concatenate([getattr(each, name) for each in chunks]) for name in names}
-    return PointData(**(first._asdict() | joined))
+    values = first._asdict()
+    for name in names:
+        values[name] = np.concatenate([getattr(each, name) for each in chunks])
+    return PointData(**values)
 
 
 def _one_in_each_cell(points: np.ndarray, corner: np.ndarray, cell: float) -> np.ndarray:
