@@ -42,12 +42,12 @@ def _joined(chunks: Sequence[PointData]) -> PointData:
     return PointData(**values)
 
 
-def _one_in_each_cell(points: np.ndarray, corner: np.ndarray, cell: float) -> np.ndarray:
-    """Rows, in their order. Cells are told apart by a hash of 64 bits, so they need no box."""
+def _cell_keys(points: np.ndarray, corner: np.ndarray, cell: float) -> np.ndarray:
+    """Cells are told apart by a hash of 64 bits, so they need no box."""
     keys = np.zeros(len(points), np.uint64)
     for axis in range(3):
         keys += np.floor((points[:, axis] - corner[axis]) / cell).astype(np.int64).view(np.uint64) * _MIXERS[axis]
-    return np.sort(np.unique(keys, return_index=True)[1])
+    return keys
 
 
 class _Thinning:
@@ -59,13 +59,21 @@ class _Thinning:
         self.cell = _FINEST * (float((high - low).max()) or 1.0)
 
     def thinned(self, cloud: PointData) -> PointData:
-        return cloud.rows(_one_in_each_cell(cloud.points, self.corner, self.cell))
+        keys = _cell_keys(cloud.points, self.corner, self.cell)
+        order = np.argsort(keys)  # several times as fast as the stable sort of np.unique
+        kept = np.zeros(len(keys), bool)
+        kept[order[:1]] = True
+        kept[order[1:][np.diff(keys[order]) != 0]] = True
+        return cloud.rows(kept)
+
+    def _cells(self, points: np.ndarray) -> int:
+        return 1 + int(np.count_nonzero(np.diff(np.sort(_cell_keys(points, self.corner, self.cell)))))
 
     def down_to(self, cloud: PointData, most: int) -> PointData:
-        while len((cloud := self.thinned(cloud)).points) > most:
-            self.cell *= 2 if len(cloud.points) > 2 * most else 1.5
-            self.corner = np.minimum(self.corner, cloud.points.min(axis=0))  # so that one cell can hold them all
-        return cloud
+        self.corner = np.minimum(self.corner, cloud.points.min(axis=0))  # so that one cell can hold them all
+        while self._cells(cloud.points) > most:
+            self.cell *= 2
+        return self.thinned(cloud)
 
 
 def gather(chunks: Iterable[PointData], most: int | None) -> PointData:
