@@ -91,7 +91,7 @@ def mesh_to_sdf(
     """A `Field` of signed distances to the repaired solid, `band` voxels to each side of its surface.
 
     Buried faces do not count. Distances are exact where the input needed no repair. The other options are those of
-    `Pipeline`, and the field's surface is the one that `remesh` gives.
+    `Pipeline`, and the field's surface is what `remesh` gives by marching cubes.
     """
     spacing = Spacing.checked(resolution, voxel_size, bounds)
     band = finite_number(band, "band", positive=True)
