@@ -190,3 +190,13 @@ def test_the_command_checks_its_result(tmp_path, capsys):
 def test_a_wrong_viewpoint(viewpoint):
     with pytest.raises(wv.InputError, match="viewpoint"):
         wv.points_to_sdf(on_ball(500), viewpoint=viewpoint)
+
+
+@pytest.mark.parametrize(("viewpoint", "facing"), [((0.3, 0.2, 0), -1), ((0, 0, 1.5), 1), ((5, 0, 0), 1)])
+def test_walls_without_floor_or_ceiling_face_a_scanner_amid_them(viewpoint, facing):
+    turn, height = np.meshgrid(np.linspace(0, 2 * np.pi, 600, endpoint=False), np.linspace(-0.5, 0.5, 16))
+    points = np.c_[2 * np.cos(turn).ravel(), 2 * np.sin(turn).ravel(), height.ravel()]
+    vertices, faces = wv.points_to_surface(points, resolution=40, viewpoint=viewpoint, closed=False).numpy()
+    a, b, c = vertices[faces].transpose(1, 0, 2)
+    outward = (np.cross(b - a, c - a) * a).sum(axis=1)
+    assert (np.sign(outward) == facing).mean() > 0.99

@@ -29,6 +29,7 @@ _OPEN = 1 / 3  # the length of the mean normal: 0.2 for a cube without a face, 0
 _SHEET = 0.7  # the same, of something that is surely no part of a solid's outside
 _TRUSTED = 0.8  # the lead of the given signs that agree with a group over those that do not, as a share
 _BULGING = 0.15  # roundness: 0.3 for half a ball, and under 0.1 for hills
+_RING = 0.15  # the winding number amid walls without floor or ceiling: 0.26 for a lidar that sees 15° up and down
 
 
 class Facing(NamedTuple):
@@ -148,8 +149,13 @@ def _upward(sums: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
     return np.where(np.abs(z) > 0.5 * _openness(sums), _signs_of(z), by_y)
 
 
-def _choose_signs(sums: np.ndarray, around: np.ndarray, ranked: np.ndarray, has_viewpoint: bool) -> np.ndarray:
-    """`around[a, b]` is the winding number of group `ranked[a]` at group `ranked[b]`, and last at the viewpoint."""
+def _choose_signs(
+    sums: np.ndarray, around: np.ndarray, ranked: np.ndarray, has_viewpoint: bool, is_amid: bool
+) -> np.ndarray:
+    """`around[a, b]` is the winding number of group `ranked[a]` at group `ranked[b]`, and last at the viewpoint.
+
+    `is_amid` says that the viewpoint lies in the cloud's box.
+    """
     roundness = _roundness(sums)
     is_open = _openness(sums) > _OPEN
     is_trusted = np.abs(sums[:, _GIVEN_FOR]) > _TRUSTED * sums[:, _GIVEN]
@@ -168,7 +174,8 @@ def _choose_signs(sums: np.ndarray, around: np.ndarray, ranked: np.ndarray, has_
 
     # Groups come largest first, so a shell is settled before those in it.
     holds = (between > 0.5) & ~is_open[ranked, None] & np.triu(np.ones_like(between, bool))
-    holds_viewpoint = (np.abs(at_viewpoint) > 0.5) & ~is_open[ranked] & has_viewpoint
+    rings_viewpoint = (at_viewpoint * outward[ranked] > _RING) & is_amid
+    holds_viewpoint = ((np.abs(at_viewpoint) > 0.5) | rings_viewpoint) & ~is_open[ranked] & has_viewpoint
     for rank, group in enumerate(ranked):
         shells = ranked[holds[:, rank]]
         if has_viewpoint and is_open[group]:
@@ -182,8 +189,9 @@ def _choose_signs(sums: np.ndarray, around: np.ndarray, ranked: np.ndarray, has_
     return np.where(is_seen, _signs_of(sums[:, _SEEN_FOR]), signs)
 
 
-def face_the_air(samples: Samples, size: float, viewpoint: np.ndarray | None) -> Facing:
-    """Turns the normals. `size` is the cloud's longest side; it and `viewpoint` are in the samples' units."""
+def face_the_air(samples: Samples, box: np.ndarray, viewpoint: np.ndarray | None) -> Facing:
+    """Turns the normals. The cloud's `box` and `viewpoint` are in the samples' units."""
+    size = float(np.ptp(box, axis=0).max())
     count = samples.points.size
     device = samples.points.device
     runs = -(-count // _RUN)
@@ -217,7 +225,8 @@ def face_the_air(samples: Samples, size: float, viewpoint: np.ndarray | None) ->
             grain=256,
         )
     around = read_array(windings).reshape(len(ranked), -1) / _FIXED_POINT
-    signs = _choose_signs(sums, around, ranked, viewpoint is not None)
+    is_amid = viewpoint is not None and bool(np.all((box[0] < viewpoint) & (viewpoint < box[1])))
+    signs = _choose_signs(sums, around, ranked, viewpoint is not None, is_amid)
 
     sums[:, [_FLUX, _GIVEN_FOR, *range(_NORMAL, _SUMS)]] *= signs[:, None]
     whole = sums.sum(axis=0)

@@ -32,7 +32,7 @@ def reconstruct(scan: Scan, spacing: Spacing) -> Reconstruction:
     cloud = clean_cloud(scan, spacing)
     samples, side = cloud.samples, float(np.ptp(cloud.box, axis=0).max())
     viewpoint = None if scan.viewpoint is None else (scan.viewpoint - cloud.center) / cloud.unit
-    facing = face_the_air(samples, side, viewpoint)
+    facing = face_the_air(samples, cloud.box, viewpoint)
 
     # The levels count voxels from the corner of the one leaf at the top, which has the whole cloud in it.
     bounds = cloud.center + cloud.unit * cloud.box
