@@ -124,6 +124,12 @@ def test_the_largest_integer_is_no_reading(dtype):
     assert fused((depth, np.eye(4)), depth_scale=0.01).surface().bounds[:, 2] == pytest.approx(1.01)
 
 
+@pytest.mark.parametrize("dtype", [np.int32, np.float32])
+def test_a_widened_image_keeps_its_holes(dtype):
+    depth = np.where(RAYS[..., 0] < 0, 1010, 65535).astype(dtype)
+    assert fused((depth, np.eye(4)), depth_scale=0.001).surface().bounds[:, 2] == pytest.approx(1.01)
+
+
 def test_one_frame_may_add_only_so_much():
     fusion = wv.DepthFusion(0.02)
     with pytest.raises(wv.LimitError, match="262,144 leaves, the limit for one"):

@@ -17,6 +17,7 @@ _RUN = wp.constant(8)  # pixels of a row that one thread lists leaves for. Neigh
 _LEAST_COSINE = wp.constant(0.1)  # steeper pixels float between a silhouette and what lies behind it
 _WIDEST_PIXEL = wp.constant(8.0)  # in voxels. It bounds the leaves that one stray depth can ask for
 _LONGEST_STRIDE = wp.constant(4.0)
+_NO_READING = wp.constant(65535.0)  # of a 16-bit image, which users often widen to another type
 _FAR = wp.constant(2.0**22)  # in voxels: out of every grid's range
 
 
@@ -51,7 +52,7 @@ def _fit_planes(
     pixel = first + wp.tid()
     raw = depth[pixel]
     planes[pixel] = wp.vec4()
-    if not (raw > 0.0 and raw <= farthest):
+    if not (raw > 0.0 and raw <= farthest) or raw == _NO_READING:
         return
     z, row = lesser(raw * scale, _FAR), pixel // camera.width
     column, across = pixel - row * camera.width, wp.transpose(camera.unproject)
