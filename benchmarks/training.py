@@ -21,7 +21,7 @@ def dual_grids(mesh: wv.Mesh, resolutions: list[int]) -> Iterator[Row]:
         encode = partial(wv.FlexibleDualGrid.from_mesh, mesh, resolution)
         row: Row = {"resolution": resolution, "encode ms": harness.milliseconds(encode)}
         peak, dual = harness.peak_bytes(encode)
-        row |= {"decode ms": harness.milliseconds(dual.surface), "voxels": dual.grid.num_voxels}
+        row |= {"decode ms": harness.milliseconds(partial(dual._decoded, None)), "voxels": dual.grid.num_voxels}
         size = dual.grid.nbytes + dual.fractions.capacity + dual.crossed.capacity
         yield row | ({"peak / result": peak / size} if peak else {})
 
@@ -73,7 +73,10 @@ def main() -> None:
     chosen = harness.options(__doc__)
     mesh = wv.load_mesh(chosen.meshes / "armadillo.ply").normalized()[0]
     resolutions = [32] if chosen.quick else [512, 1024] if wp.get_device().is_cuda else [512]
-    method = "The normalised armadillo, on the device. The result is the grid, the fractions and the flags."
+    method = (
+        "The normalised armadillo, on the device. The result is the grid, the fractions and the flags. "
+        "Decoding is without turning faces outward."
+    )
     harness.report(chosen, "training-dual-grids", "Flexible dual grids", method, list(dual_grids(mesh, resolutions)))
     method = (
         "`training_samples` of the armadillo, its closed surface included. Farthest points are a sixth of 196,608 on "
