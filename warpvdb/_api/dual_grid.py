@@ -97,13 +97,9 @@ class FlexibleDualGrid(Shown):
             materials: fills `attributes` as `paint` does. But as in that dataset, base colour is the texture's stored
                 value times the linear factor.
         """
-        spacing, materials = (
-            Spacing.checked(whole_number(resolution, "resolution", 1), None, bounds),
-            flag(materials, "materials"),
-        )
-        box, batched = spacing.box, is_mesh_list(mesh)
-        if box is None:
-            raise InputError("bounds must be (low, high), not None")
+        spacing, box = Spacing.of_box(resolution, bounds)
+        materials = flag(materials, "materials")
+        batched = is_mesh_list(mesh)
         meshes = [
             as_mesh(each, device, textures=materials) for each in cast(Sequence[MeshLike], mesh if batched else [mesh])
         ]
@@ -143,9 +139,7 @@ class FlexibleDualGrid(Shown):
         """
         from warpvdb._api.field_builders import Rows
 
-        spacing = Spacing.checked(whole_number(resolution, "resolution", 1), None, bounds)
-        if (box := spacing.box) is None:
-            raise InputError("bounds must be (low, high), not None")
+        spacing, box = Spacing.of_box(resolution, bounds)
         if not isinstance(attributes := attributes or {}, Mapping):
             raise InputError(f"attributes must map names to arrays, not {attributes!r:.80}")
         size = spacing.box_voxels()[0]

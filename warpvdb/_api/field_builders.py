@@ -70,9 +70,7 @@ def of_function(
     """Also gives the largest size of a value."""
     if not callable(function):
         raise InputError(f"function must take points and give their values, not {function!r:.80}")
-    spacing = Spacing.checked(whole_number(resolution, "resolution", 1), None, bounds)
-    if (box := spacing.box) is None:
-        raise InputError("bounds must be (low, high), not None")
+    spacing, box = Spacing.of_box(resolution, bounds)
     size = spacing.box_voxels()[0]
     last = np.floor(np.ptp(box, axis=0) / size + _ROUNDING).astype(np.int64).clip(1)
     sign = 1.0 if one_of(inside, "inside", ("below", "above")) == "below" else -1.0

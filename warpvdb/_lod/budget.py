@@ -8,7 +8,7 @@ import warp as wp
 from warpvdb._bvh.nearest_faces import nearest_faces
 from warpvdb._bvh.self_intersections import crossing_faces
 from warpvdb._errors import LimitError
-from warpvdb._mesh.specks import find_pieces
+from warpvdb._mesh.specks import Pieces, find_pieces
 from warpvdb._mesh.triangle_mesh import TriangleMesh
 from warpvdb._mesh.welding import welded
 from warpvdb._runtime.memory import gathered, upload
@@ -73,18 +73,19 @@ class Budget:
         is_small = pieces.areas * self.max_faces < _SPECK_FACES * np.cumsum(pieces.areas)
         is_speck = is_small & (pieces.faces <= _MOST_FACES_OF_SPECK) & (pieces.sides < _SPECK_ERRORS * small.error)
         count = int(np.flatnonzero(~is_speck).max(initial=0)) + 1
-        return pieces.faces[count:].sum() > _WORTH_DROPPING * self.max_faces and self._keep(count)
+        is_worth_it = pieces.faces[count:].sum() > _WORTH_DROPPING * self.max_faces
+        return is_worth_it and self._keep(find_pieces(self.mesh), count)
 
     def _keep_what_fits(self, fewest: Simplified, most_area: float) -> bool:
         """If even the largest piece needs too many faces, dropping the others would be in vain."""
         needs = np.cumsum(find_pieces(fewest.mesh).faces)
         count = max(int(np.searchsorted(needs, _SHARE_FOR_FEWEST * self.max_faces, side="right")), 1)
-        areas = find_pieces(self.mesh).areas
-        return needs[0] <= self.max_faces and areas[count:].sum() <= most_area * areas.sum() and self._keep(count)
-
-    def _keep(self, count: int) -> bool:
-        """Drops all but so many of the largest pieces, though none that the budget has room for as they are."""
         pieces = find_pieces(self.mesh)
+        loses_little = pieces.areas[count:].sum() <= most_area * pieces.areas.sum()
+        return needs[0] <= self.max_faces and loses_little and self._keep(pieces, count)
+
+    def _keep(self, pieces: Pieces, count: int) -> bool:
+        """Drops all but so many of the largest pieces, though none that the budget has room for as they are."""
         count = max(count, int(np.searchsorted(np.cumsum(pieces.faces), self.max_faces, side="right")))
         if count >= len(pieces.faces):
             return False

@@ -127,6 +127,14 @@ class Spacing:
             raise LimitError(f"resolution {resolution:,} is past the limit of {MAX_RESOLUTION:,}")
         return cls(resolution, None, box)
 
+    @classmethod
+    def of_box(cls, resolution: int, bounds: object) -> tuple["Spacing", np.ndarray]:
+        """For calls that need both. Also gives `box`."""
+        spacing = cls.checked(whole_number(resolution, "resolution", 1), None, bounds)
+        if (box := spacing.box) is None:
+            raise InputError("bounds must be (low, high), not None")
+        return spacing, box
+
     @property
     def box(self) -> np.ndarray | None:
         """`bounds` as (2, 3)."""
