@@ -17,9 +17,9 @@ from benchmarks.harness import Row
 from warpvdb._bvh.fit import Fit
 from warpvdb._io.meshes.colors import to_srgb
 from warpvdb._io.meshes.data import Appearance
+from warpvdb._texture.atlas.unwrap import unwrap
 from warpvdb._texture.bake import bake
 from warpvdb._texture.shading import COLOR_MAPS, make_shader
-from warpvdb._texture.unwrap import unwrap
 from warpvdb._texture.views import see
 
 MODELS = ("DamagedHelmet", "Duck", "CesiumMilkTruck")
@@ -63,14 +63,14 @@ def rows(folder: Path, resolution: int, size: int) -> Iterator[Row]:
         (before, in_before), (after, in_after) = (views_of(each, mesh.bounds, size // 4) for each in (mesh, saved))
         errors = np.square(before - after).mean(axis=1)
         fit, voxel = Fit(result.surface._arrays), float(result.voxels.voxel_size[0])
-        baking = partial(bake, mesh._arrays, {}, surface=fit, uv=unwrap(fit, size).uv, size=size, voxel=voxel)
+        baking = partial(bake, mesh._arrays, {}, surface=fit, uv=unwrap(fit.mesh, size).uv, size=size, voxel=voxel)
         yield {
             "model": name,
             "method": method,
             "faces": saved.num_faces,
             "dB where both show": -10 * math.log10(errors[in_before & in_after].mean()),
             "dB, whole pictures": -10 * math.log10(errors.mean()),
-            "unwrap ms": harness.milliseconds(partial(unwrap, fit, size), most=1),
+            "unwrap ms": harness.milliseconds(partial(unwrap, fit.mesh, size)),
             "bake ms": harness.milliseconds(partial(baking, look=decoded(mesh._look))),
             "bake ms, with decoding": harness.milliseconds(partial(baking, look=mesh._look)),
         }
@@ -82,7 +82,7 @@ def main() -> None:
     method = (
         f"Resolution {resolution}, `max_faces=5000`, `texture_size={size}`, saved as GLB and read again. PSNR of the "
         f"unlit sRGB base colour against the input's, over {VIEWS} views of {size // 4}² pixels from all around; whole "
-        "pictures have a white background, so the outline counts. xatlas unwraps on the CPU. Decoding is that of the "
+        "pictures have a white background, so the outline counts. Decoding is that of the "
         "input's JPEG and PNG images."
     )
     found = list(rows(chosen.meshes.parent / "real" / "gltf", resolution, size))

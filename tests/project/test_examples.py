@@ -33,8 +33,6 @@ def test_example(name, tmp_path, monkeypatch, capsys, validate_gltf):
     script = ROOT / "examples" / f"{name}.py"
     if "import torch" in script.read_text():
         pytest.importorskip("torch").set_num_threads(1)  # its idle threads spin, which is slow on a busy machine
-    if re.search(r"texture_size|wv\.bake", script.read_text()):
-        pytest.importorskip("xatlas")
     if "import mujoco" in script.read_text():
         pytest.importorskip("mujoco")
     monkeypatch.setattr(sys, "argv", [str(script), str(tmp_path / "out")])

@@ -7,8 +7,6 @@ import trimesh
 
 import warpvdb as wv
 
-pytest.importorskip("xatlas")
-
 BRASS = wv.Material(base_color=(0.8, 0.5, 0.1, 1), metallic=0.9, roughness=0.25)
 
 

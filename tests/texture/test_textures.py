@@ -1,5 +1,4 @@
 import pickle
-import sys
 
 import dirt
 import numpy as np
@@ -8,8 +7,6 @@ import trimesh
 from PIL import Image
 
 import warpvdb as wv
-
-pytest.importorskip("xatlas")
 
 
 def at_samples(mesh, count=3000):
@@ -146,11 +143,8 @@ def test_previews_and_folder_runs_show_textures(tmp_path):
     assert saved.preview(size=32, color="blue").getpixel((16, 16))[1] < 100
 
 
-def test_refusals(monkeypatch):
+def test_refusals():
     with pytest.raises(wv.LimitError, match="8,192"):
         wv.Pipeline(texture_size=10_000)
     with pytest.raises(wv.InputError, match="texture_size"):
         wv.Pipeline(texture_size=0)
-    monkeypatch.setitem(sys.modules, "xatlas", None)
-    with pytest.raises(wv.InputError, match="pip install xatlas"):
-        wv.Pipeline(texture_size=64)

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 
 from warpvdb._api.mesh import Mesh
 from warpvdb._errors import LimitError
-from warpvdb._io.extras import import_extra
 from warpvdb._io.meshes.data import lost_channels_note
 from warpvdb._limits import MAX_TEXTURE_SIZE
 from warpvdb._runtime.intake import whole_number
@@ -21,7 +20,6 @@ def checked_texture_size(given: object) -> int | None:
         return None
     if (size := whole_number(given, "texture_size", 16)) > MAX_TEXTURE_SIZE:
         raise LimitError(f"texture_size is {size:,} and the limit is {MAX_TEXTURE_SIZE:,}")
-    import_extra("xatlas", "texture", "texture_size")
     return size
 
 
@@ -41,13 +39,14 @@ def with_textures(
     surface: Mesh, source: Mesh, size: int, voxel: float, volume: "Volume | None" = None, *, two_sided: bool = False
 ) -> tuple[Mesh, list[str]]:
     from warpvdb._bvh.fit import Fit
+    from warpvdb._texture.atlas.unwrap import unwrap
     from warpvdb._texture.bake import bake
-    from warpvdb._texture.unwrap import unwrap
 
     if not surface.num_faces:
         return surface, []
-    source, fit = source.to(surface.device), Fit(surface._arrays)
-    atlas = unwrap(fit, size)
+    source = source.to(surface.device)
+    atlas = unwrap(surface._arrays, size)
+    fit = Fit(surface._arrays)
     # Colours on the vertices would multiply those of the texture.
     textured = surface._derived(
         surface._arrays, {name: each for name, each in surface._attributes.items() if name != "color"}

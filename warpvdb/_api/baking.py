@@ -29,7 +29,7 @@ def bake(
     *,
     device: DeviceLike = None,
 ) -> Mesh:
-    """The surface, unwrapped, with one material that has the source's look. It needs the extra `texture`.
+    """The surface, unwrapped, with one material that has the source's look.
 
     A surface that is open, or whose faces disagree on the outside, gets a double-sided material.
 

@@ -21,7 +21,7 @@ from warpvdb._grid.arguments import described
 from warpvdb._io.atomic import whole_file
 from warpvdb._io.meshes.data import Appearance
 from warpvdb._io.meshes.frames import VXZ, Frame, Up
-from warpvdb._io.meshes.materials import Material
+from warpvdb._io.meshes.materials import NEARLY_OPAQUE, Material
 from warpvdb._io.paths import as_path, quoted, read_bytes, reading
 from warpvdb._io.volumes.vxz import file as vxz
 from warpvdb._io.volumes.vxz.turning import Cells, turned
@@ -47,7 +47,6 @@ _SHAPE_NAMES = ("vertices", "intersected", _BEYOND)  # in a file
 _WORTH_MEASURING = 512  # cells a side
 _ENCODING_BYTES = 24  # for each cell
 _SAVING_BYTES = 150
-_NEARLY_OPAQUE = 0.98
 
 
 @public
@@ -230,7 +229,7 @@ class FlexibleDualGrid(Shown):
 
     @property
     def _alpha_mode(self) -> Literal["opaque", "blend"]:
-        is_clear = "alpha" in self._attributes and self._attributes["alpha"].numpy().min(initial=1) < _NEARLY_OPAQUE
+        is_clear = "alpha" in self._attributes and self._attributes["alpha"].numpy().min(initial=1) < NEARLY_OPAQUE
         return "blend" if is_clear else "opaque"
 
     def _decoded(self, split_weight: ArrayLike | None) -> list[TriangleMesh]:

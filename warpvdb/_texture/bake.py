@@ -9,7 +9,7 @@ import warp as wp
 
 from warpvdb._bvh.fit import Fit
 from warpvdb._io.meshes.data import Appearance, CornerValues
-from warpvdb._io.meshes.materials import Material, Texture
+from warpvdb._io.meshes.materials import NEARLY_OPAQUE, Material, Texture
 from warpvdb._mesh.closest_point import mix
 from warpvdb._mesh.reals import Reals, load_face, load_row, reals, store_row
 from warpvdb._mesh.triangle_mesh import TriangleMesh
@@ -31,7 +31,7 @@ from warpvdb._texture.volumes import Volume, look_in
 wp.set_module_options(FORWARD_ONLY)
 
 _TEXELS_AT_ONCE = 2**22
-_NEARLY_OPAQUE = wp.constant(wp.uint8(250))  # a network's alpha is never quite 1, and blending costs a viewer dearly
+_OPAQUE_LEVEL = wp.constant(wp.uint8(round(255 * NEARLY_OPAQUE)))
 _LEAST_RISE = wp.constant(0.05)  # of a baked normal above the surface
 
 
@@ -139,7 +139,7 @@ def _bake(
 
     color = _levels(srgb_of(look.color))
     images.color[start + texel] = color
-    if color[3] < _NEARLY_OPAQUE:
+    if color[3] < _OPAQUE_LEVEL:
         images.has_alpha[0] = 1
     if is_given(images.metal):
         images.metal[start + texel] = _levels(wp.vec4(1.0, look.roughness, look.metallic, 1.0))

@@ -20,6 +20,7 @@ Wrap = Literal["repeat", "clamp", "mirror"]
 AlphaMode = Literal["opaque", "mask", "blend"]
 UvTransform = tuple[tuple[float, float, float], tuple[float, float, float]]
 UNMOVED: UvTransform = ((1.0, 0.0, 0.0), (0.0, 1.0, 0.0))
+NEARLY_OPAQUE = 0.98  # a network's alpha is never quite 1, and blending costs a viewer dearly
 
 
 @public

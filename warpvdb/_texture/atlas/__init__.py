@@ -1,0 +1,1 @@
+"""Texture coordinates for a surface. `unwrap` lists the steps."""
