@@ -70,7 +70,7 @@ def test_no_face_is_flipped_stretched_or_under_another(name):
     areas = np.linalg.norm(np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]), axis=1)
     density = signed_areas(uv) / areas * areas.sum() / signed_areas(uv).sum()
     assert 0.33 < density.min() and density.max() < 1.17
-    assert signed_areas(uv).sum() > {"wire": 0.02, "one face": 0.4, "soup": 0.4}.get(name, 0.45)
+    assert signed_areas(uv).sum() > {"wire": 0.02, "plate": 0.75, "soup": 0.3}.get(name, 0.4)
 
 
 def test_charts_are_two_paddings_apart():

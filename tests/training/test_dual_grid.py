@@ -32,6 +32,8 @@ def unpacked(path):
 
     def stream(chunk, name):
         packed = content[start + chunk["ptr"][0] + chunk[name][0] :][: chunk[name][1]]
+        if header["compression"] == "deflate":
+            return zlib.decompress(packed, wbits=-15)
         return lzma.decompress(packed, lzma.FORMAT_RAW, filters=filters)
 
     return header, {(*c["idx"], name): stream(c, name) for c in header["chunks"] for name in c.keys() - {"idx", "ptr"}}

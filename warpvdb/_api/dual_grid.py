@@ -24,7 +24,6 @@ from warpvdb._io.meshes.frames import VXZ, Frame, Up
 from warpvdb._io.meshes.materials import NEARLY_OPAQUE, Material
 from warpvdb._io.paths import as_path, quoted, read_bytes, reading
 from warpvdb._io.volumes.vxz import file as vxz
-from warpvdb._io.volumes.vxz.turning import Cells, turned
 from warpvdb._limits import MAX_VXZ_VOXELS
 from warpvdb._mesh.triangle_mesh import TriangleMesh
 from warpvdb._names import public
@@ -37,16 +36,16 @@ from warpvdb._runtime.shown import Shown
 from warpvdb._solid.lattice import Spacing
 from warpvdb._training.dual_grid.decode import decode
 from warpvdb._training.dual_grid.encode import encode
+from warpvdb._training.dual_grid.streams import Placement, make_streams
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
 _log = logging.getLogger("warpvdb")
-_BEYOND = "vertices_beyond"  # how far a decoder's fractions are past 0 or 1, which `vertices` cannot hold
-_SHAPE_NAMES = ("vertices", "intersected", _BEYOND)  # in a file
+_SHAPE_NAMES = ("vertices", "intersected", vxz.BEYOND)  # in a file
 _WORTH_MEASURING = 512  # cells a side
 _ENCODING_BYTES = 24  # for each cell
-_SAVING_BYTES = 150
+_SAVING_BYTES = 80
 
 
 @public
@@ -240,11 +239,12 @@ class FlexibleDualGrid(Shown):
         return decode(self._grid._arrays, self._fractions, self._crossed, weights)
 
     def save(
-        self, path: PathLike, *, chunk_size: int = 256, compression: Literal["lzma", "deflate", "none"] = "lzma"
+        self, path: PathLike, *, chunk_size: int = 256, compression: Literal["lzma", "deflate", "none"] = "deflate"
     ) -> None:
         """Write a .vxz file, whole or not at all. Fractions and attributes become bytes, rounded down.
 
         A shape that is known to have another axis up is turned so that z is, as TRELLIS.2 has it.
+        "lzma" makes a file about 7% smaller than "deflate" does, and takes five times as long.
         """
         if (path := as_path(path)).suffix.lower() != ".vxz":
             raise InputError(f"{quoted(path)} does not end in .vxz; for a mesh file, save `.surface()`")
@@ -252,27 +252,22 @@ class FlexibleDualGrid(Shown):
             raise InputError(f"a .vxz file holds one grid, and this is a batch of {len(self):,}; save each of them")
         if taken := set(self._attributes) & {*_SHAPE_NAMES, *vxz.RESERVED_NAMES}:
             raise InputError(f"a .vxz file keeps the name {taken.pop()!r} for itself; rename that attribute")
-        settings = (
-            one_of(chunk_size, "chunk_size", vxz.CHUNK_SIZES),
-            one_of(compression, "compression", vxz.WRITTEN_COMPRESSIONS),
-        )
+        side = int(one_of(chunk_size, "chunk_size", vxz.CHUNK_SIZES))
+        one_of(compression, "compression", vxz.WRITTEN_COMPRESSIONS)
         require_room_to_save(self._grid.num_voxels)
         frame = self._frames[0]
-        cells = turned(self._cells(), frame.turn_to(VXZ))
-        crossed = np.packbits(cells.crossed, axis=1, bitorder="little")
-        columns = {"vertices": _as_bytes(cells.fractions), "intersected": crossed}
-        beyond = cells.fractions - cells.fractions.clip(0, 1)
-        if (np.abs(beyond) > 1 / 255).any():
-            columns[_BEYOND] = _as_bytes(beyond + np.float32(128 / 255))
-        columns |= {name: _as_bytes(values.numpy()) for name, values in self._attributes.items()}
-        placement = cells.voxel_size.tolist(), cells.origin.tolist()
-        voxels = vxz.Voxels(cells.ijk, columns, placement, frame._replace(up=frame.up and "z"))
+        chunks, widths, (size, origin) = make_streams(
+            self._grid._leaves,
+            self._fractions,
+            self._crossed,
+            self._attributes,
+            Placement(self._grid._voxel_size[0], self._grid._origin[0]),
+            frame.turn_to(VXZ),
+            side,
+        )
+        upright = frame._replace(up=frame.up and "z")
         with whole_file(path) as file:
-            vxz.write(file, voxels, int(settings[0]), settings[1])
-
-    def _cells(self) -> Cells:
-        ijk, grid = self._grid.ijk().numpy(), self._grid
-        return Cells(ijk, self._fractions.numpy(), self._crossed.numpy(), grid._voxel_size[0], grid._origin[0])
+            vxz.write(file, chunks, widths, (size.tolist(), origin.tolist()), upright, side, compression)
 
     def preview(
         self,
@@ -325,11 +320,6 @@ def _from_bytes(values: ArrayLike, name: str) -> ArrayLike:
     return (given.numpy() if isinstance(given, wp.array) else given) / np.float32(255)
 
 
-def _as_bytes(values: np.ndarray) -> np.ndarray:
-    levels = np.nan_to_num(values).clip(0, 1) * np.float32(255)
-    return levels.astype(np.uint8).reshape(len(levels), *(values.shape[1:] or (1,)))
-
-
 def load_vxz(path: Path, device: wp.Device, resolution: int | None) -> FlexibleDualGrid:
     content = read_bytes(path)
     with reading(path):
@@ -349,8 +339,8 @@ def load_vxz(path: Path, device: wp.Device, resolution: int | None) -> FlexibleD
             _log.warning("warpvdb: %s holds attributes but no shape, so its surface is empty", quoted(path))
             fractions, crossed = np.full((len(ijk), 3), 0.5), np.zeros((len(ijk), 3), bool)
         else:
-            if _BEYOND in values and values[_BEYOND].shape == fractions.shape:
-                fractions += values.pop(_BEYOND) - np.float32(128 / 255)
+            if vxz.BEYOND in values and values[vxz.BEYOND].shape == fractions.shape:
+                fractions += values.pop(vxz.BEYOND) - np.float32(128 / 255)
             crossed = np.unpackbits(columns["intersected"][order, :1], axis=1, count=3, bitorder="little").astype(bool)
         attributes = {name: each[:, 0] if each.shape[1] == 1 else each for name, each in values.items()}
         return FlexibleDualGrid(grid._in(frame), fractions, crossed, attributes)

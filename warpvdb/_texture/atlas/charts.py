@@ -24,7 +24,7 @@ wp.set_module_options(FORWARD_ONLY)
 # turn, and so would take no more neighbours.
 _LEANS = tuple(map(math.radians, (50, 70)))
 _LEAST_FLATNESS = wp.constant(0.86)  # a chart's projected area over its true area
-_LONGEST_OUTLINE = wp.constant(2.5)  # a chart with more is too large or too ragged to pack well
+_LONGEST_OUTLINE = wp.constant(3.3)  # a chart with more is too large or too ragged to pack well
 _SMALL_FIRST = wp.constant(0.02)  # makes charts grow evenly where all is flat, which takes the fewest rounds
 _NO_AREA = wp.constant(1e-14)  # a smaller face has no direction to speak of, and fits any chart
 

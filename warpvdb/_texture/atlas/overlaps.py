@@ -15,7 +15,6 @@ from warpvdb._texture.projection import Hierarchy, hierarchy_of
 wp.set_module_options(FORWARD_ONLY)
 
 _Nodes = wp.types.vector(MOST_DEPTH + 1, wp.int32)
-_Triangle = wp.types.matrix((3, 2), wp.float64)
 _ROUNDING = wp.constant(wp.float64(1e-7))  # faces that overlap by less only touch
 
 
@@ -29,16 +28,13 @@ def _stack(first: int, points: wp.array[wp.vec3], charts: wp.array[int], stacked
 
 
 @wp.func
-def _triangle_of(points: wp.array[wp.vec3], face: int) -> _Triangle:
-    triangle = _Triangle()
-    for corner in range(3):
-        for axis in range(2):
-            triangle[corner, axis] = wp.float64(points[3 * face + corner][axis])
-    return triangle
+def _triangle_of(points: wp.array[wp.vec3], face: int) -> wp.mat33d:
+    """A row for each corner."""
+    return wp.mat33d(wp.matrix_from_rows(points[3 * face], points[3 * face + 1], points[3 * face + 2]))
 
 
 @wp.func
-def _is_within(triangle: _Triangle, side: int, point: wp.vec2d) -> bool:
+def _is_within(triangle: wp.mat33d, side: int, point: wp.vec3d) -> bool:
     """Whether a point is clearly on the inner side of one of a triangle's sides."""
     step = triangle[(side + 1) % 3] - triangle[side]
     offset = point - triangle[side]
@@ -46,7 +42,7 @@ def _is_within(triangle: _Triangle, side: int, point: wp.vec2d) -> bool:
 
 
 @wp.func
-def _shuts_out(triangle: _Triangle, other: _Triangle) -> bool:
+def _shuts_out(triangle: wp.mat33d, other: wp.mat33d) -> bool:
     """Whether one of a triangle's sides has all of the other outside it."""
     for side in range(3):
         within = int(0)

@@ -37,6 +37,8 @@ _LANE_WIDTH = 6  # times the longer side of the largest chart of a step, at leas
 _RISES_IN_A_CHART = 6  # a chart tries only rows that are this share of its shorter side apart
 _HIGHEST_RISE = 4  # rows
 _MOST_STRETCH = 2.0  # with more, a viewer's mipmaps blur the other direction
+_POOR_FILL = 0.65
+_MOST_ABREAST = 4
 _TRIES = 3
 _GOOD_FIT = 0.03  # how far the height may be from the width, as a share of it
 _ROWS_FOR_A_CPU_THREAD = 64  # it stops at the first that fits; a GPU tries all rows at once
@@ -68,6 +70,10 @@ class _Layout(NamedTuple):
     def extent(self) -> tuple[float, float]:
         """The cells that become the square. A layout that is not square is stretched, which only adds texels."""
         return max(self.width, self.height / _MOST_STRETCH), max(self.height, self.width / _MOST_STRETCH)
+
+    @property
+    def fill(self) -> float:
+        return self.scale**2 / math.prod(self.extent)
 
 
 @wp.func
@@ -254,6 +260,12 @@ def pack(points: wp.array, charts: wp.array, sizes: np.ndarray, size: int) -> tu
         if abs(layout.height / side - 1) <= _GOOD_FIT or (scale == largest and layout.height <= side):
             break
         scale = min(scale * math.sqrt(side / layout.height), largest)
+
+    # A few large charts, such as the two sides of a plate, leave much room unless they fill the width side by side.
+    widest = float(sizes[sizes.prod(axis=1).argmax()].min()) * layout.scale
+    if layout.fill < _POOR_FILL and widest > side / _MOST_ABREAST:
+        shrinking = (side // math.ceil(side / widest) - 2 * PADDING - 1) / widest
+        layouts.append(_lay_out(points, charts, sizes, min(shrinking, 1) * layout.scale, side))
 
     best = max(layouts, key=lambda each: each.scale / math.hypot(*each.extent))
     uv = empty(points.size, wp.vec2, points.device)

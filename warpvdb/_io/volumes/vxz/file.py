@@ -4,14 +4,16 @@ import json
 import lzma
 import struct
 import zlib
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, BinaryIO
+from functools import partial
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
 from warpvdb._errors import Error, InputError, LimitError
 from warpvdb._io.extras import import_extra
-from warpvdb._io.meshes.frames import UNKNOWN, VXZ, Frame
+from warpvdb._io.meshes.frames import VXZ, Frame
 from warpvdb._io.paths import cut_short
 from warpvdb._io.volumes.vxz import octree
 from warpvdb._limits import MAX_COORDINATE, MAX_VXZ_VOXELS
@@ -21,64 +23,79 @@ from warpvdb._runtime.threads import map_in_threads
 CHUNK_SIZES = tuple(2**depth for depth in range(1, 11))  # codes have 30 bits
 WRITTEN_COMPRESSIONS = ("lzma", "deflate", "none")
 RESERVED_NAMES = ("idx", "ptr", "svo")  # a chunk lists these beside its attributes
-_LEVEL = 1  # the bytes are mostly noise, so the original's level 9 takes far longer to save little
+BEYOND = "vertices_beyond"  # how far a decoder's fractions are past 0 or 1, which `vertices` cannot hold
+# The bytes are mostly noise, so higher levels take far longer to save little.
+_LEVELS = {"lzma": 1, "deflate": 3, "none": 1}
 _LARGEST_WINDOW = 2**26  # of LZMA at level 9
+
+Placement = tuple[list[float], list[float]]  # voxel size and origin
 
 
 @dataclass
 class Voxels:
     ijk: np.ndarray  # (N, 3) integers
     attributes: dict[str, np.ndarray]  # (N, C) uint8
-    placement: tuple[list[float], list[float]] | None = None  # voxel size and origin, which only our files have
-    frame: Frame = UNKNOWN
+    placement: Placement | None  # which only our files have
+    frame: Frame
 
 
-def write(file: BinaryIO, voxels: Voxels, chunk_size: int, compression: str) -> None:
-    depth = chunk_size.bit_length() - 1
-    places = (voxels.ijk >> depth).astype(np.int64) + 2**20
-    chunk_keys = (places[:, 0] << 42) | (places[:, 1] << 21) | places[:, 2]
-    codes = octree.morton_codes(voxels.ijk & (chunk_size - 1), depth)
-    order = np.argsort(np.unique(chunk_keys, return_inverse=True)[1] << 30 | codes)
-    groups = np.split(order, np.flatnonzero(np.diff(chunk_keys[order])) + 1) if len(order) else []
+class Chunk(NamedTuple):
+    place: list[int]  # in chunks
+    streams: dict[str, np.ndarray]  # bytes: "svo", and (N, C) for each attribute
 
-    def packed(rows: np.ndarray) -> dict[str, bytes]:
-        streams = {"svo": octree.octree_of(codes[rows], depth)}
-        streams |= {name: values[rows].tobytes() for name, values in voxels.attributes.items()}
-        return {name: _compress(stream, compression) for name, stream in streams.items()}
 
-    contents = map_in_threads(packed, groups)
-    chunks, size = [], 0
-    for rows, streams in zip(groups, contents, strict=True):
-        chunk, start = {"idx": (voxels.ijk[rows[0]] >> depth).tolist()}, size
+def write(
+    file: BinaryIO,
+    chunks: Sequence[Chunk],
+    widths: Mapping[str, int],
+    placement: Placement,
+    frame: Frame,
+    chunk_size: int,
+    compression: str,
+) -> None:
+    """`widths` are the attributes' numbers of channels."""
+    contents = map_in_threads(partial(_compressed, compression=compression), chunks)
+    entries = []
+    size = 0
+    for chunk, streams in zip(chunks, contents, strict=True):
+        entry = {"idx": chunk.place}
+        start = size
         for name, stream in streams.items():
-            chunk[name], size = [size - start, len(stream)], size + len(stream)
-        chunks.append(chunk | {"ptr": [start, size - start]})
-    raw_size = 12 * len(order) + sum(values.size for values in voxels.attributes.values())
+            entry[name] = [size - start, len(stream)]
+            size += len(stream)
+        entries.append(entry | {"ptr": [start, size - start]})
+    count = sum(len(chunk.streams["vertices"]) for chunk in chunks)
+    raw_size = count * (12 + sum(widths.values()))
     header = {
-        "num_voxel": len(order),
+        "num_voxel": count,
         "chunk_size": chunk_size,
         "filter": "none",
         "compression": compression,
-        "compression_level": _LEVEL,
+        "compression_level": _LEVELS[compression],
         "raw_size": raw_size,
         "compressed_size": size,
         "compress_ratio": raw_size / max(size, 1),
         "attr_interleave": "as_is",
-        "attr": [[name, values.shape[1]] for name, values in voxels.attributes.items()],
-        "chunks": chunks,
+        "attr": list(widths.items()),
+        "chunks": entries,
+        "voxel_size": placement[0],
+        "origin": placement[1],
     }
-    if voxels.placement:
-        header["voxel_size"], header["origin"] = voxels.placement
-    header |= {name: value for name, value in voxels.frame._asdict().items() if value}
+    header |= {name: value for name, value in frame._asdict().items() if value}
     text = json.dumps(header).encode()
     file.write(b"VXZ\0" + struct.pack(">I", 8 + len(text)) + text)
     file.writelines(stream for streams in contents for stream in streams.values())
 
 
+def _compressed(chunk: Chunk, compression: str) -> dict[str, bytes]:
+    return {name: _compress(stream.tobytes(), compression) for name, stream in chunk.streams.items()}
+
+
 def _compress(content: bytes, compression: str) -> bytes:
+    level = _LEVELS[compression]
     if compression == "lzma":
-        return lzma.compress(content, lzma.FORMAT_RAW, filters=[{"id": lzma.FILTER_LZMA2, "preset": _LEVEL}])
-    return zlib.compress(content, _LEVEL, wbits=-15) if compression == "deflate" else content
+        return lzma.compress(content, lzma.FORMAT_RAW, filters=[{"id": lzma.FILTER_LZMA2, "preset": level}])
+    return zlib.compress(content, level, wbits=-15) if compression == "deflate" else content
 
 
 def read(content: bytes) -> Voxels:

@@ -1,4 +1,4 @@
-"""Octrees stored depth first, with a byte of child bits for each inner node. Child `4x + 2y + z` is that bit."""
+"""Reading octrees stored depth first, with a byte for each inner node. Its bit `4x + 2y + z` is that child."""
 
 import numpy as np
 
@@ -8,28 +8,12 @@ _CHILDREN = [[child for child in range(8) if mask >> child & 1] for mask in rang
 _COUNTS = np.array([len(children) for children in _CHILDREN], np.uint8)
 
 
-def morton_codes(ijk: np.ndarray, depth: int) -> np.ndarray:
-    spread = sum((np.arange(1 << depth) >> level & 1) << 3 * level for level in range(depth))
-    return np.take(spread, ijk[:, 0]) << 2 | np.take(spread, ijk[:, 1]) << 1 | np.take(spread, ijk[:, 2])
-
-
 def coordinates_of(codes: np.ndarray, depth: int) -> np.ndarray:
     ijk, codes = np.zeros((3, len(codes)), np.int32), codes.astype(np.int32)
     for level in range(depth):
         for axis in range(3):
             ijk[axis] |= (codes >> (3 * level + 2 - axis) & 1) << level
     return ijk.T
-
-
-def octree_of(codes: np.ndarray, depth: int) -> bytes:
-    """From ascending, distinct Morton codes."""
-    masks, places = [], []
-    for height in range(1, depth + 1):
-        firsts = np.flatnonzero(np.diff(codes >> 3, prepend=-1))
-        masks.append(np.bitwise_or.reduceat(1 << (codes & 7), firsts))
-        codes = codes[firsts] >> 3
-        places.append((codes << 3 * height) * 16 - height)  # by first voxel, and a parent before its first child
-    return np.concatenate(masks)[np.argsort(np.concatenate(places), kind="stable")].astype(np.uint8).tobytes()
 
 
 def voxel_count(octree: bytes) -> int:
