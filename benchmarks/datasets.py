@@ -1,16 +1,18 @@
 """Folder runs: files per second, a thousand mixed files, and the time of a whole process."""
 
 import argparse
+import json
 import os
+import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
-import numpy as np
 import psutil
 
 import warpvdb as wv
@@ -18,6 +20,7 @@ from benchmarks import harness
 from benchmarks.harness import Row
 from tests import dirt, surfaces
 
+COMMANDS = {"remesh": ["--max-faces", "5000"], "encode": [], "sample": [], "collider": []}
 FORMATS = (".ply", ".obj", ".stl", ".off", ".glb", ".gltf")
 DAMAGES = [
     (".ply", lambda whole: whole[: len(whole) // 2]),
@@ -29,57 +32,57 @@ DAMAGES = [
 ]
 
 
-def bumpy_ring(seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """50,000 faces. For odd seeds, three holes are cut out."""
-    random, (around, across) = np.random.default_rng(seed), (250, 100)
-    i, j = np.indices((around, across)).reshape(2, -1)
-    u, v = 2 * np.pi * i / around, 2 * np.pi * j / across
-    tube = 0.4 + sum(0.03 * np.sin(a * u + b * v + random.uniform(0, 7)) for a, b in random.integers(1, 9, (4, 2)))
-    vertices = np.c_[(1 + tube * np.cos(v)) * np.cos(u), (1 + tube * np.cos(v)) * np.sin(u), tube * np.sin(v)]
-    a, b, c, d = ((i + di) % around * across + (j + dj) % across for di, dj in ((0, 0), (1, 0), (1, 1), (0, 1)))
-    faces = np.r_[np.c_[a, b, c], np.c_[a, c, d]]
-    for center in random.choice(vertices, 3 * (seed % 2)):
-        faces = faces[np.linalg.norm(vertices[faces[:, 0]] - center, axis=1) > 0.08]
-    return dirt.turned((vertices, faces), seed)
-
-
-def copies(folder: Path, kinds: int, count: int) -> None:
-    folder.mkdir()
+def real_folder(folder: Path, shared: Path, count: int) -> None:
+    """Copies of the real files, in turn. Each round has a folder of its own."""
+    paths = sorted((shared / "real").glob("*/*.*"))
     for number in range(count):
-        if number < kinds:
-            wv.Mesh(*bumpy_ring(number)).save(folder / f"{number}.ply")
-        else:
-            (folder / f"{number}.ply").write_bytes((folder / f"{number % kinds}.ply").read_bytes())
+        path = paths[number % len(paths)]
+        copy = folder / str(number // len(paths)) / path.parent.name / path.name
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(path, copy)
+
+
+def timed_command(checkout: Path, arguments: Sequence[object], scratch: Path) -> tuple[float, dict[str, Any]]:
+    """The wall time of one whole process of that checkout, and its summary. The output folder is then removed."""
+    environment = {
+        **os.environ,
+        "PYTHONPATH": os.pathsep.join([str(checkout.resolve()), *filter(None, sys.path)]),
+        "PYTHONDONTWRITEBYTECODE": "",
+    }
+    command, source, *flags = map(str, arguments)
+    with tempfile.TemporaryDirectory(dir=scratch) as target:
+        call = [sys.executable, "-P", "-m", "warpvdb", command, source, target, *flags, "--json"]
+        start = time.perf_counter()
+        ended = subprocess.run(call, capture_output=True, text=True, env=environment)
+        seconds = time.perf_counter() - start
+    if "done" not in (summary := json.loads(ended.stdout or "{}")):
+        raise RuntimeError(f"{command} failed in {checkout}: {ended.stderr[-500:]}")
+    return seconds, summary
 
 
 def throughput(chosen: argparse.Namespace, folder: Path) -> Iterator[Row]:
-    count, resolution = (6, 32) if chosen.quick else (160, 512) if chosen.device.is_cuda else (16, 256)
-    copies(folder / "in", 8, count)
-    for each in range(2):
-        wv.remesh(folder / "in" / f"{each}.ply", resolution)  # fills the kernel cache
-    for workers in (None, 1, 8) if chosen.device.is_cuda else (None, 1):
-        moments: list[float] = []
-        with tempfile.TemporaryDirectory(dir=folder) as target:
-            run = wv.process_folder(
-                folder / "in",
-                target,
-                resolution=resolution,
-                device=chosen.device,
-                workers=workers,
-                progress=lambda *_, moments=moments: moments.append(time.perf_counter()),
-            )
-            assert run.done == count, list(run.records("failed"))[:1]
-            megabytes = statistics.mean(record["bytes"] for record in run.records()) / 1e6
-        warm = moments[count // 5 :]
-        yield {
-            "workers": workers or "default",
-            "files": count,
-            "resolution": resolution,
-            "MB out, each": megabytes,
-            "files/s, whole run": count / run.seconds,
-            "files/s, warm": (len(warm) - 1) / (warm[-1] - warm[0]),
-            **{f"{stage} %": 100 * seconds / sum(run.timings.values()) for stage, seconds in run.timings.items()},
-        }
+    count = chosen.files or (2 if chosen.quick else 2000 if chosen.device.is_cuda else 52)
+    other_count = chosen.other_files or count
+    shared = chosen.meshes.parent
+    sources = {each: folder / f"in{each}" for each in (count, other_count, min(count, 52))}
+    for each, source in sources.items():
+        real_folder(source, shared, each)
+    settings = ["--device", chosen.device, *["-r", 16] * chosen.quick]
+    checkouts = {"ours": (harness.ROOT, count)} | ({"other": (chosen.other, other_count)} if chosen.other else {})
+    for name in chosen.commands or list(COMMANDS)[: 2 if chosen.quick else None]:
+        flags = [*COMMANDS[name], *settings]
+        rates = {}
+        row: Row = {"command": " ".join([name, *COMMANDS[name]])}
+        for label, (checkout, files) in checkouts.items():
+            if not chosen.warm:
+                timed_command(checkout, [name, sources[min(count, 52)], *flags], folder)
+            seconds, summary = timed_command(checkout, [name, sources[files], *flags], folder)
+            rates[label] = summary["done"] / seconds
+            row |= {f"{label}: done": f"{summary['done']:,} of {files:,}", f"{label}: files/s": rates[label]}
+            if label == "ours":
+                total = sum(summary["timings"].values())
+                row |= {f"{stage} %": 100 * each / total for stage, each in summary["timings"].items()}
+        yield row | ({"times faster": rates["ours"] / rates["other"]} if chosen.other else {})
 
 
 def mixed_files(folder: Path, count: int) -> set[str]:
@@ -146,9 +149,9 @@ def whole_process(chosen: argparse.Namespace, folder: Path) -> Iterator[Row]:
 TABLES = {
     throughput: (
         "Folder runs: files per second",
-        "Rings of 50,000 faces, half of them with holes, binary PLY in and out on the temporary folder's disk, through "
-        "the page cache. The whole run includes starting the workers; warm leaves out the first fifth of the files. "
-        "Shares are of the workers' summed time; writing includes the copy from the device.",
+        "Copies of the real files, in turn, with each command's default options and workers. The time is that of the "
+        "whole process, with start-up and writing, and with the kernel cache filled. Files are on the temporary "
+        "folder's disk, through the page cache. Shares are of the workers' summed time, waits for the device included.",
     ),
     mixed: (
         "Folder runs: a thousand mixed files",
@@ -160,8 +163,17 @@ TABLES = {
 
 
 def main() -> None:
-    chosen = harness.options(__doc__)
+    parser = argparse.ArgumentParser(add_help=False)
+    parser.add_argument("--tables", nargs="+", choices=[table.__name__ for table in TABLES], help="by default all")
+    parser.add_argument("--commands", nargs="+", choices=COMMANDS, help="of the first table; by default all")
+    parser.add_argument("--files", type=int, help="in its folder; by default 2,000 on a GPU and 52 on the CPU")
+    parser.add_argument("--other", type=Path, help="another checkout of warpvdb, to time in the same run")
+    parser.add_argument("--other-files", type=int, help="fewer files for that one, whose start-up then weighs more")
+    parser.add_argument("--warm", action="store_true", help="the kernel cache is filled, so skip the untimed runs")
+    chosen = harness.options(__doc__, parser)
     for table, (title, method) in TABLES.items():
+        if chosen.tables and table.__name__ not in chosen.tables:
+            continue
         with tempfile.TemporaryDirectory() as folder:
             rows = list(table(chosen, Path(folder)))
         harness.report(chosen, f"datasets-{table.__name__.replace('_', '-')}", title, method, rows)

@@ -23,9 +23,9 @@ Row = dict[str, object]
 T = TypeVar("T")
 
 
-def options(description: str | None) -> argparse.Namespace:
-    """Parse the common flags, and make the chosen device Warp's current one."""
-    parser = argparse.ArgumentParser(description=description)
+def options(description: str | None, *own: argparse.ArgumentParser) -> argparse.Namespace:
+    """Parse the common flags and a benchmark's `own`, and make the chosen device Warp's current one."""
+    parser = argparse.ArgumentParser(description=description, parents=own)
     parser.add_argument("--device", help="cpu or cuda:N; by default the GPU if there is one")
     parser.add_argument("--meshes", type=Path, default=ROOT.parent / "shared" / "meshes", help="folder of test models")
     parser.add_argument("--quick", action="store_true", help="small sizes, to see that the script runs")

@@ -59,14 +59,14 @@ def test_cuda_waits_for_a_gpu_node(two_nodes, monkeypatch, caplog):
     """The test plays the autoscaler, with a node that only claims to have a GPU."""
     import ray
 
-    def on_node(job, device, sharers):
-        return {"device": device, "gpus": ray.get_runtime_context().get_assigned_resources()["GPU"]}
+    def on_node(group, device, sharers):
+        return [{"device": device, "gpus": ray.get_runtime_context().get_assigned_resources()["GPU"], "seconds": 1}]
 
     cluster, answers = two_nodes[0], []
     monkeypatch.setattr(runners, "_run_on_node", on_node)
     ray.init(cluster.address, logging_level=logging.ERROR)
     runner = runners.RayRunner(cluster.address, "cuda", None)
-    run = threading.Thread(target=runner.run, args=("ab", lambda _, answer: answers.append(answer)), daemon=True)
+    run = threading.Thread(target=runner.run, args=("ab", lambda _, answer: answers.append(answer), 1), daemon=True)
     run.start()
     while "waiting" not in caplog.text and run.is_alive():
         time.sleep(0.05)
@@ -74,7 +74,7 @@ def test_cuda_waits_for_a_gpu_node(two_nodes, monkeypatch, caplog):
     assert run.is_alive() and not answers
     cluster.add_node(num_cpus=1, num_gpus=1, object_store_memory=2**27)
     run.join(120)
-    assert answers == [{"device": "cuda", "gpus": 0.25}] * 2
+    assert answers == [{"device": "cuda", "gpus": 0.25, "seconds": 1}] * 2
 
 
 def test_ray_local_from_the_command_line(tmp_path):

@@ -10,7 +10,6 @@ import warp as wp
 
 from warpvdb import _defaults
 from warpvdb._api.bvh import BVH
-from warpvdb._api.lists import Converter
 from warpvdb._api.mesh import Mesh
 from warpvdb._api.pipeline import Pipeline, PipelineOptions
 from warpvdb._api.types import ArrayLike, DeviceLike, Layout, MeshLike
@@ -85,9 +84,10 @@ def sample_sdf(
     pipeline = for_labels(Pipeline(**pipeline_options))
 
     def convert(meshes: Sequence[Mesh], lattices: Sequence[Lattice]) -> list[DistanceSamples]:
-        return [distance_samples(pipeline, pipeline._surfaces(meshes, lattices)[0], count, near, noise, seed)]
+        surfaces = pipeline._surfaces(meshes, lattices)
+        return [distance_samples(pipeline, surface, count, near, noise, seed) for surface in surfaces]
 
-    return Converter(pipeline._spacing, pipeline._device, convert, batched=False)(mesh)
+    return pipeline._converter(convert)(mesh)
 
 
 def for_labels(pipeline: Pipeline) -> Pipeline:
@@ -132,10 +132,10 @@ def training_samples(
     pipeline = for_labels(Pipeline(**pipeline_options))
 
     def convert(meshes: Sequence[Mesh], lattices: Sequence[Lattice]) -> list[dict[str, wp.array]]:
-        (surface,) = pipeline._surfaces(meshes, lattices)
-        return [layout_samples(pipeline, meshes[0], surface, lattices[0].voxel_size, layout, seed)]
+        rows = zip(meshes, pipeline._surfaces(meshes, lattices), lattices, strict=True)
+        return [layout_samples(pipeline, source, surface, voxel, layout, seed) for source, surface, (voxel, _) in rows]
 
-    return Converter(pipeline._spacing, pipeline._device, convert, batched=False)(mesh)
+    return pipeline._converter(convert)(mesh)
 
 
 def layout_samples(

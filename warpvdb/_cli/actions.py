@@ -162,7 +162,8 @@ def _run_in_worker(task: Task, source: Path, target: Path, device: wp.Device, ti
         raise InputError(f"cannot write {quoted(target)}: {error.strerror}") from None
     with drafts:
         try:
-            answer = worker.run(Job("", task.command, task.options, str(source), str(target), drafts.name, timeout))
+            job = Job("", task.command, task.options, str(source), str(target), drafts.name, timeout)
+            ((_, answer),) = worker.run([job])
         finally:
             worker.stop()
     if "cause" in answer:

@@ -1,6 +1,7 @@
 """Jobs on a Ray cluster. Ray places them, and places them again if their node dies."""
 
 import logging
+import math
 import os
 import socket
 import time
@@ -11,11 +12,13 @@ from typing import Any
 from unittest import mock
 
 from warpvdb._errors import Error, InputError
+from warpvdb._jobs.groups import Groups
 from warpvdb._jobs.jobs import Answer, Finish, Job
 from warpvdb._jobs.worker import Worker
 
 _TASKS_PER_GPU = 4
 _RETRIES = 5
+_SPARE_TASKS = 8  # that wait, which is what makes an autoscaler add nodes
 _QUIET = {"logging_level": logging.ERROR, "log_to_driver": False}
 _ON_LOOPBACK = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 
@@ -64,8 +67,8 @@ class RayRunner:
             raise Error(f"cannot reach Ray at {self._address!r}: {cause}") from None
         self._connected = True
 
-    def run(self, jobs: Iterable[Job], finish: Finish, alone: bool = False) -> None:
-        """With `alone`, each job has its GPU to itself, or on CPUs the whole cluster."""
+    def run(self, jobs: Iterable[Job], finish: Finish, most_files: int, alone: bool = False) -> None:
+        """`most_files` go in one task. With `alone`, each has its GPU to itself, or on CPUs the whole cluster."""
         self._connect()
         ray, has_gpus = self._ray, self._ray.cluster_resources().get("GPU", 0) > 0
         device = self._device or ("cuda" if has_gpus else "cpu")
@@ -80,29 +83,35 @@ class RayRunner:
         sharers = 1 if alone else self._tasks_per_gpu
         gpus = (10_000 // sharers) / 10_000 if device == "cuda" else 0  # Ray counts in ten-thousandths
         task = ray.remote(num_cpus=1, num_gpus=gpus, max_retries=_RETRIES, max_calls=0)(_run_on_node)
-        running: dict[Any, Job] = {}
+        running: dict[Any, list[Job]] = {}
+        groups = Groups(jobs, most_files)
 
         @cache
-        def window(_second: int) -> int:
-            return 0 if alone and not gpus else 2 * int(ray.cluster_resources().get("CPU", 0)) + 8
+        def slots(_second: int) -> int:
+            """How many tasks can run at once."""
+            resources = ray.cluster_resources()
+            return max(int(min(resources.get("CPU", 0), resources.get("GPU", 0) / gpus if gpus else math.inf)), 1)
 
         def collect(most_running: int) -> None:
             while len(running) > most_running:
                 ray.wait(list(running), timeout=1)
                 # Take all that are ready. Asked for one, Ray picks any, and an early one may wait to the end.
                 for ready in ray.wait(list(running), num_returns=len(running), timeout=0)[0]:
-                    finish(running.pop(ready), self._answer(ready))
+                    group = running.pop(ready)
+                    for job, answer in zip(group, self._answers(ready, len(group)), strict=True):
+                        groups.note(answer)
+                        finish(job, answer)
 
         try:
-            for job in jobs:
-                running[task.remote(job, device, sharers)] = job
-                collect(window(int(time.monotonic() / 5)))
+            while group := groups.take(at_once := slots(int(time.monotonic() / 5))):
+                running[task.remote(group, device, sharers)] = group
+                collect(0 if alone and not gpus else 2 * at_once + _SPARE_TASKS)
             collect(0)
         finally:
             for unfinished in running:
                 ray.cancel(unfinished, force=True)
 
-    def _answer(self, ready: Any) -> Answer:
+    def _answers(self, ready: Any, count: int) -> list[Answer]:
         try:
             return self._ray.get(ready)
         except self._ray.exceptions.RayTaskError as error:
@@ -112,7 +121,8 @@ class RayRunner:
             cause = str(error).strip().partition("\n")[0]
             raise Error(f"no node that the Ray cluster can start fits this work: {cause}") from None
         except self._ray.exceptions.RayError as error:
-            return {"cause": f"Ray lost the task {_RETRIES + 1} times ({type(error).__name__})", "retry": True}
+            cause = f"Ray lost the task {_RETRIES + 1} times ({type(error).__name__})"
+            return [{"cause": cause, "retry": True} for _ in range(count)]
 
     def close(self) -> None:
         if self._connected:
@@ -128,13 +138,15 @@ def _knock(address: str) -> None:
         socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
 
 
-def _run_on_node(job: Job, device: str, sharers: int) -> Answer:
+def _run_on_node(group: list[Job], device: str, sharers: int) -> list[Answer]:
     import ray
 
-    if not os.path.isdir(job.drafts):
-        raise Error(f"{socket.gethostname()} does not see {job.drafts!r}; every node needs the folders at one path")
+    if not os.path.isdir(drafts := group[0].drafts):
+        raise Error(f"{socket.gethostname()} does not see {drafts!r}; every node needs the folders at one path")
     worker = _worker_for(device, sharers, os.environ.get("CUDA_VISIBLE_DEVICES"))
-    return {**worker.run(job), "host": socket.gethostname(), "node": ray.get_runtime_context().get_node_id()[:12]}
+    place = {"host": socket.gethostname(), "node": ray.get_runtime_context().get_node_id()[:12]}
+    answers = {job.name: answer | place for job, answer in worker.run(group)}
+    return [answers[job.name] for job in group]
 
 
 _workers: dict[tuple[str, int, str | None], Worker] = {}

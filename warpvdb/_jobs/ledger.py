@@ -8,6 +8,7 @@ from pathlib import Path
 
 from warpvdb._errors import Error
 from warpvdb._io.paths import identity, quoted
+from warpvdb._jobs.groups import MOST_FILES
 from warpvdb._jobs.history import History
 from warpvdb._jobs.inputs import Inputs
 from warpvdb._jobs.jobs import Answer, Job
@@ -44,9 +45,10 @@ class Ledger:
     def work_through(self) -> None:
         for name, cause in self._inputs.unreadable.items():
             self._note({"input": name, "status": "failed", "output": None, "cause": cause})
-        self._plan.runner.run(filter(None, map(self._job, self._inputs.names)), self._finish_or_defer)
+        most_files = MOST_FILES if self._plan.task.takes_batches else 1
+        self._plan.runner.run(filter(None, map(self._job, self._inputs.names)), self._finish_or_defer, most_files)
         if self._crowded:
-            self._plan.runner.run(self._crowded, self._finish, alone=True)
+            self._plan.runner.run(self._crowded, self._finish, 1, alone=True)
 
     def _job(self, name: str) -> Job | None:
         """None if the input is settled without a worker."""

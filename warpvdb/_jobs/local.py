@@ -2,17 +2,24 @@
 
 import logging
 import queue
-from collections.abc import Callable, Iterable
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
+from itertools import islice
+from typing import Any
 
 import warp as wp
 
+from warpvdb._jobs.groups import Groups
 from warpvdb._jobs.jobs import Answer, Finish, Job
 from warpvdb._jobs.worker import Worker
 from warpvdb._runtime.devices import choose_device, cpu_threads, start_warp
+from warpvdb._runtime.host_memory import free_host_memory
 
-WORKERS_PER_GPU = 4
+_MOST_GPU_WORKERS = 12  # they take turns on the GPU, so more only help with the host's share of the work
+_GPU_WORKERS_ANYWHERE = 4  # more need this much memory each
+_GPU_BYTES_EACH = 4 * 2**30
+_HOST_BYTES_EACH = 2 * 2**30
 _CORES_PER_CPU_WORKER = 4
 _MOST_CPU_WORKERS = 16
 
@@ -28,47 +35,27 @@ def local_devices(device: object) -> list[str]:
 
 class LocalRunner:
     def __init__(self, device: object, workers: int | None) -> None:
-        self._devices, cores = local_devices(device), cpu_threads()
+        self._devices = local_devices(device)
+        self._is_chosen = workers is not None
+        cores = cpu_threads()
         for_cpu = min(max(cores // _CORES_PER_CPU_WORKER, 2), _MOST_CPU_WORKERS)
-        for_gpu = min(max(cores // len(self._devices), 2), WORKERS_PER_GPU)
+        for_gpu = min(max(cores // len(self._devices), 2), _MOST_GPU_WORKERS)
         self._counts = {name: workers or (for_cpu if name == "cpu" else for_gpu) for name in self._devices}
         self._notice: Callable[[str], None] = cache(logging.getLogger("warpvdb").warning)  # each notice once
 
-    def run(self, jobs: Iterable[Job], finish: Finish, alone: bool = False) -> None:
-        """With `alone`, each job has its device to itself."""
+    def run(self, jobs: Iterable[Job], finish: Finish, most_files: int, alone: bool = False) -> None:
+        """`most_files` go in one group. With `alone`, each group has its device to itself."""
         counts = dict.fromkeys(self._counts, 1) if alone else self._counts
-        cores, total = cpu_threads(), sum(counts.values())
-        threads = max(min(cores, 2 * cores // total), 1)  # twice their share, for the time that others spend in Python
-        workers = [
-            Worker(name, threads, count, self._notice)
-            for turn in range(max(counts.values()))
-            for name, count in counts.items()
-            if turn < count
-        ]
-        free: queue.SimpleQueue[Worker] = queue.SimpleQueue()
-        for worker in workers:
-            free.put(worker)
-
-        def work(job: Job) -> Answer:
-            worker = free.get()
-            try:
-                return worker.run(job)
-            finally:
-                free.put(worker)
-
-        running: dict[Future[Answer], Job] = {}
-
-        def collect(most_running: int) -> None:
-            while len(running) > most_running:
-                for future in wait(running, return_when=FIRST_COMPLETED).done:
-                    finish(running.pop(future), future.result())
-
+        total = sum(counts.values())
+        groups = Groups(jobs, most_files)
+        workers: list[Worker] = []
         pool = ThreadPoolExecutor(total)
         try:
-            for job in jobs:
-                running[pool.submit(work, job)] = job
-                collect(2 * total)
-            collect(0)
+            starting = {}
+            for worker in islice(self._workers(counts), groups.waiting(total)):
+                workers.append(worker)
+                starting[pool.submit(worker.begin)] = worker
+            _share_out(groups, starting, pool, finish)
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
             for worker in workers:
@@ -77,5 +64,54 @@ class LocalRunner:
             for worker in workers:
                 worker.stop()
 
+    def _workers(self, counts: dict[str, int]) -> Iterator[Worker]:
+        """Asking a GPU for its memory takes a while, so the first workers are under way by then."""
+        cores = cpu_threads()
+        total = sum(counts.values())
+        threads = max(min(cores, 2 * cores // total), 1)  # twice their share, for the time that others spend in Python
+        room = cache(self._room_on_gpu)
+        for turn in range(max(counts.values())):
+            for name, count in counts.items():
+                is_certain = self._is_chosen or name == "cpu" or turn < _GPU_WORKERS_ANYWHERE
+                if turn < count and (is_certain or turn < room(name)):
+                    yield Worker(name, threads, count, self._notice)
+
+    def _room_on_gpu(self, name: str) -> float:
+        """For how many workers its memory and its share of the machine's are enough."""
+        on_host = free_host_memory() / len(self._devices)
+        return min(wp.get_device(name).total_memory // _GPU_BYTES_EACH, on_host // _HOST_BYTES_EACH)
+
     def close(self) -> None:
         """Workers do not outlive `run`."""
+
+
+def _share_out(groups: Groups, starting: dict[Future[Any], Worker], pool: ThreadPoolExecutor, finish: Finish) -> None:
+    """A worker gets a group whenever it is ready, so none waits for one that is still starting.
+
+    Only this thread makes jobs and finishes them. The pool's threads each wait for one worker.
+    """
+    news: queue.SimpleQueue[Future[Any] | tuple[Job, Answer]] = queue.SimpleQueue()
+    busy = dict(starting)
+    unanswered = 0
+
+    def work(worker: Worker, group: list[Job]) -> None:
+        for answered in worker.run(group):
+            news.put(answered)
+
+    for future in starting:
+        future.add_done_callback(news.put)
+    while unanswered or groups.waiting(1):
+        if isinstance(item := news.get(), tuple):
+            unanswered -= 1
+            groups.note(item[1])
+            finish(*item)
+            continue
+        worker = busy.pop(item)
+        if item in starting and item.exception() and busy:  # there may be room for fewer, and the others go on
+            continue
+        item.result()
+        if group := groups.take(len(starting)):
+            unanswered += len(group)
+            future = pool.submit(work, worker, group)
+            busy[future] = worker
+            future.add_done_callback(news.put)

@@ -1,13 +1,12 @@
-"""One job inside a worker process."""
+"""One job inside a worker process, in two steps, between which a batch may do some of its work."""
 
 import shutil
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import warp as wp
 from PIL import Image
 
 from warpvdb._api.grid import Grid
@@ -17,9 +16,10 @@ from warpvdb._io.meshes.side_files import is_about_side_file
 from warpvdb._io.paths import quoted, stamp
 from warpvdb._jobs.delivery import deliver, move
 from warpvdb._jobs.jobs import Answer, Job
-from warpvdb._jobs.seals import seal_of
+from warpvdb._jobs.seals import Seal, seal_of
 from warpvdb._jobs.state import State
-from warpvdb._jobs.task import Task, read_file
+from warpvdb._jobs.task import Taken, Task, read_file
+from warpvdb._jobs.work import Rest
 from warpvdb._runtime.shown import Shown
 
 _THUMBNAIL_SIZE = 160
@@ -29,27 +29,48 @@ class UnreadableInput(InputError):
     """The input itself is to blame, and not the machine or the options."""
 
 
-def perform(
-    job: Job, drafts: Path, device: wp.Device, warnings: list[str], written: Callable[[Answer], None]
-) -> Answer:
-    """`warnings` fills while the job runs, and they become its notes.
+class Begun(NamedTuple):
+    """A job whose input has been read."""
+
+    job: Job
+    taken: Taken
+    stamp: list[int] | None  # these two are the input's, from before it was read
+    seal: Seal | None
+    warnings: list[str]  # that were logged so far
+
+
+def task_of(job: Job) -> Task:
+    return Task(job.command, job.options, job.function, Path(job.folder) if job.folder else None, bool(job.thumbnails))
+
+
+def begin(job: Job, warnings: list[str]) -> Begun:
+    task = task_of(job)
+    source = Path(job.source)
+    source_stamp = stamp(source)
+    seal = seal_of(source) if job.output_folder else None
+    try:
+        taken = task.take(source)
+    except OSError as error:
+        raise InputError(f"cannot read {quoted(source)}: {error.strerror}") from None
+    except InputError as error:
+        raise UnreadableInput(str(error)) from None
+    task.check_target(taken, source, Path(job.target))
+    return Begun(job, taken, source_stamp, seal, warnings)
+
+
+def complete(begun: Begun, rest: Rest | None, drafts: Path, written: Callable[[Answer], None]) -> Answer:
+    """Computes what is left, and delivers it. The job's warnings fill meanwhile, and become its notes.
 
     `written` gets the answer once the output is in place, so that trouble with thumbnails cannot fail the job.
     """
-    task = Task(job.command, job.options, job.function, Path(job.folder) if job.folder else None, bool(job.thumbnails))
-    source, target = Path(job.source), Path(job.target)
-    if job.only_thumbnails:
-        written({})
-        with wp.ScopedDevice(device):
-            made = _read_back(target, task)
-            return _draw(task.read(source)[0], made, job, drafts)
-
-    source_stamp, seal = stamp(source), seal_of(source) if job.output_folder else None
-    draft, stages = drafts / "output" / target.name, list[str]()
+    job, taken, source_stamp, seal, warnings = begun
+    task = task_of(job)
+    target = Path(job.target)
+    draft = drafts / "output" / target.name
     try:
         shutil.rmtree(draft.parent, ignore_errors=True)
         draft.parent.mkdir(parents=True)
-        outcome = task.run(source, draft, device, stages.append, final_target=target)
+        outcome = task.write(taken, task.compute(taken, rest), draft, target)
         answer = {**outcome.facts, "bytes": draft.stat().st_size}
         answer["notes"] = [*answer.get("notes", ()), *(each.replace(quoted(draft), "The output") for each in warnings)]
         if lost := [each for each in warnings if is_about_side_file(each)]:
@@ -61,17 +82,23 @@ def perform(
             answer["code"] = record_code(State(Path(job.output_folder)).code)
         files = deliver(job, draft, seal)
         if job.output_folder:
-            answer |= {"stamp": source_stamp, "seal": seal, "side_files": outcome.side_files, "files": files}
+            answer |= {"stamp": source_stamp, "seal": seal, "side_files": taken.side_files, "files": files}
     except OSError as error:
         raise InputError(f"cannot write {quoted(target)}: {error.strerror}") from None
     except InputError as error:
-        kind = UnreadableInput if stages == ["read"] else InputError
-        raise kind(str(error).replace(quoted(draft), quoted(target))) from None
+        raise InputError(str(error).replace(quoted(draft), quoted(target))) from None
     answer["timings"]["write"] = round(answer["timings"]["write"] + time.perf_counter() - start, 6)
     if job.thumbnails:
         written(answer)
-        answer |= _draw(outcome.source, outcome.made, job, drafts)
+        answer |= _draw(taken.given, outcome.made, job, drafts)
     return answer
+
+
+def draw_only(job: Job, drafts: Path) -> Answer:
+    """The report's pictures for an output that is up to date."""
+    task = task_of(job)
+    made = _read_back(Path(job.target), task)
+    return _draw(task.read(Path(job.source))[0], made, job, drafts)
 
 
 def _read_back(target: Path, task: Task) -> object:

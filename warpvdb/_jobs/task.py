@@ -1,11 +1,11 @@
 """One command on one file: check, read, compute, write."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import warp as wp
@@ -28,7 +28,7 @@ from warpvdb._io.paths import identity, quoted
 from warpvdb._jobs.bodies import RobotColliders, check_body, is_robot, read_robot
 from warpvdb._jobs.commands import COMMANDS, EXTENSIONS, FUNCTION, READING_OPTIONS, Command
 from warpvdb._jobs.outputs import sizes_of, write_dense, write_output
-from warpvdb._jobs.work import WORK, Facts, Made, Options, facts_of, plain
+from warpvdb._jobs.work import WORK, Facts, Made, Options, Rest, facts_of, plain
 from warpvdb._limits import POINTS_KEPT
 from warpvdb._runtime.intake import flag, one_of
 from warpvdb._solid.first_run import compiling_for_surfaces
@@ -38,13 +38,20 @@ _KEEP_TEXTURES = ("simplify", "preview", "collider", "function")
 _TEXTURED = ("keep_colors", "texture_size", "materials")  # the options that look at an input's images
 
 
-@dataclass(frozen=True)
-class Outcome:
-    source: Any
-    made: Any
-    facts: Facts
+class Taken(NamedTuple):
+    """An input that has been read."""
+
+    given: Any
+    back: np.ndarray | None
+    """The matrix back, if it was normalized."""
     side_files: dict[str, list[int] | None]
     """The stamp of each that was looked for."""
+    timings: dict[str, float]
+
+
+class Outcome(NamedTuple):
+    made: Any
+    facts: Facts
 
 
 @dataclass(frozen=True)
@@ -89,6 +96,10 @@ class Task:
         return ".glb" if self.options.get("texture_size") else self.kind.default_format
 
     @property
+    def takes_batches(self) -> bool:
+        return not self.function and WORK[self.command].batch is not None
+
+    @property
     def _meant(self) -> Frame:
         """What the user says that the input's numbers mean."""
         return Frame(self.options["unit"], self.options["up"]) if "unit" in self.options else UNKNOWN
@@ -106,42 +117,65 @@ class Task:
             raise InputError(f"{self.command} cannot write {what}; use {', '.join(known)}")
 
     def run(
-        self,
-        source: Path,
-        target: Path,
-        device: wp.Device,
-        progress: Callable[[str], object] | None = None,
-        final_target: Path | None = None,
+        self, source: Path, target: Path, device: wp.Device, progress: Callable[[str], object] | None = None
     ) -> Outcome:
-        """`final_target` is where the output will be moved to, if `target` is a draft."""
-        timings: dict[str, float] = {}
+        """All the steps below, for one file."""
+        progress = progress or (lambda _: None)
+        with self.on(device):
+            progress("read")
+            taken = self.take(source)
+            self.check_target(taken, source, target)
+            progress("compute")
+            made = self.compute(taken)
+            progress("write")
+            return self.write(taken, made, target, target)
 
-        @contextmanager
-        def stage(name: str) -> Iterator[None]:
-            if progress:
-                progress(name)
-            start = time.perf_counter()
-            yield
-            wp.synchronize_device(device)
-            timings[name] = round(time.perf_counter() - start, 6)
-
+    @contextmanager
+    def on(self, device: wp.Device) -> Iterator[None]:
+        """The steps run within this."""
         makes_solid = "sign" in self.options and self.command != "voxelize"
         afterwards = COMPARING if self.command == "remesh" else ""
-        with wp.ScopedDevice(device):
-            with compiling_for_surfaces(device, afterwards) if makes_solid else nullcontext():
-                with stage("read"), watch_side_files() as side_files:
-                    given, back = self.read(source)
-                _require_no_side_file(final_target or target, source, side_files)
-                with stage("compute"):
-                    if self.command == "collider" and isinstance(given, Mesh):
-                        check_body(given, self.options, target)
-                    made, facts = self._compute(given, back)
-            with stage("write"):
-                facts |= self._write(made, target, final_target or target)
+        with wp.ScopedDevice(device), compiling_for_surfaces(device, afterwards) if makes_solid else nullcontext():
+            yield
+
+    def take(self, source: Path) -> Taken:
+        timings = dict.fromkeys(("read", "compute", "write"), 0.0)
+        with _timing("read", timings), watch_side_files() as side_files:
+            given, back = self.read(source)
+        return Taken(given, back, side_files, timings)
+
+    def check_target(self, taken: Taken, source: Path, target: Path) -> None:
+        """What would refuse the output afterwards."""
+        _require_no_side_file(target, source, taken.side_files)
+        if self.command == "collider" and isinstance(taken.given, Mesh):
+            check_body(taken.given, self.options, target)
+
+    def compute_batch(self, batch: Sequence[Taken]) -> list[Rest]:
+        """For a task that `takes_batches`. Each input gets an equal share of the time."""
+        work = WORK[self.command].batch
+        assert work is not None
+        with _timing("compute", *(taken.timings for taken in batch)):
+            return work([taken.given for taken in batch], _for_work(self.command, self.options))
+
+    def compute(self, taken: Taken, rest: Rest | None = None) -> Made:
+        """`rest` is what a batch left to do for this input."""
+        with _timing("compute", taken.timings):
+            if rest is not None:
+                made = rest()
+            elif self.function:
+                made = self._call(taken.given)
+            else:
+                made = WORK[self.command].compute(taken.given, _for_work(self.command, self.options))
+            return self._checked(made.thing, made.facts, taken.given, taken.back)
+
+    def write(self, taken: Taken, made: Made, target: Path, final_target: Path) -> Outcome:
+        """`final_target` is where the output will be moved to, if `target` is a draft."""
+        with _timing("write", taken.timings):
+            facts = made.facts | self._write(made.thing, target, final_target)
         if "to_input" in facts:
-            facts["to_input"] = (facts["to_input"] @ _from_file(made, target)).tolist()
-        facts = {**sizes_of(given, "input_"), **sizes_of(made), **facts, "timings": timings}
-        return Outcome(given, made, facts, side_files)
+            facts["to_input"] = (facts["to_input"] @ _from_file(made.thing, target)).tolist()
+        sizes = sizes_of(taken.given, "input_") | sizes_of(made.thing)
+        return Outcome(made.thing, sizes | facts | {"timings": taken.timings})
 
     def read(self, source: Path) -> tuple[Any, np.ndarray | None]:
         """The input, and if it was normalized, the matrix back."""
@@ -156,12 +190,7 @@ class Task:
         unit._notes = given.notes
         return unit, back
 
-    def _compute(self, given: Any, back: np.ndarray | None) -> tuple[Any, Facts]:
-        made, facts = (
-            self._call(given)
-            if self.function
-            else WORK[self.command].compute(given, _for_work(self.command, self.options))
-        )
+    def _checked(self, made: object, facts: Facts, given: object, back: np.ndarray | None) -> Made:
         sizes = sizes_of(made)
         if sizes.get("faces") == 0 or sizes.get("voxels") == 0:
             raise InputError(f"the result is empty: {self._why_empty()}")
@@ -173,7 +202,7 @@ class Task:
             made = made._in(self._meant.otherwise(made._frame))
         if back is not None:
             facts["to_input"] = (back @ facts.get("to_input", np.eye(4))).tolist()
-        return made, facts
+        return Made(made, facts)
 
     def _call(self, mesh: Mesh) -> Made:
         from warpvdb._jobs import functions
@@ -206,6 +235,16 @@ class Task:
         if self.options.get("sign") in ("winding", "flood", "shell"):  # the others keep every face that has area
             return f"sign={self.options['sign']!r} finds nothing inside at this voxel size; try sign='auto'"
         return "nothing is inside at this voxel size"
+
+
+@contextmanager
+def _timing(stage: str, *timings: dict[str, float]) -> Iterator[None]:
+    start = time.perf_counter()
+    yield
+    wp.synchronize_device()
+    share = (time.perf_counter() - start) / len(timings)
+    for each in timings:
+        each[stage] = round(each[stage] + share, 6)
 
 
 def _with_defaults(name: str, command: Command, options: Mapping[str, object]) -> Options:

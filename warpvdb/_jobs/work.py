@@ -2,10 +2,12 @@
 
 import dataclasses
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from warpvdb._api.collider import Collider
 from warpvdb._api.conversions import mesh_to_sdf, voxelize
 from warpvdb._api.field import Field
 from warpvdb._api.grid import Grid
@@ -37,9 +39,14 @@ class Made(NamedTuple):
     facts: Facts = {}
 
 
+Rest = Callable[[], Made]
+"""What is left to compute for one mesh of a batch."""
+
+
 class Work(NamedTuple):
     check: Callable[[Options], object]
     compute: Callable[[Any, Options], Made]
+    batch: Callable[[list[Mesh], Options], list[Rest]] | None = None  # does for several what they can share
 
 
 def plain(value: object) -> object:
@@ -70,7 +77,14 @@ def _pipeline(options: Options) -> Pipeline:
 
 
 def _remesh(mesh: Mesh, options: Options) -> Made:
-    result = _pipeline(options)(mesh)
+    return _remeshed(_pipeline(options)(mesh))
+
+
+def _remesh_batch(meshes: list[Mesh], options: Options) -> list[Rest]:
+    return [partial(_remeshed, result) for result in _pipeline(options)(meshes)]
+
+
+def _remeshed(result: Result) -> Made:
     return Made(result.surface, facts_of(result))
 
 
@@ -115,9 +129,23 @@ def _check_sample(options: Options) -> None:
         training_samples([], options["layout"], seed=options["seed"], **others)
 
 
+def _label_pipeline(options: Options) -> Pipeline:
+    return for_labels(_pipeline({name: value for name, value in options.items() if name not in SAMPLE_OPTIONS}))
+
+
 def _sample(mesh: Mesh, options: Options) -> Made:
-    pipeline = for_labels(_pipeline({name: value for name, value in options.items() if name not in SAMPLE_OPTIONS}))
-    result, layout = pipeline(mesh), options["layout"]
+    pipeline = _label_pipeline(options)
+    return _sampled(pipeline, mesh, pipeline(mesh), options)
+
+
+def _sample_batch(meshes: list[Mesh], options: Options) -> list[Rest]:
+    pipeline = _label_pipeline(options)
+    results = zip(meshes, pipeline(meshes), strict=True)
+    return [partial(_sampled, pipeline, mesh, result, options) for mesh, result in results]
+
+
+def _sampled(pipeline: Pipeline, mesh: Mesh, result: Result, options: Options) -> Made:
+    layout = options["layout"]
     facts = facts_of(result)
     if layout is None:
         return Made(
@@ -155,7 +183,14 @@ def _collider(given: Mesh | RobotMeshes, options: Options) -> Made:
     if isinstance(given, RobotMeshes):
         robot = RobotColliders.of(given, maker_for(options))
         return Made(robot, robot.facts())
-    collider = maker_for(options).one(given)
+    return _body(maker_for(options).one(given))
+
+
+def _collider_batch(meshes: list[Mesh], options: Options) -> list[Rest]:
+    return [partial(_body, collider) for collider in maker_for(options).each(meshes)]
+
+
+def _body(collider: Collider) -> Made:
     return Made(collider, body_facts(collider))
 
 
@@ -211,13 +246,13 @@ def _conversion(convert: Callable[..., object]) -> Work:
 
 WORK = {
     "repair": Work(_check_repair, _repair),
-    "remesh": Work(_pipeline, _remesh),
+    "remesh": Work(_pipeline, _remesh, _remesh_batch),
     "simplify": Work(_check_simplify, _simplify),
     "sdf": _conversion(mesh_to_sdf),
     "voxelize": _conversion(voxelize),
-    "sample": Work(_check_sample, _sample),
+    "sample": Work(_check_sample, _sample, _sample_batch),
     "encode": Work(_check_encode, _encode),
-    "collider": Work(maker_for, _collider),
+    "collider": Work(maker_for, _collider, _collider_batch),
     "surface": Work(_check_surface, _surface),
     "reconstruct": Work(_check_reconstruct, _reconstruct),
     "preview": Work(_check_preview, _preview),

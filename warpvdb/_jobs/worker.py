@@ -1,11 +1,13 @@
-"""A worker process under watch. It has one file at a time, so a hang or a crash is that file's alone."""
+"""A worker process under watch. It says which files it is on, so a hang or a crash is laid to those alone."""
 
 import secrets
 import shutil
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from warpvdb._errors import Error
 from warpvdb._io.child_process import Child, Ended
@@ -13,6 +15,22 @@ from warpvdb._jobs.jobs import Answer, Job
 
 _PATIENCE = 900.0  # seconds for starting or for compiling a module, neither of which counts against a file
 _STARTS = 3
+
+
+@dataclass(eq=False)
+class _Watched:
+    job: Job
+    on_clock: float = 0.0  # seconds against its timeout, which has the whole time of its batch
+    seconds: float = 0.0  # with an equal share of that
+    was_in_batch: bool = False
+    is_answered: bool = False
+    written: Answer = field(default_factory=dict)  # the answer that holds once the output is in place
+
+    def answered(self, answer: Answer) -> tuple[Job, Answer]:
+        self.is_answered = True
+        if self.written and "cause" in answer:
+            answer = {**self.written, "thumbnails": []}
+        return self.job, {**answer, "seconds": round(self.seconds, 6)}
 
 
 class Worker:
@@ -27,15 +45,25 @@ class Worker:
         self._drafts_name = secrets.token_hex(8)
         self._cancelled = False
 
-    def run(self, job: Job) -> Answer:
-        for _ in range(_STARTS):  # an idle worker may have ended, through no fault of this job
-            child = self._child or self._start()
-            child.send(job)
-            if not self._cancelled and _has_begun(child):
-                return self._watch(child, job)
-            ending = self.stop()
+    def run(self, group: Sequence[Job]) -> Iterator[tuple[Job, Answer]]:
+        """Each job with its answer, as they finish. If the process ends, the jobs that are left go one at a time."""
+        watched = [_Watched(job) for job in group]
+        yield from self._watch(self.begin(group), watched)
+        for each in watched:
+            if not each.is_answered:
+                yield from self.run([each.job])
+
+    def begin(self, group: Sequence[Job] = ()) -> Child:
+        """Returns once the process has the jobs. With none, this only waits until it is ready."""
+        ending = "was cancelled"
+        for _ in range(_STARTS):  # an idle worker may have ended, through no fault of these jobs
             if self._cancelled:
                 break
+            child = self._child or self._start()
+            child.send(group)
+            if not self._cancelled and _has_begun(child):
+                return child
+            ending = self.stop()
         raise Error(f"a worker process could not start: it {ending}")
 
     def _start(self) -> Child:
@@ -43,42 +71,38 @@ class Worker:
         self._child.send((self._device, 0.5 / self._sharers, self._drafts_name))
         return self._child
 
-    def _watch(self, child: Child, job: Job) -> Answer:
-        start = time.monotonic()
-        written: Answer = {}
+    def _watch(self, child: Child, group: list[_Watched]) -> Iterator[tuple[Job, Answer]]:
+        current = group[:1]
+        paused = False
         try:
-            answer = self._await_answer(child, job.timeout, written)
+            while not all(each.is_answered for each in group):
+                event, content = _next_event(child, current, paused)
+                match event:
+                    case "on":
+                        current = [group[number] for number in content]
+                    case "pause":
+                        paused = content
+                    case "notice":
+                        self._notice(content)
+                    case "written":
+                        current[0].written = content
+                    case "answer":
+                        yield current.pop().answered(content)
+                    case "last answer":
+                        self.stop()
+                        yield current.pop().answered(content)
+                        return
         except (TimeoutError, Ended) as error:
             answer = {"cause": f"its worker process {self.stop()}", "retry": child.was_killed}
             if isinstance(error, TimeoutError):
-                answer = {"cause": f"timed out after {job.timeout:g} s; a larger timeout gives it longer"}
-            shutil.rmtree(Path(job.drafts, self._drafts_name), ignore_errors=True)
-        if written and "cause" in answer:
-            answer = {**written, "thumbnails": []}
-        return {**answer, "seconds": round(time.monotonic() - start, 6)}
-
-    def _await_answer(self, child: Child, seconds_left: float, written: Answer) -> Answer:
-        """`written` gets the answer that holds once the output is in place."""
-        paused = False
-        while True:
-            before = time.monotonic()
-            event, content = child.receive(_PATIENCE if paused else seconds_left)
-            seconds_left -= 0 if paused else time.monotonic() - before
-            match event:
-                case "answer":
-                    return content
-                case "last answer":
-                    self.stop()
-                    return content
-                case "notice":
-                    self._notice(content)
-                case "written":
-                    written.update(content)
-                case "pause":
-                    paused = content
+                answer = {"cause": f"timed out after {group[0].job.timeout:g} s; a larger timeout gives it longer"}
+            shutil.rmtree(Path(group[0].job.drafts, self._drafts_name), ignore_errors=True)
+            for each in current:
+                if each.written or not each.was_in_batch:
+                    yield each.answered(answer)
 
     def cancel(self) -> None:
-        """From any thread: end the job in hand, and take no other."""
+        """From any thread: end the jobs in hand, and take no other."""
         self._cancelled = True
         if child := self._child:
             child.kill()
@@ -89,7 +113,23 @@ class Worker:
         return child.stop() if child else "was not running"
 
 
+def _next_event(child: Child, current: list[_Watched], paused: bool) -> tuple[str, Any]:
+    """Waits as long as the files that the worker is on have left, and counts the time against them."""
+    left = min((each.job.timeout - each.on_clock for each in current if not paused), default=_PATIENCE)
+    start = time.monotonic()
+    try:
+        return child.receive(left)
+    finally:
+        waited = time.monotonic() - start
+        for each in current:
+            each.on_clock += 0 if paused else waited
+            each.seconds += waited / len(current)
+            each.was_in_batch |= len(current) > 1
+
+
 def _has_begun(child: Child) -> bool:
     with suppress(TimeoutError, Ended):
-        return child.receive(_PATIENCE)[0] == "began"
+        while child.receive(_PATIENCE)[0] != "began":
+            pass  # it may have gone on compiling after its last answer
+        return True
     return False

@@ -20,7 +20,11 @@ def require_room(nbytes: int, room: float, holder: object, what: str) -> None:
         )
 
 
+def free_host_memory() -> float:
+    return min(psutil.virtual_memory().available, cgroups.free_memory())
+
+
 def require_host_memory(nbytes: int, what: str) -> None:
     """Refuse work that cannot fit, before it starts."""
     if nbytes >= WORTH_ASKING:
-        require_room(nbytes, min(psutil.virtual_memory().available, cgroups.free_memory()), "cpu", what)
+        require_room(nbytes, free_host_memory(), "cpu", what)
