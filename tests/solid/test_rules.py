@@ -10,7 +10,7 @@ from surfaces import assert_complete, assert_sound
 
 import warpvdb as wv
 from warpvdb._solid import auto
-from warpvdb._solid.sign import voids
+from warpvdb._solid.sign import air
 from warpvdb._solid.sign.leaks import sealing
 from warpvdb._solid.topology import analysis, closure
 from warpvdb._solid.walls import rooms, sides, stitching, visibility
@@ -121,7 +121,7 @@ RULES = {
         lambda: dirt.vase(0.002, 0.01),
         40,
         volume_near(BALL, 0.02),
-        (voids.Filled, "large", property(lambda _: [0], lambda *_: None)),
+        (air.Verdict, "large", property(lambda _: [0], lambda *_: None)),
     ),
     "wedges are closed": (
         lambda: dirt.turned(dirt.book(10)),

@@ -12,10 +12,9 @@ from warpvdb._api.grid import Grid
 from warpvdb._api.mesh import Mesh, as_mesh, check_meshes, is_mesh_list, unchecked_mesh
 from warpvdb._api.types import DeviceLike, MeshLike
 from warpvdb._errors import Error, LimitError
-from warpvdb._grid.leaves import Leaves
+from warpvdb._grid.leaves import Leaves, PackedLeaves
 from warpvdb._grid.members import MemberLeaves
 from warpvdb._runtime.memory import part, read
-from warpvdb._solid.binning.packing import PackedLeaves
 from warpvdb._solid.lattice import Lattice, Spacing, as_arrays, extent_of
 
 # A batch is kept near the size of one large job. The first two also keep its sort keys within 63 bits.

@@ -4,50 +4,17 @@ import warp as wp
 
 from warpvdb._field.off_band import negative_masks
 from warpvdb._grid.leaves import LeafView, Leaves, first_row, neighbor_table
-from warpvdb._grid.nearby import over_corners
+from warpvdb._grid.steps import CELL_CORNERS, CELLS_AROUND, less, stepped
 from warpvdb._runtime.bits import NO_BITS, ONE_BIT
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty
 
 wp.set_module_options(FORWARD_ONLY)
 
 
-@wp.kernel
-def _flip(first: int, active: wp.array[wp.uint64], negative: wp.array[wp.uint64], out: wp.array[wp.uint64]) -> None:
-    i = first + wp.tid()
-    out[i] = active[i] & ~negative[i]
-
-
-@wp.kernel
-def _mark_cells(
-    first: int,
-    one: wp.array[wp.uint64],
-    other: wp.array[wp.uint64],
-    neighbors: wp.array2d[int],
-    out: wp.array[wp.uint64],
-) -> None:
-    i = first + wp.tid()
-    out[i] = over_corners(one, neighbors, i, 1)[0] & over_corners(other, neighbors, i, 1)[0]
-
-
-@wp.kernel
-def _mark_corners(
-    first: int,
-    active: wp.array[wp.uint64],
-    cells: wp.array[wp.uint64],
-    neighbors: wp.array2d[int],
-    out: wp.array[wp.uint64],
-) -> None:
-    i = first + wp.tid()
-    out[i] = active[i] & over_corners(cells, neighbors, i, -1)[0]
-
-
 def _cells_between(leaves: Leaves, negative: wp.array) -> tuple[wp.array, wp.array]:
-    device, words, neighbors = leaves.device, 8 * leaves.count, neighbor_table(leaves.keys, leaves.starts)
-    masks, cells = empty(words, wp.uint64, device), empty(words, wp.uint64, device)
-    launch(_flip, words, device, leaves.masks, negative, masks, grain=1 << 17)
-    launch(_mark_cells, words, device, negative, masks, neighbors, cells, grain=1024)
-    return cells, neighbors
+    neighbors = neighbor_table(leaves.keys, leaves.starts)
+    with_positive = stepped(less(leaves.masks, negative), neighbors, CELL_CORNERS)
+    return stepped(negative, neighbors, CELL_CORNERS, within=with_positive), neighbors
 
 
 def crossed_cells(leaves: Leaves, values: wp.array, iso: float = 0.0) -> tuple[wp.array, wp.array]:
@@ -58,9 +25,7 @@ def crossed_cells(leaves: Leaves, values: wp.array, iso: float = 0.0) -> tuple[w
 def corners_between(leaves: Leaves, negative: wp.array) -> wp.array:
     """Masks of the voxels that are corners of a cell of which some voxels, and not all, are set in `negative`."""
     cells, neighbors = _cells_between(leaves, negative)
-    masks = empty(cells.size, wp.uint64, leaves.device)
-    launch(_mark_corners, masks.size, leaves.device, leaves.masks, cells, neighbors, masks, grain=2048)
-    return masks
+    return stepped(cells, neighbors, CELLS_AROUND, within=leaves.masks)
 
 
 def surface_corners(leaves: Leaves, values: wp.array) -> wp.array:

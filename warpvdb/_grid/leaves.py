@@ -6,12 +6,12 @@ from functools import cached_property
 import numpy as np
 import warp as wp
 
-from warpvdb._grid.keys import bit_of, find_key, leaf_at, leaf_key, leaf_of, neighbor_step, voxel_at
-from warpvdb._runtime.bits import NO_BITS, bits_below, has_bit
+from warpvdb._grid.keys import bit_of, find_key, leaf_at, leaf_key, leaf_of, voxel_at
+from warpvdb._runtime.bits import bits_below, has_bit
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty, upload, zeros
-from warpvdb._runtime.ordering import to_offsets
-from warpvdb._runtime.search import run_of
+from warpvdb._runtime.memory import empty, read_array, upload, zeros
+from warpvdb._runtime.ordering import prefix_sums, to_offsets
+from warpvdb._runtime.search import first_not_below, run_of
 from warpvdb._runtime.structs import make
 
 wp.set_module_options(FORWARD_ONLY)
@@ -56,6 +56,11 @@ class Leaves:
     @cached_property
     def host_starts(self) -> np.ndarray:
         return np.array([0, self.count]) if self.num_grids == 1 else self.starts.numpy().astype(np.int64)
+
+
+@dataclass(frozen=True, eq=False)
+class PackedLeaves(Leaves):
+    voxel_starts: list[int]  # (B + 1,) each grid's first row
 
 
 @wp.func
@@ -117,12 +122,26 @@ def voxel_of_row(leaves: LeafView, row: wp.int64) -> tuple[int, wp.vec3i]:
 
 @wp.kernel
 def _find_neighbors(first: int, keys: wp.array[wp.int64], starts: wp.array[wp.int32], table: wp.array2d[int]) -> None:
+    """A thread finds three of a leaf's neighbours, one above the other.
+
+    Keys are distinct, so two lie no more places apart than they differ. Each search starts from the one before.
+    """
     i = first + wp.tid()
     leaf = i // 9
     grid = grid_of_leaf(starts, leaf)
-    here = leaf_at(keys[leaf])
-    for slot in range(3 * (i % 9), 3 * (i % 9) + 3):
-        table[leaf, slot] = find_key(keys, starts[grid], starts[grid + 1], leaf_key(here + neighbor_step(slot)))
+    begin = wp.int64(starts[grid])
+    end = wp.int64(starts[grid + 1])
+    lowest = leaf_at(keys[leaf]) + wp.vec3i((i % 9) // 3 - 1, i % 3 - 1, -1)
+    known = wp.int64(keys[leaf])
+    place = int(leaf)
+    z = int(0)
+    while z < 3:
+        key = leaf_key(lowest + wp.vec3i(0, 0, z))
+        farthest = int(wp.clamp(wp.int64(place) + key - known, begin, end))
+        place = first_not_below(keys, wp.min(place, farthest), wp.max(place, farthest), key)
+        known = key
+        table[leaf, 3 * (i % 9) + z] = wp.where(keys[wp.min(place, int(end) - 1)] == key, place, -1)
+        z += 1
 
 
 def neighbor_table(keys: wp.array, starts: wp.array) -> wp.array:
@@ -138,64 +157,95 @@ def one_grid(count: int, device: wp.Device) -> wp.array:
 
 
 @wp.kernel
-def _mark_filled(first: int, masks: wp.array[wp.uint64], filled: wp.array[int]) -> None:
-    leaf = first + wp.tid()
-    union = wp.uint64(0)
-    for word in range(8):
-        union |= masks[8 * leaf + word]
-    filled[leaf] = wp.where(union != NO_BITS, 1, 0)
-
-
-@wp.kernel
-def _pack_leaves(
-    first: int,
-    keys: wp.array[wp.int64],
-    masks: wp.array[wp.uint64],
-    places: wp.array[int],
-    packed_keys: wp.array[wp.int64],
-    packed_masks: wp.array[wp.uint64],
-) -> None:
-    i = first + wp.tid()
-    place = places[i >> 3]
-    if places[(i >> 3) + 1] > place:
-        packed_masks[8 * place + (i & 7)] = masks[i]
-        if (i & 7) == 0:
-            packed_keys[place] = keys[i >> 3]
-
-
-@wp.kernel
-def _pack_starts(first: int, starts: wp.array[int], places: wp.array[int], packed: wp.array[int]) -> None:
-    grid = first + wp.tid()
-    packed[grid] = places[starts[grid]]
-
-
-@wp.kernel
-def _count_voxels(first: int, masks: wp.array[wp.uint64], counts: wp.array[wp.int64]) -> None:
+def _tally(first: int, masks: wp.array[wp.uint64], tallies: wp.array[wp.int64]) -> None:
+    """A thread counts one leaf's voxels. Where `tallies` has a second half, that gets whether the leaf has any."""
     leaf = first + wp.tid()
     count = int(0)
     for word in range(8):
         count += wp.bit_count(masks[8 * leaf + word])
-    counts[leaf] = wp.int64(count)
+    tallies[leaf] = wp.int64(count)
+    second = masks.shape[0] // 8 + leaf
+    if second + 1 < tallies.shape[0]:
+        tallies[second] = wp.int64(count > 0)
+
+
+@wp.kernel
+def _tally_grids(
+    first: int, starts: wp.array[int], count: int, tallies: wp.array[wp.int64], firsts: wp.array[wp.int64]
+) -> None:
+    """A thread finds where one grid begins, in one run of `count` tallies."""
+    i = first + wp.tid()
+    begin = (i // starts.shape[0]) * count
+    firsts[i] = tallies[begin + starts[i % starts.shape[0]]] - tallies[begin]
+
+
+@wp.kernel
+def _pack(
+    first: int,
+    keys: wp.array[wp.int64],
+    masks: wp.array[wp.uint64],
+    starts: wp.array[int],
+    tallies: wp.array[wp.int64],
+    table: int,
+    packed: LeafView,
+) -> None:
+    """A thread moves one word to its place, and one grid's start. One more leaf than there are closes the offsets."""
+    i = first + wp.tid()
+    voxels = table * keys.shape[0]
+    leaves = masks.shape[0] // 8 + voxels
+    if i < starts.shape[0]:
+        packed.starts[i] = int(tallies[leaves + starts[i]] - tallies[leaves])
+    leaf = i >> 3
+    if leaf > keys.shape[0]:
+        return
+    place = int(tallies[leaves + leaf] - tallies[leaves])
+    if leaf < keys.shape[0]:
+        if tallies[leaves + leaf + 1] == tallies[leaves + leaf]:
+            return
+        packed.masks[8 * place + (i & 7)] = masks[8 * voxels + i]
+        packed.keys[place] = keys[leaf]
+    packed.offsets[place] = tallies[voxels + leaf] - tallies[voxels]
+
+
+def pack_tables(keys: wp.array, masks: wp.array, starts: wp.array, tables: int = 1) -> list[PackedLeaves]:
+    """Finished tables from sorted keys and their masks: empty leaves are dropped and voxels are numbered.
+
+    The masks of several tables may lie end to end. All come from one scan and one round trip.
+    """
+    device = keys.device
+    count = keys.size
+    tallies = empty(2 * tables * count + 1, wp.int64, device)
+    firsts = empty(2 * tables * starts.size, wp.int64, device)
+    launch(_tally, tables * count, device, masks, tallies)
+    prefix_sums(tallies, tallies.size)
+    launch(_tally_grids, firsts.size, device, starts, count, tallies, firsts)
+    voxel_starts, leaf_starts = read_array(firsts).reshape(2, tables, -1).tolist()
+    packed = []
+    for table in range(tables):
+        kept = leaf_starts[table][-1]
+        stays = 8 * kept == masks.size
+        leaves = PackedLeaves(
+            keys if stays else empty(kept, wp.int64, device),
+            masks if stays else empty(8 * kept, wp.uint64, device),
+            empty(kept + 1, wp.int64, device),
+            empty(starts.size, wp.int32, device),
+            voxel_starts[table][-1],
+            voxel_starts[table],
+        )
+        threads = max(8 * count + 1, starts.size)
+        launch(_pack, threads, device, keys, masks, starts, tallies, table, leaves.view, grain=1 << 15)
+        packed.append(leaves)
+    return packed
 
 
 def leaves_from_masks(keys: wp.array, masks: wp.array, starts: wp.array) -> Leaves:
-    """A finished table from sorted keys and their masks: empty leaves are dropped and voxels are numbered."""
-    device, count = keys.device, keys.shape[0]
-    places = empty(count + 1, wp.int32, device)
-    launch(_mark_filled, count, device, masks, places)
-    kept = to_offsets(places)
-    if kept < count:
-        packed = empty(kept, wp.int64, device), empty(8 * kept, wp.uint64, device), empty(starts.size, wp.int32, device)
-        launch(_pack_leaves, 8 * count, device, keys, masks, places, *packed[:2], grain=1 << 16)
-        launch(_pack_starts, starts.size, device, starts, places, packed[2])
-        keys, masks, starts = packed
-    return number_voxels(keys, masks, starts)
+    return pack_tables(keys, masks, starts)[0]
 
 
 def number_voxels(keys: wp.array, masks: wp.array, starts: wp.array) -> Leaves:
     """A finished table from sorted keys and masks of which none is empty."""
     offsets = empty(keys.shape[0] + 1, wp.int64, keys.device)
-    launch(_count_voxels, keys.shape[0], keys.device, masks, offsets)
+    launch(_tally, keys.shape[0], keys.device, masks, offsets)
     return Leaves(keys, masks, offsets, starts, to_offsets(offsets))
 
 

@@ -6,14 +6,16 @@ import warp as wp
 
 from warpvdb._grid.keys import neighbor_step
 from warpvdb._grid.masks import Z_FIRST, Z_LAST, Mask, box_word, load_mask, look_along_y, look_along_z
-from warpvdb._grid.morphology import AXES_PER_STEP
+from warpvdb._grid.steps import STENCILS
 from warpvdb._runtime.bits import ALL_BITS, NO_BITS, ONE_BIT
-from warpvdb._runtime.launch import FORWARD_ONLY, launch
+from warpvdb._runtime.lanes import WITH_LANES
+from warpvdb._runtime.launch import launch
 from warpvdb._runtime.memory import empty, zeros
+from warpvdb._runtime.optional import is_given
 from warpvdb._runtime.ordering import to_offsets
 from warpvdb._runtime.union_find import unite
 
-wp.set_module_options(FORWARD_ONLY)
+wp.set_module_options(WITH_LANES)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,16 +49,36 @@ def _reached(mask: Mask, x: int, axes: int) -> wp.uint64:
 
 
 @wp.func
-def _is_empty(mask: Mask) -> bool:
-    return (mask[0] | mask[1] | mask[2] | mask[3] | mask[4] | mask[5] | mask[6] | mask[7]) == NO_BITS
+def _reached_past(mask: Mask, x: int, along_x: Mask, along_y: Mask, along_z: Mask) -> wp.uint64:
+    """Word `x` after a step by open edges. The other masks have the voxels whose edge to the one before is open."""
+    own = mask[x]
+    after = wp.min(x + 1, 7)
+    word = own | (mask[wp.max(x - 1, 0)] & along_x[x]) | (mask[after] & along_x[after])
+    word |= (look_along_y(own, NO_BITS, -1) & along_y[x]) | look_along_y(own & along_y[x], NO_BITS, 1)
+    return word | (look_along_z(own, NO_BITS, -1) & along_z[x]) | look_along_z(own & along_z[x], NO_BITS, 1)
 
 
 @wp.func
-def _first_piece(mask: Mask, axes: int) -> Mask:
-    if (mask[0] & mask[1] & mask[2] & mask[3] & mask[4] & mask[5] & mask[6] & mask[7]) == ALL_BITS:
+def _is_empty(mask: Mask) -> bool:
+    some = wp.uint64(0)
+    for x in range(8):
+        some |= mask[x]
+    return some == NO_BITS
+
+
+@wp.func
+def _first_piece(mask: Mask, axes: int, barriers: wp.array2d[wp.uint64], leaf: int) -> Mask:
+    along_x = Mask(ALL_BITS)
+    along_y = Mask(ALL_BITS)
+    along_z = Mask(ALL_BITS)
+    if barriers.shape[0] > 0:
+        along_x = ~load_mask(barriers[0], leaf)
+        along_y = ~load_mask(barriers[1], leaf)
+        along_z = ~load_mask(barriers[2], leaf)
+    if _is_empty(~(mask & along_x & along_y & along_z)):
         return mask
     piece = Mask()
-    earlier = NO_BITS
+    earlier = wp.uint64(0)
     for x in range(8):
         piece[x] = wp.where(earlier == NO_BITS, mask[x] & ~(mask[x] - ONE_BIT), NO_BITS)
         earlier |= mask[x]
@@ -65,7 +87,11 @@ def _first_piece(mask: Mask, axes: int) -> Mask:
         gained = wp.uint64(0)
         missing = wp.uint64(0)
         for x in range(8):
-            word = _reached(piece, x, axes) & mask[x]
+            word = wp.uint64(mask[x])
+            if axes == 1:
+                word &= _reached_past(piece, x, along_x, along_y, along_z)
+            else:
+                word &= _reached(piece, x, axes)
             gained |= word ^ piece[x]
             missing |= word ^ mask[x]
             piece[x] = word
@@ -80,14 +106,15 @@ def _split_leaves(
     masks: wp.array[wp.uint64],
     inverted: bool,
     axes: int,
+    barriers: wp.array2d[wp.uint64],
     starts: wp.array[int],
     piece_masks: wp.array[wp.uint64],
     piece_leaf: wp.array[int],
     parents: wp.array[int],
 ) -> None:
-    """Without the last three arrays, this counts each leaf's pieces into `starts`."""
+    """A thread writes one leaf's pieces. Without the last three arrays, it counts them into `starts`."""
     leaf = first + wp.tid()
-    counting = parents.shape[0] == 0
+    counting = not is_given(parents)
     place = int(0)
     last = int(-1)
     if not counting:
@@ -96,14 +123,13 @@ def _split_leaves(
         if leaf == 0:
             parents[0] = 0
     left = load_mask(masks, leaf)
-    for x in range(8):
-        left[x] = wp.where(inverted, ~left[x], left[x])
+    if inverted:
+        left = ~left
     while not _is_empty(left):
         piece = Mask(left)
         if place != last:
-            piece = _first_piece(left, axes)
-        for x in range(8):
-            left[x] = left[x] & ~piece[x]
+            piece = _first_piece(left, axes, barriers, leaf)
+        left = left & ~piece
         if not counting:
             for x in range(8):
                 piece_masks[8 * place + x] = piece[x]
@@ -140,8 +166,10 @@ def _join_pieces(
     starts: wp.array[int],
     neighbors: wp.array2d[int],
     axes: int,
+    barriers: wp.array2d[wp.uint64],
     parents: wp.array[int],
 ) -> None:
+    """A thread joins one piece to those that it touches in one neighbouring leaf."""
     i = first + wp.tid()
     piece = i % piece_leaf.shape[0]
     turn = i // piece_leaf.shape[0]
@@ -154,25 +182,34 @@ def _join_pieces(
     if spare_axes < 0 or other < 0:
         return
     contact = _contact(masks, piece, step, spare_axes)
-    if _is_empty(contact):
-        return
-    for candidate in range(starts[other], starts[other + 1]):
-        shared = NO_BITS
-        for x in range(8):
-            shared |= contact[x] & masks[8 * candidate + x]
-        if shared != NO_BITS:
+    if barriers.shape[0] > 0:
+        contact = contact & ~load_mask(barriers[2 - turn], other)
+    candidate = int(starts[other])
+    while candidate < starts[other + 1] and not _is_empty(contact):
+        rest = contact & ~load_mask(masks, candidate)
+        if not _is_empty(rest ^ contact):
             unite(parents, piece + 1, candidate + 1)
+        contact = rest
+        candidate += 1
 
 
-def connected_pieces(masks: wp.array, neighbors: wp.array, connectivity: int, *, inverted: bool = False) -> Pieces:
-    """The pieces of (8 L,) masks, or of their clear bits. Negative entries of `neighbors`, (L, 27), mean none."""
-    device, leaves, axes = masks.device, masks.shape[0] // 8, AXES_PER_STEP[connectivity]
+def connected_pieces(
+    masks: wp.array, neighbors: wp.array, connectivity: int, *, inverted: bool = False, barriers: wp.array | None = None
+) -> Pieces:
+    """The pieces of (8 L,) masks, or of their clear bits. `neighbors` is (L, 27).
+
+    With a connectivity of 6, (3, 8 L) `barriers` may have the voxels that do not join the one before, along each axis.
+    """
+    device = masks.device
+    leaves = masks.size // 8
+    axes = STENCILS[connectivity].axes
     starts = empty(leaves + 1, wp.int32, device)
-    launch(_split_leaves, leaves, device, masks, inverted, axes, starts, None, None, None, grain=256)
+    launch(_split_leaves, leaves, device, masks, inverted, axes, barriers, starts, None, None, None, grain=256)
     count = to_offsets(starts)
-    piece_masks, leaf = empty(8 * count, wp.uint64, device), empty(count, wp.int32, device)
+    pieces = empty(8 * count, wp.uint64, device)
+    leaf = empty(count, wp.int32, device)
     parents = (empty if leaves else zeros)(count + 1, wp.int32, device)
-    launch(_split_leaves, leaves, device, masks, inverted, axes, starts, piece_masks, leaf, parents, grain=256)
+    launch(_split_leaves, leaves, device, masks, inverted, axes, barriers, starts, pieces, leaf, parents, grain=256)
     turns = 3 if axes == 1 else 13
-    launch(_join_pieces, turns * count, device, piece_masks, leaf, starts, neighbors, axes, parents, grain=2048)
-    return Pieces(starts, piece_masks, leaf, parents)
+    launch(_join_pieces, turns * count, device, pieces, leaf, starts, neighbors, axes, barriers, parents, grain=2048)
+    return Pieces(starts, pieces, leaf, parents)

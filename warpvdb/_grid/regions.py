@@ -92,12 +92,6 @@ def _gap_at(voids: _Voids, grid: int, leaf: wp.vec3i) -> int:
 
 
 @wp.kernel
-def _invert(first: int, masks: wp.array[wp.uint64], inverse: wp.array[wp.uint64]) -> None:
-    i = first + wp.tid()
-    inverse[i] = ~masks[i]
-
-
-@wp.kernel
 def _join_gaps(first: int, voids: _Voids, neighbors: wp.array2d[int]) -> None:
     i = first + wp.tid()
     leaf = i // 6
@@ -154,9 +148,7 @@ def _add_enclosed(first: int, voids: _Voids, offsets: wp.array[wp.int64], sink: 
 
 def _find_voids(leaves: Leaves) -> _Voids:
     device, neighbors = leaves.device, neighbor_table(leaves.keys, leaves.starts)
-    inverse = empty(8 * leaves.count, wp.uint64, device)
-    launch(_invert, inverse.shape[0], device, leaves.masks, inverse, grain=1 << 17)
-    pieces = connected_pieces(inverse, neighbors, 6)
+    pieces = connected_pieces(leaves.masks, neighbors, 6, inverted=True)
     parents = singletons(pieces.count + 1 + leaves.count, device)
     wp.copy(parents, pieces.parents)
     voids = _Voids()

@@ -4,15 +4,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from warpvdb._grid.steps import less, united
 from warpvdb._runtime.memory import read_array
-from warpvdb._solid.binning.morphology import complement, full_cells, united, without
 from warpvdb._solid.binning.occupancy import Occupancy
 from warpvdb._solid.binning.pairs import PAIR_REACH, Pairs, find_pairs
 from warpvdb._solid.binning.repair_marks import PILED_UP, SKINNED, Marks, blank_marks
 from warpvdb._solid.findings import Tallies, patch_tallies
 from warpvdb._solid.options import SolidOptions
+from warpvdb._solid.sign.air import fill_pockets
 from warpvdb._solid.sign.crossings import count_inside
-from warpvdb._solid.sign.voids import fill_voids
 from warpvdb._solid.solid import MendedSolid
 from warpvdb._solid.thin.detection import find_thin_parts
 from warpvdb._solid.thin.skin import Skin, grow_skin
@@ -47,7 +47,7 @@ def auto_solid(triangles: Triangles, options: SolidOptions) -> MendedSolid:
     while True:  # at most twice
         if flooded.any():
             draft = _flood(draft, options, dirty, flooded)
-        draft = _thicken(draft, in_doubt=bool(flooded.any()))
+        draft = _thicken(draft)
         solid, shut_in = _fill(draft, options)
         if not (shut_in & ~flooded).any():
             return solid
@@ -92,8 +92,7 @@ def _flood(draft: _Draft, options: SolidOptions, dirty: np.ndarray, flooded: np.
     """Adds what cannot be reached from outside, or only through leaks."""
     # Parsing these kernels takes longer than a small job, and a clean mesh needs none of them.
     from warpvdb._solid.sign.barriers import crossed_edges
-    from warpvdb._solid.sign.leaks.sealing import plan_passes, seal_leaks
-    from warpvdb._solid.sign.leaks.space import resampled
+    from warpvdb._solid.sign.leaks.sealing import plan_passes, resampled, seal_leaks
 
     walls = draft.walls
     leaky = dirty & (options.close_gaps != 0)  # with 0, the user has asked to keep every gap that the lattice can show
@@ -106,16 +105,16 @@ def _flood(draft: _Draft, options: SolidOptions, dirty: np.ndarray, flooded: np.
     sealed = seal_leaks(solid, draft.pairs, draft.marks, edges, passes, walls.air_votes)
     solid = sealed.occupancy
     if voids is not None:
-        voids = Occupancy(solid.layout, resampled(voids, solid.leaf_ids))
-        solid = replace(solid, inside=without(solid.inside, voids.inside))
+        voids = resampled(voids, solid.layout)
+        solid = replace(solid, inside=less(solid.inside, voids.inside))
     return _Draft(walls, sealed.pairs, solid, sealed.marks, voids, draft.tallies | {"voids_filled": sealed.chambers})
 
 
-def _thicken(draft: _Draft, *, in_doubt: bool) -> _Draft:
+def _thicken(draft: _Draft) -> _Draft:
     """Adds a skin around what is still too thin for the samples."""
     walls = draft.walls
     patches = walls.topology.patches
-    thin = find_thin_parts(walls.triangles, patches, walls.view, draft.pairs, draft.solid, in_doubt=in_doubt)
+    thin = find_thin_parts(walls.triangles, patches, walls.view, draft.pairs, draft.solid)
     tallies = draft.tallies | patch_tallies(patches, walls.weights)  # a GPU is busy meanwhile
     if (counts := thin.counts(patches)) is None:
         return replace(draft, tallies=tallies)
@@ -127,13 +126,14 @@ def _thicken(draft: _Draft, *, in_doubt: bool) -> _Draft:
 def _fill(draft: _Draft, options: SolidOptions) -> tuple[MendedSolid, np.ndarray]:
     """Fills the pockets that were not modelled. Also tells in which meshes a skin shut in more than a crevice."""
     inside = draft.solid.inside
-    kept = complement(inside) if options.keeps_rooms else draft.voids and without(draft.voids.inside, inside)
-    if kept is not None:  # a void that holds no whole cell would be only a bubble
-        kept = full_cells(kept, draft.solid.layout.neighbors)
-    filled = fill_voids(draft.solid, draft.marks, kept)
-    tallies = draft.tallies | filled.tallies_after(draft.tallies)
+    layout = draft.solid.layout
+    air = layout.all_set() if options.keeps_rooms else draft.voids and draft.voids.inside
+    # A void that holds no whole cell would be only a bubble.
+    kept = None if air is None else Occupancy(layout, less(air, inside)).full_cells()
+    filled, verdict = fill_pockets(draft.solid, draft.marks, kept)
+    tallies = draft.tallies | verdict.tallies_after(draft.tallies)
     solid = MendedSolid(
-        filled.occupancy,
+        filled,
         tallies,
         draft.walls.triangles,
         draft.pairs,
@@ -145,4 +145,4 @@ def _fill(draft: _Draft, options: SolidOptions) -> tuple[MendedSolid, np.ndarray
     skinned = [bool(marks & SKINNED) for marks in solid.repairs]
     tallies["thin_parts"] = np.multiply(tallies.get("thin_parts", 0), skinned).tolist()
     tallies["overlaps"] = [marks & PILED_UP for marks in solid.repairs]
-    return solid, np.logical_and(tallies["thin_parts"], filled.large)
+    return solid, np.logical_and(tallies["thin_parts"], verdict.large)

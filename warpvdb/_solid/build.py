@@ -12,7 +12,7 @@ from warpvdb._solid.findings import Tallies, patch_tallies
 from warpvdb._solid.first_run import compiling_for_surfaces
 from warpvdb._solid.lattice import BYTES_PER_AREA, Lattice, Spacing, require_room
 from warpvdb._solid.options import SolidOptions
-from warpvdb._solid.sign.voids import fill_voids
+from warpvdb._solid.sign.air import fill_pockets
 from warpvdb._solid.solid import MendedSolid, MeshSolid, Solid
 from warpvdb._solid.topology.patches import find_patches, likely_leaves
 from warpvdb._solid.triangles import Triangles, in_voxel_units
@@ -64,7 +64,7 @@ def _moved_solid(triangles: Triangles, options: SolidOptions, sizes: Sequence[fl
     else:
         solid = far_offset_solid(triangles, inside, shifts[0], tallies)
     if options.fill_cavities:
-        _fill(solid, blank_marks(solid.occupancy.leaf_ids, triangles.meshes))
+        _fill(solid, None)
     return solid
 
 
@@ -93,7 +93,6 @@ def _winding_solid(triangles: Triangles, options: SolidOptions) -> MeshSolid:
 _SOLIDS = {"auto": auto_solid, "scene": auto_solid, "flood": _flood_solid, "winding": _winding_solid}
 
 
-def _fill(solid: Solid, marks: Marks) -> None:
-    filled = fill_voids(solid.occupancy, marks)
-    solid.occupancy = filled.occupancy
-    solid.tallies |= filled.tallies_after(solid.tallies)
+def _fill(solid: Solid, marks: "Marks | None") -> None:
+    solid.occupancy, verdict = fill_pockets(solid.occupancy, marks)
+    solid.tallies |= verdict.tallies_after(solid.tallies)

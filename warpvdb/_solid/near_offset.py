@@ -10,13 +10,12 @@ import warp as wp
 
 from warpvdb._grid.keys import leaf_at
 from warpvdb._grid.leaves import LeafView, Leaves, first_row, grid_of_leaf
-from warpvdb._runtime.bits import ALL_BITS, NO_BITS, ONE_BIT
+from warpvdb._runtime.bits import NO_BITS, ONE_BIT
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty, full
+from warpvdb._runtime.memory import empty
 from warpvdb._runtime.structs import make
 from warpvdb._solid.binning.columns import Columns
 from warpvdb._solid.binning.occupancy import Occupancy, inside_word
-from warpvdb._solid.binning.packing import pack_tables
 from warpvdb._solid.binning.pairs import find_pairs, guess_leaves
 from warpvdb._solid.distance.blend import rows_on
 from warpvdb._solid.distance.leaf_distances import squared_distances
@@ -115,9 +114,8 @@ def near_offset_solid(
 ) -> NearOffsetSolid:
     """For each mesh, what lies within its shift, in voxels, of the solid `base` or of the triangles alone."""
     level = _Level(boundary, base, shifts)
-    device = boundary.device
     pairs = find_pairs(boundary, level.farthest + CELL_DIAGONAL, guess_leaves(boundary))
-    (samples,) = pack_tables(pairs.leaf_ids, boundary.meshes, full(8 * pairs.layout.count, ALL_BITS, wp.uint64, device))
+    samples = pairs.layout.packed(pairs.layout.all_set())
     heights = squared_distances(boundary, pairs, pairs.reach, samples)
     inside = level.measure(samples, heights, CELL_DIAGONAL)
     return NearOffsetSolid(Occupancy(pairs.layout, inside), tallies, level, samples, heights)

@@ -9,18 +9,16 @@ from itertools import pairwise
 import numpy as np
 import warp as wp
 
-from warpvdb._grid.leaves import Leaves
+from warpvdb._grid.leaves import Leaves, PackedLeaves, pack_tables
 from warpvdb._grid.morphology import dilate
 from warpvdb._grid.sets import masks_within, subset, union
+from warpvdb._grid.steps import CORNERS, less, stepped, united
 from warpvdb._mesh.triangle_mesh import TriangleMesh
 from warpvdb._runtime.memory import empty, part, read
 from warpvdb._runtime.structs import make
-from warpvdb._solid.binning.morphology import corners_of_cells, dilated, full_cells, united, without
 from warpvdb._solid.binning.occupancy import Occupancy
-from warpvdb._solid.binning.packing import PackedLeaves
 from warpvdb._solid.binning.pairs import Pairs
 from warpvdb._solid.binning.repair_marks import BURIED, Marks
-from warpvdb._solid.binning.surface_cells import surface_cells
 from warpvdb._solid.binning.winding_caps import WindingCaps, no_caps
 from warpvdb._solid.distance.blend import SAME_SURFACE, copy_shared_rows, near_repairs, prefer_repaired
 from warpvdb._solid.distance.buried import ignore_buried_faces
@@ -43,7 +41,8 @@ class Solid(ABC):
 
     @cached_property
     def _cells_and_corners(self) -> list[PackedLeaves]:
-        return surface_cells(self.occupancy)
+        layout = self.occupancy.layout
+        return pack_tables(layout.keys, self.occupancy.surface_masks(), layout.starts, 2)
 
     @property
     def cells(self) -> PackedLeaves:
@@ -161,8 +160,7 @@ class MendedSolid(MeshSolid):
     @cached_property
     def _as_modelled(self) -> Occupancy:
         """The samples without what only the lattice needs: skins, and the filling of crevices that hold no cell."""
-        pockets = replace(self.occupancy, inside=without(self.occupancy.inside, self.unfilled))
-        cores = corners_of_cells(full_cells(pockets.inside, pockets.neighbors), pockets.neighbors)
-        crevices = without(pockets.inside, dilated(cores, pockets.neighbors))
+        pockets = replace(self.occupancy, inside=less(self.occupancy.inside, self.unfilled))
+        roomy = stepped(pockets.cores(), pockets.neighbors, CORNERS, within=pockets.inside)
         bare = self.unfilled if self.skin is None else self.skin.bare
-        return replace(self.occupancy, inside=united(bare, without(pockets.inside, crevices)))
+        return replace(self.occupancy, inside=united(bare, roomy))

@@ -48,15 +48,3 @@ def has_leaf_above(columns: Columns, place: int) -> bool:
 def last_up_to(columns: Columns, key: wp.int64) -> int:
     """The last place whose key is not above this one, or -1."""
     return first_not_below(columns.keys, 0, columns.keys.shape[0], key + wp.int64(1)) - 1
-
-
-@wp.func
-def leaf_or_gap(columns: Columns, place: int, key: wp.int64) -> int:
-    """For a key and its `last_up_to`: its leaf, or -2 - k if it lies between leaf k and the next above, or else -1."""
-    if place < 0:
-        return -1
-    if columns.keys[place] == key:
-        return columns.leaves[place]
-    if same_column(columns.keys[place], key) and has_leaf_above(columns, place):
-        return -2 - columns.leaves[place]
-    return -1

@@ -3,7 +3,8 @@
 import warp as wp
 
 from warpvdb._grid.builder import require_leaves
-from warpvdb._grid.leaves import Leaves
+from warpvdb._grid.keys import leaf_key
+from warpvdb._grid.leaves import Leaves, leaves_from_masks, one_grid
 from warpvdb._runtime.bits import has_bit
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty
@@ -12,7 +13,6 @@ from warpvdb._runtime.search import run_of
 from warpvdb._solid.binning.columns import Columns, has_leaf_above
 from warpvdb._solid.binning.leaf_ids import id_bits, leaf_id_of, leaf_of_id, mesh_of_id
 from warpvdb._solid.binning.occupancy import Occupancy, inside_word
-from warpvdb._solid.binning.packing import pack_tables
 
 wp.set_module_options(FORWARD_ONLY)
 
@@ -39,14 +39,22 @@ def _list_runs(
 
 @wp.kernel
 def _copy_masks(
-    first: int, columns: Columns, inside: wp.array[wp.uint64], leaf_ids: wp.array[wp.int64], masks: wp.array[wp.uint64]
+    first: int,
+    columns: Columns,
+    inside: wp.array[wp.uint64],
+    leaf_ids: wp.array[wp.int64],
+    keys: wp.array[wp.int64],
+    masks: wp.array[wp.uint64],
 ) -> None:
     """A thread fetches one word, from a listed leaf or from a gap."""
     i = first + wp.tid()
-    masks[i] = inside_word(columns, inside, mesh_of_id(leaf_ids[i >> 3]), leaf_of_id(leaf_ids[i >> 3]), i & 7)
+    leaf = leaf_of_id(leaf_ids[i >> 3])
+    keys[i >> 3] = leaf_key(leaf)
+    masks[i] = inside_word(columns, inside, 0, leaf, i & 7)
 
 
 def interior(occupancy: Occupancy) -> Leaves:
+    """For one mesh."""
     device = occupancy.device
     columns = occupancy.columns
     runs = empty(occupancy.count + 1, wp.int64, device)
@@ -56,6 +64,7 @@ def interior(occupancy: Occupancy) -> Leaves:
     leaf_ids = empty(count, wp.int64, device)
     launch(_list_runs, count, device, columns, occupancy.leaf_ids, runs, leaf_ids)
     leaf_ids = sorted_unique(leaf_ids, id_bits(occupancy.meshes))
+    keys = empty(count, wp.int64, device)
     masks = empty(8 * count, wp.uint64, device)
-    launch(_copy_masks, 8 * count, device, columns, occupancy.inside, leaf_ids, masks)
-    return pack_tables(leaf_ids, occupancy.meshes, masks)[0]
+    launch(_copy_masks, 8 * count, device, columns, occupancy.inside, leaf_ids, keys, masks)
+    return leaves_from_masks(keys, masks, one_grid(count, device))

@@ -5,16 +5,17 @@ from dataclasses import dataclass
 
 import warp as wp
 
-from warpvdb._grid.keys import find_key
+from warpvdb._grid.keys import find_key, leaf_key
 from warpvdb._runtime.atomics import add_int64
 from warpvdb._runtime.blocks import divided
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, full, read, require_memory, zeros
 from warpvdb._runtime.ordering import enter_key, prefix_sums, sort_buffers, sort_pairs, table_size
+from warpvdb._runtime.search import first_not_below
 from warpvdb._runtime.structs import make
 from warpvdb._solid.binning.columns import Columns, column_key, leaf_id_in_column
-from warpvdb._solid.binning.layout import Layout
-from warpvdb._solid.binning.leaf_ids import id_bits, leaf_of_id, mesh_of_id
+from warpvdb._solid.binning.leaf_ids import MESH_SHIFT, id_bits, leaf_of_id, mesh_of_id
+from warpvdb._solid.binning.occupancy import Layout
 
 wp.set_module_options(FORWARD_ONLY)
 
@@ -81,13 +82,24 @@ def _enter_leaf_ids(first: int, leaf_ids: wp.array[wp.int64], table: LeafTable) 
 
 @wp.kernel
 def _take_sorted(
-    first: int, table: LeafTable, leaf_ids: wp.array[wp.int64], columns: Columns, ranges: wp.array[wp.vec2i]
+    first: int,
+    table: LeafTable,
+    leaf_ids: wp.array[wp.int64],
+    columns: Columns,
+    keys: wp.array[wp.int64],
+    starts: wp.array[int],
+    ranges: wp.array[wp.vec2i],
 ) -> None:
-    """A thread writes one place of both orders, and tells its leaf's bin the leaf's number."""
+    """A thread finds one mesh's first leaf, writes one place of both orders, and tells its leaf's bin its number."""
     i = first + wp.tid()
     count = leaf_ids.shape[0]
+    if i < starts.shape[0]:
+        starts[i] = first_not_below(table.keys, 0, count, wp.int64(i) << MESH_SHIFT)
+    if i >= count:
+        return
     slot = table.key_slots[i]
     leaf_ids[i] = table.keys[i]
+    keys[i] = leaf_key(leaf_of_id(table.keys[i]))
     ranges[i] = wp.vec2i(int(table.bins[slot]), int(table.bins[slot + 1]))  # the low halves, which stay as they are
     add_int64(table.bins, slot, wp.int64(i) << wp.int64(32))
     key = table.keys[count + i] ^ table.column_bit
@@ -134,5 +146,8 @@ def sort_leaves(
     leaf_ids = empty(count, wp.int64, device)
     ranges = empty(count, wp.vec2i, device)
     columns = make(Columns, keys=empty(count, wp.int64, device), leaves=empty(count, wp.int32, device))
-    launch(_take_sorted, count, device, table, leaf_ids, columns, ranges, grain=1024)
-    return SortedLeaves(Layout(leaf_ids, columns, meshes), ranges, items), table
+    grid_keys = empty(count, wp.int64, device)
+    starts = empty(meshes + 1, wp.int32, device)
+    threads = max(count, meshes + 1)
+    launch(_take_sorted, threads, device, table, leaf_ids, columns, grid_keys, starts, ranges, grain=1024)
+    return SortedLeaves(Layout(leaf_ids, columns, grid_keys, starts), ranges, items), table

@@ -16,9 +16,10 @@ from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, joined
 from warpvdb._runtime.optional import is_given
 from warpvdb._runtime.structs import make
-from warpvdb._solid.binning.layout import Layout
+from warpvdb._runtime.subgroups import subgroup_threads
 from warpvdb._solid.binning.leaf_ids import leaf_id_of
 from warpvdb._solid.binning.leaf_table import LeafTable, add_item, is_full, slot_of, sort_leaves
+from warpvdb._solid.binning.occupancy import Layout
 from warpvdb._solid.triangles import Member, Triangles, mesh_of_face
 
 wp.set_module_options(FORWARD_ONLY)
@@ -30,6 +31,8 @@ IN_CELLS = wp.constant(1 << 28)  # it has area, and may touch the leaf's cells
 
 PAIR_REACH = 2.0  # voxels, for a solid: the radius of a skin, and the sample beyond it
 
+_SHARERS = 8
+_FEW_SHARES = 2**15  # they leave most of a GPU idle, and those of large faces are long
 _EACH_AXIS = wp.constant(1 | 1 << 9 | 1 << 18)
 _WELDING_SLACK = wp.constant(1.0 / 256)
 
@@ -91,14 +94,15 @@ def _bin_pairs(
     cap_meshes: wp.array[int],
     has_area: wp.array[wp.bool],
     twins: wp.array[int],
+    sharers: int,
     table: LeafTable,
     entries: wp.array[wp.vec3i],
 ) -> None:
-    """A thread walks one share of a face. One kernel both counts and places, so that both passes round alike."""
+    """Some threads walk one share of a face. One kernel both counts and places, so that both passes round alike."""
     placing = is_given(entries)
     if is_full(table):
         return
-    share = share_at(shares, first + wp.tid())
+    share = share_at(shares, (first + wp.tid()) // sharers)
     if 3 * share.face < twins.shape[0]:
         if twins[3 * share.face] == REPEATED:
             return
@@ -119,7 +123,7 @@ def _bin_pairs(
     line_high = _floor(high + wp.vec3(_WELDING_SLACK)) + wp.vec3i(0, 0, 1)
     for u in range(share.slabs[0], share.slabs[1] + 1):
         slab = slab_of(share, u, shares.reach)
-        for v in range(slab.columns[0], slab.columns[1] + 1):
+        for v in range(slab.columns[0] + (first + wp.tid()) % sharers, slab.columns[1] + 1, sharers):
             column = column_of(share, slab, v, shares.reach)
             for w in range(column[0], column[1] + 1):
                 leaf = leaf_along(share.axes, u, v, w)
@@ -149,17 +153,19 @@ def find_pairs(
     """
     device = triangles.device
     shares, count = share_out(triangles.points, triangles.faces, reach)
+    sharers = subgroup_threads(device, _SHARERS) if count < _FEW_SHARES else 1
 
     def walk(table: LeafTable, entries: wp.array | None = None) -> None:
         launch(
             _bin_pairs,
-            count,
+            count * sharers,
             device,
             shares,
             triangles.members,
             triangles.cap_meshes,
             triangles.has_area,
             twins,
+            sharers,
             table,
             entries,
             grain=64,

@@ -10,16 +10,14 @@ from dataclasses import replace
 import warp as wp
 
 from warpvdb._grid.nearby import locate
-from warpvdb._runtime.bits import ALL_BITS, NO_BITS, ONE_BIT, bit, has_bit, lowest_bit
+from warpvdb._runtime.bits import NO_BITS, ONE_BIT, bit, has_bit, lowest_bit
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty, full, reinterpreted
+from warpvdb._runtime.memory import empty, reinterpreted
 from warpvdb._solid.binning.occupancy import Occupancy
-from warpvdb._solid.binning.packing import pack_tables
 from warpvdb._solid.binning.pairs import Pairs, find_pairs, guess_leaves
-from warpvdb._solid.binning.repair_marks import blank_marks
 from warpvdb._solid.distance.tree_queries import squares_within
+from warpvdb._solid.sign.air import fill_pockets
 from warpvdb._solid.sign.barriers import crossed_edges
-from warpvdb._solid.sign.voids import fill_voids
 from warpvdb._solid.triangles import Triangles
 
 wp.set_module_options(FORWARD_ONLY)
@@ -41,7 +39,7 @@ def _run_downhill(
     dry: wp.array[wp.uint64],
     neighbors: wp.array2d[int],
     squares: wp.array[float],
-    blocked: wp.array[wp.uint64],
+    blocked: wp.array2d[wp.uint64],
     radius: float,
     still_dry: wp.array[wp.uint64],
 ) -> None:
@@ -60,7 +58,7 @@ def _run_downhill(
             step = wp.vec3i(int(axis == 0), int(axis == 1), int(axis == 2)) * (2 * ahead - 1)
             other = locate(neighbors, i >> 3, wp.vec3i(i & 7, place >> 3, place & 7) + step)
             edge = wp.where(ahead == 1, other, wp.vec2i(i, place))
-            if not has_bit(dry[other[0]], other[1]) and not has_bit(blocked[3 * edge[0] + axis], edge[1]):
+            if not has_bit(dry[other[0]], other[1]) and not has_bit(blocked[axis, edge[0]], edge[1]):
                 if squares[64 * other[0] + other[1]] > square:
                     word &= ~bit(place)
             way += 1
@@ -71,14 +69,11 @@ def flood_inside(triangles: Triangles, gaps: float) -> tuple[Occupancy, Pairs]:
     device = triangles.device
     radius = math.hypot(gaps / 2, 0.5) + 0.01  # every edge through a slit has an end this near its side
     pairs = find_pairs(triangles, radius + 1.5, guess_leaves(triangles))
-    leaf_ids = pairs.leaf_ids
-    meshes = triangles.meshes
-    words = 8 * pairs.leaf_ids.size
-    (samples,) = pack_tables(leaf_ids, meshes, full(words, ALL_BITS, wp.uint64, device))
-    squares = squares_within(triangles, samples, radius + 1)
+    words = 8 * pairs.layout.count
+    squares = squares_within(triangles, pairs.layout.packed(pairs.layout.all_set()), radius + 1)
     dam = empty(words, wp.uint64, device)
     launch(_build_dam, words, device, squares, radius, dam, grain=1024)
-    solid = fill_voids(Occupancy(pairs.layout, dam), blank_marks(leaf_ids, meshes)).occupancy
+    solid, _ = fill_pockets(Occupancy(pairs.layout, dam))
 
     blocked = crossed_edges(triangles.points, reinterpreted(triangles.faces, wp.int32), pairs, triangles.has_area).once
     dry = solid.inside

@@ -10,17 +10,16 @@ import warp as wp
 
 from warpvdb._errors import LimitError
 from warpvdb._grid.keys import neighbor_slot
-from warpvdb._grid.leaves import LeafView, Leaves, find_twin, first_row, neighbor_table
+from warpvdb._grid.leaves import LeafView, Leaves, PackedLeaves, find_twin, first_row, neighbor_table
 from warpvdb._grid.masks import BYTE, Z_FIRST, Z_LAST
+from warpvdb._grid.steps import CELLS_AROUND, CORNERS, stepped, united
 from warpvdb._limits import MAX_ROWS
 from warpvdb._runtime.bits import NO_BITS, ONE_BIT, has_bit, lowest_bit
 from warpvdb._runtime.indexing import at
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, head, reinterpreted, zeros
 from warpvdb._solid.binning.leaf_ids import find_leaf_id, mesh_of_id
-from warpvdb._solid.binning.morphology import corners_of_cells, dilated, grown_by_corners
 from warpvdb._solid.binning.occupancy import Occupancy
-from warpvdb._solid.binning.packing import PackedLeaves, pack_tables
 from warpvdb._solid.binning.pairs import Pairs
 from warpvdb._solid.binning.repair_marks import SKINNED, Marks, mark
 from warpvdb._solid.distance.leaf_distances import squared_distances
@@ -43,24 +42,6 @@ class Skin:
     radii: wp.array  # for all the samples of those leaves
     places: wp.array  # of those leaves among the solid's
     bare: wp.array  # the solid's masks before it got the skin
-
-
-@wp.kernel
-def _choose_zone(
-    first: int,
-    near: wp.array[wp.uint64],
-    farther: wp.array[wp.uint64],
-    inside: wp.array[wp.uint64],
-    neighbors: wp.array2d[int],
-    solid_neighbors: wp.array2d[int],
-    zone: wp.array[wp.uint64],
-) -> None:
-    """A thread takes one word: the samples beside thin cells and, where the skin fades, those just outside."""
-    i = first + wp.tid()
-    fading = grown_by_corners(farther, neighbors, i) & ~near[i] & ~inside[i]
-    if fading != NO_BITS:
-        fading &= grown_by_corners(inside, solid_neighbors, i)
-    zone[i] = near[i] | fading
 
 
 @wp.kernel
@@ -249,17 +230,13 @@ def _add_skin(
         mark(marks, leaf, SKINNED)
 
 
-def _zone_around(thin_cells: wp.array, occupancy: Occupancy) -> PackedLeaves:
-    device = occupancy.device
-    words = thin_cells.size
-    neighbors = occupancy.layout.neighbors
-    near = dilated(corners_of_cells(thin_cells, neighbors), neighbors)
-    farther = dilated(near, neighbors)
-    zone = empty(words, wp.uint64, device)
-    launch(
-        _choose_zone, words, device, near, farther, occupancy.inside, neighbors, occupancy.neighbors, zone, grain=2048
-    )
-    return pack_tables(occupancy.leaf_ids, occupancy.meshes, zone)[0]
+def _zone_around(thin_cells: wp.array, solid: Occupancy) -> PackedLeaves:
+    """The samples beside thin cells and, for two more steps over which the skin fades, those just outside."""
+    neighbors = solid.neighbors
+    near = stepped(stepped(thin_cells, neighbors, CELLS_AROUND), neighbors, CORNERS)
+    just_outside = stepped(solid.inside, neighbors, CORNERS, without=solid.inside)
+    fading = stepped(stepped(near, neighbors, CORNERS), neighbors, CORNERS, within=just_outside)
+    return solid.layout.packed(united(near, fading))
 
 
 def grow_skin(

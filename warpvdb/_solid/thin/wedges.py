@@ -9,9 +9,7 @@ from dataclasses import replace
 
 import warp as wp
 
-from warpvdb._grid.keys import neighbor_slot
-from warpvdb._grid.masks import look_along_y, look_along_z
-from warpvdb._grid.nearby import locate
+from warpvdb._grid.nearby import locate, word_beside
 from warpvdb._mesh.closest_point import closest_weights, mix
 from warpvdb._runtime.atomics import or_uint64
 from warpvdb._runtime.bits import NO_BITS, ONE_BIT, bit, lowest_bit
@@ -47,33 +45,17 @@ class _Skinned:
 
 
 @wp.func
-def _word_at(masks: wp.array[wp.uint64], neighbors: wp.array2d[int], i: int, axis: int, steps: int) -> wp.uint64:
-    """For each sample of word `i`, the bit of the one that lies one or two steps along an axis, either way."""
-    way = wp.sign(steps)
-    x = (i & 7) + wp.where(axis == 0, steps, 0)
-    other = neighbors[i >> 3, neighbor_slot(x >> 3, way * int(axis == 1), way * int(axis == 2))]
-    beyond = wp.where(other < 0, NO_BITS, masks[8 * wp.max(other, 0) + (x & 7)])
-    if axis == 0:
-        return beyond
-    word = wp.uint64(masks[i])
-    for _step in range(wp.abs(steps)):
-        word = wp.where(axis == 1, look_along_y(word, beyond, way), look_along_z(word, beyond, way))
-        beyond = wp.where(axis == 1, look_along_y(beyond, NO_BITS, way), look_along_z(beyond, NO_BITS, way))
-    return word
-
-
-@wp.func
 def _short_runs(solid: _Skinned, i: int, axis: int) -> wp.uint64:
     """The samples of word `i` in a run of one or two of air along an axis, with a skin at one end at least."""
     runs = wp.uint64(0)
     for run in range(3):
         ahead = 1 + (run & 1)
         behind = -1 - (run >> 1)
-        ends = _word_at(solid.inside, solid.neighbors, i, axis, ahead) & ~solid.inside[i]
-        ends &= _word_at(solid.inside, solid.neighbors, i, axis, behind)
+        ends = word_beside(solid.inside, solid.neighbors, i, axis, ahead) & ~solid.inside[i]
+        ends &= word_beside(solid.inside, solid.neighbors, i, axis, behind)
         if ends != NO_BITS:
-            bare = _word_at(solid.bare, solid.neighbors, i, axis, ahead)
-            runs |= ends & ~(bare & _word_at(solid.bare, solid.neighbors, i, axis, behind))
+            bare = word_beside(solid.bare, solid.neighbors, i, axis, ahead)
+            runs |= ends & ~(bare & word_beside(solid.bare, solid.neighbors, i, axis, behind))
     return runs
 
 

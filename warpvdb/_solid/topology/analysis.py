@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
 import warp as wp
 
 from warpvdb._solid.thresholds import WORTH_WELDING
@@ -12,7 +11,6 @@ from warpvdb._solid.topology.closure import Closure, find_closure
 from warpvdb._solid.topology.cracks import match_cracks, weld_cracks
 from warpvdb._solid.topology.edge_tree import edge_tree
 from warpvdb._solid.topology.patches import Patches, find_patches
-from warpvdb._solid.topology.size import model_sizes
 from warpvdb._solid.triangles import Triangles
 
 
@@ -22,10 +20,6 @@ class Topology:
     patches: Patches
     loops: "Loops | None"
     closure: Closure
-
-    @cached_property
-    def sizes(self) -> np.ndarray:
-        return model_sizes(self.triangles, self.patches.view)
 
     @cached_property
     def edge_tree(self) -> wp.Bvh:
@@ -49,6 +43,6 @@ def find_topology(triangles: Triangles) -> Topology:
     chosen = is_open & (patches.open_edges > patches.crowded_edges)
     if not (patches.by_mesh(patches.area * chosen) > enough).any():
         return found
-    vertices, welded_edges = match_cracks(found.loops, patches, found.edge_tree, chosen, found.sizes)
+    vertices, welded_edges = match_cracks(found.loops, patches, found.edge_tree, chosen)
     cracked = patches.by_mesh(patches.area * (2 * welded_edges > patches.boundary_edges)) > enough
     return _as_found(weld_cracks(triangles, patches, vertices, cracked)) if cracked.any() else found

@@ -89,12 +89,12 @@ def _move_corners(
     moved[f] = face
 
 
-def match_cracks(
-    loops: Loops, patches: Patches, tree: wp.Bvh, chosen: np.ndarray, sizes: np.ndarray
-) -> tuple[wp.array, np.ndarray]:
+def match_cracks(loops: Loops, patches: Patches, tree: wp.Bvh, chosen: np.ndarray) -> tuple[wp.array, np.ndarray]:
     """For the cracks beside the `chosen` patches: a union-find of the vertices, and each patch's matched edges."""
     device = loops.tails.device
-    widths = upload(np.minimum(sizes * CRACK_SHARE_OF_MODEL, CRACK_VOXELS).astype(np.float32), wp.float32, device)
+    widths = upload(
+        np.minimum(patches.sizes * CRACK_SHARE_OF_MODEL, CRACK_VOXELS).astype(np.float32), wp.float32, device
+    )
     parents = singletons(patches.view.points.shape[0], device)
     welded = zeros(patches.count, wp.int32, device)
     launch(

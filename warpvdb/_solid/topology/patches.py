@@ -10,7 +10,8 @@ import warp as wp
 from warpvdb._mesh.adjacency import COLLAPSED, CROWDED, OPEN, REPEATED
 from warpvdb._runtime.atomics import add_int32, add_int64
 from warpvdb._runtime.blocks import divided
-from warpvdb._runtime.launch import FORWARD_ONLY, launch
+from warpvdb._runtime.lanes import WITH_LANES
+from warpvdb._runtime.launch import launch
 from warpvdb._runtime.memory import empty, read, read_array, require_memory, zeros
 from warpvdb._runtime.ordering import prefix_sums
 from warpvdb._runtime.structs import make
@@ -20,14 +21,16 @@ from warpvdb._solid.topology.as_written import pair_opposite_edges
 from warpvdb._solid.topology.welding import weld
 from warpvdb._solid.triangles import Member, Triangles, mesh_of_face
 
-wp.set_module_options(FORWARD_ONLY)
+wp.set_module_options(WITH_LANES)
 
 # Sums are fixed-point integers, so that they do not depend on the order in which threads add.
 FIXED_ONE = wp.constant(2.0**44)
 
 _LEAVES_PER_AREA = 1 / 20  # about half as many again as a smooth surface has
 _MOST_RUNS = 1 << 15  # a thread adds up one run of faces; more threads would queue at the shared sums
+_RADII_ACROSS = 2.5  # this many radii of gyration are about the longest side of a usual model
 _COLUMNS = wp.constant(8)  # of a patch's sums: the arrays of `Patches`, in their order
+_MOMENTS = wp.constant(4)  # of a mesh: the integrals of x, y, z and their squared length. They follow those sums
 _FIXED_COLUMNS = 3  # the first ones are fixed-point
 _Sums: TypeAlias = wp.types.vector(8, wp.int64)  # type: ignore[valid-type]
 
@@ -55,8 +58,10 @@ class Patches:
     open_edges: np.ndarray
     crowded_edges: np.ndarray
     mesh: np.ndarray  # ascending
-    repeated_faces: list[int]  # these two have an entry for each mesh
+    repeated_faces: list[int]  # these four have an entry for each mesh
     collapsed_faces: list[int]
+    moments: np.ndarray  # (B, 4)
+    spans: list[float]
 
     @property
     def count(self) -> int:
@@ -85,6 +90,13 @@ class Patches:
     def area_bound(self) -> np.ndarray:
         """Two fixed-point steps for each face bound what rounding took off the area."""
         return self.area + self.faces * (2 / FIXED_ONE)
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        """Of each mesh, in voxels. A bounding box would not do: it grows by half when the model is turned."""
+        means = self.moments / np.maximum(self.by_mesh(self.area), 1 / FIXED_ONE)[:, None]
+        variance = means[:, 3] - np.square(means[:, :3]).sum(axis=1)
+        return _RADII_ACROSS * np.sqrt(np.maximum(variance, 0)) * self.spans
 
     def in_own_mesh(self, values: np.ndarray) -> np.ndarray:
         """For each patch, that sum for its mesh. For one mesh it is a single entry, which broadcasts."""
@@ -157,10 +169,23 @@ def _cut_seams(first: int, corners: wp.array[int], parents: wp.array[int], twins
 
 
 @wp.func
-def _flush(sums: wp.array[wp.int64], patch: int, held: _Sums) -> None:
-    for column in range(_COLUMNS):
-        if held[column] != wp.int64(0):
-            add_int64(sums, column * (sums.shape[0] // _COLUMNS) + patch, held[column])
+def _flush(sums: wp.array[wp.int64], patches: int, patch: int, held: _Sums, mesh: int, moments: wp.vec4l) -> None:
+    if patch >= 0:
+        for column in range(_COLUMNS):
+            if held[column] != wp.int64(0):
+                add_int64(sums, column * patches + patch, held[column])
+        for k in range(_MOMENTS):
+            add_int64(sums, _COLUMNS * patches + _MOMENTS * mesh + k, moments[k])
+
+
+@wp.func
+def _mean_moments(patches: PatchView, member: Member, f: int) -> wp.vec4:
+    a = (patches.points[patches.corners[3 * f]] - member.low) * member.inverse_span
+    b = (patches.points[patches.corners[3 * f + 1]] - member.low) * member.inverse_span
+    c = (patches.points[patches.corners[3 * f + 2]] - member.low) * member.inverse_span
+    total = a + b + c
+    square = (wp.length_sq(a) + wp.length_sq(b) + wp.length_sq(c) + wp.length_sq(total)) / 12.0
+    return wp.vec4(total[0] / 3.0, total[1] / 3.0, total[2] / 3.0, square)
 
 
 @wp.kernel
@@ -168,20 +193,21 @@ def _measure(first: int, patches: PatchView, numbers: wp.array[int], run: int, s
     """A thread turns the roots of a run of faces into sides, and adds them up before it touches the shared sums."""
     begin = (first + wp.tid()) * run
     held = _Sums()
+    moments = wp.vec4l()
     held_for = int(-1)
     mesh = int(0)
-    scale = float(0.0)
     for f in range(begin, wp.min(begin + run, patches.sides.shape[0])):
         root = patches.sides[f]
         if root >= 0:
             patch = numbers[root >> 1]
             patches.sides[f] = 2 * patch + (root & 1)
             if patch != held_for:
-                _flush(sums, held_for, held)
+                _flush(sums, patches.apexes.shape[0], held_for, held, mesh, moments)
                 held = _Sums()
+                moments = wp.vec4l()
                 held_for = patch
                 mesh = mesh_of_face(patches.members, f)
-                scale = patches.members[mesh].inverse_span
+            scale = patches.members[mesh].inverse_span
             normal = patch_normal(patches, f) * scale * scale
             apex = patches.points[patches.corners[3 * f]] - patches.points[patches.corners[3 * (root >> 1)]]
             area = wp.int64(wp.length(normal) * (0.5 * FIXED_ONE))
@@ -195,7 +221,8 @@ def _measure(first: int, patches: PatchView, numbers: wp.array[int], run: int, s
                 owner = wp.int64(mesh)
                 patches.apexes[patch] = patches.points[patches.corners[3 * f]]
             held += _Sums(area, area * turned, volume, wp.int64(1), turned, wp.int64(opened), wp.int64(crowded), owner)
-    _flush(sums, held_for, held)
+            moments += wp.vec4l(_mean_moments(patches, patches.members[mesh], f) * float(area))
+    _flush(sums, patches.apexes.shape[0], held_for, held, mesh, moments)
 
 
 def find_patches(triangles: Triangles, *, as_written: bool = False) -> Patches:
@@ -222,10 +249,11 @@ def find_patches(triangles: Triangles, *, as_written: bool = False) -> Patches:
         launch(_cut_seams, 3 * count, device, corners, parents, twins)
 
     view.apexes = empty(patch_count, wp.vec3, device)
-    sums = zeros(_COLUMNS * patch_count, wp.int64, device)
+    sums = zeros(_COLUMNS * patch_count + _MOMENTS * triangles.meshes, wp.int64, device)
     run = max(8, count // _MOST_RUNS)
     launch(_measure, -(-count // run), device, view, numbers, run, sums, grain=1024)
-    table = read_array(sums).reshape(_COLUMNS, -1)
+    found = read_array(sums)
+    table = found[: _COLUMNS * patch_count].reshape(_COLUMNS, -1)
     area, turned_area, volume = table[:_FIXED_COLUMNS] / FIXED_ONE
     faces, turned_faces, open_edges, crowded_edges, mesh = table[_FIXED_COLUMNS:]
     return Patches(
@@ -240,6 +268,8 @@ def find_patches(triangles: Triangles, *, as_written: bool = False) -> Patches:
         mesh,
         left_out_counts[::2],
         left_out_counts[1::2],
+        found[table.size :].reshape(-1, _MOMENTS) / FIXED_ONE,
+        triangles.spans,
     )
 
 

@@ -197,7 +197,7 @@ def stitch_slits(topology: Topology, loops: Loops, sides: Sides) -> Stitches:
     launch(_face_outward, count, device, loops, weights, turned)
     part_holes(turned, weights, apart, joined)
 
-    widths = upload((SLIT_SHARE_OF_MODEL * topology.sizes).astype(np.float32), wp.float32, device)
+    widths = upload((SLIT_SHARE_OF_MODEL * patches.sizes).astype(np.float32), wp.float32, device)
     seams = make(_Seams, loops=turned, tree=topology.edge_tree.id, apart=apart, widths=widths, partners=partners)
     launch(_open_seams, count, device, seams, weights, traded_following)
     for _ in range(_ROUNDS):

@@ -3,12 +3,19 @@
 from dataclasses import dataclass
 
 import numpy as np
+import warp as wp
 
 from warpvdb._errors import LimitError
-from warpvdb._runtime.memory import joined
+from warpvdb._grid.keys import neighbor_step
+from warpvdb._grid.masks import box_word
+from warpvdb._runtime.atomics import add_int32
+from warpvdb._runtime.bits import NO_BITS
+from warpvdb._runtime.launch import FORWARD_ONLY, launch
+from warpvdb._runtime.memory import empty, joined, part, read, zeros
 from warpvdb._runtime.ordering import sorted_unique
-from warpvdb._solid.binning.leaf_ids import id_bits
-from warpvdb._solid.binning.occupancy import Occupancy, find_leaks
+from warpvdb._solid.binning.columns import Columns
+from warpvdb._solid.binning.leaf_ids import id_bits, leaf_id_of, leaf_of_id, mesh_of_id
+from warpvdb._solid.binning.occupancy import Occupancy, inside_word
 from warpvdb._solid.binning.pairs import PAIR_REACH, Pairs, find_pairs
 from warpvdb._solid.binning.repair_marks import Marks, blank_marks
 from warpvdb._solid.binning.winding_caps import WindingCaps
@@ -18,6 +25,8 @@ from warpvdb._solid.sign.winding.loop_tree import loop_forest
 from warpvdb._solid.topology.boundary import find_loops
 from warpvdb._solid.topology.patches import Patches
 from warpvdb._solid.triangles import Triangles
+
+wp.set_module_options(FORWARD_ONLY)
 
 _MOST_ROUNDS = 500  # each follows a cap one leaf past the searched box
 
@@ -29,6 +38,55 @@ class Count:
     marks: Marks
     caps: "WindingCaps | None"
     loops: list[int]  # for each mesh
+
+
+@wp.kernel
+def _find_loose_ends(
+    first: int,
+    leaf_ids: wp.array[wp.int64],
+    columns: Columns,
+    inside: wp.array[wp.uint64],
+    neighbors: wp.array2d[int],
+    found: wp.array[wp.int64],
+    count: wp.array[int],
+) -> None:
+    """A thread holds a leaf's border against one missing neighbour, and lists both if they differ."""
+    i = first + wp.tid()
+    leaf = i // 27
+    if neighbors[leaf, i % 27] >= 0:
+        return
+    step = neighbor_step(i % 27)
+    mesh = mesh_of_id(leaf_ids[leaf])
+    other = leaf_of_id(leaf_ids[leaf]) + step
+    beyond = inside_word(columns, inside, mesh, other, 0)
+    differing = wp.uint64(0)
+    for x in range(8):
+        differing |= box_word(step * 7, step * 7 + wp.vec3i(7), x) & (inside[8 * leaf + x] ^ beyond)
+    if differing != NO_BITS:
+        at = add_int32(count, 0, 2)
+        if at + 1 < found.shape[0]:
+            found[at] = leaf_ids[leaf]
+            found[at + 1] = leaf_id_of(mesh, other)
+
+
+def _loose_ends(solid: Occupancy) -> wp.array | None:
+    """Leaves on both sides of places where the surface runs out of the listed leaves. With none, it is closed."""
+    found = empty(4 * solid.count, wp.int64, solid.device)
+    count = zeros(1, wp.int32, solid.device)
+    threads = 27 * solid.count
+    launch(
+        _find_loose_ends,
+        threads,
+        solid.device,
+        solid.leaf_ids,
+        solid.columns,
+        solid.inside,
+        solid.neighbors,
+        found,
+        count,
+    )
+    (listed,) = read(count)
+    return part(found, 0, min(listed, found.size)) if listed else None
 
 
 def winding_inside(triangles: Triangles, patches: Patches, likely_leaves: int) -> Count:
@@ -56,7 +114,7 @@ def winding_inside(triangles: Triangles, patches: Patches, likely_leaves: int) -
             caps=caps,
         )
         occupancy = Occupancy(pairs.layout, inside)
-        if cap_leaf_ids is None or (more := find_leaks(occupancy).leaf_ids()) is None:
+        if cap_leaf_ids is None or (more := _loose_ends(occupancy)) is None:
             return Count(occupancy, pairs, marks, caps, loops)
         cap_leaf_ids = sorted_unique(joined(cap_leaf_ids, more), id_bits(meshes))
     raise LimitError("the caps over this mesh's holes reach too far from it; try sign='auto'")
