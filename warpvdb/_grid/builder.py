@@ -13,11 +13,12 @@ from warpvdb._errors import LimitError
 from warpvdb._grid.keys import KEY_BITS, find_key, leaf_key
 from warpvdb._grid.leaves import Leaves, leaves_from_masks, no_leaves, number_voxels
 from warpvdb._limits import MAX_COORDINATE, MAX_LEAVES, MIN_COORDINATE
-from warpvdb._runtime.atomics import add_int64, claim_int32, claim_int64, max_int64, or_uint64
+from warpvdb._runtime.atomics import add_int64, max_int64, or_uint64
 from warpvdb._runtime.bits import NO_BITS
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty, full, read, require_memory, zeros
-from warpvdb._runtime.ordering import first_slot, sort_pairs, table_size
+from warpvdb._runtime.memory import empty, full, part, read, require_memory, zeros
+from warpvdb._runtime.optional import is_given
+from warpvdb._runtime.ordering import enter_key, sort_pairs, table_size
 from warpvdb._runtime.search import entry, first_above
 from warpvdb._runtime.structs import make
 
@@ -27,16 +28,18 @@ LEAF_BYTES = 80
 _GROWTH = 6  # how much larger the next table is when a guess was too small
 _LAST_PLACE, _WORST_COORDINATE = wp.constant(0), wp.constant(1)  # the counters; both start at -1
 _COUNTERS = 2
+_LONGEST_PROBE = wp.constant(512)  # only a table that is too small has so many taken slots in a row
 
 
 @wp.struct
 class Sink:
     """Where an operation's kernel sends its leaves. The first run has no masks; the second has no table."""
 
-    table: wp.array[wp.int64]  # the keys found, room to sort them, the hash table's slots, the counters
+    table: wp.array[wp.int64]  # the keys found, room to sort them, the slots, the counters
     capacity: int  # for keys
     counters: int  # where they start in `table`; an array of their own costs a small job 3%
-    owners: wp.array[wp.int32]  # for a batch, the grid of each slot
+    slots: wp.array[wp.int64]  # a hash table of the keys
+    owners: wp.array[wp.int64]  # a key and a grid do not fit one word, so a batch has another: of a slot and a grid
     keys: wp.array[wp.int64]
     grids: wp.array[wp.int32]
     masks: wp.array[wp.uint64]
@@ -58,37 +61,21 @@ def refuse(sink: Sink, low: int, high: int) -> None:
 
 @wp.func
 def _name_leaf(sink: Sink, grid: int, key: wp.int64) -> None:
-    base, batched = 2 * sink.capacity, sink.owners.shape[0] > 0
-    slots = sink.counters - base
+    last_place = sink.counters + _LAST_PLACE
     capacity = wp.int64(sink.capacity)
-    slot = first_slot(wp.uint64(key) + wp.uint64(grid) * wp.uint64(0x2545F4914F6CDD1D), slots)
-    for probe in range(slots):
-        held = sink.table[base + slot]
-        if held == wp.int64(-1):
-            held = claim_int64(sink.table, base + slot, key)
-        if held == wp.int64(-1) or held == key:
-            # A key and a grid do not fit one word, so a slot is claimed in two steps. Either may be lost.
-            owner = wp.where(held == key, grid, -1)
-            if batched:
-                owner = sink.owners[slot]
-                if owner == -1:
-                    owner = claim_int32(sink.owners, slot, grid)
-            if owner == -1:
-                place = add_int64(sink.table, sink.counters + _LAST_PLACE, wp.int64(1)) + wp.int64(1)
-                if place < capacity:
-                    sink.table[int(place)] = key
-                    if batched:
-                        sink.grids[int(place)] = grid
-                return
-            if owner == grid:
-                return
-        if (probe & 7) == 7:
-            if sink.table[sink.counters + _LAST_PLACE] >= capacity:
-                return
-            if (probe & 127) == 127:  # the plain read above may be stale
-                if add_int64(sink.table, sink.counters + _LAST_PLACE, wp.int64(0)) >= capacity:
-                    return
-        slot = (slot + 1) & (slots - 1)
+    if sink.table[last_place] >= capacity:
+        return
+    slot, is_new = enter_key(sink.slots, key, _LONGEST_PROBE)
+    if is_given(sink.owners) and slot >= 0:
+        slot, is_new = enter_key(sink.owners, (wp.int64(slot) << wp.int64(32)) | wp.int64(grid), _LONGEST_PROBE)
+    if slot < 0:
+        max_int64(sink.table, last_place, capacity)
+    elif is_new:
+        place = add_int64(sink.table, last_place, wp.int64(1)) + wp.int64(1)
+        if place < capacity:
+            sink.table[int(place)] = key
+            if is_given(sink.owners):
+                sink.grids[int(place)] = grid
 
 
 @wp.func
@@ -168,8 +155,9 @@ def _name_leaves(
         counters = 2 * capacity + slots
         found, owners, grids = full(counters + _COUNTERS, -1, wp.int64, device), None, None
         if num_grids > 1:
-            owners, grids = full(slots, -1, wp.int32, device), empty(2 * capacity, wp.int32, device)
-        run(make(Sink, table=found, capacity=capacity, counters=counters, owners=owners, grids=grids))
+            owners, grids = full(slots, -1, wp.int64, device), empty(2 * capacity, wp.int32, device)
+        keys = part(found, 2 * capacity, counters)
+        run(make(Sink, table=found, capacity=capacity, counters=counters, slots=keys, owners=owners, grids=grids))
         if grids is None:  # the sort needs values to carry; this way the device works meanwhile
             grids = empty(2 * capacity, wp.int32, device)
         last, worst = read(found, counters, _COUNTERS)
@@ -179,7 +167,7 @@ def _name_leaves(
         require_leaves(count, device)
         if count <= capacity:
             break
-        del found, owners, grids
+        del found, keys, owners, grids
         capacity, most = _GROWTH * capacity, max(most, count)
     sort_keys(found, grids, count, num_grids)
     keys, starts = empty(count, wp.int64, device), empty(num_grids + 1, wp.int32, device)

@@ -8,14 +8,13 @@ from warpvdb._grid.keys import neighbor_step
 from warpvdb._grid.masks import Z_FIRST, Z_LAST, Mask, box_word, load_mask, look_along_y, look_along_z
 from warpvdb._grid.steps import STENCILS
 from warpvdb._runtime.bits import ALL_BITS, NO_BITS, ONE_BIT
-from warpvdb._runtime.lanes import WITH_LANES
-from warpvdb._runtime.launch import launch
+from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, zeros
 from warpvdb._runtime.optional import is_given
 from warpvdb._runtime.ordering import to_offsets
 from warpvdb._runtime.union_find import unite
 
-wp.set_module_options(WITH_LANES)
+wp.set_module_options(FORWARD_ONLY)
 
 
 @dataclass(frozen=True, eq=False)

@@ -93,7 +93,7 @@ class MeshSolid(Solid):
         if plain:
             return values
         if nearest is not None:
-            ignore_buried_faces(self.triangles, self.marks, self.occupancy.neighbors, corners, nearest, values)
+            ignore_buried_faces(self.triangles, self.marks, corners, nearest, values)
         if self.skin is not None:
             lower_to_skin(self.skin, corners, values)
         apply_signs(self.occupancy, corners, values, squared=False, scales=scales)

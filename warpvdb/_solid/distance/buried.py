@@ -6,14 +6,15 @@ tangent planes at its outer neighbours' nearest points tell how deep an inner sa
 
 import warp as wp
 
-from warpvdb._grid.keys import neighbor_step, voxel_at
+from warpvdb._grid.keys import leaf_at, neighbor_step
 from warpvdb._grid.leaves import LeafView, Leaves, first_row, neighbor_table
 from warpvdb._grid.masks import BYTE
 from warpvdb._grid.nearby import locate
 from warpvdb._mesh.closest_point import closest_weights, mix
 from warpvdb._runtime.bits import NO_BITS, ONE_BIT, bits_below, has_bit, lowest_bit
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty
+from warpvdb._runtime.structs import make
+from warpvdb._runtime.subgroups import subgroup_size, subgroup_threads
 from warpvdb._solid.binning.leaf_ids import find_leaf_id
 from warpvdb._solid.binning.repair_marks import BURIED, Marks
 from warpvdb._solid.distance.leaf_distances import NO_FACE
@@ -22,116 +23,78 @@ from warpvdb._solid.triangles import Triangles
 wp.set_module_options(FORWARD_ONLY)
 
 _CURVATURE_SLACK = wp.constant(0.08)  # voxels; a smaller gap to the planes is the surface bending, not a buried face
+_WIDTH = wp.constant(32)  # GPU threads that share a leaf
+
+
+@wp.struct
+class _Measured:
+    points: wp.array[wp.vec3]
+    faces: wp.array[wp.vec3i]
+    leaves: LeafView
+    neighbors: wp.array2d[int]
+    nearest: wp.array[int]
+    values: wp.array[float]
+
+
+@wp.func
+def _depth_below(field: _Measured, leaf: int, local: wp.vec3i, step: wp.vec3i) -> float:
+    """Of a sample, below the tangent plane of the one a step away. Zero if that has none."""
+    other = locate(field.neighbors, leaf, local + step)
+    if other[0] < 0 or not has_bit(field.leaves.masks[other[0]], other[1]):
+        return 0.0
+    row = int(first_row(field.leaves, other[0] >> 3, other[0] & 7)) + bits_below(field.leaves.masks[other[0]], other[1])
+    height = field.values[row]
+    if height <= 1.0e-3 or field.nearest[row] == NO_FACE:
+        return 0.0
+    face = field.faces[field.nearest[row]]
+    point = wp.vec3(leaf_at(field.leaves.keys[leaf]) * 8 + local + step)
+    a = field.points[face[0]] - point
+    b = field.points[face[1]] - point
+    c = field.points[face[2]] - point
+    away = -mix(a, b, c, closest_weights(a, b, c, wp.vec3()))
+    if wp.length(away) >= height + 1.0e-2:  # a cap is nearer
+        return 0.0
+    return wp.dot(wp.normalize(away), wp.vec3(step)) - height
 
 
 @wp.kernel
-def _face_outward(
-    first: int,
-    points: wp.array[wp.vec3],
-    faces: wp.array[wp.vec3i],
-    leaves: LeafView,
-    marks: Marks,
-    solid_neighbors: wp.array2d[int],
-    values: wp.array[float],
-    nearest: wp.array[int],
-    buried: wp.array[int],
-    rows: wp.array[int],
-    normals: wp.array[wp.vec3],
-) -> None:
-    """A thread finds the surface's normal from each outer sample of one word, in leaves beside marked ones."""
-    i = first + wp.tid()
-    row = int(first_row(leaves, i >> 3, i & 7))
-    rows[i] = row
-    leaf_id = find_leaf_id(marks.leaf_ids, leaves, i >> 3)
-    slot = int(0)
-    reasons = int(0)
-    buried[i >> 3] = marks.reasons[leaf_id] & BURIED
-    while slot < 27 and (reasons & BURIED) == 0:
-        if solid_neighbors[leaf_id, slot] >= 0:
-            reasons = marks.reasons[solid_neighbors[leaf_id, slot]]
-        slot += 1
-    if (reasons & BURIED) == 0:
+def _deepen(first: int, field: _Measured, marks: Marks) -> None:
+    """A subgroup takes one leaf, and each of its threads some columns. Only inner values change, and stay inner."""
+    width = subgroup_size(_WIDTH)
+    leaf = (first + wp.tid()) // width
+    if (marks.reasons[find_leaf_id(marks.leaf_ids, field.leaves, leaf)] & BURIED) == 0:
         return
-    left = leaves.masks[i]
-    while left != NO_BITS:
-        normal = wp.vec3()
-        if values[row] > 1.0e-3 and nearest[row] != NO_FACE:
-            face = faces[nearest[row]]
-            point = wp.vec3(voxel_at(leaves.keys[i >> 3], i & 7, lowest_bit(left)))
-            a = points[face[0]] - point
-            b = points[face[1]] - point
-            c = points[face[2]] - point
-            away = -mix(a, b, c, closest_weights(a, b, c, wp.vec3()))
-            if wp.length(away) < values[row] + 1.0e-2:  # else a cap is nearer
-                normal = wp.normalize(away)
-        normals[row] = normal
-        row += 1
-        left &= left - ONE_BIT
-
-
-@wp.kernel
-def _deepen(
-    first: int,
-    leaves: LeafView,
-    neighbors: wp.array2d[int],
-    buried: wp.array[int],
-    rows: wp.array[int],
-    normals: wp.array[wp.vec3],
-    values: wp.array[float],
-) -> None:
-    """A thread takes one column of a word."""
-    item = first + wp.tid()
-    i = item >> 3
-    y = item & 7
-    left = leaves.masks[i] & (BYTE << wp.uint64(8 * y))
-    if left == NO_BITS or buried[i >> 3] == 0:
-        return
-    row = rows[i] + bits_below(leaves.masks[i], 8 * y)
-    while left != NO_BITS:
-        place = lowest_bit(left)
-        if values[row] < 0.0:
-            depth = float(1.0e9)
+    for column in range((first + wp.tid()) % width, 64, width):
+        x = column >> 3
+        word = field.leaves.masks[8 * leaf + x]
+        left = word & (BYTE << wp.uint64(8 * (column & 7)))
+        row = int(first_row(field.leaves, leaf, x)) + bits_below(word, 8 * (column & 7))
+        while left != NO_BITS:
+            local = wp.vec3i(x, column & 7, lowest_bit(left) & 7)
+            undented = _CURVATURE_SLACK - field.values[row]
+            depth = wp.where(field.values[row] < 0.0, 2.0, -1.0e9)
             slot = int(0)
-            while slot < 27 and depth > _CURVATURE_SLACK - values[row]:
-                step = neighbor_step(slot)
+            while slot < 27 and depth > undented:
+                below = _depth_below(field, leaf, local, neighbor_step(slot))
+                depth = wp.where(below > 0.0, wp.min(depth, below), depth)
                 slot += 1
-                other = locate(neighbors, i >> 3, wp.vec3i(i & 7, place >> 3, place & 7) + step)
-                if other[0] >= 0:
-                    if has_bit(leaves.masks[other[0]], other[1]):
-                        at = rows[other[0]] + bits_below(leaves.masks[other[0]], other[1])
-                        if wp.length_sq(normals[at]) > 0.0:
-                            below = wp.dot(normals[at], wp.vec3(step)) - values[at]
-                            depth = wp.where(below > 0.0, wp.min(depth, below), depth)
-            if depth < 2.0 and depth > _CURVATURE_SLACK - values[row]:
-                values[row] = -depth
-        row += 1
-        left &= left - ONE_BIT
+            if depth < 2.0 and depth > undented:
+                field.values[row] = -depth
+            row += 1
+            left &= left - ONE_BIT
 
 
 def ignore_buried_faces(
-    triangles: Triangles, marks: Marks, solid_neighbors: wp.array, leaves: Leaves, nearest: wp.array, values: wp.array
+    triangles: Triangles, marks: Marks, leaves: Leaves, nearest: wp.array, values: wp.array
 ) -> None:
     """Deepen signed distances in the leaves whose marks say BURIED."""
-    device = leaves.device
-    words = 8 * leaves.count
-    buried = empty(leaves.count, wp.int32, device)
-    rows = empty(words, wp.int32, device)
-    normals = empty(leaves.num_voxels, wp.vec3, device)
-    launch(
-        _face_outward,
-        words,
-        device,
-        triangles.points,
-        triangles.faces,
-        leaves.view,
-        marks,
-        solid_neighbors,
-        values,
-        nearest,
-        buried,
-        rows,
-        normals,
-        grain=256,
+    field = make(
+        _Measured,
+        points=triangles.points,
+        faces=triangles.faces,
+        leaves=leaves.view,
+        neighbors=neighbor_table(leaves.keys, leaves.starts),
+        nearest=nearest,
+        values=values,
     )
-    neighbors = neighbor_table(leaves.keys, leaves.starts)
-    launch(_deepen, 8 * words, device, leaves.view, neighbors, buried, rows, normals, values, grain=1024)
+    launch(_deepen, leaves.count * subgroup_threads(leaves.device, _WIDTH), leaves.device, field, marks, grain=16)

@@ -13,10 +13,11 @@ from warpvdb._grid.nearby import locate, word_beside
 from warpvdb._mesh.closest_point import closest_weights, mix
 from warpvdb._runtime.atomics import or_uint64
 from warpvdb._runtime.bits import NO_BITS, ONE_BIT, bit, lowest_bit
-from warpvdb._runtime.launch import FORWARD_ONLY, launch
+from warpvdb._runtime.lanes import WITH_LANES
+from warpvdb._runtime.launch import launch
 from warpvdb._runtime.memory import head
 from warpvdb._runtime.structs import make
-from warpvdb._runtime.subgroups import subgroup_size, subgroup_threads
+from warpvdb._runtime.subgroups import least_in_subgroup, subgroup_size, subgroup_threads
 from warpvdb._solid.binning.leaf_ids import leaf_of_id
 from warpvdb._solid.binning.occupancy import Occupancy
 from warpvdb._solid.binning.pairs import Pairs, PairView, has_planes, planes_through
@@ -24,11 +25,13 @@ from warpvdb._solid.thin.skin import STEPS, Skin
 from warpvdb._solid.thresholds import WEDGE_MARGIN
 from warpvdb._solid.triangles import Triangles
 
-wp.set_module_options(FORWARD_ONLY)
+wp.set_module_options(WITH_LANES)
 
 _OPPOSITE = wp.constant(-0.5)  # the cosine between two sides; a wedge of over 60 degrees is too short for a tunnel
 _WIDEST = wp.constant(2.0**0.5)  # voxels: the widest air that samples can bridge
-_WIDTH = wp.constant(16)  # GPU threads that share a word
+_WORD_WIDTH = wp.constant(32)  # GPU threads that share a word
+_WIDTH = wp.constant(8)  # and those of them that share a sample
+_NONE = wp.constant(wp.int64(2**63 - 1))
 _ALONG_LATTICE = wp.constant(1.0e-6)  # sides that follow the lattice are bridged everywhere or nowhere
 
 
@@ -60,34 +63,43 @@ def _short_runs(solid: _Skinned, i: int, axis: int) -> wp.uint64:
 
 
 @wp.func
-def _to_nearest(solid: _Skinned, leaf: int, local: wp.vec3i, opposite: wp.vec3) -> wp.vec3:
-    """From a sample to the nearest triangle or, given a vector to one, to the nearest on its other side."""
-    sample = wp.vec3(leaf_of_id(solid.pairs.leaf_ids[leaf]) * 8 + local)
-    planes = planes_through(local[0], 8 * local[1] + local[2])
-    nearest = int(-1)
-    toward = wp.vec3(1.0e3)
-    for pair in range(solid.pairs.ranges[leaf][0], solid.pairs.ranges[leaf][1]):
-        entry = solid.pairs.entries[pair]
-        if has_planes(entry[1], planes):
-            face = solid.faces[entry[0]]
-            a = solid.points[face[0]] - sample
-            b = solid.points[face[1]] - sample
-            c = solid.points[face[2]] - sample
-            closest = mix(a, b, c, closest_weights(a, b, c, wp.vec3()))
-            distance = wp.length(closest)
-            if wp.dot(closest, opposite) <= _OPPOSITE * distance * wp.length(opposite):
-                if distance < wp.length(toward) or (distance == wp.length(toward) and entry[0] < nearest):
-                    nearest = entry[0]
-                    toward = closest
-    return toward
+def _to_face(solid: _Skinned, f: int, sample: wp.vec3) -> wp.vec3:
+    face = solid.faces[f]
+    a = solid.points[face[0]] - sample
+    b = solid.points[face[1]] - sample
+    c = solid.points[face[2]] - sample
+    return mix(a, b, c, closest_weights(a, b, c, wp.vec3()))
 
 
 @wp.func
-def _is_in_wedge(solid: _Skinned, leaf: int, local: wp.vec3i, radius: float) -> bool:
-    one = _to_nearest(solid, leaf, local, wp.vec3())
+def _to_nearest(solid: _Skinned, leaf: int, local: wp.vec3i, opposite: wp.vec3, lane: int) -> wp.vec3:
+    """From a sample to the nearest triangle or, given a vector to one, to the nearest on its other side.
+
+    A subgroup shares the leaf's faces.
+    """
+    sample = wp.vec3(leaf_of_id(solid.pairs.leaf_ids[leaf]) * 8 + local)
+    planes = planes_through(local[0], 8 * local[1] + local[2])
+    listed = solid.pairs.ranges[leaf]
+    nearest = wp.int64(_NONE)  # the bits of its distance, above its number
+    for pair in range(listed[0] + lane, listed[1], subgroup_size(_WIDTH)):
+        entry = solid.pairs.entries[pair]
+        if has_planes(entry[1], planes):
+            closest = _to_face(solid, entry[0], sample)
+            distance = wp.length(closest)
+            if wp.dot(closest, opposite) <= _OPPOSITE * distance * wp.length(opposite):
+                nearest = wp.min(nearest, (wp.int64(wp.cast(distance, wp.int32)) << wp.int64(32)) | wp.int64(entry[0]))
+    nearest = least_in_subgroup(nearest, _WIDTH)
+    if nearest == _NONE:
+        return wp.vec3(1.0e3)
+    return _to_face(solid, int(nearest & wp.int64(0x7FFFFFFF)), sample)
+
+
+@wp.func
+def _is_in_wedge(solid: _Skinned, leaf: int, local: wp.vec3i, radius: float, lane: int) -> bool:
+    one = _to_nearest(solid, leaf, local, wp.vec3(), lane)
     if 2.0 * (wp.length(one) - radius) >= _WIDEST + WEDGE_MARGIN:  # the other side is no nearer
         return False
-    other = _to_nearest(solid, leaf, local, one)
+    other = _to_nearest(solid, leaf, local, one, lane)
     across = wp.abs(wp.normalize(one - other))
     total = across[0] + across[1] + across[2]
     if wp.max(wp.abs(wp.normalize(one)) + wp.abs(wp.normalize(other))) > 2.0 - _ALONG_LATTICE:
@@ -107,9 +119,11 @@ def _has_all_neighbors(neighbors: wp.array2d[int], leaf: int, local: wp.vec3i) -
 
 @wp.kernel
 def _fill_wedges(first: int, solid: _Skinned, closed: wp.array[wp.uint64]) -> None:
-    """A subgroup takes one word of the skin's leaves, and its threads take the short runs' samples in turns."""
+    """Some subgroups share one word of the skin's leaves, and take the short runs' samples in turns."""
     width = subgroup_size(_WIDTH)
-    item = (first + wp.tid()) // width
+    sharers = subgroup_size(_WORD_WIDTH) // width
+    item = (first + wp.tid()) // (width * sharers)
+    sharer = ((first + wp.tid()) // width) % sharers
     lane = (first + wp.tid()) % width
     leaf = solid.places[item >> 3]
     i = 8 * leaf + (item & 7)
@@ -118,15 +132,19 @@ def _fill_wedges(first: int, solid: _Skinned, closed: wp.array[wp.uint64]) -> No
     while axis < 3:
         left |= _short_runs(solid, i, axis)
         axis += 1
-    for _skip in range(lane):
+    for _skip in range(sharer):
         left &= left - ONE_BIT
     while left != NO_BITS:
         place = lowest_bit(left)
-        for _skip in range(width):
+        for _skip in range(sharers):
             left &= left - ONE_BIT
         local = wp.vec3i(i & 7, place >> 3, place & 7)
         radius = float(solid.radii[64 * item + place]) / STEPS
-        if _is_in_wedge(solid, leaf, local, radius) and _has_all_neighbors(solid.neighbors, leaf, local):
+        if (
+            _is_in_wedge(solid, leaf, local, radius, lane)
+            and lane == 0
+            and _has_all_neighbors(solid.neighbors, leaf, local)
+        ):
             or_uint64(closed, i, bit(place))
 
 
@@ -142,7 +160,7 @@ def close_wedges(triangles: Triangles, pairs: Pairs, skinned: Occupancy, skin: S
         places=skin.places,
         radii=skin.radii,
     )
-    threads = 8 * skin.zone.count * subgroup_threads(skinned.device, _WIDTH)
+    threads = 8 * skin.zone.count * subgroup_threads(skinned.device, _WORD_WIDTH)
     closed = head(skinned.inside, skinned.inside.size)
     launch(_fill_wedges, threads, skinned.device, solid, closed, grain=256)
     return replace(skinned, inside=closed)

@@ -6,15 +6,16 @@ import numpy as np
 import warp as wp
 
 from warpvdb._runtime.atomics import add_int32, exchange_int32
+from warpvdb._runtime.blocks import divided
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty, extended, read, read_array, zeros
-from warpvdb._runtime.ordering import to_offsets
+from warpvdb._runtime.memory import empty, read_array, upload_int32, zeros
+from warpvdb._runtime.ordering import prefix_sums
 from warpvdb._runtime.structs import make
 from warpvdb._solid.topology.analysis import Topology
 from warpvdb._solid.topology.boundary import Loops, mesh_of_edge, patch_of_edge
 from warpvdb._solid.topology.patches import PatchView
 from warpvdb._solid.triangles import Triangles
-from warpvdb._solid.walls.least_area import Spans, span_loops, span_of
+from warpvdb._solid.walls.least_area import span_loops, span_of
 from warpvdb._solid.walls.sides import Sides
 from warpvdb._solid.walls.stitching import stitch_slits
 
@@ -39,7 +40,7 @@ class _Plan:
 
     loops: Loops
     partners: wp.array[int]
-    spans: Spans
+    spans: wp.array[wp.vec2i]
     weights: wp.array[int]  # for each patch
 
 
@@ -89,24 +90,65 @@ def _write_caps(
     first: int,
     plan: _Plan,
     starts: wp.array[int],
+    input_faces: wp.array[wp.vec3i],
+    input_has_area: wp.array[wp.bool],
     capped: PatchView,
     faces: wp.array[wp.vec3i],
     has_area: wp.array[wp.bool],
     cap_meshes: wp.array[int],
 ) -> None:
-    """A thread writes one edge's caps."""
-    edge = first + wp.tid()
-    patch = patch_of_edge(plan.loops, edge)
-    stitch = _stitch(plan, edge)
-    for cap in range(starts[edge], starts[edge + 1]):
-        f = plan.loops.patches.sides.shape[0] + cap
-        face = wp.where(cap == starts[edge] and stitch[0] >= 0, stitch, _span(plan, edge))
+    """A thread copies one of the input's faces, and writes one edge's caps."""
+    i = first + wp.tid()
+    patches = plan.loops.patches
+    if i < input_faces.shape[0]:
+        faces[i] = input_faces[i]
+        has_area[i] = input_has_area[i]
+        capped.sides[i] = patches.sides[i]
+        for k in range(3):
+            capped.corners[3 * i + k] = patches.corners[3 * i + k]
+    if i >= plan.partners.shape[0]:
+        return
+    patch = patch_of_edge(plan.loops, i)
+    stitch = _stitch(plan, i)
+    for cap in range(starts[i], starts[i + 1]):
+        f = input_faces.shape[0] + cap
+        face = wp.where(cap == starts[i] and stitch[0] >= 0, stitch, _span(plan, i))
         faces[f] = face
         for k in range(3):
             capped.corners[3 * f + k] = face[k]
         capped.sides[f] = 2 * patch + int(plan.weights[patch] < 0)  # caps face the air, whichever way the patch runs
         has_area[f] = _has_width(plan, face)
-        cap_meshes[cap] = mesh_of_edge(plan.loops, edge)
+        cap_meshes[cap] = mesh_of_edge(plan.loops, i)
+
+
+def _with_caps(triangles: Triangles, plan: _Plan, starts: wp.array, caps: int) -> tuple[Triangles, PatchView]:
+    device = triangles.device
+    count = triangles.count + caps
+    view = make(
+        PatchView,
+        members=triangles.members,
+        points=triangles.points,
+        corners=empty(3 * count, wp.int32, device),
+        sides=empty(count, wp.int32, device),
+    )
+    faces = empty(count, wp.vec3i, device)
+    has_area = empty(count, wp.bool, device)
+    cap_meshes = empty(caps, wp.int32, device)
+    threads = max(starts.size, triangles.count)
+    launch(
+        _write_caps,
+        threads,
+        device,
+        plan,
+        starts,
+        triangles.faces,
+        triangles.has_area,
+        view,
+        faces,
+        has_area,
+        cap_meshes,
+    )
+    return replace(triangles, faces=faces, has_area=has_area, cap_meshes=cap_meshes), view
 
 
 def cap_holes(topology: Topology, sides: Sides) -> Capped:
@@ -114,32 +156,18 @@ def cap_holes(topology: Topology, sides: Sides) -> Capped:
     triangles = topology.triangles
     patches = topology.patches
     device = triangles.device
-    uncapped = Capped(triangles, patches.view, np.zeros(patches.count, bool), [0] * triangles.meshes)
     if topology.loops is None or not (sides.weights * patches.boundary_edges).any():
-        return uncapped
+        return Capped(triangles, patches.view, np.zeros(patches.count, bool), [0] * triangles.meshes)
 
-    stitches = stitch_slits(topology, topology.loops, sides)
-    spans = span_loops(stitches.loops, stitches.weights)
-    plan = make(_Plan, loops=stitches.loops, partners=stitches.partners, spans=spans, weights=stitches.weights)
-    edges = stitches.partners.shape[0]
-    starts = empty(edges + 1, wp.int32, device)
-    holes = zeros(triangles.meshes, wp.int32, device)
+    edges = topology.loops.tails.size
+    block = zeros(edges + 1 + triangles.meshes + patches.count, wp.int32, device)
+    starts, holes, joined = divided(block, edges + 1, triangles.meshes, patches.count)
+    weights = upload_int32(sides.weights, device)
+    left_open, partners = stitch_slits(topology, topology.loops, weights, upload_int32(sides.apart, device), joined)
+    plan = make(_Plan, loops=left_open, partners=partners, spans=span_loops(left_open, weights), weights=weights)
     seen = zeros(edges, wp.int32, device)
     launch(_count_caps, edges, device, plan, topology.loops.roots, starts, seen, holes, grain=2048)
-    count = to_offsets(starts)
-    joined = read_array(stitches.joined) != 0 if patches.share_a_mesh else uncapped.joined
-    if not count:
-        return replace(uncapped, joined=joined)
-
-    view = make(
-        PatchView,
-        members=triangles.members,
-        points=triangles.points,
-        corners=extended(patches.view.corners, 3 * count),
-        sides=extended(patches.view.sides, count),
-    )
-    faces = extended(triangles.faces, count)
-    has_area = extended(triangles.has_area, count)
-    cap_meshes = empty(count, wp.int32, device)
-    launch(_write_caps, edges, device, plan, starts, view, faces, has_area, cap_meshes, grain=2048)
-    return Capped(replace(triangles, faces=faces, has_area=has_area, cap_meshes=cap_meshes), view, joined, read(holes))
+    prefix_sums(starts, edges + 1)
+    (caps,), holes_found, were_joined = np.split(read_array(block, edges), [1, 1 + triangles.meshes])
+    capped = _with_caps(triangles, plan, starts, int(caps)) if caps else (triangles, patches.view)
+    return Capped(*capped, were_joined != 0, holes_found.tolist())

@@ -23,13 +23,6 @@ _CHORD_COST = wp.constant(1.0e-3)  # of its square: among spans of equal area, i
 
 
 @wp.struct
-class Spans:
-    """A loop's triangles. Each belongs to its middle corner, so all of the loop's edges but two have one."""
-
-    ends: wp.array[wp.vec2i]  # for each edge: the vertices before and after its tail in the triangle, or -1
-
-
-@wp.struct
 class _Tables:
     roots: wp.array[int]  # of the loops to span, in no fixed order
     starts: wp.array[wp.vec2i]  # of each one's corners, and of its square of cells
@@ -40,9 +33,9 @@ class _Tables:
 
 
 @wp.func
-def span_of(loops: Loops, spans: Spans, edge: int) -> wp.vec3i:
+def span_of(loops: Loops, spans: wp.array[wp.vec2i], edge: int) -> wp.vec3i:
     """An edge's triangle, which runs against the loop and so faces as the walls do; or -1."""
-    ends = spans.ends[edge]
+    ends = spans[edge]
     return wp.where(ends[0] < 0, wp.vec3i(-1), wp.vec3i(ends[1], loops.tails[edge], ends[0]))
 
 
@@ -58,11 +51,16 @@ def _corner_count(edges: int) -> int:
 
 @wp.kernel
 def _make_room(
-    first: int, loops: Loops, weights: wp.array[int], spans: Spans, tables: _Tables, totals: wp.array[wp.int64]
+    first: int,
+    loops: Loops,
+    weights: wp.array[int],
+    spans: wp.array[wp.vec2i],
+    tables: _Tables,
+    totals: wp.array[wp.int64],
 ) -> None:
     """The thread of a loop's root reserves its tables. The totals are of loops, corners and cells."""
     edge = first + wp.tid()
-    spans.ends[edge] = wp.vec2i(-1)
+    spans[edge] = wp.vec2i(-1)
     if loops.roots[edge] == edge and edges_in_loop(loops, edge) > 2 and weights[patch_of_edge(loops, edge)] != 0:
         count = wp.int64(_corner_count(edges_in_loop(loops, edge)))
         place = int(add_int64(totals, 0, wp.int64(1)))
@@ -71,7 +69,7 @@ def _make_room(
 
 
 @wp.kernel
-def _span_loops(first: int, loops: Loops, tables: _Tables, spans: Spans) -> None:
+def _span_loops(first: int, loops: Loops, tables: _Tables, spans: wp.array[wp.vec2i]) -> None:
     """A subgroup takes one loop: it fills the table of costs, and then reads the triangles from it."""
     item = first + wp.tid()
     width = subgroup_size(_WIDTH)
@@ -92,7 +90,7 @@ def _span_loops(first: int, loops: Loops, tables: _Tables, spans: Spans) -> None
                 corner = edge
                 tables.corners[base + step // stride] = edge
                 tables.points[base + step // stride] = loops.patches.points[loops.tails[edge]]
-            spans.ends[edge] = wp.where(corner == edge, wp.vec2i(-1), wp.vec2i(loops.tails[corner], loops.tails[after]))
+            spans[edge] = wp.where(corner == edge, wp.vec2i(-1), wp.vec2i(loops.tails[corner], loops.tails[after]))
             edge = after
     sync_subgroup(_WIDTH)
 
@@ -124,14 +122,17 @@ def _span_loops(first: int, loops: Loops, tables: _Tables, spans: Spans) -> None
             middle = int(tables.middles[cells + low * count + high])
         earlier = tables.corners[base + low]
         later = tables.corners[base + high]
-        spans.ends[tables.corners[base + k]] = wp.vec2i(loops.tails[earlier], loops.tails[later])
+        spans[tables.corners[base + k]] = wp.vec2i(loops.tails[earlier], loops.tails[later])
 
 
-def span_loops(loops: Loops, weights: wp.array) -> Spans:
-    """For the loops of the patches that have a weight."""
+def span_loops(loops: Loops, weights: wp.array) -> wp.array:
+    """For the loops of the patches that have a weight.
+
+    A triangle belongs to its middle corner. So each edge gets the vertices before and after its tail in one, or -1.
+    """
     device = weights.device
     edges = loops.tails.shape[0]
-    spans = make(Spans, ends=empty(edges, wp.vec2i, device))
+    spans = empty(edges, wp.vec2i, device)
     listed = {"roots": empty(edges // 3, wp.int32, device), "starts": empty(edges // 3, wp.vec2i, device)}
     totals = zeros(3, wp.int64, device)
     launch(_make_room, edges, device, loops, weights, spans, make(_Tables, **listed), totals)

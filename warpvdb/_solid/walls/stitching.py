@@ -5,15 +5,13 @@ of T-junctions or a non-manifold edge falls apart into small loops, and only a t
 such trades leaves closed loops, so a wrong match can cost some quality, but cannot leave the surface open.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 import warp as wp
 
 from warpvdb._runtime.atomics import max_int64
 from warpvdb._runtime.bits import scramble
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty, upload, upload_int32, zeros
+from warpvdb._runtime.memory import empty, upload, zeros
 from warpvdb._runtime.structs import make
 from warpvdb._solid.thresholds import SLIT_SHARE_OF_MODEL, SLIT_SHARE_OF_PERIMETER
 from warpvdb._solid.topology.analysis import Topology
@@ -28,7 +26,6 @@ from warpvdb._solid.topology.boundary import (
 )
 from warpvdb._solid.topology.edge_tree import MOST_VISITS, free_side, root_for
 from warpvdb._solid.walls.pinches import part_holes
-from warpvdb._solid.walls.sides import Sides
 
 wp.set_module_options(FORWARD_ONLY)
 
@@ -37,14 +34,6 @@ NO_WALL = wp.constant(-2)  # the edge needs no cap
 
 _ROUNDS = 2
 _OPPOSED = wp.constant(-0.7)  # the cosine between two edges that run opposite ways
-
-
-@dataclass(frozen=True, eq=False)
-class Stitches:
-    loops: Loops  # what is left open; they run as the walls face
-    partners: wp.array  # for each edge, the one that it traded with, or one of the marks above
-    joined: wp.array  # for each patch, whether it was stitched to another
-    weights: wp.array  # those of the walls
 
 
 @wp.struct
@@ -176,13 +165,16 @@ def _accept(
         joined[other_patch] = 1
 
 
-def stitch_slits(topology: Topology, loops: Loops, sides: Sides) -> Stitches:
+def stitch_slits(
+    topology: Topology, loops: Loops, weights: wp.array, apart: wp.array, joined: wp.array
+) -> tuple[Loops, wp.array]:
+    """The loops that are left open, running as the walls face; and each edge's partner, or one of the marks above.
+
+    The arrays are for each patch. Those that are kept `apart` are stitched only to themselves. `joined` is set for
+    those that were stitched to another.
+    """
     device = loops.tails.device
     count = loops.tails.shape[0]
-    patches = topology.patches
-    weights = upload_int32(sides.weights, device)
-    joined = zeros(patches.count, wp.int32, device)
-    apart = upload_int32(sides.apart, device)
     tails, following, traded_following, partners, choices = (empty(count, wp.int32, device) for _ in range(5))
     turned = make(
         Loops,
@@ -197,11 +189,11 @@ def stitch_slits(topology: Topology, loops: Loops, sides: Sides) -> Stitches:
     launch(_face_outward, count, device, loops, weights, turned)
     part_holes(turned, weights, apart, joined)
 
-    widths = upload((SLIT_SHARE_OF_MODEL * patches.sizes).astype(np.float32), wp.float32, device)
+    widths = upload((SLIT_SHARE_OF_MODEL * topology.patches.sizes).astype(np.float32), wp.float32, device)
     seams = make(_Seams, loops=turned, tree=topology.edge_tree.id, apart=apart, widths=widths, partners=partners)
     launch(_open_seams, count, device, seams, weights, traded_following)
     for _ in range(_ROUNDS):
         bids = zeros(count, wp.int64, device)
         launch(_propose, count, device, seams, choices, bids, grain=128)
         launch(_accept, count, device, seams, choices, bids, traded, joined)
-    return Stitches(measured_loops(traded), partners, joined, weights)
+    return measured_loops(traded), partners
