@@ -2,6 +2,7 @@
 
 import math
 import tempfile
+import time
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -76,6 +77,29 @@ def rows(folder: Path, resolution: int, size: int) -> Iterator[Row]:
         }
 
 
+def use_of_texels(mesh: wv.Mesh) -> Row:
+    """The share of the square that faces cover, and Sander's L2 stretch, which is 1 for none."""
+    vertices, faces = mesh.numpy()
+    sides, steps = (np.diff(each, axis=1).astype(float) for each in (vertices[faces], mesh.uv.numpy()))
+    areas = np.linalg.norm(np.cross(sides[:, 0], sides[:, 1]), axis=1) / 2
+    covered = np.linalg.det(steps) / 2
+    kept = covered > 0
+    squares = np.square(np.linalg.solve(steps[kept], sides[kept])).sum(axis=(1, 2)) / 2
+    stretch = math.sqrt((squares * areas[kept]).sum() * covered.sum()) / areas.sum()
+    return {"unused %": 100 * (1 - covered.sum()), "stretch": stretch, "flipped faces": int((covered < 0).sum())}
+
+
+def real_files(paths: list[Path], resolution: int, size: int) -> Iterator[Row]:
+    for path in paths:
+        mesh = wv.load_mesh(path)
+        pipeline = wv.Pipeline(resolution, method="fitted", max_faces=5000, texture_size=size)
+        pipeline(mesh)
+        start = time.perf_counter()
+        result = pipeline(mesh)
+        times = {"ms": 1e3 * (time.perf_counter() - start), "of that, texture": 1e3 * result.timings["texture"]}
+        yield {"file": path.name, **times, **use_of_texels(result.surface)}
+
+
 def main() -> None:
     chosen = harness.options(__doc__)
     resolution, size = (32, 128) if chosen.quick else (256, 2048)
@@ -87,6 +111,16 @@ def main() -> None:
     )
     found = list(rows(chosen.meshes.parent / "real" / "gltf", resolution, size))
     harness.report(chosen, "textures", "Baked textures", method, found)
+
+    paths = sorted((chosen.meshes.parent / "real").glob("*/*.*"))
+    size = min(size, 1024)
+    found = list(real_files(paths[:: 26 if chosen.quick else 1 if chosen.device.is_cuda else 4], resolution, size))
+    method = (
+        f'Resolution {resolution}, `method="fitted"`, `max_faces=5000`, `texture_size={size}`: the second of two '
+        "calls on a loaded mesh, with the decoding of its images. On the CPU, every fourth file. Unused is the share of "
+        "the texture that no face covers, and stretch is the L2 stretch of Sander and others (2001), which is 1 for none."
+    )
+    harness.report(chosen, "textures-real", "Textured real files", method, [*harness.summary(found), *found])
 
 
 if __name__ == "__main__":

@@ -5,7 +5,6 @@ import queue
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
-from itertools import islice
 from typing import Any
 
 import warp as wp
@@ -17,7 +16,8 @@ from warpvdb._runtime.devices import choose_device, cpu_threads, start_warp
 from warpvdb._runtime.host_memory import free_host_memory
 
 _MOST_GPU_WORKERS = 12  # they take turns on the GPU, so more only help with the host's share of the work
-_GPU_WORKERS_ANYWHERE = 4  # more need this much memory each
+_GPU_WORKERS_ANYWHERE = 4  # more start only if there is this much for each
+_FILES_EACH = 40  # the driver makes one context at a time, so each worker delays the others
 _GPU_BYTES_EACH = 4 * 2**30
 _HOST_BYTES_EACH = 2 * 2**30
 _CORES_PER_CPU_WORKER = 4
@@ -52,7 +52,7 @@ class LocalRunner:
         pool = ThreadPoolExecutor(total)
         try:
             starting = {}
-            for worker in islice(self._workers(counts), groups.waiting(total)):
+            for worker in self._workers(counts, groups.waiting(_FILES_EACH * total)):
                 workers.append(worker)
                 starting[pool.submit(worker.begin)] = worker
             _share_out(groups, starting, pool, finish)
@@ -64,17 +64,20 @@ class LocalRunner:
             for worker in workers:
                 worker.stop()
 
-    def _workers(self, counts: dict[str, int]) -> Iterator[Worker]:
-        """Asking a GPU for its memory takes a while, so the first workers are under way by then."""
+    def _workers(self, counts: dict[str, int], files: int) -> Iterator[Worker]:
+        """Those that are worth starting.
+
+        Asking a GPU for its memory takes a while, so the first workers are under way by then.
+        """
         cores = cpu_threads()
         total = sum(counts.values())
         threads = max(min(cores, 2 * cores // total), 1)  # twice their share, for the time that others spend in Python
         room = cache(self._room_on_gpu)
-        for turn in range(max(counts.values())):
-            for name, count in counts.items():
-                is_certain = self._is_chosen or name == "cpu" or turn < _GPU_WORKERS_ANYWHERE
-                if turn < count and (is_certain or turn < room(name)):
-                    yield Worker(name, threads, count, self._notice)
+        places = [(turn, name) for turn in range(max(counts.values())) for name in counts if turn < counts[name]]
+        for number, (turn, name) in enumerate(places[:files], 1):
+            is_extra = not self._is_chosen and name != "cpu" and turn >= _GPU_WORKERS_ANYWHERE
+            if not is_extra or (number * _FILES_EACH <= files and turn < room(name)):
+                yield Worker(name, threads, counts[name], self._notice)
 
     def _room_on_gpu(self, name: str) -> float:
         """For how many workers its memory and its share of the machine's are enough."""
