@@ -78,7 +78,7 @@ def rows(folder: Path, resolution: int, size: int) -> Iterator[Row]:
 
 
 def use_of_texels(mesh: wv.Mesh) -> Row:
-    """The share of the square that faces cover, and Sander's L2 stretch, which is 1 for none."""
+    """The share of the square that faces cover, and the L2 stretch, which is 1 for none."""
     vertices, faces = mesh.numpy()
     sides, steps = (np.diff(each, axis=1).astype(float) for each in (vertices[faces], mesh.uv.numpy()))
     areas = np.linalg.norm(np.cross(sides[:, 0], sides[:, 1]), axis=1) / 2
@@ -117,8 +117,8 @@ def main() -> None:
     found = list(real_files(paths[:: 26 if chosen.quick else 1 if chosen.device.is_cuda else 4], resolution, size))
     method = (
         f'Resolution {resolution}, `method="fitted"`, `max_faces=5000`, `texture_size={size}`: the second of two '
-        "calls on a loaded mesh, with the decoding of its images. On the CPU, every fourth file. Unused is the share of "
-        "the texture that no face covers, and stretch is the L2 stretch of Sander and others (2001), which is 1 for none."
+        "calls on a loaded mesh, with the decoding of its images. On the CPU, every fourth file. Unused is the share "
+        "of the texture that no face covers. Stretch is the L2 norm of the map's singular values, and 1 for none."
     )
     harness.report(chosen, "textures-real", "Textured real files", method, [*harness.summary(found), *found])
 

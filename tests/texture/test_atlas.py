@@ -86,10 +86,12 @@ def test_charts_are_two_paddings_apart():
         assert not ((owners > 0) & (near > 0) & (near != owners)).any()
 
 
-def test_loose_faces_and_faces_without_area_add_no_seams():
+def test_loose_faces_back_faces_and_faces_without_area_add_no_seams():
     vertices, faces = dirt.box()
     loose = vertices[faces].reshape(-1, 3), np.arange(faces.size).reshape(-1, 3)
     assert unwrap(wv.Mesh(*loose)._arrays, 64).charts == 6
+    assert unwrap(wv.Mesh(vertices, np.r_[faces, faces[:, ::-1]])._arrays, 64).charts == 12
+    assert unwrap(wv.Mesh(np.r_[vertices, vertices], np.r_[faces, faces + len(vertices)])._arrays, 64).charts == 12
     atlas = unwrap(wv.Mesh(vertices, np.r_[faces, [[0, 0, 1], [2, 2, 2]]])._arrays, 64)
     assert np.isfinite(atlas.uv.values).all() and signed_areas(atlas.uv.at_corners())[:12].min() > 0.03
 

@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import warp as wp
 
-from warpvdb._mesh.adjacency import next_edge, twin_edges
 from warpvdb._mesh.reals import Reals, load_face, reals
 from warpvdb._mesh.triangle_mesh import TriangleMesh
 from warpvdb._runtime.atomics import add_int64, min_int32, min_int64
@@ -17,6 +16,7 @@ from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, full, read, zeros
 from warpvdb._runtime.ordering import enter_key, table_size
 from warpvdb._runtime.structs import make
+from warpvdb._texture.atlas.neighbours import find_neighbours
 
 wp.set_module_options(FORWARD_ONLY)
 
@@ -38,7 +38,6 @@ _NO_CHOICE = wp.constant(wp.int64(2**62))
 @wp.struct
 class _Faces:
     normals: wp.array[wp.vec3]  # unit, or zero
-    neighbours: wp.array[int]  # across each half-edge, or -1
     lengths: wp.array[float]  # of each half-edge
     charts: wp.array[int]
 
@@ -73,13 +72,11 @@ def _start(
     first: int,
     vertices: Reals,
     triangles: wp.array2d[int],
-    corners: wp.array[int],
-    twins: wp.array[int],
     scale: wp.float64,
     faces: _Faces,
     charts: _Charts,
 ) -> None:
-    """A thread makes one face a chart. Two faces are neighbours only if they agree on which side is out."""
+    """A thread makes one face a chart."""
     face = first + wp.tid()
     a, b, c = load_face(vertices, triangles, face)
     sides = wp.matrix_from_rows((b - a) * scale, (c - b) * scale, (a - c) * scale)
@@ -90,10 +87,6 @@ def _start(
         edge = 3 * face + k
         faces.lengths[edge] = float(wp.length(sides[k]))
         outline += faces.lengths[edge]
-        faces.neighbours[edge] = -1
-        if twins[edge] >= 0:
-            if corners[twins[edge]] == corners[next_edge(edge)]:
-                faces.neighbours[edge] = twins[edge] // 3
     faces.normals[face] = wp.where(area > _NO_AREA, shadow / area, wp.vec3())
     faces.charts[face] = face
     charts.merged_into[face] = face
@@ -104,7 +97,7 @@ def _start(
 
 
 @wp.kernel
-def _survey(first: int, faces: _Faces, charts: _Charts, borders: _Borders) -> None:
+def _survey(first: int, faces: _Faces, neighbours: wp.array[int], charts: _Charts, borders: _Borders) -> None:
     """A thread takes one face into its merged chart, and adds its lean and its edges to what is known of that."""
     face = first + wp.tid()
     chart = charts.merged_into[faces.charts[face]]
@@ -115,8 +108,8 @@ def _survey(first: int, faces: _Faces, charts: _Charts, borders: _Borders) -> No
         if cosine < charts.least_cosines[chart]:
             min_int32(charts.least_cosines, chart, cosine)
     for edge in range(3 * face, 3 * face + 3):
-        if faces.neighbours[edge] >= 0:
-            other = charts.merged_into[faces.charts[faces.neighbours[edge]]]
+        if neighbours[edge] >= 0:
+            other = charts.merged_into[faces.charts[neighbours[edge]]]
             if chart < other:
                 pair = (wp.int64(chart) << wp.int64(32)) | wp.int64(other)
                 slot, _is_new = enter_key(borders.pairs, pair, borders.pairs.shape[0])
@@ -193,16 +186,10 @@ def grow_charts(mesh: TriangleMesh, corners: wp.array, scale: float) -> Charts:
     device = mesh.device
     count = mesh.num_faces
     of_faces = empty(count, wp.int32, device)
-    neighbours = empty(3 * count, wp.int32, device)
+    normals = empty(count, wp.vec3, device)
     shadows = empty(count, wp.vec3, device)
     areas = empty(count, wp.float32, device)
-    faces = make(
-        _Faces,
-        normals=empty(count, wp.vec3, device),
-        neighbours=neighbours,
-        lengths=empty(3 * count, wp.float32, device),
-        charts=of_faces,
-    )
+    faces = make(_Faces, normals=normals, lengths=empty(3 * count, wp.float32, device), charts=of_faces)
     charts = make(
         _Charts,
         merged_into=empty(count, wp.int32, device),
@@ -214,19 +201,19 @@ def grow_charts(mesh: TriangleMesh, corners: wp.array, scale: float) -> Charts:
     )
     slots = table_size(3 * count // 2)
     borders = make(_Borders, pairs=full(slots, -1, wp.int64, device), lengths=zeros(slots, wp.int64, device))
-    twins = twin_edges(corners)
-    launch(_start, count, device, reals(mesh.vertices), mesh.faces, corners, twins, scale, faces, charts, grain=2048)
+    launch(_start, count, device, reals(mesh.vertices), mesh.faces, scale, faces, charts, grain=2048)
+    neighbours = find_neighbours(corners, mesh.faces.flatten(), normals)
 
     last_merge = zeros(1, wp.int32, device)
     number = 0
-    launch(_survey, count, device, faces, charts, borders, grain=2048)
+    launch(_survey, count, device, faces, neighbours, charts, borders, grain=2048)
     for most_lean in _LEANS:
         for _ in range(_MOST_CHECKS):
             for _ in range(_ROUNDS_UNCHECKED):
                 number += 1
                 launch(_choose, slots, device, charts, borders, most_lean)
                 launch(_merge, slots, device, charts, borders, number, last_merge, grain=1 << 15)
-                launch(_survey, count, device, faces, charts, borders, grain=2048)
+                launch(_survey, count, device, faces, neighbours, charts, borders, grain=2048)
             if read(last_merge)[0] < number:
                 break
     return Charts(of_faces, neighbours, shadows, areas)

@@ -33,7 +33,7 @@ _LARGEST_SIDE = 1024  # cells, unless there are too many charts. Packing finer t
 _CELLS_FOR_A_CHART = 48  # at least, on average; its padding alone takes 9
 _LIKELY_FILL = 0.78  # of the square, by the charts' padded area
 _CANVAS_HEIGHT = 1.5  # times its width
-_LANE_WIDTH = 6  # times the longer side of the largest chart of a step, at least
+_LANE_WIDTH = 5  # times the longer side of the largest chart of a step, at least
 _RISES_IN_A_CHART = 6  # a chart tries only rows that are this share of its shorter side apart
 _HIGHEST_RISE = 4  # rows
 _MOST_STRETCH = 2.0  # with more, a viewer's mipmaps blur the other direction
@@ -198,8 +198,8 @@ def _steps(longest: list[int], side: int) -> Iterator[tuple[int, int, int]]:
     """For charts of these falling sizes: each step's first chart, its number of charts, and the words of a lane."""
     begin = 0
     while begin < len(longest):
-        lanes = max(side // 64 // math.ceil(_LANE_WIDTH * longest[begin] / 64), 1)
-        count = min(lanes, len(longest) - begin)
+        words = 1 << ((_LANE_WIDTH * longest[begin] - 1) // 64).bit_length()  # a power of two, for equal lanes
+        count = min(max(side // 64 // words, 1), len(longest) - begin)
         yield begin, count, max(side // 64 // count, 1)
         begin += count
 
