@@ -11,7 +11,7 @@ import numpy as np
 import warpvdb as wv
 from benchmarks import harness, peers
 from benchmarks.harness import Row
-from warpvdb._surface.extract import METHODS
+from warpvdb._defaults import METHODS
 
 FACES = 20_000
 

@@ -482,7 +482,9 @@ class Field(Shown):
         if self._values.shape[1:] not in ((), (1,)):
             raise InputError(f"a surface needs one value for each voxel, not shape {tuple(self._values.shape)}")
         values = self._values if self._values.ndim == 1 else tracked(self._values, self._values.flatten())
-        surfaces = extract_surface(self._grid._arrays, values, finite_number(iso, "iso"), method)
+        surfaces = extract_surface(
+            self._grid._arrays, values, finite_number(iso, "iso"), one_of(method, "method", _defaults.METHODS)
+        )
         meshes = [Mesh._of(surface)._in(self._grid._frame)._lightened(goal) for surface in surfaces]
         return meshes if self._grid.batched else meshes[0]
 

@@ -224,7 +224,7 @@ class Pipeline:
         results = []
         rows = zip(parts, surfaces.meshes, surfaces.notes, findings, surfaces.batch.meshes, strict=True)
         for (voxels, dual, sdf), surface, notes, found, source in rows:
-            method = stages.method_for(sdf._thin, self._method)
+            method = self._method or _defaults.METHOD
             intent = Intent(self._options, self._max_faces, method, self._tolerance, self._repairs is not None)
             if source._has_colors and not (self._keeps_look or surface._has_colors):
                 notes = (*notes, _UNPAINTED)
@@ -281,7 +281,7 @@ class Pipeline:
         if _require(sdf, Field, "sdf")._guide is None:
             method = cast(Method, self._method or _defaults.METHOD)
             return cast(Mesh, sdf.surface(0.0, method))._lightened(self._goal)
-        return stages.surface_of(sdf, stages.method_for(sdf._thin, self._method))._lightened(self._goal)
+        return stages.surface_of(sdf, self._method)._lightened(self._goal)
 
     def _solids(self, batch: Batch) -> Solids:
         """For one mesh."""

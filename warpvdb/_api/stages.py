@@ -18,6 +18,7 @@ from warpvdb._api.grid import Grid
 from warpvdb._api.lists import grid_on, split_field, split_grid
 from warpvdb._api.mesh import Mesh
 from warpvdb._lod.goal import Goal
+from warpvdb._mesh.triangle_mesh import TriangleMesh
 from warpvdb._repair.options import RepairOptions
 from warpvdb._solid.build import build_solid
 from warpvdb._solid.distance.signs import upload_scales
@@ -27,7 +28,6 @@ from warpvdb._solid.options import SolidOptions
 from warpvdb._solid.regrouping import each_mesh
 from warpvdb._solid.solid import MeshSolid, Solid
 from warpvdb._solid.thin_parts import has_thin_closed_parts
-from warpvdb._solid.triangles import distance_tree
 from warpvdb._surface.extract import extract_surface
 
 _BACKGROUND = 2.0  # voxels: the distance that a result's field gives away from the surface
@@ -126,31 +126,23 @@ def measure_distances(samples: Samples, method: str | None) -> Distances:
 
 
 def extract_surfaces(distances: Distances, method: str | None) -> Surfaces:
-    """Marching cubes takes the whole batch at once, and the other methods one mesh at a time."""
     batch = distances.batch
-    methods = [method_for(thin, method) for thin in distances.thin]
-    meshes = list(batch.meshes)
-    if "marching" in methods:
-        made = extract_surface(distances.field.grid._arrays, distances.field.values, 0.0, "marching")
-        meshes = [source._derived(arrays) for source, arrays in zip(batch.meshes, made, strict=True)]
-    for place, own in enumerate(methods):
-        if own != "marching":
-            meshes[place] = surface_of(distances.fields[place], own)
+    made = _extracted(distances.field, method, distances.guides, distances.thin)
+    meshes = [source._derived(arrays) for source, arrays in zip(batch.meshes, made, strict=True)]
     return Surfaces(batch, meshes, [()] * len(meshes))
 
 
-def method_for(thin: bool, method: str | None) -> str:
-    """A mesh with thin closed parts is sharp at least, and those parts are then fitted."""
-    return method or ("sharp" if thin else "marching")
-
-
-def surface_of(field: Field, method: str) -> Mesh:
-    """Of one field. With a guide, triangles place the creases, which they do better than values can."""
-    tree = None
-    if method != "marching" and field._guide is not None:
-        tree = distance_tree(field._guide.to(field.device)._arrays)
-    (arrays,) = extract_surface(field.grid._arrays, field.values, 0.0, method, tree, thin=field._thin)
+def surface_of(field: Field, method: str | None) -> Mesh:
+    """Of one field that has a guide, whose triangles place the creases better than values can."""
+    (arrays,) = _extracted(field, method, [field._guide], [field._thin])
     return Mesh._of(arrays)._in(field.grid._frame)
+
+
+def _extracted(
+    field: Field, method: str | None, guides: Sequence[Mesh | None], thin: Sequence[bool]
+) -> list[TriangleMesh]:
+    triangles = [None if guide is None else guide.to(field.device)._arrays for guide in guides]
+    return extract_surface(field.grid._arrays, field.values, 0.0, method, triangles, thin)
 
 
 def repair_surfaces(batch: Batch, options: RepairOptions, sheet_voxels: float | None) -> Surfaces:

@@ -45,18 +45,47 @@ def _in_frame(frames: wp.array[wp.vec4], item: int, point: wp.vec3) -> tuple[wp.
 
 
 @wp.func
-def triangle_distance_sq(frames: wp.array[wp.vec4], triangle: int, point: wp.vec3) -> float:
-    """The distance of `closest_weights`, from a stored frame and with no branch, for the search's inner loop."""
-    at, lengths = _in_frame(frames, triangle, point)
+def _off_triangle(at: wp.vec3, lengths: wp.vec3) -> wp.vec3:
+    """In a triangle's frame, the way to a point from the one that `closest_weights` finds. It has no branch."""
     above = at[1] > 0.0
     mirrored = above and at[0] > lengths[1]
-    x, y = wp.where(mirrored, lengths[0] - at[0], at[0]), at[1]
+    x = wp.where(mirrored, lengths[0] - at[0], at[0])
+    y = at[1]
     side_x = wp.where(above, wp.where(mirrored, lengths[0] - lengths[1], lengths[1]), lengths[0])
     side_y = wp.where(above, lengths[2], 0.0)
     share = smaller(larger((x * side_x + y * side_y) / (side_x * side_x + side_y * side_y + _TINY), 0.0), 1.0)
-    dx, dy = x - share * side_x, y - share * side_y
+    dx = wp.where(mirrored, share * side_x - x, x - share * side_x)
     inside = above and y <= side_y and y * side_x < x * side_y
-    return at[2] * at[2] + wp.where(inside, 0.0, dx * dx + dy * dy)
+    return wp.vec3(wp.where(inside, 0.0, dx), wp.where(inside, 0.0, y - share * side_y), at[2])
+
+
+@wp.func
+def triangle_distance_sq(frames: wp.array[wp.vec4], triangle: int, point: wp.vec3) -> float:
+    at, lengths = _in_frame(frames, triangle, point)
+    return wp.length_sq(_off_triangle(at, lengths))
+
+
+@wp.func
+def step_to_triangle(frames: wp.array[wp.vec4], triangle: int, point: wp.vec3) -> wp.vec3:
+    """From a point to the nearest one of a triangle."""
+    at, lengths = _in_frame(frames, triangle, point)
+    off = _off_triangle(at, lengths)
+    u = xyz(fetch(frames, 3 * triangle))
+    v = xyz(fetch(frames, 3 * triangle + 1))
+    return -(u * off[0] + v * off[1] + wp.cross(u, v) * off[2])
+
+
+@wp.func
+def crossing_share(frames: wp.array[wp.vec4], triangle: int, start: wp.vec3, step: wp.vec3, slack: float) -> float:
+    """How far along a step it passes within `slack` of a triangle, from 0 to 1; else infinity, as when it grazes."""
+    at, lengths = _in_frame(frames, triangle, start)
+    u = xyz(fetch(frames, 3 * triangle))
+    v = xyz(fetch(frames, 3 * triangle + 1))
+    way = wp.vec3(wp.dot(u, step), wp.dot(v, step), wp.dot(wp.cross(u, v), step))
+    if at[2] * (at[2] + way[2]) > 0.0 or wp.abs(way[2]) < 4.0 * slack or lengths[2] == 0.0:
+        return wp.inf
+    share = -at[2] / way[2]
+    return wp.where(wp.length_sq(_off_triangle(at + way * share, lengths)) < slack * slack, share, wp.inf)
 
 
 @wp.func

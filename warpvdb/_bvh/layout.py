@@ -88,7 +88,7 @@ def in_round(span: wp.vec2i, done: int, most: int) -> bool:
 
 
 @wp.func
-def _spread_bits(value: int) -> wp.int64:
+def spread_bits(value: int) -> wp.int64:
     bits = wp.int64(value)
     bits = (bits | (bits << wp.int64(16))) & wp.int64(0x0000FF0000FF)
     bits = (bits | (bits << wp.int64(8))) & wp.int64(0x00F00F00F00F)
@@ -103,5 +103,5 @@ def morton_code(point: wp.vec3, bits_per_axis: int) -> wp.int64:
     code = wp.int64(0)
     for axis in range(3):
         cell = wp.clamp(int((point[axis] + 1.0) * 0.5 * float(cells)), 0, cells - 1)
-        code |= _spread_bits(cell) << wp.int64(axis)
+        code |= spread_bits(cell) << wp.int64(axis)
     return code

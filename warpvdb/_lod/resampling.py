@@ -12,7 +12,6 @@ from warpvdb._mesh.triangle_mesh import TriangleMesh
 from warpvdb._runtime.memory import upload
 from warpvdb._solid.build import build_solid
 from warpvdb._solid.distance.signs import upload_scales
-from warpvdb._solid.distance.tree_queries import distance_tree
 from warpvdb._solid.lattice import Lattice, Spacing, as_arrays
 from warpvdb._solid.options import SolidOptions
 from warpvdb._solid.solid import MeshSolid
@@ -29,8 +28,8 @@ def _fitted(mesh: TriangleMesh, lattice: Lattice, options: SolidOptions) -> Tria
     solid = build_solid([mesh], [lattice], options)
     corners = solid.corners
     values = solid.corner_distances(corners, upload_scales([lattice.voxel_size], mesh.device))
-    guide = distance_tree(solid.triangles.as_mesh()) if isinstance(solid, MeshSolid) else None
-    (surface,) = extract_surface(SparseGrid(corners, *as_arrays([lattice])), values, 0.0, "fitted", guide)
+    guide = solid.triangles.as_mesh() if isinstance(solid, MeshSolid) else None
+    (surface,) = extract_surface(SparseGrid(corners, *as_arrays([lattice])), values, 0.0, "fitted", [guide])
     return surface
 
 

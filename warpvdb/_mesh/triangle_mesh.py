@@ -1,11 +1,14 @@
 """The record that algorithms take and give in place of the public `Mesh`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import warp as wp
 
 from warpvdb._mesh.survey import survey
+from warpvdb._runtime.memory import part
 
 
 @dataclass(eq=False)
@@ -34,3 +37,13 @@ class TriangleMesh:
         if self.known_bounds is None:
             self.known_bounds = survey([(self.vertices, self.faces)])[0].bounds
         return self.known_bounds
+
+
+def split_meshes(
+    vertices: wp.array, faces: wp.array, vertex_starts: Sequence[int], face_starts: Sequence[int]
+) -> list[TriangleMesh]:
+    """Views of meshes that lie end to end, and whose faces number their own vertices."""
+    if len(face_starts) == 2:
+        return [TriangleMesh(vertices, faces)]
+    ranges = zip(pairwise(vertex_starts), pairwise(face_starts), strict=True)
+    return [TriangleMesh(part(vertices, *points), part(faces, *own)) for points, own in ranges]

@@ -9,80 +9,84 @@ from typing import TypeAlias
 
 import warp as wp
 
+from warpvdb._bvh.frames import triangle_distance_sq
+from warpvdb._bvh.joining import JoinedView, mesh_of_face, mesh_of_vertex, point_at, triple_at
 from warpvdb._mesh.adjacency import next_edge
-from warpvdb._mesh.closest_point import closest_weights, mix
+from warpvdb._runtime.atomics import add_int32
 from warpvdb._runtime.bits import scramble
+from warpvdb._runtime.indexing import at
+from warpvdb._runtime.lanes import lesser
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import copy, empty, full, zeros
+from warpvdb._runtime.memory import copy, empty, read, zeros
+from warpvdb._runtime.optional import is_given
 from warpvdb._runtime.structs import make
-from warpvdb._surface.draft import (
-    LEAST_HEIGHT,
-    Draft,
-    Fans,
-    is_sliver,
-    previous_edge,
-    spokes,
-    to_ring_center,
-    turn,
+from warpvdb._runtime.subgroups import (
+    LocalInts,
+    least_in_subgroup,
+    shared_ints,
+    subgroup_size,
+    subgroup_threads,
+    sync_subgroup,
 )
+from warpvdb._surface.draft import LEAST_HEIGHT, Draft
+from warpvdb._surface.fans import Fans, end_of, is_sliver, previous_edge, spoke, spokes, turn
+from warpvdb._surface.guide import REACH, Guide, corner_of, first_hit, nearest, normal_of, step_to
+from warpvdb._surface.sharp import Vertices
 from warpvdb._surface.tips import claim_tips, tip_of
 
 wp.set_module_options(FORWARD_ONLY)
 
 # These are in voxels.
-REACH = wp.constant(1.25)  # no skin lies farther from the input
 _CLOSE_ENOUGH = wp.constant(0.03)
+_ON_GUIDE = wp.constant(0.003)
 _LONGEST_MOVE = wp.constant(1.5)
 
-_PASSES, _TURNS = 4, 8  # crossings are sought after each pass, and in each turn one set of vertices moves
+_PASSES = 4  # crossings are sought after each
+_TURNS = 6  # of a pass; in each, one set of vertices moves
 _TIP_WEIGHT = wp.constant(3.0)  # against the samples of the faces
 _MOST_NEAR = wp.constant(8)
-_HAS_GOAL = wp.constant(2)  # in `chosen`
+_MOST_SPOKES = wp.constant(16)
+_LANES = wp.constant(16)  # share the plan of one vertex on a GPU
+_MOST_SUBGROUPS = 2**13  # fill a GPU
+_NO_OPTION = wp.constant(wp.int64(2**62))
 # The least cosine between two faces' normals. A tip may be the end of a narrow wedge.
-_FOLDED, _FOLDED_AT_TIP = wp.constant(-0.9), wp.constant(-0.9998)
+_FOLDED = wp.constant(-0.9)
+_FOLDED_AT_TIP = wp.constant(-0.9998)
 
-_Near: TypeAlias = wp.types.matrix((3 * _MOST_NEAR, 3), wp.float32)  # type: ignore[valid-type]
-_Numbers = wp.types.vector(_MOST_NEAR, wp.int32)
+_Spokes: TypeAlias = wp.types.matrix((_MOST_SPOKES + 1, 3), wp.float32)  # type: ignore[valid-type]
+_Near: TypeAlias = wp.types.vector(_MOST_NEAR, wp.int32)  # type: ignore[valid-type]
 
 
 @wp.struct
 class _State:
-    guide: wp.uint64
+    triangles: wp.array[int]  # these three are those of `Vertices`
     fixed: wp.array[int]
-    waiting: wp.array[int]
-    chosen: wp.array[int]
     moved: wp.array[int]
-    undone: wp.array[int]  # in the pass before
-    tips: wp.array[wp.int64]
-    goals: wp.array[wp.vec3]
-
-
-@wp.func
-def guide_triangle(guide: wp.uint64, face: int) -> tuple[wp.vec3, wp.vec3, wp.vec3]:
-    return (
-        wp.mesh_get_point(guide, 3 * face),
-        wp.mesh_get_point(guide, 3 * face + 1),
-        wp.mesh_get_point(guide, 3 * face + 2),
-    )
+    waiting: wp.array[int]
+    chosen: wp.array[int]  # this turn's vertices, in no fixed order
+    counts: wp.array[int]  # of each turn's
+    goals: wp.array[wp.vec3]  # for each of them; NaN if it stays
 
 
 @wp.kernel
-def _find_strays(first: int, fans: Fans, state: _State) -> None:
-    face = first + wp.tid()
-    a, b, c = fans.corners[3 * face], fans.corners[3 * face + 1], fans.corners[3 * face + 2]
-    if (state.fixed[a] & state.fixed[b] & state.fixed[c]) != 0:
+def _find_strays(first: int, joined: JoinedView, guide: Guide, state: _State) -> None:
+    """A thread has the corners of one face wait for a turn, unless it lies on the input."""
+    face = triple_at(joined.faces, first + wp.tid())
+    if (at(state.fixed, face[0]) & at(state.fixed, face[1]) & at(state.fixed, face[2])) != 0:
         return
-    p, q, r = wp.vec3(fans.points[a]), wp.vec3(fans.points[b]), wp.vec3(fans.points[c])
-    found = wp.mesh_query_point_no_sign(state.guide, (p + q + r) / 3.0, _CLOSE_ENOUGH)
-    if found.result:
-        u, v, w = guide_triangle(state.guide, found.face)
-        normal = wp.normalize(wp.cross(v - u, w - u))
-        heights = wp.vec3(wp.dot(normal, p - u), wp.dot(normal, q - u), wp.dot(normal, r - u))
+    own = wp.mat33()
+    for k in range(3):
+        own[k] = wp.vec3(point_at(joined.points, face[k]))
+    mesh = mesh_of_face(joined, first + wp.tid())
+    center = (own[0] + own[1] + own[2]) / 3.0
+    triangle = nearest(guide, mesh, center, _CLOSE_ENOUGH, _ON_GUIDE, at(state.triangles, face[0])).triangle
+    if triangle >= 0:
+        normal = normal_of(guide, triangle)
+        heights = own * normal - wp.vec3(wp.dot(normal, corner_of(guide, triangle, 0)))
         if wp.max(wp.abs(heights)) < _CLOSE_ENOUGH:
             return
     for k in range(3):
-        vertex = fans.corners[3 * face + k]
-        state.waiting[vertex] = 1 - state.fixed[vertex]
+        state.waiting[face[k]] = 1 - state.fixed[face[k]]
 
 
 @wp.func
@@ -91,35 +95,22 @@ def _random(number: int, seed: int) -> wp.uint64:
 
 
 @wp.kernel
-def _choose(first: int, fans: Fans, state: _State, seed: int) -> None:
-    """Of waiting neighbours, the one with the highest random number moves. None on a boundary does."""
+def _choose(first: int, joined: JoinedView, fans: Fans, state: _State, seed: int) -> None:
+    """A thread lists one waiting vertex if it draws a higher number than its waiting neighbours."""
     vertex = first + wp.tid()
-    state.chosen[vertex] = 0
-    if state.waiting[vertex] == 0:
+    if at(state.waiting, vertex) == 0:
         return
-    edge, own = int(fans.firsts[vertex]), _random(vertex, seed)
+    start = joined.vertex_starts[mesh_of_vertex(joined, vertex)]
+    own = _random(vertex - start, seed)
+    edge = int(fans.firsts[vertex])
     while edge >= 0:
-        other = fans.corners[next_edge(edge)]
-        if fans.twins[previous_edge(edge)] < 0 or (state.waiting[other] != 0 and _random(other, seed) > own):
+        other = end_of(fans, edge)
+        if at(fans.twins, previous_edge(edge)) < 0:  # none on a boundary moves
+            return
+        if at(state.waiting, other) != 0 and _random(other - start, seed) > own:
             return
         edge = turn(fans, edge)
-    state.chosen[vertex] = 1
-
-
-@wp.func
-def _nearest_on(near: _Near, k: int, point: wp.vec3) -> wp.vec3:
-    a, b, c = near[3 * k], near[3 * k + 1], near[3 * k + 2]
-    return mix(a, b, c, closest_weights(a, b, c, point))
-
-
-@wp.func
-def _distance_sq(near: _Near, planes: _Near, count: int, point: wp.vec3) -> float:
-    best = float(REACH * REACH)
-    for k in range(count):
-        height = wp.dot(planes[k], point - near[3 * k])
-        if height * height < best:
-            best = wp.min(best, wp.length_sq(_nearest_on(near, k, point) - point))
-    return best
+    state.chosen[add_int32(state.counts, seed, 1)] = vertex
 
 
 @wp.func
@@ -143,128 +134,236 @@ def _keeps_shape(fans: Fans, vertex: int, step: wp.vec3, folded: float) -> bool:
 
 
 @wp.func
-def _error(fans: Fans, vertex: int, step: wp.vec3, near: _Near, planes: _Near, count: int, most: float) -> float:
-    """Summed squared distances at the middles of a vertex's faces and edges. It stops once past `most`."""
-    edge, total = int(fans.firsts[vertex]), float(0.0)
-    while edge >= 0 and total < most:
-        one, other = spokes(fans, edge)
-        total += _distance_sq(near, planes, count, (step + one) * 0.5)
-        total += _distance_sq(near, planes, count, (step + one + other) / 3.0)
-        edge = turn(fans, edge)
+def _sample(ring: _Spokes, number: int, step: wp.vec3) -> wp.vec3:
+    """The middles of a vertex's edges and faces, by turns, once it has taken a step."""
+    middle = step + ring[number >> 1]
+    return wp.where((number & 1) == 0, middle * 0.5, (middle + ring[(number >> 1) + 1]) / 3.0)
+
+
+@wp.func
+def _error(
+    guide: Guide, near: _Near, count: int, here: wp.vec3, ring: _Spokes, size: int, step: wp.vec3, most: float
+) -> float:
+    """The samples' summed squared distances to the near triangles. It stops once past `most`."""
+    total = float(0.0)
+    number = int(0)
+    while number < 2 * size and total <= most:
+        point = here + _sample(ring, number, step)
+        least = float(REACH * REACH)
+        for k in range(count):
+            least = lesser(least, triangle_distance_sq(guide.frames, near[k], point))
+        total += least
+        number += 1
     return total
 
 
 @wp.func
-def _set_goal(state: _State, vertex: int, point: wp.vec3) -> None:
-    state.goals[vertex] = point
-    state.chosen[vertex] = _HAS_GOAL
+def _step_of(guide: Guide, near: _Near, here: wp.vec3, center: wp.vec3, option: int) -> wp.vec3:
+    """A near triangle has six options: its corners, and its points nearest to three on the way to the ring's centre."""
+    kind = option % 6
+    if kind < 3:
+        return corner_of(guide, near[option // 6], kind) - here
+    start = center * (0.5 * float(kind - 3))
+    return start + step_to(guide, near[option // 6], here + start)
 
 
-@wp.kernel
-def _move(first: int, fans: Fans, state: _State) -> None:
-    """A launch of its own, because a plan reads vertices two edges away, which may have plans too."""
-    vertex = first + wp.tid()
-    if state.chosen[vertex] != _HAS_GOAL:
-        return
-    fans.points[vertex] = wp.vec3d(state.goals[vertex])
-    state.moved[vertex] = 1
+@wp.func
+def _goal(
+    joined: JoinedView,
+    fans: Fans,
+    guide: Guide,
+    state: _State,
+    tips: wp.array[wp.int64],
+    undone: wp.array[int],
+    vertex: int,
+    seed: int,
+    lane: int,
+    shared: wp.array[int],
+) -> wp.vec3:
+    """Where a vertex should go, or NaN. The lanes of a subgroup share its samples, and then its options."""
+    nowhere = wp.vec3(wp.nan)
+    mesh = mesh_of_vertex(joined, vertex)
+    here = wp.vec3(fans.points[vertex])
+    ring = _Spokes()
+    size = int(0)
+    center = wp.vec3()
     edge = int(fans.firsts[vertex])
     while edge >= 0:
-        neighbor = fans.corners[next_edge(edge)]
-        state.waiting[neighbor] = 1 - state.fixed[neighbor]
+        if size == _MOST_SPOKES:
+            return nowhere
+        ring[size] = spoke(fans, edge)
+        shared[4 * size + 4] = at(state.triangles, end_of(fans, edge))
+        center += ring[size]
+        size += 1
         edge = turn(fans, edge)
+    ring[size] = ring[0]
+    center /= float(size)
+    sync_subgroup(_LANES)
 
+    # Sample -1 is the vertex. Each leaves its triangle and its distance in two shared places.
+    number = lane - 1
+    while number < 2 * size:
+        point = wp.where(number < 0, here, here + _sample(ring, wp.max(number, 0), wp.vec3()))
+        guess = at(state.triangles, vertex)
+        if number >= 0 and (number & 1) == 0:
+            other = shared[2 * number + 4]
+            if guess < 0:
+                guess = other
+            elif other >= 0:
+                to_other = triangle_distance_sq(guide.frames, other, point)
+                guess = wp.where(to_other < triangle_distance_sq(guide.frames, guess, point), other, guess)
+        found = nearest(guide, mesh, point, REACH, _ON_GUIDE, guess)
+        shared[2 * number + 4] = found.triangle
+        shared[2 * number + 5] = wp.cast(found.distance, wp.int32)
+        number += subgroup_size(_LANES)
+    sync_subgroup(_LANES)
 
-@wp.kernel
-def _plan(first: int, fans: Fans, state: _State, seed: int) -> None:
-    vertex = first + wp.tid()
-    if state.chosen[vertex] == 0:
-        return
-    state.waiting[vertex] = 0
-    here, near, planes, numbers, count = wp.vec3(fans.points[vertex]), _Near(), _Near(), _Numbers(-1), int(0)
-    edge, outward, sample = int(fans.firsts[vertex]), wp.vec3(), int(0)
-    error, worst = float(0.0), float(0.0)
-    while edge >= 0:  # the vertex itself, and then two samples of each face
-        one, other = spokes(fans, edge)
-        offset = wp.where(sample == 0, wp.vec3(), wp.where(sample % 2 == 1, one * 0.5, (one + other) / 3.0))
-        found = wp.mesh_query_point_no_sign(state.guide, here + offset, REACH)
-        if not found.result:
-            return  # on a plug, or beside one
-        square = wp.length_sq(wp.mesh_eval_position(state.guide, found.face, found.u, found.v) - here - offset)
-        error += square * wp.where(sample == 0, 4.0, 1.0)
-        worst = wp.max(worst, square)
-        listed = int(0)
+    near = _Near()
+    count = int(0)
+    error = float(0.0)
+    worst = float(0.0)
+    for place in range(1, 2 * size + 2):
+        triangle = shared[2 * place]
+        if triangle < 0:
+            return nowhere  # on a plug, or beside one
+        distance = wp.cast(shared[2 * place + 1], wp.float32)
+        error += distance * distance * wp.where(place == 1, 4.0, 1.0)
+        worst = wp.max(worst, distance)
+        is_listed = int(0)
         for k in range(count):
-            listed |= int(numbers[k] == found.face)
-        if listed == 0 and count < _MOST_NEAR:
-            a, b, c = guide_triangle(state.guide, found.face)
-            near[3 * count] = a - here
-            near[3 * count + 1] = b - here
-            near[3 * count + 2] = c - here
-            planes[count] = wp.normalize(wp.cross(b - a, c - a))
-            numbers[count] = found.face
+            is_listed |= int(near[k] == triangle)
+        if is_listed == 0 and count < _MOST_NEAR:
+            near[count] = triangle
             count += 1
-        if sample > 0 and sample % 2 == 0:
-            outward += wp.cross(one, other)
-            edge = turn(fans, edge)
-        sample += 1
-    if state.tips[vertex] >= wp.int64(0):
-        to_tip = tip_of(state.guide, state.tips[vertex]) - here
-        most = error + _TIP_WEIGHT * wp.length_sq(to_tip)
-        if wp.length(to_tip) < _CLOSE_ENOUGH:
-            return
-        if _keeps_shape(fans, vertex, to_tip, _FOLDED_AT_TIP):
-            if _error(fans, vertex, to_tip, near, planes, count, most) < most:
-                _set_goal(state, vertex, here + to_tip)
-                return
-    if worst < _CLOSE_ENOUGH * _CLOSE_ENOUGH:
-        return
 
-    center, best, least = to_ring_center(fans, vertex), wp.vec3(), float(0.9 * error)
-    for option in range(6 * count):
-        t, kind = option // 6, option % 6
+    # Option -1 is the tip, which goes before all others.
+    to_tip = nowhere
+    if is_given(tips):
+        if tips[vertex] >= wp.int64(0):
+            to_tip = tip_of(guide, tips[vertex]) - here
+    if wp.length(to_tip) < _CLOSE_ENOUGH:
+        return nowhere
+    was_undone = is_given(undone)
+    if was_undone:
+        was_undone = undone[vertex] != 0
+    luck = _random(vertex - joined.vertex_starts[mesh], 1000 + seed)
+    best = wp.int64(_NO_OPTION)
+    least = float(0.9 * error)
+    option = lane - 1
+    while option < wp.where(worst < _CLOSE_ENOUGH, 0, 6 * count) and best >= wp.int64(0):
+        step = wp.where(option < 0, to_tip, _step_of(guide, near, here, center, wp.max(option, 0)))
+        most = wp.where(option < 0, error + _TIP_WEIGHT * wp.length_sq(step), least)
         # What was undone would be again, so such a vertex leaves out half of its options.
-        if state.undone[vertex] != 0 and (_random(vertex, 64 * seed + option) & wp.uint64(1)) == wp.uint64(0):
-            continue
-        step = near[3 * t + kind % 3]
-        if kind >= 3:
-            step = _nearest_on(near, t, center * (0.5 * float(kind - 3)))
-        if wp.length(step) < _LONGEST_MOVE:
-            trial = _error(fans, vertex, step, near, planes, count, least)
-            if trial < least:
-                if _keeps_shape(fans, vertex, step, _FOLDED):
-                    best = step
-                    least = trial * 0.99
-    if wp.length_sq(best) == 0.0:
-        return
+        is_left_out = was_undone and option >= 0 and ((luck >> wp.uint64(option & 63)) & wp.uint64(1)) == wp.uint64(0)
+        if wp.length(step) < wp.where(option < 0, wp.inf, _LONGEST_MOVE) and not is_left_out:
+            trial = _error(guide, near, count, here, ring, size, step, most) + 1.0e-5 * wp.length_sq(step)
+            if trial < most:
+                if _keeps_shape(fans, vertex, step, wp.where(option < 0, _FOLDED_AT_TIP, _FOLDED)):
+                    least = trial
+                    best = wp.int64(wp.cast(trial, wp.int32)) << wp.int64(32) | wp.int64(option)
+        option += subgroup_size(_LANES)
+    best = least_in_subgroup(best, _LANES)
+    if best == _NO_OPTION:
+        return nowhere
+    if best < wp.int64(0):
+        return here + to_tip
+
     # A point with another face just over it may be buried.
+    option = int(best & wp.int64(255))
+    goal = here + _step_of(guide, near, here, center, option)
+    outward = wp.vec3()
+    for k in range(size):
+        outward += wp.cross(ring[k], ring[k + 1])
     outward = wp.normalize(outward)
-    if not wp.mesh_query_ray(state.guide, here + best + outward * 0.01, outward, 0.5).result:
-        _set_goal(state, vertex, here + best)
+    if first_hit(guide, mesh, goal + outward * 0.01, outward, 0.5).triangle >= 0:
+        return nowhere
+    state.triangles[vertex] = near[option // 6]
+    return goal
 
 
 @wp.kernel
-def _begin_pass(first: int, state: _State) -> None:
+def _plan(
+    first: int,
+    joined: JoinedView,
+    fans: Fans,
+    guide: Guide,
+    state: _State,
+    tips: wp.array[wp.int64],
+    undone: wp.array[int],
+    seed: int,
+    subgroups: int,
+) -> None:
+    """A subgroup finds the goals of every so many chosen vertices."""
+    place = (first + wp.tid()) // subgroup_size(_LANES)
+    lane = (first + wp.tid()) % subgroup_size(_LANES)
+    local = LocalInts()
+    shared = shared_ints(local, _LANES)
+    while place < state.counts[seed]:
+        state.goals[place] = _goal(joined, fans, guide, state, tips, undone, state.chosen[place], seed, lane, shared)
+        sync_subgroup(_LANES)
+        place += subgroups
+
+
+@wp.kernel
+def _move(first: int, fans: Fans, state: _State, seed: int, threads: int) -> None:
+    """A thread moves every so many chosen vertices. A plan reads vertices two edges away, so this comes after all."""
+    place = first + wp.tid()
+    while place < state.counts[seed]:
+        vertex = state.chosen[place]
+        goal = state.goals[place]
+        state.waiting[vertex] = 0
+        if goal[0] == goal[0]:
+            fans.points[vertex] = wp.vec3d(goal)
+            state.moved[vertex] = 1
+            edge = int(fans.firsts[vertex])
+            while edge >= 0:
+                state.waiting[end_of(fans, edge)] = 1 - state.fixed[end_of(fans, edge)]
+                edge = turn(fans, edge)
+        place += threads
+
+
+@wp.kernel
+def _begin_pass(first: int, state: _State, tips: wp.array[wp.int64], undone: wp.array[int]) -> None:
+    """A thread has one vertex wait if it has a tip to reach, or was taken back."""
     vertex = first + wp.tid()
-    if state.fixed[vertex] == 0 and (state.undone[vertex] != 0 or state.tips[vertex] >= wp.int64(0)):
+    if at(state.fixed, vertex) == 0 and (at(undone, vertex) != 0 or at(tips, vertex) >= wp.int64(0)):
         state.waiting[vertex] = 1
-    state.moved[vertex] = 0
 
 
-def polish(draft: Draft, guide: wp.Mesh, fixed: wp.array) -> None:
-    """`fixed` is 1 for the vertices that must stay."""
-    count, device = draft.points.size, draft.device
-    flags = {name: zeros(count, wp.int32, device) for name in ("waiting", "chosen", "moved", "undone")}
-    safe, goals = empty(count, wp.vec3d, device), empty(count, wp.vec3, device)
-    state = make(_State, guide=guide.id, fixed=fixed, tips=full(count, -1, wp.int64, device), goals=goals, **flags)
-    launch(_find_strays, draft.faces.shape[0], device, draft.fans, state, grain=256)
+def _take_turn(
+    draft: Draft, guide: Guide, state: _State, tips: wp.array | None, undone: wp.array | None, seed: int
+) -> None:
+    device = draft.device
+    view = draft.joined.view
+    launch(_choose, draft.size, device, view, draft.fans, state, seed, grain=1 << 14)
+    groups = min(draft.size, _MOST_SUBGROUPS) if device.is_cuda else read(state.counts, seed, 1)[0]
+    threads = groups * subgroup_threads(device, _LANES)
+    launch(_plan, threads, device, view, draft.fans, guide, state, tips, undone, seed, groups, grain=32)
+    launch(_move, threads, device, draft.fans, state, seed, threads, grain=2048)
+
+
+def polish(draft: Draft, vertices: Vertices, guide: Guide) -> None:
+    """The draft has no fault before or after."""
+    device = draft.device
+    state = make(
+        _State,
+        triangles=vertices.triangles,
+        fixed=vertices.fixed,
+        moved=vertices.moved,
+        waiting=draft.flags(),
+        chosen=empty(draft.size, wp.int32, device),
+        counts=zeros(_PASSES * _TURNS, wp.int32, device),
+        goals=empty(draft.size, wp.vec3, device),
+    )
+    launch(_find_strays, draft.joined.faces.size, device, draft.joined.view, guide, state, grain=1024)
+    tips = None
+    undone = None
     for number in range(_PASSES):
         if number > 0:
-            state.tips = claim_tips(draft, guide, number - 1)
-        launch(_begin_pass, count, device, state, grain=1 << 15)
-        copy(safe, draft.points, 0, count)
+            tips = claim_tips(draft, guide, vertices.fixed, number - 1)
+            launch(_begin_pass, draft.size, device, state, tips, undone, grain=1 << 16)
+        vertices.moved.zero_()
+        copy(vertices.safe, draft.joined.points, 0, draft.size)
         for seed in range(number * _TURNS, (number + 1) * _TURNS):
-            launch(_choose, count, device, draft.fans, state, seed)
-            launch(_plan, count, device, draft.fans, state, seed, grain=256)
-            launch(_move, count, device, draft.fans, state, grain=1 << 15)
-        state.undone = draft.retreat(safe, flags["moved"], 1)
+            _take_turn(draft, guide, state, tips, undone, seed)
+        undone = draft.retreat(vertices.safe, vertices.moved, 1)
