@@ -160,7 +160,10 @@ def repair_surfaces(batch: Batch, options: RepairOptions, sheet_voxels: float | 
 
 
 def simplify_surfaces(surfaces: Surfaces, goal: Goal) -> Surfaces:
-    meshes = [mesh._lightened(goal, is_sound=True) for mesh in surfaces.meshes]
+    from warpvdb._lod.job import lighten_surfaces  # many jobs need none of its kernels
+
+    made = lighten_surfaces([mesh._arrays for mesh in surfaces.meshes], goal)
+    meshes = [mesh._of_model(model, notes) for mesh, (model, notes) in zip(surfaces.meshes, made, strict=True)]
     return replace(surfaces, meshes=meshes, notes=[mesh.notes for mesh in meshes])
 
 

@@ -1,5 +1,6 @@
 """The whole job on a model: small pieces, the collapses, the budget, and the look."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,13 +9,15 @@ from warpvdb._io.meshes.data import counted
 from warpvdb._lod.budget import Budget
 from warpvdb._lod.goal import Goal
 from warpvdb._lod.looks import seams_of, with_look
+from warpvdb._mesh.appearance import Appearance
 from warpvdb._mesh.inspection import inspect
 from warpvdb._mesh.model import Model
 from warpvdb._mesh.parts import first_at_position
 from warpvdb._mesh.specks import without_small_pieces
+from warpvdb._mesh.triangle_mesh import TriangleMesh
 from warpvdb._mesh.welding import welded
-from warpvdb._surface.simplify.intake import Traits
-from warpvdb._surface.simplify.stages import simplify
+from warpvdb._surface.simplify.intake import PLAIN, Traits
+from warpvdb._surface.simplify.stages import simplify, simplify_each
 
 
 class Lightened(NamedTuple):
@@ -52,6 +55,18 @@ def lighten(model: Model, goal: Goal, *, is_sound: bool = False) -> Lightened:
         small = budget.meet(small)
         notes += budget.notes
     return Lightened(with_look(model, traits.seams, small.mesh, small.wedges), notes)
+
+
+def lighten_surfaces(meshes: Sequence[TriangleMesh], goal: Goal) -> list[Lightened]:
+    """What `lighten` gives for each of some sound surfaces from voxels. With a budget alone, they go together."""
+    if goal.max_faces is None or goal.tolerance is not None or goal.min_part:
+        return [lighten(Model(mesh, {}, Appearance()), goal, is_sound=True) for mesh in meshes]
+    made = []
+    for mesh, small in zip(meshes, simplify_each(meshes, goal.max_faces), strict=True):
+        budget = Budget(mesh, PLAIN, goal.max_faces)
+        final = mesh if small.mesh is mesh else budget.meet(small).mesh
+        made.append(Lightened(Model(final, {}, Appearance()), budget.notes))
+    return made
 
 
 def _without_collapsed_faces(model: Model) -> Model:

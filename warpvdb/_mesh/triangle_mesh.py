@@ -47,3 +47,11 @@ def split_meshes(
         return [TriangleMesh(vertices, faces)]
     ranges = zip(pairwise(vertex_starts), pairwise(face_starts), strict=True)
     return [TriangleMesh(part(vertices, *points), part(faces, *own)) for points, own in ranges]
+
+
+def measure_bounds(meshes: Sequence[TriangleMesh]) -> None:
+    """Of all that do not know theirs, in one round trip."""
+    unknown = [mesh for mesh in meshes if mesh.known_bounds is None]
+    if unknown:
+        for mesh, found in zip(unknown, survey([(mesh.vertices, mesh.faces) for mesh in unknown]), strict=True):
+            mesh.known_bounds = found.bounds

@@ -108,6 +108,16 @@ def _cross(joined: JoinedView, mesh: int, one: wp.vec3i, other: wp.vec3i, gap: w
 
 
 @wp.func
+def _run_one_edge(one: wp.vec3i, other: wp.vec3i) -> bool:
+    """In the same direction, as only happens where an edge has four faces."""
+    found = int(0)
+    for i in range(3):
+        for k in range(3):
+            found |= int(one[i] == other[k]) & int(one[(i + 1) % 3] == other[(k + 1) % 3])
+    return found != 0
+
+
+@wp.func
 def _has_moved(moved: wp.array[int], face: wp.vec3i, turn: int) -> bool:
     return wp.max(at(moved, face[0]), wp.max(at(moved, face[1]), at(moved, face[2]))) == turn
 
@@ -135,6 +145,7 @@ def _blame(
     turn: int,
     gap: float,
     least_height: float,
+    has_new_edges: bool,
     blamed: wp.array[int],
 ) -> None:
     """A thread tests one face that has moved. A pair that have both moved is left to the lower of the two."""
@@ -166,21 +177,42 @@ def _blame(
         if search.item <= face:
             if _has_moved(moved, other, turn):
                 continue
-        if not _is_apart(prism, joined.points, other):
-            if _cross(joined, mesh, own, other, wp.float64(gap) * wp.min(unit)):
-                _blame_face(blamed, own)
-                _blame_face(blamed, other)
+        is_faulty = has_new_edges and _run_one_edge(own, other)
+        if not is_faulty and not _is_apart(prism, joined.points, other):
+            is_faulty = _cross(joined, mesh, own, other, wp.float64(gap) * wp.min(unit))
+        if is_faulty:
+            _blame_face(blamed, own)
+            _blame_face(blamed, other)
 
 
 def blame(
-    joined: Joined, tree: WideTree, moved: wp.array, turn: int, gap: float, least_height: float, blamed: wp.array
+    joined: Joined,
+    tree: WideTree,
+    moved: wp.array,
+    turn: int,
+    gap: float,
+    blamed: wp.array,
+    *,
+    least_height: float = 0.0,
+    has_new_edges: bool = False,
 ) -> None:
     """Sets `blamed` to 1 at the corners of faulty faces. Only the vertices whose `moved` is `turn` have moved.
 
     Faces that come within `gap` may count as crossing. It and `least_height` are in the meshes' own units.
     """
     launch(
-        _blame, joined.faces.size, joined.device, joined.view, tree, moved, turn, gap, least_height, blamed, grain=512
+        _blame,
+        joined.faces.size,
+        joined.device,
+        joined.view,
+        tree,
+        moved,
+        turn,
+        gap,
+        least_height,
+        has_new_edges,
+        blamed,
+        grain=512,
     )
 
 

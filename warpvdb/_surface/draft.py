@@ -53,7 +53,7 @@ class Draft:
         self.joined = joined
         self.device = joined.device
         self.size = joined.points.size
-        self.fans = find_fans(joined)
+        self.fans = find_fans(joined.points, joined.faces)
         self.tree = blank_tree(joined.faces.size, self.device)  # it holds the faces after each `retreat`
 
     def flags(self) -> wp.array:
@@ -72,7 +72,7 @@ class Draft:
         last_turn = zeros(1, wp.int32, self.device)
         fit_tree(self.tree, self.joined, safe)
         for turn in count(1):
-            blame(self.joined, self.tree, moved, turn, _GAP, LEAST_HEIGHT, blamed)
+            blame(self.joined, self.tree, moved, turn, _GAP, blamed, least_height=LEAST_HEIGHT)
             launch(
                 _step_back,
                 self.size,

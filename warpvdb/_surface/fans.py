@@ -2,7 +2,7 @@
 
 import warp as wp
 
-from warpvdb._bvh.joining import Joined, point_at
+from warpvdb._bvh.joining import point_at
 from warpvdb._mesh.adjacency import next_edge
 from warpvdb._runtime.atomics import exchange_int32
 from warpvdb._runtime.indexing import at
@@ -110,13 +110,13 @@ def _pair_edges(first: int, heads: wp.array[int], links: wp.array[int], fans: Fa
     fans.firsts[vertex] = lowest
 
 
-def find_fans(joined: Joined) -> Fans:
-    """Its faces must all face one way. A vertex takes the square of its number of faces."""
-    device = joined.device
-    count = joined.points.size
-    corners = reinterpreted(joined.faces, wp.int32)
+def find_fans(points: wp.array, faces: wp.array) -> Fans:
+    """The faces must all face one way. The result shares both arrays."""
+    device = points.device
+    count = points.size
+    corners = reinterpreted(faces, wp.int32)
     twins = empty(corners.size, wp.int32, device)
-    fans = make(Fans, points=joined.points, corners=corners, twins=twins, firsts=empty(count, wp.int32, device))
+    fans = make(Fans, points=points, corners=corners, twins=twins, firsts=empty(count, wp.int32, device))
     heads = full(count, -1, wp.int32, device)
     links = empty(corners.size, wp.int32, device)
     launch(_chain_edges, corners.size, device, corners, heads, links, grain=1 << 15)

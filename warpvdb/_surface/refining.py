@@ -93,7 +93,7 @@ def _sharp_draft(
     """A function of its own, so that the surface's first form is freed early."""
     grids = [member.grid for member in members]
     joined, _ = join([member.mesh for member in members], grid.origin[grids], grid.voxel_size[grids])
-    fans = find_fans(joined)
+    fans = find_fans(joined.points, joined.faces)
     zone = None
     if thin is not None and method != "fitted":
         zone = find_thin_zone(joined, fans, guide, samples, thin)

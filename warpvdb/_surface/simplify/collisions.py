@@ -6,13 +6,16 @@ free of crossings whichever of the remaining winners go ahead.
 
 import warp as wp
 
+from warpvdb._bvh.joining import point_at, triple_at
+from warpvdb._bvh.wide_tree import WideTree, next_item, shared_search
 from warpvdb._mesh.closest_point import perpendicular
 from warpvdb._mesh.triangle_intersection import triangles_cross
 from warpvdb._runtime.bits import NO_BITS, bit, lowest_bit
 from warpvdb._runtime.indexing import at
 from warpvdb._runtime.lanes import WITH_LANES, IntLanes, Lanes, greater, high_corner, lesser, low_corner
 from warpvdb._runtime.launch import launch
-from warpvdb._surface.simplify.face_tree import MARGIN, FaceTree, local, new_search, next_face
+from warpvdb._runtime.subgroups import subgroup_size, subgroup_threads
+from warpvdb._surface.simplify.face_tree import MARGIN, local
 from warpvdb._surface.simplify.surface import (
     CROSSES,
     MOST_VALENCE,
@@ -22,14 +25,14 @@ from warpvdb._surface.simplify.surface import (
     Surface,
     corners,
     fan_entry,
+    mesh_of,
     on_edge,
-    point_at,
-    triple_at,
     winning_fan,
 )
 
 wp.set_module_options(WITH_LANES)
 
+_LANES = wp.constant(8)  # share the faces near one collapse on a GPU
 _DOUBT = wp.constant(4.0e-6)  # more than float32 gets wrong in an area, as a share of the longest length squared
 
 # The new faces, eight to a group. A group has two rows of vertex numbers, and four of their coordinates in a plane.
@@ -99,28 +102,29 @@ def _beside(
 
 
 @wp.func
-def _collides(surface: Surface, collapses: Collapses, tree: FaceTree, owner: int) -> bool:
-    fan, target = winning_fan(surface, collapses, owner), point_at(collapses.targets, owner)
-    frame, tangled = (
-        _frame_of(surface, fan, target),
-        ((surface.flags[owner] | surface.flags[fan.partner]) & TANGLED) != 0,
-    )
-    names, flat, count = _Names(), _Coordinates(), int(0)
-    low, high, bottom, top, radius_squared = (
-        local(tree, target),
-        local(tree, target),
-        float(0.0),
-        float(0.0),
-        float(0.0),
-    )
+def _collides(surface: Surface, collapses: Collapses, tree: WideTree, owner: int, lane: int) -> bool:
+    mesh = mesh_of(surface, owner)
+    gap = surface.members[mesh].gap
+    fan = winning_fan(surface, collapses, owner)
+    target = point_at(collapses.targets, owner)
+    frame = _frame_of(surface, fan, target)
+    tangled = ((surface.flags[owner] | surface.flags[fan.partner]) & TANGLED) != 0
+    names = _Names()
+    flat = _Coordinates()
+    count = int(0)
+    low = local(surface, mesh, target)
+    high = local(surface, mesh, target)
+    bottom = float(0.0)
+    top = float(0.0)
+    radius_squared = float(0.0)
     turns = int(0)
     level = int(0)  # a bit for each new face that is far from upright, so that none beside it can be folded onto it
     for i in range(fan.size):
         entry = fan_entry(surface, fan, i)
         if not on_edge(fan, i, entry):
             second, third = point_at(surface.points, entry[0]), point_at(surface.points, entry[1])
-            low = low_corner(low, local(tree, second), local(tree, third))
-            high = high_corner(high, local(tree, second), local(tree, third))
+            low = low_corner(low, local(surface, mesh, second), local(surface, mesh, third))
+            high = high_corner(high, local(surface, mesh, second), local(surface, mesh, third))
             b, c = frame * wp.vec3(second - target), frame * wp.vec3(third - target)
             bottom, top = lesser(bottom, lesser(b[2], c[2])), greater(top, greater(b[2], c[2]))
             longest, normal = greater(wp.length_sq(b), wp.length_sq(c)), wp.cross(b, c)
@@ -136,12 +140,13 @@ def _collides(surface: Surface, collapses: Collapses, tree: FaceTree, owner: int
     # Faces that all face up, and go round their vertex once, cannot cross each other.
     is_simple = fan.size > fan.own and turns == 1 and wp.uint64(wp.uint32(level)) == bit(count) - bit(0)
 
-    search, reach = new_search(tree), wp.vec3(MARGIN + float(surface.gap))
+    search = shared_search(surface.face_starts[mesh], surface.face_starts[mesh + 1], lane, subgroup_size(_LANES))
+    reach = wp.vec3(MARGIN + float(gap))
     while True:
-        search = next_face(tree, search, low - reach, high + reach)
-        if search.face < 0:
+        search = next_item(tree, search, low - reach, high + reach)
+        if search.item < 0:
             break
-        face = triple_at(surface.faces, search.face)
+        face = triple_at(surface.faces, search.item)
         movers = wp.vec3i(at(collapses.movers, face[0]), at(collapses.movers, face[1]), at(collapses.movers, face[2]))
         mover = wp.max(movers)
         if mover == owner and is_simple:
@@ -169,7 +174,7 @@ def _collides(surface: Surface, collapses: Collapses, tree: FaceTree, owner: int
                 continue
             longest = greater(greater(radius_squared, wp.length_sq(u)), greater(wp.length_sq(v), wp.length_sq(w)))
             doubt, other, beside = (
-                _DOUBT * longest + float(surface.gap) * wp.sqrt(longest),
+                _DOUBT * longest + float(gap) * wp.sqrt(longest),
                 wp.matrix_from_rows(u, v, w),
                 int(0),
             )
@@ -185,20 +190,23 @@ def _collides(surface: Surface, collapses: Collapses, tree: FaceTree, owner: int
                 if mover == owner and _has(face, b_name) and _has(face, c_name):  # it is this very face
                     continue
                 second, third = point_at(surface.points, b_name), point_at(surface.points, c_name)
-                if triangles_cross(target, second, third, p, q, r, surface.gap):
+                if triangles_cross(target, second, third, p, q, r, gap):
                     if not tangled or not _is_tangled(surface, face):
                         return True
     return False
 
 
 @wp.kernel
-def _refuse_collisions(first: int, surface: Surface, collapses: Collapses, tree: FaceTree) -> None:
-    if first + wp.tid() < collapses.counts[0]:
-        owner = collapses.winners[first + wp.tid()]
+def _refuse_collisions(first: int, surface: Surface, collapses: Collapses, tree: WideTree) -> None:
+    """A subgroup takes one winner."""
+    place = (first + wp.tid()) // subgroup_size(_LANES)
+    if place < collapses.counts[0]:
+        owner = collapses.winners[place]
         if collapses.refused[owner] == 0:
-            if _collides(surface, collapses, tree, owner):
+            if _collides(surface, collapses, tree, owner, (first + wp.tid()) % subgroup_size(_LANES)):
                 collapses.refused[owner] = CROSSES
 
 
-def refuse_collisions(surface: Surface, collapses: Collapses, tree: FaceTree, threads: int) -> None:
-    launch(_refuse_collisions, threads, surface.points.device, surface, collapses, tree, grain=32)
+def refuse_collisions(surface: Surface, collapses: Collapses, tree: WideTree, winners: int) -> None:
+    device = surface.points.device
+    launch(_refuse_collisions, winners * subgroup_threads(device, _LANES), device, surface, collapses, tree, grain=32)

@@ -6,10 +6,12 @@ polygons: the triangle nearest to its middle takes what it can, and the pieces t
 
 import warp as wp
 
+from warpvdb._bvh.joining import point_at, triple_at
+from warpvdb._bvh.wide_tree import WideTree, new_search, next_item
 from warpvdb._runtime.lanes import WITH_LANES, high_corner, low_corner
 from warpvdb._runtime.launch import launch
 from warpvdb._runtime.memory import zeros
-from warpvdb._surface.simplify.face_tree import MARGIN, FaceTree, local, new_search, next_face
+from warpvdb._surface.simplify.face_tree import MARGIN, local
 from warpvdb._surface.simplify.surface import (
     TOO_FAR,
     Collapses,
@@ -18,8 +20,6 @@ from warpvdb._surface.simplify.surface import (
     fan_entry,
     mover_of,
     on_edge,
-    point_at,
-    triple_at,
     winning_fan,
 )
 
@@ -62,17 +62,17 @@ def _triangle(surface: Surface, face: int) -> wp.mat33d:
 
 
 @wp.func
-def _nearest_face(surface: Surface, tree: FaceTree, point: wp.vec3d, reach: wp.float64) -> int:
+def _nearest_face(surface: Surface, tree: WideTree, point: wp.vec3d, reach: wp.float64) -> int:
     """-1 if none is within reach."""
-    search, nearest, least = new_search(tree), int(-1), wp.float64(reach)
+    search, nearest, least = new_search(0, tree.count), int(-1), wp.float64(reach)
     while True:
         around = wp.vec3(float(least) + MARGIN)
-        search = next_face(tree, search, local(tree, point) - around, local(tree, point) + around)
-        if search.face < 0:
+        search = next_item(tree, search, local(surface, 0, point) - around, local(surface, 0, point) + around)
+        if search.item < 0:
             break
-        distance = wp.length(_from_triangle(_triangle(surface, search.face), point))
+        distance = wp.length(_from_triangle(_triangle(surface, search.item), point))
         if distance < least:
-            nearest = search.face
+            nearest = search.item
             least = distance
     return nearest
 
@@ -101,7 +101,7 @@ def _point_of(face: wp.mat33d, at: wp.vec2) -> wp.vec3d:
 
 @wp.func
 def _stays_near(
-    face: wp.mat33d, surface: Surface, tree: FaceTree, reach: wp.float64, collapses: Collapses, vetoes: wp.array[int]
+    face: wp.mat33d, surface: Surface, tree: WideTree, reach: wp.float64, collapses: Collapses, vetoes: wp.array[int]
 ) -> bool:
     """Whether all of a face is shown to be within reach of a surface.
 
@@ -182,7 +182,7 @@ def _stays_near(
 
 @wp.kernel
 def _probe_new_faces(
-    first: int, surface: Surface, collapses: Collapses, reference: Surface, tree: FaceTree, reach: wp.float64
+    first: int, surface: Surface, collapses: Collapses, reference: Surface, tree: WideTree, reach: wp.float64
 ) -> None:
     """Most collapses that stray do so at the new vertex or half way along a new edge, which is quick to see."""
     if first + wp.tid() >= collapses.counts[0]:
@@ -205,7 +205,7 @@ def _check_new_faces(
     surface: Surface,
     collapses: Collapses,
     reference: Surface,
-    tree: FaceTree,
+    tree: WideTree,
     reach: wp.float64,
     none: wp.array[int],
     vetoes: wp.array[int],
@@ -226,14 +226,14 @@ def _check_new_faces(
 
 
 @wp.func
-def _box_within(tree: FaceTree, triangle: wp.mat33d, reach: wp.float64) -> tuple[wp.vec3, wp.vec3]:
-    a, b, c = local(tree, triangle[0]), local(tree, triangle[1]), local(tree, triangle[2])
+def _box_within(surface: Surface, triangle: wp.mat33d, reach: wp.float64) -> tuple[wp.vec3, wp.vec3]:
+    a, b, c = local(surface, 0, triangle[0]), local(surface, 0, triangle[1]), local(surface, 0, triangle[2])
     return low_corner(a, b, c) - wp.vec3(float(reach) + MARGIN), high_corner(a, b, c) + wp.vec3(float(reach) + MARGIN)
 
 
 @wp.kernel
 def _mark_reference(
-    first: int, surface: Surface, collapses: Collapses, tree: FaceTree, reach: wp.float64, marks: wp.array[int]
+    first: int, surface: Surface, collapses: Collapses, tree: WideTree, reach: wp.float64, marks: wp.array[int]
 ) -> None:
     """Marks the reference's faces that may rest on a face that is to change."""
     owner = mover_of(collapses, triple_at(surface.faces, first + wp.tid()))
@@ -241,13 +241,13 @@ def _mark_reference(
         return
     if collapses.refused[owner] != 0:
         return
-    low, high = _box_within(tree, _triangle(surface, first + wp.tid()), reach)
-    search = new_search(tree)
+    low, high = _box_within(surface, _triangle(surface, first + wp.tid()), reach)
+    search = new_search(0, tree.count)
     while True:
-        search = next_face(tree, search, low, high)
-        if search.face < 0:
+        search = next_item(tree, search, low, high)
+        if search.item < 0:
             break
-        marks[search.face] = 1
+        marks[search.item] = 1
 
 
 @wp.kernel
@@ -257,7 +257,7 @@ def _check_reference(
     marks: wp.array[int],
     surface: Surface,
     collapses: Collapses,
-    tree: FaceTree,
+    tree: WideTree,
     reach: wp.float64,
     vetoes: wp.array[int],
 ) -> None:
@@ -267,13 +267,13 @@ def _check_reference(
     if _stays_near(face, surface, tree, reach, collapses, vetoes):
         return
     # It is within reach now, though that could not be shown again. It stays so if nothing near it changes.
-    low, high = _box_within(tree, face, reach)
-    search = new_search(tree)
+    low, high = _box_within(surface, face, reach)
+    search = new_search(0, tree.count)
     while True:
-        search = next_face(tree, search, low, high)
-        if search.face < 0:
+        search = next_item(tree, search, low, high)
+        if search.item < 0:
             break
-        owner = mover_of(collapses, triple_at(surface.faces, search.face))
+        owner = mover_of(collapses, triple_at(surface.faces, search.item))
         if owner >= 0:
             vetoes[owner] = 1
 
@@ -286,9 +286,9 @@ def _refuse_vetoed(first: int, vetoes: wp.array[int], collapses: Collapses) -> N
 
 
 class Reference:
-    """A surface that a later one must stay within `reach` of."""
+    """A surface that a later one must stay within `reach` of. Both are batches of one."""
 
-    def __init__(self, surface: Surface, tree: FaceTree, reach: float) -> None:
+    def __init__(self, surface: Surface, tree: WideTree, reach: float) -> None:
         self._surface, self._tree, self._reach = surface, tree, reach
 
     def probe(self, surface: Surface, collapses: Collapses, threads: int) -> None:
@@ -296,9 +296,9 @@ class Reference:
         arguments = surface, collapses, self._surface, self._tree, self._reach
         launch(_probe_new_faces, threads, surface.points.device, *arguments, grain=16)
 
-    def refuse_strays(self, surface: Surface, collapses: Collapses, tree: FaceTree) -> None:
+    def refuse_strays(self, surface: Surface, collapses: Collapses, tree: WideTree) -> None:
         device, faces, reach = surface.points.device, surface.faces.size, self._reach
-        vetoes, marks = zeros(surface.points.size, wp.int32, device), zeros(self._tree.faces, wp.int32, device)
+        vetoes, marks = zeros(surface.points.size, wp.int32, device), zeros(self._tree.count, wp.int32, device)
         launch(_mark_reference, faces, device, surface, collapses, self._tree, reach, marks, grain=128)
         launch(
             _check_reference,

@@ -7,6 +7,7 @@ The sum is nearly zero on flat regions and several times too large on curved one
 
 import warp as wp
 
+from warpvdb._bvh.joining import point_at
 from warpvdb._mesh.closest_point import perpendicular
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._surface.simplify.surface import (
@@ -19,7 +20,6 @@ from warpvdb._surface.simplify.surface import (
     fan_entry,
     fan_hub,
     on_edge,
-    point_at,
     winning_fan,
 )
 

@@ -1,28 +1,37 @@
-"""From a mesh to the `Surface` that the rounds work on, and back."""
+"""From meshes to the `Surface` that the rounds work on."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import warp as wp
 
-from warpvdb._bvh.tree import build_tree, space_of
-from warpvdb._mesh.reals import Reals, load_row, reals, store_row
+from warpvdb._bvh.joining import Joined, join, point_at, triple_at
 from warpvdb._mesh.triangle_mesh import TriangleMesh
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty, full, reinterpreted, zeros
+from warpvdb._runtime.memory import empty, reinterpreted, upload, zeros
 from warpvdb._runtime.ordering import sort_pairs
 from warpvdb._runtime.structs import make
 from warpvdb._surface.simplify.quadrics import Quadric, added, plane_quadric
 from warpvdb._surface.simplify.seams import Seams, wedge_at
-from warpvdb._surface.simplify.surface import LOCKED, OPEN, PINNED, Surface, point_at, triple_at
+from warpvdb._surface.simplify.surface import (
+    LEAST_GAP,
+    LOCKED,
+    OPEN,
+    PINNED,
+    STALE,
+    Member,
+    Surface,
+)
 
 wp.set_module_options(FORWARD_ONLY)
 
 # Shares of the longest side, or about that.
-_GAP = 2e-7  # a few roundings of float32, so that writing the mesh as text does no harm
 _GROWTH = 0.02  # how far beyond its box a vertex of a surface from voxels may go, to keep the volume
 _WIDEST_GAP = 2e-5  # a mesh that lies farther from the origin than this allows for needs float64 anyway
+
+_CELLS_ACROSS = 2.0**13  # of the Morton curve
 
 # How much a plane that stands upright on an edge weighs, against a square of the surface with that side.
 _BOUNDARY_WEIGHT = wp.constant(wp.float64(4.0))
@@ -45,33 +54,16 @@ PLAIN = Traits()  # of a sound mesh with no look
 
 
 @wp.kernel
-def _scale_points(first: int, vertices: Reals, scale: wp.float64, points: wp.array[wp.vec3d]) -> None:
-    vertex = first + wp.tid()
-    points[vertex] = load_row(vertices, vertex) * scale
-
-
-@wp.kernel
-def _order_faces(
-    first: int,
-    faces: wp.array2d[int],
-    order: wp.array[int],
-    wedges: wp.array[wp.vec3i],
-    surface: Surface,
-    hubs: wp.array[int],
-    corners: wp.array[int],
-) -> None:
-    face = first + wp.tid()
-    row = order[face]
-    surface.faces[face] = wp.vec3i(faces[row, 0], faces[row, 1], faces[row, 2])
-    if wedges.shape[0] > 0:
-        surface.wedges[face] = wedges[row]
-    for k in range(3):
-        hubs[3 * face + k] = faces[row, k]
-        corners[3 * face + k] = 3 * face + k
+def _list_corners(first: int, faces: wp.array[wp.vec3i], hubs: wp.array[int], corners: wp.array[int]) -> None:
+    """A thread lists one corner under its vertex."""
+    corner = first + wp.tid()
+    hubs[corner] = faces[corner // 3][corner % 3]
+    corners[corner] = corner
 
 
 @wp.kernel
 def _fill_rings(first: int, corners: wp.array[int], surface: Surface) -> None:
+    """A thread writes one entry."""
     entry = first + wp.tid()
     corner = corners[entry]
     face = surface.faces[corner // 3]
@@ -99,6 +91,8 @@ def _describe_vertices(first: int, surface: Surface, flags: int) -> None:
         quadric = added(quadric, plane_quadric(normal))
     surface.quadrics[vertex] = quadric
     surface.flags[vertex] = flags
+    surface.choices[vertex] = STALE
+    surface.failed[vertex] = wp.uint64(0)
 
 
 @wp.func
@@ -178,72 +172,76 @@ def _hold_edges(first: int, surface: Surface, lock_boundary: bool) -> None:
     surface.flags[vertex] = flags | wp.where(lock_boundary and (flags & OPEN) != 0, LOCKED, 0)
 
 
-@wp.kernel
-def _unscale_points(first: int, points: wp.array[wp.vec3d], scale: wp.float64, vertices: Reals) -> None:
-    vertex = first + wp.tid()
-    store_row(vertices, vertex, points[vertex] / scale)
-
-
 def scale_of(mesh: TriangleMesh) -> float:
     """The power of two that makes the longest side between ½ and 1."""
     return 2.0 ** -math.frexp(float(np.ptp(mesh.bounds, axis=0).max()))[1]
 
 
-def blank_surface(like: Surface, vertices: int, faces: int, device: wp.Device) -> Surface:
+def join_scaled(meshes: Sequence[TriangleMesh], scales: Sequence[float]) -> tuple[Joined, wp.array]:
+    """As `join`. The points are the vertices times their mesh's scale, with no rounding."""
+    units = np.repeat(1 / np.array(scales)[:, None], 3, axis=1)
+    return join(meshes, np.zeros_like(units), units, _CELLS_ACROSS)
+
+
+def gaps_for(boxes: np.ndarray) -> np.ndarray:
+    """How near two faces may come, for each of (B, 2, 3) boxes in scaled units."""
+    return np.clip(LEAST_GAP * abs(boxes).max(axis=(1, 2)), LEAST_GAP, _WIDEST_GAP)
+
+
+def members_of(meshes: Sequence[TriangleMesh], scales: Sequence[float], traits: Traits) -> wp.array:
+    boxes = np.array([mesh.bounds * scale for mesh, scale in zip(meshes, scales, strict=True)])
+    growth = 0.0 if traits.is_modelled else _GROWTH * np.ptp(boxes, axis=1).max(axis=1, keepdims=True)
+    low = boxes[:, 0] - growth
+    high = boxes[:, 1] + growth
+    rows = np.column_stack([boxes.mean(axis=1), low, high, gaps_for(boxes)])
+    return reinterpreted(upload(rows, wp.float64, meshes[0].device), Member)
+
+
+def blank_surface(like: Surface, vertices: int, faces: int) -> Surface:
     """With the settings of another, and those of its arrays that it has."""
+    device = like.members.device
     return make(
         Surface,
+        members=like.members,
+        vertex_starts=zeros(like.members.size + 1, wp.int32, device),
+        face_starts=zeros(like.members.size + 1, wp.int32, device),
         points=empty(vertices, wp.vec3d, device),
         narrow=like.narrow,
-        gap=like.gap,
-        low=like.low,
-        high=like.high,
+        faces=empty(faces, wp.vec3i, device),
         wedges=None if like.wedges is None else empty(faces, wp.vec3i, device),
         uv=like.uv,
-        faces=empty(faces, wp.vec3i, device),
         starts=empty(vertices + 1, wp.int32, device),
         rings=empty(3 * faces, wp.vec3i, device),
         quadrics=empty(vertices, Quadric, device),
         flags=empty(vertices, wp.int32, device),
-        choices=full(vertices, -1, wp.int64, device),
-        failed=zeros(vertices, wp.uint64, device),
+        choices=empty(vertices, wp.int64, device),
+        failed=empty(vertices, wp.uint64, device),
         drift=None if like.drift is None else zeros(faces, wp.float32, device),
     )
 
 
-def to_surface(mesh: TriangleMesh, scale: float, traits: Traits, with_drift: bool) -> Surface:
-    """No face may name a vertex twice."""
-    device, count = mesh.device, 3 * mesh.num_faces
-    order = build_tree(mesh, space_of(mesh)).order
+def to_surface(joined: Joined, members: wp.array, traits: Traits, with_drift: bool) -> Surface:
+    """No face may name a vertex twice. The wedges of `traits` are in the order of `joined`."""
+    device = joined.device
+    vertices = joined.points.size
+    count = 3 * joined.faces.size
     seams = traits.seams
-    growth = 0.0 if traits.is_modelled else _GROWTH * np.ptp(mesh.bounds, axis=0).max()
-    box = (mesh.bounds + np.array([[-1], [1]]) * growth) * scale
-    settings = make(
-        Surface,
-        narrow=mesh.vertices.dtype is wp.float32,
-        gap=float(np.clip(_GAP * abs(box).max(), _GAP, _WIDEST_GAP)),
-        low=wp.vec3d(box[0]),
-        high=wp.vec3d(box[1]),
-        wedges=seams and seams.wedges,
-        uv=seams and seams.uv,
-        drift=empty(0, wp.float32, device) if with_drift else None,
-    )
-    surface = blank_surface(settings, mesh.num_vertices, mesh.num_faces, device)
-    hubs, corners = empty(2 * count, wp.int32, device), empty(2 * count, wp.int32, device)
-    launch(_scale_points, mesh.num_vertices, device, reals(mesh.vertices), scale, surface.points)
-    launch(_order_faces, mesh.num_faces, device, mesh.faces, order, settings.wedges, surface, hubs, corners)
-    sort_pairs(hubs, corners, count, mesh.num_vertices.bit_length())
+    drift = empty(0, wp.float32, device) if with_drift else None
+    settings = make(Surface, members=members, narrow=joined.narrow, uv=seams and seams.uv, drift=drift)
+    surface = blank_surface(settings, vertices, joined.faces.size)
+    surface.vertex_starts = joined.view.vertex_starts
+    surface.face_starts = joined.view.face_starts
+    surface.points = joined.points
+    surface.faces = joined.faces
+    surface.wedges = seams and seams.wedges
+    hubs = empty(2 * count, wp.int32, device)
+    corners = empty(2 * count, wp.int32, device)
+    launch(_list_corners, count, device, joined.faces, hubs, corners, grain=1 << 16)
+    sort_pairs(hubs, corners, count, vertices.bit_length())
     launch(_fill_rings, count, device, corners, surface)
     launch(_find_starts, count + 1, device, hubs, surface, grain=1 << 15)
     flags = PINNED if seams and seams.pins_all else 0
-    launch(_describe_vertices, mesh.num_vertices, device, surface, flags, grain=1024)
+    launch(_describe_vertices, vertices, device, surface, flags, grain=1024)
     if seams or not traits.is_closed:
-        launch(_hold_edges, mesh.num_vertices, device, surface, traits.lock_boundary, grain=256)
+        launch(_hold_edges, vertices, device, surface, traits.lock_boundary, grain=256)
     return surface
-
-
-def to_mesh(surface: Surface, scale: float) -> TriangleMesh:
-    count, device = surface.points.size, surface.points.device
-    vertices = empty((count, 3), wp.float32 if surface.narrow else wp.float64, device)
-    launch(_unscale_points, count, device, surface.points, scale, reals(vertices))
-    return TriangleMesh(vertices, reinterpreted(surface.faces, wp.int32).reshape((-1, 3)))

@@ -5,14 +5,18 @@ sound and most proposals lose, so a first choice is examined only once it has wo
 is THOROUGH until it moves: it examines a choice before it proposes it, and on failure prices all its options.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 import warp as wp
 
+from warpvdb._bvh.joining import point_at, triple_at
 from warpvdb._runtime.atomics import add_int32
 from warpvdb._runtime.bits import bit, has_bit
 from warpvdb._runtime.indexing import at
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import at_most, empty, read_array, zeros
+from warpvdb._runtime.memory import at_most, empty, read_array, reinterpreted, zeros
+from warpvdb._runtime.subgroups import least_in_subgroup, subgroup_size, subgroup_threads, sync_subgroup
 from warpvdb._surface.simplify.quadrics import Quadric, about, added, lowest_point, solve, weight
 from warpvdb._surface.simplify.rules import Rules, face_normal, keeps_edges, keeps_faces, keeps_topology
 from warpvdb._surface.simplify.seams import texture_slip
@@ -31,9 +35,8 @@ from warpvdb._surface.simplify.surface import (
     fan_entry,
     fan_hub,
     fan_of,
+    mesh_of,
     on_edge,
-    point_at,
-    triple_at,
     valence,
 )
 
@@ -48,7 +51,8 @@ _INSIDE = wp.constant(3)
 _NO_CHOICE = wp.constant(wp.int64(0x7F800000 << 32))  # its cost reads as infinity
 _UNDECIDED = wp.constant(wp.int64(255))  # in place of the option that failed, whose cost stays as an estimate
 _TRIES = wp.constant(4)  # in one round
-_SAMPLES = 2048
+_LANES = wp.constant(8)
+_SAMPLES = wp.constant(1024)
 _MOST_FORCED_VALENCE = wp.constant(1024)
 _LENGTH_COST = wp.constant(wp.float64(2.0e-5))  # where the surface is flat, short edges go first
 _FALLBACK_COST = wp.constant(wp.float64(4.0))  # a factor on the places that change the volume
@@ -145,9 +149,11 @@ def _first_choice(surface: Surface, owner: int, rules: Rules) -> wp.int64:
 
 
 @wp.func
-def _thorough_choice(surface: Surface, owner: int, rules: Rules) -> wp.int64:
-    best, places = wp.int64(_NO_CHOICE), wp.where((at(surface.flags, owner) & BLOCKED) != 0, 4, 2)
-    for slot in range(_slots_of(surface, owner)):
+def _thorough_choice(surface: Surface, owner: int, rules: Rules, lane: int) -> wp.int64:
+    """Among one lane's share of the neighbours."""
+    best = wp.int64(_NO_CHOICE)
+    places = wp.where((at(surface.flags, owner) & BLOCKED) != 0, 4, 2)
+    for slot in range(lane, _slots_of(surface, owner), subgroup_size(_LANES)):
         partner = _neighbor(surface, owner, slot)
         if _may_join(surface, owner, partner, rules):
             may_move = partner > owner and not _is_pinned(surface, owner, partner, rules)
@@ -162,12 +168,16 @@ def _thorough_choice(surface: Surface, owner: int, rules: Rules) -> wp.int64:
 
 
 @wp.kernel
-def _price(first: int, surface: Surface, rules: Rules, stride: int, samples: wp.array[float]) -> None:
+def _price(first: int, surface: Surface, rules: wp.array[Rules], samples: wp.array2d[float]) -> None:
+    """A thread brings one vertex's choice up to date."""
     vertex = first + wp.tid()
+    mesh = mesh_of(surface, vertex)
     if surface.choices[vertex] == STALE:
-        surface.choices[vertex] = _first_choice(surface, vertex, rules)
-    if vertex % stride == 0:
-        samples[vertex // stride] = cost_of(surface.choices[vertex])
+        surface.choices[vertex] = _first_choice(surface, vertex, rules[mesh])
+    start = surface.vertex_starts[mesh]
+    stride = (surface.vertex_starts[mesh + 1] - start) // _SAMPLES + 1
+    if (vertex - start) % stride == 0:
+        samples[mesh, (vertex - start) // stride] = cost_of(surface.choices[vertex])
 
 
 @wp.func
@@ -220,7 +230,8 @@ def _examine(surface: Surface, owner: int, rules: Rules, most: float, collapses:
         if not cost_of(_choice(q, half, step, _ZERO, option, rules)) <= 2.0 * most:  # keeping the volume is dear here
             _reconsider(surface, owner)
             return False
-        target = wp.min(wp.max(target + step - half, surface.low), surface.high)
+        member = surface.members[mesh_of(surface, owner)]
+        target = wp.min(wp.max(target + step - half, member.low), member.high)
         if surface.narrow:
             target = wp.vec3d(wp.vec3(target))
     if rules.keeps_edges and not keeps_faces(surface, fan, target, rules):
@@ -232,11 +243,17 @@ def _examine(surface: Surface, owner: int, rules: Rules, most: float, collapses:
 
 @wp.kernel
 def _propose_first_choices(
-    first: int, surface: Surface, most: float, collapses: Collapses, others: wp.array[int], count: wp.array[int]
+    first: int,
+    surface: Surface,
+    most_costs: wp.array[float],
+    collapses: Collapses,
+    others: wp.array[int],
+    count: wp.array[int],
 ) -> None:
-    """THOROUGH vertices are listed in `others`, so that their long work does not hold up a GPU's other lanes."""
-    owner, partner = first + wp.tid(), int(-1)
-    if cost_of(surface.choices[owner]) <= most:
+    """A thread takes one vertex. THOROUGH ones go in `others`, so that their long work holds up no other lanes."""
+    owner = first + wp.tid()
+    partner = int(-1)
+    if cost_of(surface.choices[owner]) <= most_costs[mesh_of(surface, owner)]:
         if (at(surface.flags, owner) & THOROUGH) != 0:
             others[add_int32(count, 0, 1)] = owner
         else:
@@ -249,56 +266,76 @@ def _propose_first_choices(
 def _propose_thoroughly(
     first: int,
     surface: Surface,
-    rules: Rules,
-    most: float,
+    rules: wp.array[Rules],
+    most_costs: wp.array[float],
     collapses: Collapses,
     owners: wp.array[int],
     count: wp.array[int],
 ) -> None:
-    if first + wp.tid() >= count[0]:
+    """A subgroup takes one vertex. Its lanes share the options, and the first examines the cheapest."""
+    place = (first + wp.tid()) // subgroup_size(_LANES)
+    lane = (first + wp.tid()) % subgroup_size(_LANES)
+    if place >= count[0]:
         return
-    owner, tries = owners[first + wp.tid()], int(0)
+    owner = owners[place]
+    mesh = mesh_of(surface, owner)
+    tries = int(0)
     while tries < _TRIES:
         tries += 1
-        if wp.int64(_option_of(surface, owner)) == _UNDECIDED:
-            surface.choices[owner] = _thorough_choice(surface, owner, rules)
-        if not cost_of(surface.choices[owner]) <= most:
-            return
-        if _examine(surface, owner, rules, most, collapses):
-            collapses.partners[owner] = _neighbor(surface, owner, _option_of(surface, owner) >> 2)
+        choice = wp.int64(surface.choices[owner])
+        if (choice & wp.int64(255)) == _UNDECIDED:
+            choice = _thorough_choice(surface, owner, rules[mesh], lane)
+        choice = least_in_subgroup(choice, _LANES)
+        has_failed = wp.int64(1)
+        if lane == 0:
+            surface.choices[owner] = choice
+            if not cost_of(choice) <= most_costs[mesh]:
+                has_failed = wp.int64(0)
+            elif _examine(surface, owner, rules[mesh], most_costs[mesh], collapses):
+                collapses.partners[owner] = _neighbor(surface, owner, _option_of(surface, owner) >> 2)
+                has_failed = wp.int64(0)
+        sync_subgroup(_LANES)
+        if least_in_subgroup(has_failed, _LANES) == wp.int64(0):
             return
 
 
 @wp.kernel
-def _examine_winners(first: int, surface: Surface, rules: Rules, most: float, collapses: Collapses) -> None:
+def _examine_winners(
+    first: int, surface: Surface, rules: wp.array[Rules], most_costs: wp.array[float], collapses: Collapses
+) -> None:
+    """A thread takes one winner."""
     if first + wp.tid() >= collapses.counts[0]:
         return
     owner = collapses.winners[first + wp.tid()]
+    mesh = mesh_of(surface, owner)
     if (at(surface.flags, owner) & THOROUGH) == 0:
-        if not _examine(surface, owner, rules, most, collapses):
+        if not _examine(surface, owner, rules[mesh], most_costs[mesh], collapses):
             collapses.refused[owner] = UNSOUND
             collapses.movers[owner] = -1
             collapses.movers[collapses.partners[owner]] = -1
 
 
-def price(surface: Surface, rules: Rules) -> np.ndarray:
-    """Brings the choices up to date. Returns the costs of an even sample of the vertices, in ascending order."""
-    count, device = surface.points.size, surface.points.device
-    stride = count // _SAMPLES + 1
-    samples = empty(-(-count // stride), wp.float32, device)
-    launch(_price, count, device, surface, rules, stride, samples, grain=512)
-    return np.sort(read_array(samples))
+def price(surface: Surface, rules: wp.array, vertex_counts: Sequence[int]) -> list[np.ndarray]:
+    """Brings the choices up to date. For each mesh, gives the costs of an even sample of its vertices."""
+    device = surface.points.device
+    samples = empty((len(vertex_counts), _SAMPLES), wp.float32, device)
+    launch(_price, surface.points.size, device, surface, rules, samples, grain=512)
+    rows = read_array(reinterpreted(samples, wp.float32)).reshape(-1, _SAMPLES)
+    return [row[: -(-count // (count // _SAMPLES + 1))] for row, count in zip(rows, vertex_counts, strict=True)]
 
 
-def propose(surface: Surface, rules: Rules, most: float, collapses: Collapses) -> None:
-    """Each vertex that has an option of cost up to `most` proposes it."""
-    count, device = surface.points.size, surface.points.device
-    others, listed = empty(count, wp.int32, device), zeros(1, wp.int32, device)
-    launch(_propose_first_choices, count, device, surface, most, collapses, others, listed)
-    launch(
-        _propose_thoroughly, at_most(listed, count), device, surface, rules, most, collapses, others, listed, grain=64
-    )
+def propose(surface: Surface, rules: wp.array, most_costs: wp.array, collapses: Collapses) -> None:
+    """Each vertex proposes its choice, if that costs no more than the most for its mesh."""
+    count = surface.points.size
+    device = surface.points.device
+    others = empty(count, wp.int32, device)
+    listed = zeros(1, wp.int32, device)
+    launch(_propose_first_choices, count, device, surface, most_costs, collapses, others, listed)
+    threads = at_most(listed, count) * subgroup_threads(device, _LANES)
+    launch(_propose_thoroughly, threads, device, surface, rules, most_costs, collapses, others, listed, grain=64)
 
 
-def examine_winners(surface: Surface, rules: Rules, most: float, collapses: Collapses, threads: int) -> None:
-    launch(_examine_winners, threads, surface.points.device, surface, rules, most, collapses, grain=128)
+def examine_winners(
+    surface: Surface, rules: wp.array, most_costs: wp.array, collapses: Collapses, threads: int
+) -> None:
+    launch(_examine_winners, threads, surface.points.device, surface, rules, most_costs, collapses, grain=128)

@@ -1,28 +1,37 @@
 """Carries out the collapses that were not refused, into new arrays that keep the order of what remains."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
 import warp as wp
 
+from warpvdb._bvh.joining import point_at, triple_at
 from warpvdb._runtime.atomics import add_int32
 from warpvdb._runtime.indexing import at
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty, read
+from warpvdb._runtime.memory import empty, read, upload_int32
 from warpvdb._runtime.ordering import prefix_sums, sort_buffers, sort_pairs
 from warpvdb._surface.simplify.intake import blank_surface
 from warpvdb._surface.simplify.proposals import strike_choice
 from warpvdb._surface.simplify.quadrics import about, added
 from warpvdb._surface.simplify.seams import joined_wedge
 from warpvdb._surface.simplify.surface import (
+    ACCEPTED,
     BLOCKED,
     CROSSES,
+    LOST,
     NOT_NEEDED,
+    STALE,
     THOROUGH,
     UNSOUND,
+    WON,
     Collapses,
     Surface,
     faces_on_edge,
+    mesh_of,
     mover_of,
-    point_at,
-    triple_at,
+    tally,
     valence,
 )
 
@@ -31,52 +40,78 @@ wp.set_module_options(FORWARD_ONLY)
 
 @wp.kernel
 def _settle(first: int, surface: Surface, collapses: Collapses) -> None:
-    if first + wp.tid() < collapses.counts[0]:
-        owner = collapses.winners[first + wp.tid()]
-        if collapses.refused[owner] == 0:
-            add_int32(collapses.counts, 1, 1)
-            add_int32(collapses.counts, 2, faces_on_edge(surface, owner, collapses.partners[owner]))
-        elif collapses.refused[owner] != UNSOUND:
-            strike_choice(surface, owner)
-            if collapses.refused[owner] == CROSSES:
-                surface.flags[owner] = surface.flags[owner] | BLOCKED
+    """A thread counts one winner, or strikes its choice."""
+    if first + wp.tid() >= collapses.counts[0]:
+        return
+    owner = collapses.winners[first + wp.tid()]
+    mesh = mesh_of(surface, owner)
+    tally(collapses, mesh, WON, 1)
+    if collapses.refused[owner] == 0:
+        tally(collapses, mesh, ACCEPTED, 1)
+        tally(collapses, mesh, LOST, faces_on_edge(surface, owner, collapses.partners[owner]))
+    elif collapses.refused[owner] != UNSOUND:
+        strike_choice(surface, owner)
+        if collapses.refused[owner] == CROSSES:
+            surface.flags[owner] = surface.flags[owner] | BLOCKED
 
 
-def settle(surface: Surface, collapses: Collapses, threads: int) -> list[int]:
-    """Strikes the options that were refused. Returns the three counts."""
+class Counts(NamedTuple):
+    """One mesh's, in a round."""
+
+    won: int
+    accepted: int
+    lost: int
+
+
+def _counts_of(collapses: Collapses) -> list[Counts]:
+    found = read(collapses.counts, 1)
+    return list(map(Counts, found[WON::3], found[ACCEPTED::3], found[LOST::3]))
+
+
+def settle(surface: Surface, collapses: Collapses, threads: int) -> list[Counts]:
+    """Strikes the options that were refused."""
     launch(_settle, threads, surface.points.device, surface, collapses)
-    return read(collapses.counts)
+    return _counts_of(collapses)
+
+
+@wp.func
+def _is_accepted(collapses: Collapses, vertex: int) -> bool:
+    return collapses.movers[vertex] == vertex and collapses.refused[vertex] == 0
 
 
 @wp.kernel
 def _rank_winners(
     first: int, surface: Surface, collapses: Collapses, keys: wp.array[wp.int64], owners: wp.array[int]
 ) -> None:
-    i = first + wp.tid()
-    owner = collapses.winners[i]
-    cost = wp.where(collapses.refused[owner] == 0, surface.choices[owner] >> wp.int64(32), wp.int64(0x7FFFFFFF))
-    keys[i] = cost << wp.int64(32) | wp.int64(owner)
-    owners[i] = owner
+    """A thread gives one vertex its key: its mesh, and then its cost if it has won."""
+    vertex = first + wp.tid()
+    cost = wp.where(_is_accepted(collapses, vertex), surface.choices[vertex] >> wp.int64(32), wp.int64(0x7FFFFFFF))
+    keys[vertex] = wp.int64(mesh_of(surface, vertex)) << wp.int64(31) | cost
+    owners[vertex] = vertex
 
 
 @wp.kernel
-def _refuse_from(first: int, owners: wp.array[int], start: int, surface: Surface, collapses: Collapses) -> None:
-    """Refuses one of the dearer winners."""
-    owner = owners[start + first + wp.tid()]
-    if collapses.refused[owner] == 0:
+def _refuse_dearest(
+    first: int, owners: wp.array[int], wanted: wp.array[int], surface: Surface, collapses: Collapses
+) -> None:
+    """A thread refuses one winner if its mesh has enough that are cheaper."""
+    owner = owners[first + wp.tid()]
+    mesh = mesh_of(surface, owner)
+    if first + wp.tid() - surface.vertex_starts[mesh] >= wanted[mesh] and _is_accepted(collapses, owner):
         collapses.refused[owner] = NOT_NEEDED
-        add_int32(collapses.counts, 1, -1)
-        add_int32(collapses.counts, 2, -faces_on_edge(surface, owner, collapses.partners[owner]))
+        tally(collapses, mesh, ACCEPTED, -1)
+        tally(collapses, mesh, LOST, -faces_on_edge(surface, owner, collapses.partners[owner]))
 
 
-def keep_cheapest(surface: Surface, collapses: Collapses, winners: int, wanted: int) -> list[int]:
-    """Returns the three counts."""
+def keep_cheapest(surface: Surface, collapses: Collapses, wanted: Sequence[int]) -> list[Counts]:
+    """So many collapses of each mesh."""
     device = surface.points.device
-    keys, owners = sort_buffers(winners, device)
-    launch(_rank_winners, winners, device, surface, collapses, keys, owners)
-    sort_pairs(keys, owners, winners, 63)
-    launch(_refuse_from, winners - wanted, device, owners, wanted, surface, collapses)
-    return read(collapses.counts)
+    count = surface.points.size
+    keys, owners = sort_buffers(count, device)
+    launch(_rank_winners, count, device, surface, collapses, keys, owners)
+    sort_pairs(keys, owners, count, 31 + (len(wanted) - 1).bit_length())
+    launch(_refuse_dearest, count, device, owners, upload_int32(np.array(wanted), device), surface, collapses)
+    return _counts_of(collapses)
 
 
 @wp.kernel
@@ -114,10 +149,20 @@ def _count_losses(
 
 @wp.kernel
 def _rename(
-    first: int, collapses: Collapses, places: wp.array[int], joined: wp.array[int], names: wp.array[int]
+    first: int,
+    old: Surface,
+    collapses: Collapses,
+    places: wp.array[int],
+    joined: wp.array[int],
+    names: wp.array[int],
+    packed: Surface,
 ) -> None:
-    """Twice the new number, plus one at the ends of an edge that collapses."""
+    """A thread names one vertex: twice its new number, plus one at the ends of an edge that collapses."""
     vertex = first + wp.tid()
+    if vertex < old.members.shape[0]:
+        run = 2 * old.points.shape[0]
+        packed.vertex_starts[vertex + 1] = places[old.vertex_starts[vertex + 1]]
+        packed.face_starts[vertex + 1] = places[run + old.face_starts[vertex + 1]] - places[run]
     if joined[vertex] < 0:
         names[vertex] = 2 * places[vertex]
     else:
@@ -142,6 +187,8 @@ def _pack_vertices(
         return
     end, changed, first_face = at(places, vertices + vertex) - packed.points.shape[0], int(0), at(places, 2 * vertices)
     packed.starts[name] = end
+    packed.choices[name] = STALE
+    packed.failed[name] = wp.uint64(0)
     for side in range(1 + int(owner >= 0)):
         hub = wp.where(side == 0, vertex, owner)
         for i in range(at(old.starts, hub), at(old.starts, hub + 1)):
@@ -196,15 +243,18 @@ def _pack_faces(
                 packed.drift[place] = collapses.drift[mover]
 
 
-def rebuild(surface: Surface, collapses: Collapses, winners: int, accepted: int, lost_faces: int) -> Surface:
-    vertices, faces, device = surface.points.size, surface.faces.size, surface.points.device
-    places = empty(2 * vertices + faces, wp.int32, device)
-    joined, names = empty(vertices, wp.int32, device), empty(vertices, wp.int32, device)
+def rebuild(surface: Surface, collapses: Collapses, total: Counts) -> Surface:
+    vertices = surface.points.size
+    faces = surface.faces.size
+    device = surface.points.device
+    places = empty(2 * vertices + faces + 1, wp.int32, device)
+    joined = empty(vertices, wp.int32, device)
+    names = empty(vertices, wp.int32, device)
+    packed = blank_surface(surface, vertices - total.accepted, faces - total.lost)
     launch(_count_all, max(vertices, faces), device, surface, places, joined, grain=1 << 15)
-    launch(_count_losses, winners, device, surface, collapses, places, joined, grain=2048)
+    launch(_count_losses, total.won, device, surface, collapses, places, joined, grain=2048)
     prefix_sums(places, places.size)
-    launch(_rename, vertices, device, collapses, places, joined, names, grain=1 << 15)
-    packed = blank_surface(surface, vertices - accepted, faces - lost_faces, device)
+    launch(_rename, vertices, device, surface, collapses, places, joined, names, packed, grain=1 << 15)
     launch(_pack_vertices, vertices, device, surface, collapses, places, joined, names, packed, grain=2048)
     launch(_pack_faces, faces, device, surface, collapses, places, joined, names, packed)
     return packed

@@ -1,24 +1,28 @@
 """One round of collapses, and what is kept from one round to the next."""
 
 import math
+from collections.abc import Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
+import numpy as np
 import warp as wp
 
+from warpvdb._bvh.joining import Joined
 from warpvdb._bvh.self_intersections import crossing_faces
 from warpvdb._mesh.parts import first_at_position
 from warpvdb._mesh.triangle_mesh import TriangleMesh
 from warpvdb._runtime.atomics import or_int32
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import at_most, empty, read, zeros
-from warpvdb._runtime.structs import make
+from warpvdb._runtime.memory import at_most, empty, read, reinterpreted, scratch, upload, zeros
+from warpvdb._runtime.structs import make, numpy_dtype
 from warpvdb._surface.simplify.collisions import refuse_collisions
 from warpvdb._surface.simplify.deviation import Reference
 from warpvdb._surface.simplify.drift import refuse_drift
 from warpvdb._surface.simplify.face_tree import fit_tree
-from warpvdb._surface.simplify.intake import Traits, scale_of, to_mesh, to_surface
+from warpvdb._surface.simplify.intake import Traits, gaps_for, to_surface
 from warpvdb._surface.simplify.proposals import examine_winners, price, propose
-from warpvdb._surface.simplify.rebuild import keep_cheapest, rebuild, settle
+from warpvdb._surface.simplify.rebuild import Counts, keep_cheapest, rebuild, settle
 from warpvdb._surface.simplify.rules import Rules
 from warpvdb._surface.simplify.selection import select
 from warpvdb._surface.simplify.surface import STALE, TANGLED, THOROUGH, Collapses, Surface
@@ -27,8 +31,12 @@ wp.set_module_options(FORWARD_ONLY)
 
 # The share of the vertices that propose in a round. More takes fewer rounds but strays from the order of cost, which
 # leaves no trace while the faces are many.
-_SHARE, _EARLY_SHARE, _MANY_FACES = 0.4, 0.6, 250_000
+_SHARE = float(__import__("os").environ.get("SHARE", 0.4))
+_EARLY_SHARE = 0.6
+_MANY_FACES = 250_000
 _ASSET_SHARE = 0.2  # an artist's mesh has few faces to spare, so the order matters more
+_BYTES_PER_VERTEX = 420  # a little more than a round allocates
+_LARGEST_SLAB = 2**26
 
 
 class Limits(NamedTuple):
@@ -36,6 +44,7 @@ class Limits(NamedTuple):
 
     least_cosine: float
     least_width: float
+    fewest_faces: int = 0
     most_error: float = math.inf
     most_drift: float | None = None
     reference: Reference | None = None
@@ -44,8 +53,9 @@ class Limits(NamedTuple):
 
 
 @wp.kernel
-def _forget_failures(first: int, surface: Surface) -> None:
-    vertex = first + wp.tid()
+def _forget_failures(first: int, surface: Surface, mesh: int) -> None:
+    """A thread takes one vertex of a mesh."""
+    vertex = surface.vertex_starts[mesh] + first + wp.tid()
     surface.choices[vertex] = STALE
     surface.failed[vertex] = wp.uint64(0)
     surface.flags[vertex] = surface.flags[vertex] & ~THOROUGH
@@ -53,6 +63,7 @@ def _forget_failures(first: int, surface: Surface) -> None:
 
 @wp.kernel
 def _mark_tangles(first: int, crossing: wp.array[int], surface: Surface) -> None:
+    """A thread marks the corners of one face that crosses another."""
     face = first + wp.tid()
     if crossing[face] != 0:
         for k in range(3):
@@ -61,38 +72,58 @@ def _mark_tangles(first: int, crossing: wp.array[int], surface: Surface) -> None
 
 @wp.kernel
 def _find_copies(first: int, firsts: wp.array[int], found: wp.array[int]) -> None:
+    """A thread says whether one vertex lies on an earlier one."""
     if firsts[first + wp.tid()] != first + wp.tid():
         found[0] = 1
 
 
-class Simplifier:
-    """A manifold mesh keeps its topology, and gets no new crossings. Any other keeps only its shape."""
+class _State(NamedTuple):
+    surface: Surface
+    vertices: list[int]  # how many each mesh has
+    faces: list[int]
 
-    def __init__(self, mesh: TriangleMesh, traits: Traits, with_drift: bool) -> None:
-        self._scale, self._device, self._with_drift = scale_of(mesh), mesh.device, with_drift
-        self._center = wp.vec3d(mesh.bounds.mean(axis=0) * self._scale)
-        self._surface = to_surface(mesh, self._scale, traits, with_drift)
+
+class Simplifier:
+    """A batch of meshes, of which each gets what it would get alone.
+
+    A manifold mesh keeps its topology, and gets no new crossings. Any other keeps only its shape.
+    Only a batch of one may have seams or a tolerance, or leave the test of each collapse until `check` has failed.
+    """
+
+    def __init__(
+        self, joined: Joined, members: wp.array, scales: Sequence[float], traits: Traits, with_drift: bool
+    ) -> None:
+        self._frames = joined.frames
+        self._scales = scales
+        self._device = joined.device
+        self._with_drift = with_drift
         self._share = _ASSET_SHARE if traits.seams else _SHARE
         self._is_manifold = traits.is_manifold
-        self.error = 0.0  # about what the last round's collapses cost, as a distance in world units
-        self._knows_tangles = False
-        self._last_clean: Surface | None = self._surface if traits.is_manifold else None  # until each is tested
+        surface = to_surface(joined, members, traits, with_drift)
+        self._state = _State(surface, np.diff(joined.vertex_starts).tolist(), np.diff(joined.face_starts).tolist())
+        self._last_clean = self._state if traits.is_manifold else None  # until each collapse is tested
+        self._may_be_tangled = traits.is_modelled
+        self._limits: list[Limits | None] = []  # those that the rules were made from
+        self._rules: wp.array | None = None
+        self.errors = [0.0] * len(scales)  # about what the last round's collapses cost, as distances in world units
 
     @property
-    def num_faces(self) -> int:
-        return self._surface.faces.size
+    def num_faces(self) -> list[int]:
+        return self._state.faces
 
-    def mesh(self) -> TriangleMesh:
-        return to_mesh(self._surface, self._scale)
+    def meshes(self) -> list[TriangleMesh]:
+        surface, vertices, faces = self._state
+        starts = [list(accumulate(counts, initial=0)) for counts in (vertices, faces)]
+        return Joined(surface.points, surface.faces, starts[0], starts[1], self._frames, surface.narrow).meshes()
 
     @property
     def wedges(self) -> wp.array | None:
-        return self._surface.wedges
+        return self._state.surface.wedges
 
     @property
     def unchecked_shrinking(self) -> float:
         """By what factor the faces have become fewer since they were last known not to cross."""
-        return 1.0 if self._last_clean is None else self._last_clean.faces.size / self.num_faces
+        return 1.0 if self._last_clean is None else self._last_clean.faces[0] / self.num_faces[0]
 
     def check(self) -> bool:
         """Looks for crossings in the whole surface. If it has any, this goes back to when it had none and gives False.
@@ -100,85 +131,119 @@ class Simplifier:
         Few collapses make a crossing while faces are small against the walls, and one look at the result costs far
         less than a test of each collapse. So those tests start only when a look has failed.
         """
-        if self._last_clean is None or self._last_clean is self._surface:
+        if self._last_clean is None or self._last_clean is self._state:
             return True
-        mesh, copies = self.mesh(), zeros(1, wp.int32, self._device)
+        (mesh,) = self.meshes()
+        copies = zeros(1, wp.int32, self._device)
         launch(_find_copies, mesh.num_vertices, self._device, first_at_position(mesh.vertices), copies)
-        if crossing_faces(mesh, gap=self._surface.gap / self._scale) is None and not read(copies)[0]:
-            self._last_clean = self._surface
+        gap = float(gaps_for(mesh.bounds[None] * self._scales[0])[0]) / self._scales[0]
+        if crossing_faces(mesh, gap=gap) is None and not read(copies)[0]:
+            self._last_clean = self._state
             return True
-        self._surface, self._last_clean = self._last_clean, None
-        self.forget_failures()
+        self._state = self._last_clean
+        self._last_clean = None
+        self.forget_failures(0)
         return False
 
     def test_each_collapse(self) -> None:
         """From now on. The surface must have passed `check`."""
         self._last_clean = None
 
-    def forget_failures(self) -> None:
+    def forget_failures(self, mesh: int) -> None:
         """An option may pass later, under other limits or once what was in its way has moved."""
-        launch(_forget_failures, self._surface.points.size, self._device, self._surface)
+        launch(_forget_failures, self._state.vertices[mesh], self._device, self._state.surface, mesh)
 
     def as_reference(self, reach: float) -> Reference:
         """The surface as it is now, from which drift is then counted."""
-        surface = make(Surface, points=self._surface.points, faces=self._surface.faces)
-        self._surface.drift.zero_()
-        return Reference(surface, fit_tree(surface, make(Collapses), self._center), reach * self._scale)
+        now = self._state.surface
+        surface = make(Surface, members=now.members, face_starts=now.face_starts, points=now.points, faces=now.faces)
+        now.drift.zero_()
+        return Reference(surface, fit_tree(surface, make(Collapses)), reach * self._scales[0])
 
-    def run_round(self, limits: Limits, fewest_faces: int) -> bool:
-        """False if no vertex seems to have an option left.
+    def run_round(self, limits: list[Limits | None]) -> list[bool]:
+        """A mesh with no limits rests. For each other, gives False if no vertex seems to have an option left."""
+        # On a GPU, a small round's many allocations would take longer than its kernels.
+        slab = _BYTES_PER_VERTEX * self._state.surface.points.size + 2**14 * len(limits)
+        with scratch(self._device, slab if self._device.is_cuda and slab < _LARGEST_SLAB else 0, slab):
+            return self._round(limits)
 
-        `fewest_faces` only cuts the round short, so every budget is met on the way to a smaller one.
-        """
-        surface, collapses = self._surface, self._blank_collapses()
-        most_error = min((limits.most_error * self._scale) ** 2, 1.0)
-        rules = make(
-            Rules,
-            least_cosine=limits.least_cosine,
-            least_width=limits.least_width,
-            most_error=most_error,
-            pins_all=limits.pins_all,
-            keeps_topology=self._is_manifold,
-            keeps_edges=limits.keeps_edges,
-        )
-        costs = price(surface, rules)
-        share = _EARLY_SHARE if self.num_faces > _MANY_FACES else self._share
-        most_cost = min(float(costs[int(share * len(costs))]), 1e30)
-        self.error = math.sqrt(most_cost) / self._scale
-        propose(surface, rules, most_cost, collapses)
-        select(surface, collapses)
+    def _round(self, limits: list[Limits | None]) -> list[bool]:
+        surface, vertices, faces = self._state
+        rules = self._rules_for(limits)
+        samples = price(surface, rules, vertices)
+        most_costs = [-1.0 if own is None else self._most_cost(i, samples[i]) for i, own in enumerate(limits)]
+        collapses = self._blank_collapses()
+        counts = self._choose(rules, upload(np.float32(most_costs), wp.float32, self._device), collapses, limits[0])
 
-        threads = at_most(collapses.counts, collapses.winners.size)
-        examine_winners(surface, rules, most_cost, collapses, threads)
-        if limits.most_drift is not None:
-            refuse_drift(surface, collapses, threads, limits.most_drift * self._scale)
-        if limits.reference is not None:
-            limits.reference.probe(surface, collapses, threads)
-        tests_crossings = self._is_manifold and self._last_clean is None
-        if tests_crossings or limits.reference is not None:
-            tree = fit_tree(surface, collapses, self._center)
-            if tests_crossings:
-                refuse_collisions(surface, collapses, tree, threads)
-            if limits.reference is not None:
-                limits.reference.refuse_strays(surface, collapses, tree)
-
-        winners, accepted, lost = settle(surface, collapses, threads)
-        if lost and accepted > (wanted := math.ceil((self.num_faces - fewest_faces) * accepted / lost)):
-            _, accepted, lost = keep_cheapest(surface, collapses, winners, wanted)
-        if lost == self.num_faces:
-            return False
-        if accepted:
-            self._surface = rebuild(surface, collapses, winners, accepted, lost)
-        if tests_crossings and 4 * accepted < 3 * winners and not self._knows_tangles:
+        # A budget only cuts a round short, so every budget is met on the way to a smaller one.
+        wanted = [_needed(*each) for each in zip(counts, faces, limits, strict=True)]
+        if any(count.accepted > most for count, most in zip(counts, wanted, strict=True)):
+            counts = keep_cheapest(surface, collapses, wanted)
+        total = Counts(*map(sum, zip(*counts, strict=True)))
+        if total.lost == sum(faces):
+            return [False] * len(limits)
+        if total.accepted:
+            self._state = _State(
+                rebuild(surface, collapses, total),
+                [before - count.accepted for before, count in zip(vertices, counts, strict=True)],
+                [before - count.lost for before, count in zip(faces, counts, strict=True)],
+            )
+        if self._tests_each and self._may_be_tangled and 4 * total.accepted < 3 * total.won:
             self._find_tangles()
-        return winners > 0 or costs[0] < math.inf
+        return [count.won > 0 or costs.min() < math.inf for count, costs in zip(counts, samples, strict=True)]
+
+    @property
+    def _tests_each(self) -> bool:
+        return self._is_manifold and self._last_clean is None
+
+    def _rules_for(self, limits: list[Limits | None]) -> wp.array:
+        if limits != self._limits:
+            rows = np.zeros(len(limits), numpy_dtype(Rules))
+            for mesh, own in enumerate(limits):
+                if own is not None:
+                    most_error = min((own.most_error * self._scales[mesh]) ** 2, 1.0)
+                    flags = own.pins_all, self._is_manifold, own.keeps_edges
+                    rows[mesh] = (own.least_cosine, own.least_width, most_error, *flags)
+            self._limits = list(limits)
+            self._rules = reinterpreted(upload(rows.view(np.uint8), wp.uint8, self._device), Rules)
+        return self._rules
+
+    def _most_cost(self, mesh: int, costs: np.ndarray) -> float:
+        share = _EARLY_SHARE if self.num_faces[mesh] > _MANY_FACES else self._share
+        rank = int(share * len(costs))
+        most = min(float(np.partition(costs, rank)[rank]), 1e30)
+        self.errors[mesh] = math.sqrt(most) / self._scales[mesh]
+        return most
+
+    def _choose(
+        self, rules: wp.array, most_costs: wp.array, collapses: Collapses, limits: Limits | None
+    ) -> list[Counts]:
+        """Fills in the collapses, and refuses those that may not be. `limits` are those of the first mesh."""
+        surface = self._state.surface
+        reference = limits and limits.reference
+        propose(surface, rules, most_costs, collapses)
+        select(surface, collapses)
+        threads = at_most(collapses.counts, collapses.winners.size)
+        examine_winners(surface, rules, most_costs, collapses, threads)
+        if limits and limits.most_drift is not None:
+            refuse_drift(surface, collapses, threads, limits.most_drift * self._scales[0])
+        if reference:
+            reference.probe(surface, collapses, threads)
+        if self._tests_each or reference:
+            tree = fit_tree(surface, collapses)
+            if self._tests_each:
+                refuse_collisions(surface, collapses, tree, threads)
+            if reference:
+                reference.refuse_strays(surface, collapses, tree)
+        return settle(surface, collapses, threads)
 
     def _blank_collapses(self) -> Collapses:
-        count, device = self._surface.points.size, self._device
+        count = self._state.surface.points.size
+        device = self._device
         return make(
             Collapses,
             winners=empty(count // 2, wp.int32, device),
-            counts=zeros(3, wp.int32, device),
+            counts=zeros(1 + 3 * len(self._scales), wp.int32, device),
             partners=empty(count, wp.int32, device),
             targets=empty(count, wp.vec3d, device),
             movers=empty(count, wp.int32, device),
@@ -191,7 +256,14 @@ class Simplifier:
 
         Most inputs have no such place, so the search waits until many collapses fail, when the mesh is smaller.
         """
-        self._knows_tangles = True
-        if (crossing := crossing_faces(self.mesh())) is not None:
-            launch(_mark_tangles, self.num_faces, self._device, crossing, self._surface)
-            self.forget_failures()
+        self._may_be_tangled = False
+        if (crossing := crossing_faces(self.meshes()[0])) is not None:
+            launch(_mark_tangles, crossing.size, self._device, crossing, self._state.surface)
+            self.forget_failures(0)
+
+
+def _needed(counts: Counts, faces: int, limits: Limits | None) -> int:
+    """About how many of a round's collapses bring a mesh to its budget."""
+    if limits is None or not counts.lost:
+        return counts.accepted
+    return min(math.ceil((faces - limits.fewest_faces) * counts.accepted / counts.lost), counts.accepted)

@@ -2,12 +2,22 @@
 
 import warp as wp
 
+from warpvdb._bvh.joining import point_at, triple_at
 from warpvdb._runtime.indexing import at
-from warpvdb._surface.simplify.surface import OPEN, Fan, Surface, fan_entry, fan_hub, on_edge, point_at, triple_at
+from warpvdb._surface.simplify.surface import (
+    OPEN,
+    Fan,
+    Surface,
+    fan_entry,
+    fan_hub,
+    on_edge,
+)
 
 
 @wp.struct
 class Rules:
+    """For one mesh."""
+
     least_cosine: wp.float64  # between a face before and after
     least_width: wp.float64  # of a new face, as a share of its length, unless the fan had a thinner one
     most_error: wp.float64  # options are dropped whose mean squared distance to their planes is above this

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import warp as wp
 
+from warpvdb._bvh.joining import point_at, triple_at
 from warpvdb._runtime.indexing import at
-from warpvdb._surface.simplify.surface import Surface, point_at, triple_at
+from warpvdb._surface.simplify.surface import Surface
 
 # A face's own mapping is carried on to the far end of the edge, which overstates what the new faces show.
 _SLIP_SHARE = wp.constant(wp.float64(0.1))

@@ -8,11 +8,11 @@ from warpvdb._runtime.indexing import at
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import zeros
 from warpvdb._surface.simplify.proposals import moves_partner
-from warpvdb._surface.simplify.surface import Collapses, Surface, fan_entry, fan_of
+from warpvdb._surface.simplify.surface import Collapses, Surface, fan_entry, fan_of, mesh_of
 
 wp.set_module_options(FORWARD_ONLY)
 
-_PASSES = 4
+_PASSES = 3
 
 
 @wp.func
@@ -20,7 +20,8 @@ def _bid(surface: Surface, owner: int, turn: int) -> wp.int64:
     """Higher for a later pass, then for a lower cost. Costs count only roughly, or few would beat all around them."""
     choice = surface.choices[owner]
     cheapness = wp.int64(255) - (choice >> wp.int64(55))
-    luck = wp.int64(scramble(wp.uint64(choice) + wp.uint64(owner)) & wp.uint64(0xFFFF))
+    number = owner - surface.vertex_starts[mesh_of(surface, owner)]
+    luck = wp.int64(scramble(wp.uint64(choice) + wp.uint64(number)) & wp.uint64(0xFFFF))
     return wp.int64(turn + 1) << wp.int64(56) | cheapness << wp.int64(48) | luck << wp.int64(32) | wp.int64(owner)
 
 
@@ -28,6 +29,7 @@ def _bid(surface: Surface, owner: int, turn: int) -> wp.int64:
 def _place_bids(
     first: int, surface: Surface, collapses: Collapses, turn: int, bids: wp.array[wp.int64], taken: wp.array[int]
 ) -> None:
+    """A thread bids for both ends of one proposal, unless a winner has taken one."""
     owner = first + wp.tid()
     partner = at(collapses.partners, owner)
     if partner >= 0:
@@ -40,9 +42,12 @@ def _place_bids(
 def _find_winners(
     first: int, surface: Surface, collapses: Collapses, turn: int, bids: wp.array[wp.int64], taken: wp.array[int]
 ) -> None:
+    """A thread lists one proposal if no higher bid lies on its fan."""
     owner = first + wp.tid()
     partner = at(collapses.partners, owner)
     if partner < 0:
+        return
+    if (at(bids, owner) >> wp.int64(56)) <= wp.int64(turn):
         return
     bid = _bid(surface, owner, turn)
     if at(bids, owner) != bid or at(bids, partner) != bid:
@@ -63,8 +68,10 @@ def _find_winners(
 
 
 def select(surface: Surface, collapses: Collapses) -> None:
-    count, device = surface.points.size, surface.points.device
-    bids, taken = zeros(count, wp.int64, device), zeros(count, wp.int32, device)
+    count = surface.points.size
+    device = surface.points.device
+    bids = zeros(count, wp.int64, device)
+    taken = zeros(count, wp.int32, device)
     for turn in range(_PASSES):
         launch(_place_bids, count, device, surface, collapses, turn, bids, taken)
         launch(_find_winners, count, device, surface, collapses, turn, bids, taken)

@@ -1,15 +1,20 @@
 """Which limits the rounds run under, and when they stop."""
 
 from collections import deque
+from collections.abc import Generator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import warp as wp
 
-from warpvdb._mesh.triangle_mesh import TriangleMesh
+from warpvdb._mesh.triangle_mesh import TriangleMesh, measure_bounds
 from warpvdb._runtime.loading import CompilingAhead
-from warpvdb._surface.simplify.intake import PLAIN, Traits
+from warpvdb._runtime.memory import gathered
+from warpvdb._surface.batches import in_batches
+from warpvdb._surface.simplify.intake import PLAIN, Traits, join_scaled, members_of, scale_of
+from warpvdb._surface.simplify.removal import is_worth_thinning
 from warpvdb._surface.simplify.rounds import Limits, Simplifier
+from warpvdb._surface.simplify.thinning import thinned
 
 # What costs nothing goes first, whatever slivers it leaves. Otherwise a thin plate would lose its rim before its faces.
 _LOSSLESS = Limits(least_cosine=0.9, least_width=1e-5, pins_all=True)
@@ -21,6 +26,10 @@ _FORCED = Limits(least_cosine=-1.0, least_width=0.0, keeps_edges=False)
 _MODULES = "proposals rebuild selection rounds"  # that every call launches from
 _SHRINKING_PER_CHECK = 4
 _REFERENCE_SHARE = 0.125  # of the tolerance, spent on a smaller mesh to measure against
+# Up to this budget, faces grow so large against the walls that a look at the whole result would mostly fail.
+_MOST_FACES_TESTED = 20_000
+
+_Plan = Generator[Limits, bool, None]  # for one mesh: it gives each round's limits, and hears whether options are left
 
 
 class Simplified(NamedTuple):
@@ -44,52 +53,111 @@ def simplify(
     """
     if not mesh.num_faces or (tolerance is None and (max_faces is None or mesh.num_faces <= max_faces)):
         return Simplified(mesh, traits.seams and traits.seams.wedges)
-    with CompilingAhead([f"{__package__}.{name}" for name in _MODULES.split()], mesh.device):
-        simplifier = Simplifier(mesh, traits, with_drift=tolerance is not None)
+    with _compiling(mesh.device):
+        simplifier = _simplifier_for([mesh], max_faces, tolerance, traits)
         needed = None
         size = float(np.ptp(mesh.bounds, axis=0).max())
         if tolerance is not None:
-            _within_tolerance(simplifier, tolerance, size)
-        if max_faces is not None and simplifier.num_faces > max_faces:
-            needed = None if tolerance is None else simplifier.num_faces
-            if traits.is_modelled:
-                lossless = _LOSSLESS._replace(most_error=_ROUNDING * size)
-                _run(simplifier, lossless, max_faces, patience=4, least_gain=0.01)
-            _run(simplifier, _CAREFUL, max_faces, patience=8, least_gain=0.02)
-            _run_until_stuck(simplifier, _LAST_RESORT, max_faces)
-            if forced:
-                _run_until_stuck(simplifier, _FORCED, max_faces)
-        return Simplified(simplifier.mesh(), simplifier.wedges, simplifier.error, needed)
+            _run_all(simplifier, [_within_tolerance(simplifier, tolerance, size)])
+        if max_faces is not None and simplifier.num_faces[0] > max_faces:
+            needed = None if tolerance is None else simplifier.num_faces[0]
+            lossless = _ROUNDING * size if traits.is_modelled else None
+            _run_all(simplifier, [_within_budget(simplifier, 0, max_faces, lossless, forced=forced)])
+        return Simplified(simplifier.meshes()[0], simplifier.wedges, simplifier.errors[0], needed)
 
 
-def _run_until_stuck(simplifier: Simplifier, limits: Limits, max_faces: int) -> None:
-    while (before := simplifier.num_faces) > max_faces:
-        _run(simplifier, limits, max_faces, patience=24, least_gain=0.002)
-        if simplifier.num_faces > 0.995 * before:
+def simplify_each(meshes: Sequence[TriangleMesh], max_faces: int) -> list[Simplified]:
+    """What `simplify` gives for each of some sound surfaces from voxels. Those with small budgets go in batches."""
+    if max_faces > _MOST_FACES_TESTED:
+        return [simplify(mesh, max_faces) for mesh in meshes]
+    made = {mesh: Simplified(mesh, None) for mesh in meshes}
+    large = [mesh for mesh in meshes if mesh.num_faces > max_faces]
+    for batch in in_batches(large, lambda mesh: mesh.num_faces, meshes[0].device):
+        with _compiling(meshes[0].device):
+            measure_bounds(batch)
+            simplifier = _simplifier_for(batch, max_faces, None, PLAIN)
+            _run_all(simplifier, [_within_budget(simplifier, mesh, max_faces) for mesh in range(len(batch))])
+            for mesh, small, error in zip(batch, simplifier.meshes(), simplifier.errors, strict=True):
+                made[mesh] = Simplified(small, None, error)
+    return [made[mesh] for mesh in meshes]
+
+
+def _compiling(device: wp.Device) -> CompilingAhead:
+    return CompilingAhead([f"{__package__}.{name}" for name in _MODULES.split()], device)
+
+
+def _simplifier_for(
+    meshes: Sequence[TriangleMesh], max_faces: int | None, tolerance: float | None, traits: Traits
+) -> Simplifier:
+    scales = [scale_of(mesh) for mesh in meshes]
+    joined, order = join_scaled(meshes, scales)
+    if traits.seams:
+        traits = traits._replace(seams=traits.seams._replace(wedges=gathered(traits.seams.wedges, order)))
+    is_dense = traits.is_closed and not traits.is_modelled and not traits.seams
+    budget = max_faces if is_dense and tolerance is None else None
+    if budget and any(is_worth_thinning(mesh.num_faces, budget) for mesh in meshes):
+        joined = thinned(joined, budget)
+    simplifier = Simplifier(joined, members_of(meshes, scales, traits), scales, traits, tolerance is not None)
+    if budget and budget <= _MOST_FACES_TESTED:
+        simplifier.test_each_collapse()
+    return simplifier
+
+
+def _run_all(simplifier: Simplifier, plans: Sequence[_Plan]) -> None:
+    """Rounds of the whole batch, until each mesh's plan has ended."""
+    limits = [next(plan, None) for plan in plans]
+    while any(limits):
+        for mesh, is_hopeful in enumerate(simplifier.run_round(limits)):
+            if limits[mesh] is not None:
+                try:
+                    limits[mesh] = plans[mesh].send(is_hopeful)
+                except StopIteration:
+                    limits[mesh] = None
+
+
+def _within_budget(
+    simplifier: Simplifier, mesh: int, max_faces: int, lossless: float | None = None, *, forced: bool = False
+) -> _Plan:
+    if lossless is not None:
+        limits = _LOSSLESS._replace(most_error=lossless, fewest_faces=max_faces)
+        yield from _rounds(simplifier, mesh, limits, patience=4, least_gain=0.01)
+    yield from _rounds(simplifier, mesh, _CAREFUL._replace(fewest_faces=max_faces), patience=8, least_gain=0.02)
+    yield from _until_stuck(simplifier, mesh, _LAST_RESORT._replace(fewest_faces=max_faces))
+    if forced:
+        yield from _until_stuck(simplifier, mesh, _FORCED._replace(fewest_faces=max_faces))
+
+
+def _until_stuck(simplifier: Simplifier, mesh: int, limits: Limits) -> _Plan:
+    while (before := simplifier.num_faces[mesh]) > limits.fewest_faces:
+        yield from _rounds(simplifier, mesh, limits, patience=24, least_gain=0.002)
+        if simplifier.num_faces[mesh] > 0.995 * before:
             return
 
 
-def _within_tolerance(simplifier: Simplifier, tolerance: float, size: float) -> None:
+def _within_tolerance(simplifier: Simplifier, tolerance: float, size: float) -> _Plan:
     """Summed drift is quick to check but overstates. Once it is used up, distances are measured."""
     tolerance = min(tolerance, 2 * size)
-    first, rest = _REFERENCE_SHARE * tolerance, (1 - _REFERENCE_SHARE) * tolerance
-    _run(simplifier, _CAREFUL._replace(most_error=first, most_drift=first), 0, patience=2, least_gain=0.04)
+    first = _REFERENCE_SHARE * tolerance
+    rest = tolerance - first
+    yield from _rounds(simplifier, 0, _CAREFUL._replace(most_error=first, most_drift=first), 2, least_gain=0.04)
     reference = simplifier.as_reference(rest - 4e-7 * size)  # faces are cut into pieces in float32
-    _run(simplifier, _CAREFUL._replace(most_error=rest, most_drift=rest), 0, patience=2, least_gain=0.04)
+    yield from _rounds(simplifier, 0, _CAREFUL._replace(most_error=rest, most_drift=rest), 2, least_gain=0.04)
     simplifier.test_each_collapse()  # these rounds cost too much to be run twice
-    _run(simplifier, _SLENDER._replace(most_error=rest, reference=reference), 0, patience=6, least_gain=0.01)
+    yield from _rounds(simplifier, 0, _SLENDER._replace(most_error=rest, reference=reference), 6, least_gain=0.01)
 
 
-def _run(simplifier: Simplifier, limits: Limits, fewest_faces: int, patience: int, least_gain: float) -> None:
-    """Rounds, until the last `patience` of them have removed less than the share `least_gain` of the faces."""
-    if simplifier.num_faces <= fewest_faces:
+def _rounds(simplifier: Simplifier, mesh: int, limits: Limits, patience: int, least_gain: float) -> _Plan:
+    """Until the last `patience` of them have removed less than the share `least_gain` of the faces."""
+    if simplifier.num_faces[mesh] <= limits.fewest_faces:
         return
-    simplifier.forget_failures()
-    history, done = deque([simplifier.num_faces], patience + 1), False
-    while not done:
-        hopeful = simplifier.run_round(limits, fewest_faces)
-        history.append(simplifier.num_faces)
-        stalled = len(history) > patience and history[-1] > (1 - least_gain) * history[0]
-        done = simplifier.num_faces <= fewest_faces or stalled or not hopeful
-        if (done or simplifier.unchecked_shrinking > _SHRINKING_PER_CHECK) and not simplifier.check():
-            history, done = deque([simplifier.num_faces], patience + 1), False
+    simplifier.forget_failures(mesh)
+    history = deque([simplifier.num_faces[mesh]], patience + 1)
+    is_done = False
+    while not is_done:
+        is_hopeful = yield limits
+        history.append(simplifier.num_faces[mesh])
+        has_stalled = len(history) > patience and history[-1] > (1 - least_gain) * history[0]
+        is_done = history[-1] <= limits.fewest_faces or has_stalled or not is_hopeful
+        if (is_done or simplifier.unchecked_shrinking > _SHRINKING_PER_CHECK) and not simplifier.check():
+            history = deque([simplifier.num_faces[mesh]], patience + 1)
+            is_done = False

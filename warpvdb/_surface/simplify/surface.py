@@ -1,4 +1,4 @@
-"""The mesh as the rounds hold it, and the collapses that one round proposes.
+"""A batch of meshes as the rounds hold it, and the collapses that one round proposes.
 
 A collapse belongs to the vertex that it removes, its owner, which joins a neighbour, its partner. The faces that it
 changes are its fan: those of the owner, and those of the partner too unless that stays where it is.
@@ -9,7 +9,10 @@ changes are its fan: those of the owner, and those of the partner too unless tha
 
 import warp as wp
 
+from warpvdb._bvh.joining import point_at, triple_at
+from warpvdb._runtime.atomics import add_int32
 from warpvdb._runtime.indexing import at
+from warpvdb._runtime.search import run_of
 from warpvdb._surface.simplify.quadrics import Quadric
 
 MOST_VALENCE = wp.constant(32)  # no collapse leaves more faces at a vertex, which bounds the work of a thread
@@ -31,13 +34,31 @@ NOT_NEEDED = wp.constant(4)
 STALE = wp.constant(wp.int64(-1))  # in place of a choice that has to be made again
 
 
+# The columns of a mesh's counts in a round.
+WON = wp.constant(0)
+ACCEPTED = wp.constant(1)  # of those, the ones that were not refused
+LOST = wp.constant(2)  # the faces that these remove
+
+LEAST_GAP = 2e-7  # of the longest side: a few roundings of float32, so that writing the mesh as text does no harm
+
+
 @wp.struct
-class Surface:
-    points: wp.array[wp.vec3d]  # world coordinates times a power of two, so exactly what will be stored
-    narrow: bool  # they will be stored as float32
-    gap: wp.float64  # faces that come this near may count as crossing
+class Member:
+    """One mesh of the batch."""
+
+    center: wp.vec3d
     low: wp.vec3d  # a box that no vertex leaves
     high: wp.vec3d
+    gap: wp.float64  # faces that come this near may count as crossing
+
+
+@wp.struct
+class Surface:
+    members: wp.array[Member]
+    vertex_starts: wp.array[int]  # of each member
+    face_starts: wp.array[int]
+    points: wp.array[wp.vec3d]  # world coordinates times a power of two, so exactly what will be stored
+    narrow: bool  # they will be stored as float32
     faces: wp.array[wp.vec3i]  # along a Morton curve
     wedges: wp.array[wp.vec3i]  # of each face's corners, as in `Seams`. Empty if the mesh has no look
     uv: wp.array[wp.vec2]  # of each wedge. Empty if the mesh has no UVs
@@ -55,7 +76,7 @@ class Collapses:
     """Arrays are by vertex, but for the first two."""
 
     winners: wp.array[int]  # the owners of collapses that share no face, in no fixed order
-    counts: wp.array[int]  # of the winners, of those that were not refused, and of the faces that those remove
+    counts: wp.array[int]  # of all the winners, and then three for each mesh
     partners: wp.array[int]  # -1 where the vertex proposes nothing
     targets: wp.array[wp.vec3d]  # where owner and partner meet
     movers: wp.array[int]  # the winner that moves this vertex, or -1
@@ -63,14 +84,14 @@ class Collapses:
     drift: wp.array[float]  # of the new faces
 
 
-@wp.func_native("return array.data[(unsigned)index];")
-def point_at(array: wp.array[wp.vec3d], index: int) -> wp.vec3d:
-    """As `indexing.at`."""
-    ...
+@wp.func
+def mesh_of(surface: Surface, vertex: int) -> int:
+    return run_of(surface.vertex_starts, vertex)
 
 
-@wp.func_native("return array.data[(unsigned)index];")
-def triple_at(array: wp.array[wp.vec3i], index: int) -> wp.vec3i: ...
+@wp.func
+def tally(collapses: Collapses, mesh: int, column: int, amount: int) -> None:
+    add_int32(collapses.counts, 1 + 3 * mesh + column, amount)
 
 
 @wp.func

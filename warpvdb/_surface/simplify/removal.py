@@ -1,0 +1,291 @@
+"""Removing the vertices that a dense, sound surface hardly needs, in place and at a tenth of a round's cost.
+
+A vertex goes onto a neighbour if it lies near the faces that this leaves. Nothing else moves, so in each turn any
+vertices may go that are not neighbours. The distance that is allowed grows from turn to turn: flat regions go first.
+"""
+
+import math
+from typing import TypeAlias
+
+import numpy as np
+import warp as wp
+
+from warpvdb._bvh.joining import Joined, JoinedView, mesh_of_vertex
+from warpvdb._mesh.adjacency import next_edge
+from warpvdb._runtime.atomics import add_int32
+from warpvdb._runtime.bits import scramble
+from warpvdb._runtime.indexing import at, set_at
+from warpvdb._runtime.lanes import greater, lesser
+from warpvdb._runtime.launch import FORWARD_ONLY, launch
+from warpvdb._runtime.memory import empty, head, upload, zeros
+from warpvdb._runtime.structs import make
+from warpvdb._surface.fans import Fans, end_of, find_fans, previous_edge, spoke, turn
+
+wp.set_module_options(FORWARD_ONLY)
+
+import os
+
+MOST_SPOKES = wp.constant(12)
+# A surface stays so many times its budget, which leaves the rounds room to put its faces where they count.
+_ROOM = float(os.environ.get("ROOM", 4))
+_ROOM_IF_FLAT = 1.4
+_LOSSLESS = wp.constant(2.0e-6)  # of the longest side: a few roundings of float32
+_ERROR_PER_FACE = float(
+    os.environ.get("EPF", 0.4)
+)  # of the longest side, over the budget: about what a plain shape must stray
+_GROWTH = 1.2  # of that distance in a turn. A curved surface loses its faces about as fast
+_LOSS_PER_TURN = 0.14  # where all is flat: a vertex draws the highest number among seven
+_SPARE_TURNS = int(os.environ.get("SPARE", 8))
+_LEAST_COSINE = wp.constant(0.9)  # between a face before and after
+_LEAST_WIDTH = wp.constant(0.03)  # of a new face, as a share of its length, unless the fan had a thinner one
+_NEVER = wp.constant(1.0e30)
+
+_Spokes: TypeAlias = wp.types.matrix((MOST_SPOKES + 1, 3), wp.float32)  # type: ignore[valid-type]
+_Numbers: TypeAlias = wp.types.vector(MOST_SPOKES + 1, wp.int32)  # type: ignore[valid-type]
+
+
+@wp.struct
+class Removals:
+    """By vertex."""
+
+    targets: wp.array[int]  # one more than the vertex that it went onto, or 0 if it is still there
+    rings: wp.array2d[int]  # its neighbours when it went, and -1 after them if there is room
+
+
+@wp.struct
+class _Turns:
+    limits: wp.array2d[float]  # for each turn and mesh, the distance that is allowed
+    goals: wp.array2d[int]  # for each mesh, how many vertices may go at such a cost, and how many in all
+    counts: wp.array[int]  # for each mesh, how many have gone
+    errors: wp.array[float]  # the least distance that a vertex's removal needs, as far as is known
+    plans: wp.array[int]  # one more than the half-edge that it goes along; the negated bits of its error; or 0
+    heirs: wp.array[int]  # for a half-edge whose face vanishes, one more than the one that takes its place
+
+
+@wp.func
+def _draw(vertex: int, seed: int) -> wp.uint32:
+    return wp.uint32(scramble((wp.uint64(seed) << wp.uint64(32)) | wp.uint64(vertex)))
+
+
+@wp.func
+def _has_turn(fans: Fans, turns: _Turns, vertex: int, start: int, seed: int, limit: float) -> bool:
+    """Whether it draws a higher number than all the neighbours that might go too."""
+    own = _draw(vertex - start, seed)
+    edge = at(fans.firsts, vertex)
+    while edge >= 0:
+        other = end_of(fans, edge)
+        if _draw(other - start, seed) >= own and at(turns.errors, other) <= limit:
+            return False
+        edge = turn(fans, edge)
+    return True
+
+
+@wp.func
+def _width_sq(one: wp.vec3, other: wp.vec3, normal: wp.vec3) -> float:
+    longest = greater(wp.length_sq(one - other), greater(wp.length_sq(one), wp.length_sq(other)))
+    return wp.length_sq(normal) / (longest * longest)
+
+
+@wp.func
+def _agree(one: wp.vec3, other: wp.vec3) -> bool:
+    along = wp.dot(one, other)
+    return along * wp.abs(along) > _LEAST_COSINE * _LEAST_COSINE * wp.length_sq(one) * wp.length_sq(other)
+
+
+@wp.func
+def _error(ring: _Spokes, size: int, target: int, rise: wp.vec3, thinnest: float, most: float) -> float:
+    """How far the vertex is from the planes of the new faces, squared. It stops once past `most`."""
+    worst = float(0.0)
+    k = target + 1
+    for _face in range(size - 2):
+        k = wp.where(k == size, 0, k)
+        one = ring[k] - ring[target]
+        other = ring[k + 1] - ring[target]
+        normal = wp.cross(one, other)
+        height = wp.dot(normal, ring[target])
+        worst = greater(worst, height * height / wp.length_sq(normal))
+        if worst > most or not _width_sq(one, other, normal) >= thinnest:
+            return _NEVER
+        # A sliver's own normal says little, so a face may also turn to the side that most of the fan's area faces.
+        if not _agree(normal, rise) and not _agree(normal, wp.cross(ring[k], ring[k + 1])):
+            return _NEVER
+        k += 1
+    return worst
+
+
+@wp.func
+def _may_join(fans: Fans, names: _Numbers, size: int, target: int) -> bool:
+    """The link condition: the two share only the corners across their edge. Nor may the target get too many faces."""
+    shared = int(0)
+    count = int(0)
+    edge = at(fans.firsts, names[target])
+    while edge >= 0:
+        for k in range(size):
+            shared += int(names[k] == end_of(fans, edge))
+        count += 1
+        edge = turn(fans, edge)
+    return shared == 2 and count + size - 4 <= MOST_SPOKES and count + size > 6
+
+
+@wp.kernel
+def _plan_removal(first: int, joined: JoinedView, fans: Fans, turns: _Turns, removals: Removals, seed: int) -> None:
+    """A thread finds the nearest neighbour that one vertex can go onto, if it is that vertex's turn."""
+    vertex = first + wp.tid()
+    if at(turns.errors, vertex) >= _NEVER:
+        return
+    mesh = mesh_of_vertex(joined, vertex)
+    limit = lesser(turns.limits[seed, mesh], wp.where(turns.counts[mesh] < turns.goals[mesh, 0], _NEVER, _LOSSLESS))
+    if at(turns.errors, vertex) > limit or turns.counts[mesh] >= turns.goals[mesh, 1]:
+        return
+    if not _has_turn(fans, turns, vertex, joined.vertex_starts[mesh], seed, limit):
+        return
+
+    turns.plans[vertex] = -wp.cast(_NEVER, wp.int32)
+    ring = _Spokes()
+    names = _Numbers()
+    edges = _Numbers()
+    size = int(0)
+    edge = at(fans.firsts, vertex)
+    while edge >= 0:
+        if size == MOST_SPOKES:
+            return
+        ring[size] = spoke(fans, edge)
+        names[size] = end_of(fans, edge)
+        edges[size] = edge
+        size += 1
+        edge = turn(fans, edge)
+    ring[size] = ring[0]
+    names[size] = -1
+
+    # Lengths are in those of the first spoke, or their eighth powers would be too small for float32.
+    unit = wp.length(ring[0])
+    rise = wp.vec3()
+    thinnest = float(_LEAST_WIDTH * _LEAST_WIDTH)
+    for k in range(size + 1):
+        ring[k] = ring[k] * (1.0 / unit)
+    for k in range(size):
+        rise += wp.cross(ring[k], ring[k + 1])
+        thinnest = lesser(thinnest, _width_sq(ring[k], ring[k + 1], wp.cross(ring[k], ring[k + 1])))
+    thinnest = greater(thinnest, 1.0e-8)
+
+    least = float(_NEVER)
+    tried = int(0)
+    for _attempt in range(size):
+        target = int(0)
+        shortest = float(_NEVER)
+        for k in range(size):
+            length = wp.where(((tried >> k) & 1) != 0, _NEVER, wp.length_sq(ring[k]))
+            target = wp.where(length < shortest, k, target)
+            shortest = lesser(length, shortest)
+        tried |= 1 << target
+        error = _error(ring, size, target, rise, thinnest, least)
+        if error * unit * unit > limit * limit:
+            least = lesser(least, error)
+        elif _may_join(fans, names, size, target):
+            before = edges[wp.where(target == 0, size, target) - 1]
+            after = edges[wp.where(target + 1 == size, 0, target + 1)]
+            turns.plans[vertex] = edges[target] + 1
+            turns.heirs[next_edge(edges[target])] = after + 1
+            turns.heirs[next_edge(before)] = fans.twins[before] + 1
+            for k in range(wp.min(size + 1, MOST_SPOKES)):
+                removals.rings[vertex, k] = names[k]
+            return
+    if least < _NEVER:
+        turns.plans[vertex] = -wp.cast(greater(wp.sqrt(least) * unit, 1.01 * limit), wp.int32)
+
+
+@wp.func
+def _bequeath(fans: Fans, turns: _Turns, edge: int) -> None:
+    """A half-edge on the ring vanishes with its face. Its twin may be vanishing too, in another thread's fan."""
+    heir = at(turns.heirs, edge) - 1
+    twin = at(fans.twins, edge)
+    if at(turns.heirs, twin) > 0:
+        set_at(fans.twins, heir, at(turns.heirs, twin) - 1)
+    else:
+        set_at(fans.twins, heir, twin)
+        set_at(fans.twins, twin, heir)
+
+
+@wp.func
+def _replace_first(fans: Fans, vertex: int, gone: int, heir: int) -> None:
+    if at(fans.firsts, vertex) == gone:
+        set_at(fans.firsts, vertex, heir)
+
+
+@wp.kernel
+def _remove(first: int, joined: JoinedView, fans: Fans, turns: _Turns, removals: Removals) -> None:
+    """A thread carries out one vertex's plan."""
+    vertex = first + wp.tid()
+    plan = at(turns.plans, vertex)
+    if plan == 0:
+        return
+    turns.plans[vertex] = 0
+    if plan < 0:
+        turns.errors[vertex] = wp.cast(-plan, wp.float32)
+        return
+    along = plan - 1
+    back = at(fans.twins, along)
+    target = end_of(fans, along)
+    edge = int(along)
+    while edge != next_edge(back):
+        turns.errors[end_of(fans, edge)] = 0.0
+        set_at(fans.corners, edge, target)
+        edge = at(fans.twins, previous_edge(edge))
+    turns.errors[end_of(fans, edge)] = 0.0
+
+    # Two faces vanish: one has the half-edges `along`, `left` and one more, and the other `back`, `edge` and `right`.
+    left = next_edge(along)
+    right = previous_edge(back)
+    left_heir = at(turns.heirs, left) - 1
+    right_heir = at(turns.heirs, right) - 1
+    _replace_first(fans, target, left, left_heir)
+    _replace_first(fans, target, back, left_heir)
+    _replace_first(fans, end_of(fans, left), previous_edge(along), next_edge(left_heir))
+    _replace_first(fans, at(fans.corners, right), right, right_heir)
+    _bequeath(fans, turns, left)
+    _bequeath(fans, turns, right)
+    turns.errors[vertex] = _NEVER
+    removals.targets[vertex] = target + 1
+    add_int32(turns.counts, mesh_of_vertex(joined, vertex), 1)
+
+
+def is_worth_thinning(faces: int, max_faces: int) -> bool:
+    return faces > _ROOM * max_faces
+
+
+def _limits_for(faces: int, max_faces: int) -> list[float]:
+    """For each turn. A plain shape's error is reached in the turn in which a flat one would be thin enough."""
+    if not is_worth_thinning(faces, max_faces):
+        return []
+    needed = math.ceil(math.log(faces / (_ROOM * max_faces)) / _LOSS_PER_TURN)
+    usual = _ERROR_PER_FACE / max_faces
+    return [max(usual * _GROWTH ** (number - needed), _LOSSLESS) for number in range(needed + _SPARE_TURNS)]
+
+
+def remove_vertices(joined: Joined, max_faces: int) -> Removals:
+    """For closed surfaces whose longest sides are about 1. `joined` stays as it is."""
+    device = joined.device
+    count = joined.points.size
+    faces = np.diff(joined.face_starts)
+    schedules = [_limits_for(each, max_faces) for each in faces.tolist()]
+    limits = np.full((max(map(len, schedules)), len(faces)), -1, np.float32)
+    for mesh, schedule in enumerate(schedules):
+        limits[: len(schedule), mesh] = schedule
+    goals = (faces[:, None] - max_faces * np.array([_ROOM, _ROOM_IF_FLAT])) // 2
+    turns = make(
+        _Turns,
+        limits=upload(limits, wp.float32, device),
+        goals=upload(goals.astype(np.int32), wp.int32, device),
+        counts=zeros(len(faces), wp.int32, device),
+        errors=zeros(count, wp.float32, device),
+        plans=zeros(count, wp.int32, device),
+        heirs=zeros(3 * joined.faces.size, wp.int32, device),
+    )
+    removals = make(
+        Removals, targets=zeros(count, wp.int32, device), rings=empty((count, MOST_SPOKES), wp.int32, device)
+    )
+    fans = find_fans(joined.points, head(joined.faces, joined.faces.size))
+    for seed in range(len(limits)):
+        launch(_plan_removal, count, device, joined.view, fans, turns, removals, seed, grain=2048)
+        launch(_remove, count, device, joined.view, fans, turns, removals, grain=1 << 14)
+    return removals
