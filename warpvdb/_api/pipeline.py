@@ -88,7 +88,7 @@ class Pipeline:
             `voxel_size` or `method`, the surface is the one that `repair` gives for it.
         keep_colors: gives the surface the input's colours, textures and vertex attributes, as `surface.attributes`.
         texture_size: unwraps the surface, and bakes the input's materials and normals into textures of this many
-            texels a side. It needs the extra `texture`.
+            texels a side.
         bounds: `(low, high)`, numbers or triples: a fixed box in place of the mesh's own. Distance sample 0 is the
             centre of its first voxel. Nothing is cut off at its sides.
         min_part: drops the pieces of the surface whose longest side is under this share of the whole's.

@@ -29,7 +29,7 @@ MOST_SPOKES = wp.constant(12)
 # A surface stays so many times its budget, which leaves the rounds room to put its faces where they count.
 _ROOM = float(os.environ.get("ROOM", 4))
 _ROOM_IF_FLAT = 1.4
-_LOSSLESS = wp.constant(2.0e-6)  # of the longest side: a few roundings of float32
+LOSSLESS = wp.constant(2.0e-6)  # of the longest side: a few roundings of float32
 _ERROR_PER_FACE = float(
     os.environ.get("EPF", 0.4)
 )  # of the longest side, over the budget: about what a plain shape must stray
@@ -134,7 +134,7 @@ def _plan_removal(first: int, joined: JoinedView, fans: Fans, turns: _Turns, rem
     if at(turns.errors, vertex) >= _NEVER:
         return
     mesh = mesh_of_vertex(joined, vertex)
-    limit = lesser(turns.limits[seed, mesh], wp.where(turns.counts[mesh] < turns.goals[mesh, 0], _NEVER, _LOSSLESS))
+    limit = lesser(turns.limits[seed, mesh], wp.where(turns.counts[mesh] < turns.goals[mesh, 0], _NEVER, LOSSLESS))
     if at(turns.errors, vertex) > limit or turns.counts[mesh] >= turns.goals[mesh, 1]:
         return
     if not _has_turn(fans, turns, vertex, joined.vertex_starts[mesh], seed, limit):
@@ -259,7 +259,7 @@ def _limits_for(faces: int, max_faces: int) -> list[float]:
         return []
     needed = math.ceil(math.log(faces / (_ROOM * max_faces)) / _LOSS_PER_TURN)
     usual = _ERROR_PER_FACE / max_faces
-    return [max(usual * _GROWTH ** (number - needed), _LOSSLESS) for number in range(needed + _SPARE_TURNS)]
+    return [max(usual * _GROWTH ** (number - needed), LOSSLESS) for number in range(needed + _SPARE_TURNS)]
 
 
 def remove_vertices(joined: Joined, max_faces: int) -> Removals:
