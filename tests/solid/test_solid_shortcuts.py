@@ -1,5 +1,6 @@
 """The shortcuts on the way from triangles to samples must give what the long way gives."""
 
+import contextlib
 import threading
 
 import dirt
@@ -98,31 +99,32 @@ def test_a_first_run_foresees_the_modules_of_a_clean_mesh(monkeypatch):
     }
 
 
-@pytest.mark.parametrize(("missing", "compiled"), [({"skin"}, []), ({"skin", "welding"}, ["skin"])])
-def test_spare_cores_compile_only_beside_a_job_that_compiles(monkeypatch, missing, compiled):
-    """A clean mesh needs welding and no skin. Once that is cached, later runs must not wait for the rest."""
-    mesh, ahead, begun = wv.Mesh(*dirt.ball(level=2)), [], threading.Event()
+@pytest.mark.parametrize(
+    ("is_open", "missing", "compiled"),
+    [(True, {"wedges"}, False), (True, {"wedges", "welding"}, True), (False, {"wedges", "welding"}, False)],
+)
+def test_spare_cores_compile_only_what_a_job_that_compiles_may_need(monkeypatch, is_open, missing, compiled):
+    """Every mesh needs welding. A ball with a hole may need wedges, and does not; a whole one cannot."""
+    shape = dirt.where(dirt.ball(level=2), lambda x, y, z: z < (0.85 if is_open else 2))
+    mesh, begun = wv.Mesh(*shape), threading.Event()
     wv.remesh(mesh, 16)
 
     def load_once(module, device):
-        if module.name.endswith(".skin"):
-            ahead.append("skin")
+        if module.name.endswith(".wedges"):
             begun.set()
-        elif module.name.endswith(".welding") and compiled and threading.current_thread() is threading.main_thread():
+        elif module.name.endswith(".caps") and compiled and threading.current_thread() is threading.main_thread():
             begun.wait(30)
 
     monkeypatch.setenv("WARPVDB_THREADS", "2")
-    monkeypatch.setattr(launch._per_thread, "commands", {})
     monkeypatch.setattr(loading, "_loaded", set())
     monkeypatch.setattr(loading, "_is_cached", lambda module, device: module.name.split(".")[-1] not in missing)
     monkeypatch.setattr(loading, "_load_once", load_once)
-    wv.remesh(mesh, 16)
-    assert ahead == compiled
-    monkeypatch.setattr(launch._per_thread, "commands", {})
-    begun.clear()
-    with first_run.compiling_for_surfaces(mesh.device):  # as a folder run's worker does, around a job's own
-        wv.remesh(mesh, 16)
-    assert ahead == 2 * compiled
+    for around in (contextlib.nullcontext(), first_run.compiling_for_surfaces(mesh.device)):  # as in a folder run
+        monkeypatch.setattr(launch._per_thread, "commands", {})
+        begun.clear()
+        with around:
+            wv.remesh(mesh, 16)
+        assert begun.is_set() == compiled
 
 
 def test_a_band_has_the_pipeline_s_own_values_at_the_corners():

@@ -22,6 +22,7 @@ from warpvdb._api.types import Bounds, DeviceLike, MeshLike, Sign
 from warpvdb._runtime.intake import finite_number
 from warpvdb._solid.band import band_distances
 from warpvdb._solid.build import build_solid
+from warpvdb._solid.first_run import compiling_for_surfaces
 from warpvdb._solid.lattice import Lattice, Spacing
 from warpvdb._solid.options import SolidOptions
 from warpvdb._solid.voxels import inner_voxels, on_voxel_sides, require_room_for_voxels, voxels_across
@@ -61,7 +62,8 @@ def remesh(
 ) -> Mesh | list[Mesh]:
     """The mesh's closed, manifold surface, as a `Mesh`. The options are those of `Pipeline`."""
     pipeline = Pipeline(resolution, **pipeline_options)
-    return pipeline._converter(pipeline._surfaces)(mesh)
+    with compiling_for_surfaces():  # from the first kernel on, which checks the mesh
+        return pipeline._converter(pipeline._surfaces)(mesh)
 
 
 @overload
@@ -108,7 +110,8 @@ def mesh_to_sdf(
         return fields
 
     stays_near = partial(options.stays_near, band=band)
-    return Converter(spacing, device, convert, options.takes_batches, joins_batch=stays_near)(mesh)
+    with compiling_for_surfaces():
+        return Converter(spacing, device, convert, options.takes_batches, joins_batch=stays_near)(mesh)
 
 
 @overload

@@ -4,7 +4,7 @@ import importlib
 import logging
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import cache
@@ -83,23 +83,28 @@ def load(module: wp.Module, device: wp.Device) -> None:
             if not _is_cached(module, device):
                 _announce_compiling(device.alias)
                 if _per_thread.ahead is not None:
-                    _per_thread.ahead.start()
+                    _per_thread.ahead.start(device)
             _load_once(module, device)
 
 
 class CompilingAhead:
-    """Within this, spare cores compile the Python modules that a job may launch from, in the order given.
+    """Within this, spare cores compile the Python modules that a job will launch from, in the order given.
 
     They start only when the job itself has to compile: it waits for them at its end, which a job that finds all it
     needs in the cache must not. A module that fails here fails again, aloud, when its kernel is launched.
+    Without a `device`, it is the one that the job first compiles for. Within another, this adds its modules to that.
     """
 
-    def __init__(self, names: Sequence[str], device: wp.Device) -> None:
-        self._names, self._device = names, device
+    def __init__(self, names: Sequence[str], device: wp.Device | None = None) -> None:
+        self._waiting = dict.fromkeys(names)
+        self._device = device
         self._pool: ThreadPoolExecutor | None = None
 
     def __enter__(self) -> None:
-        _per_thread.ahead = _per_thread.ahead or self  # within another, that one serves
+        if _per_thread.ahead is None:
+            _per_thread.ahead = self
+        else:
+            expect(self._waiting)
 
     def __exit__(self, *_: object) -> None:
         if _per_thread.ahead is self:
@@ -108,15 +113,28 @@ class CompilingAhead:
             with around_loading():
                 self._pool.shutdown(cancel_futures=True)
 
-    def start(self) -> None:
-        if self._pool is not None or (spare := min(cpu_threads() - 1, _MOST_COMPILERS)) == 0:
+    def add(self, names: Iterable[str]) -> None:
+        self._waiting |= dict.fromkeys(names)
+        if self._pool is not None and self._device is not None:
+            self.start(self._device)
+
+    def start(self, device: wp.Device) -> None:
+        if (spare := min(cpu_threads() - 1, _MOST_COMPILERS)) == 0:
             return
-        modules = [wp.get_module(importlib.import_module(name).__name__) for name in self._names]
-        missing = [module for module in modules if not _is_cached(module, self._device)]
-        self._pool = ThreadPoolExecutor(spare, thread_name_prefix="warpvdb-compiler")
-        with suppress(RuntimeError):  # no thread is to be had, or the main one has ended: the job compiles its own
-            for module in missing:
-                self._pool.submit(_load_once, module, self._device)
+        self._device = self._device or device
+        self._pool = self._pool or ThreadPoolExecutor(spare, thread_name_prefix="warpvdb-compiler")
+        names, self._waiting = self._waiting, {}
+        for name in names:
+            module = wp.get_module(importlib.import_module(name).__name__)
+            if (module, self._device.alias) not in _loaded and not _is_cached(module, self._device):
+                with suppress(RuntimeError):  # no thread is to be had, or the main one has ended: the job compiles it
+                    self._pool.submit(_load_once, module, self._device)
+
+
+def expect(names: Iterable[str]) -> None:
+    """More modules for the `CompilingAhead` that this thread is within, once the job knows that it needs them."""
+    if _per_thread.ahead is not None:
+        _per_thread.ahead.add(names)
 
 
 class _PerThread(threading.local):

@@ -10,6 +10,7 @@ from warpvdb._solid.binning.occupancy import Occupancy
 from warpvdb._solid.binning.pairs import PAIR_REACH, Pairs, find_pairs
 from warpvdb._solid.binning.repair_marks import PILED_UP, SKINNED, Marks, blank_marks
 from warpvdb._solid.findings import Tallies, patch_tallies
+from warpvdb._solid.first_run import DIRTY, OPEN, expect_modules
 from warpvdb._solid.options import SolidOptions
 from warpvdb._solid.sign.air import fill_pockets
 from warpvdb._solid.sign.crossings import count_inside
@@ -38,6 +39,8 @@ class _Draft:
 
 def auto_solid(triangles: Triangles, options: SolidOptions) -> MendedSolid:
     topology = find_topology(triangles)
+    if not topology.closure.closed.all():
+        expect_modules(DIRTY + OPEN)
     leaves = likely_leaves(triangles, topology.patches)
     walls = mend_walls(topology, options)
     pairs = find_pairs(walls.triangles, PAIR_REACH, leaves, twins=topology.patches.view.twins)
@@ -90,6 +93,7 @@ def _is_dirty(draft: _Draft) -> np.ndarray:
 
 def _flood(draft: _Draft, options: SolidOptions, dirty: np.ndarray, flooded: np.ndarray) -> _Draft:
     """Adds what cannot be reached from outside, or only through leaks."""
+    expect_modules(DIRTY)
     # Parsing these kernels takes longer than a small job, and a clean mesh needs none of them.
     from warpvdb._solid.sign.barriers import crossed_edges
     from warpvdb._solid.sign.leaks.sealing import plan_passes, resampled, seal_leaks

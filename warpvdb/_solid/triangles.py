@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import warp as wp
@@ -14,6 +15,7 @@ from warpvdb._runtime.memory import empty, reinterpreted, upload
 from warpvdb._runtime.native_objects import WarpMesh
 from warpvdb._runtime.search import first_above
 from warpvdb._solid.lattice import Box, Lattice, extent_of, require_near, require_span
+from warpvdb._solid.triangle_frames import triangle_frames
 
 wp.set_module_options(FORWARD_ONLY)
 
@@ -63,6 +65,10 @@ class Triangles:
     @property
     def meshes(self) -> int:
         return len(self.spans)
+
+    @cached_property
+    def frames(self) -> wp.array:
+        return triangle_frames(self.points, self.faces)
 
     def as_mesh(self) -> TriangleMesh:
         """The same arrays, as rows of three numbers."""

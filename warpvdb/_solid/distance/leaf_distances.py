@@ -19,7 +19,7 @@ from warpvdb._solid.binning.leaf_ids import find_leaf_id, mesh_of_id
 from warpvdb._solid.binning.pairs import Pairs, PairView, has_planes, planes_through
 from warpvdb._solid.binning.winding_caps import GAP_STEPS, WindingCaps, cap_of, no_caps
 from warpvdb._solid.distance.signs import signed
-from warpvdb._solid.distance.triangle_frames import fetch_frame, square_to, triangle_frames
+from warpvdb._solid.triangle_frames import fetch_frame, square_to
 from warpvdb._solid.triangles import Triangles
 
 wp.set_module_options(WITH_LANES)
@@ -220,7 +220,7 @@ def squared_distances(
         _measure_groups,
         threads,
         device,
-        triangle_frames(triangles),
+        triangles.frames,
         pairs.view,
         reach,
         leaves.view,

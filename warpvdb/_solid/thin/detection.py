@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import warp as wp
 
+from warpvdb._bvh.layout import xyz
 from warpvdb._grid.masks import Mask, byte_of, span
 from warpvdb._grid.nearby import locate
 from warpvdb._grid.steps import CELL_CORNERS, CORNERS, EDGES, less, stepped
@@ -24,9 +25,9 @@ from warpvdb._runtime.subgroups import subgroup_threads
 from warpvdb._solid.binning.leaf_ids import leaf_of_id
 from warpvdb._solid.binning.occupancy import Occupancy
 from warpvdb._solid.binning.pairs import IN_CELLS, Pairs, PairView
-from warpvdb._solid.distance.planes import TrianglePlane, triangle_plane, unit_length
 from warpvdb._solid.thresholds import ANCHOR_STEPS
 from warpvdb._solid.topology.patches import Patches, PatchView
+from warpvdb._solid.triangle_frames import fetch_frame
 from warpvdb._solid.triangles import Triangles, mesh_of_face
 
 wp.set_module_options(WITH_LANES)
@@ -48,6 +49,29 @@ class ThinParts:
         meshes = flags[: patches.meshes]
         found = flags[patches.meshes :]
         return np.maximum(patches.by_mesh(found), meshes) if np.count_nonzero(meshes) else None
+
+
+@record
+class _Triangle:
+    """Its plane, and its edges' outward directions in that."""
+
+    left_end: wp.vec3  # of its base
+    right_end: wp.vec3
+    normal: wp.vec3
+    past_base: wp.vec3
+    past_left: wp.vec3
+    past_right: wp.vec3
+
+
+@wp.func
+def _triangle_in(frame: wp.mat44, corner: wp.vec3) -> _Triangle:
+    """From a leaf's corner."""
+    start = xyz(frame[0]) - corner
+    ahead = xyz(frame[1])
+    aside = xyz(frame[2])
+    past_left = aside * frame[3, 0] - ahead * frame[3, 1]
+    past_right = aside * frame[3, 2] + ahead * frame[3, 3]
+    return _Triangle(start, start + ahead * frame[0, 3], wp.cross(ahead, aside), -aside, past_left, past_right)
 
 
 @record
@@ -73,13 +97,12 @@ def _cut(box: _Box, normal: wp.vec3, through: wp.vec3) -> _Box:
 
 
 @wp.func
-def _around_part(triangle: TrianglePlane, bounds: _Box, low: wp.vec3, size: float) -> _Box:
+def _around_part(triangle: _Triangle, bounds: _Box, low: wp.vec3, size: float) -> _Box:
     """A box around the part of a triangle that lies in a cube; inverted if none does."""
     box = _Box(wp.max(low, bounds.low), wp.min(low + wp.vec3(size), bounds.high))
-    box = _cut(_cut(box, triangle.normal, triangle.a), -triangle.normal, triangle.a)
-    box = _cut(box, unit_length(wp.cross(triangle.ab, triangle.normal)), triangle.a)
-    box = _cut(box, unit_length(wp.cross(triangle.bc, triangle.normal)), triangle.a + triangle.ab)
-    return _cut(box, unit_length(wp.cross(triangle.ca, triangle.normal)), triangle.a)
+    box = _cut(_cut(box, triangle.normal, triangle.left_end), -triangle.normal, triangle.left_end)
+    box = _cut(_cut(box, triangle.past_base, triangle.left_end), triangle.past_left, triangle.left_end)
+    return _cut(box, triangle.past_right, triangle.right_end)
 
 
 @wp.struct
@@ -119,7 +142,7 @@ def _is_covered(box: _Box, cell: wp.vec3, around: wp.uint64) -> bool:
 
 
 @wp.func
-def _is_lost(anchors: _Anchors, triangle: TrianglePlane, bounds: _Box, leaf: int, x: int, place: int) -> bool:
+def _is_lost(anchors: _Anchors, triangle: _Triangle, bounds: _Box, leaf: int, x: int, place: int) -> bool:
     """Part 0 is the whole cell. If that is not clearly kept, its eighths give tighter boxes."""
     cell = wp.vec3i(x, place >> 3, place & 7)
     around = wp.uint64(0)
@@ -141,12 +164,12 @@ def _is_lost(anchors: _Anchors, triangle: TrianglePlane, bounds: _Box, leaf: int
 
 
 @wp.func
-def _on_plane(triangle: TrianglePlane, x: int, y: int, lowest: int, highest: int) -> wp.uint64:
+def _on_plane(triangle: _Triangle, x: int, y: int, lowest: int, highest: int) -> wp.uint64:
     """The cells of one column, from `lowest` to `highest`, that the triangle's plane touches, as bits of their word."""
     normal = triangle.normal
     half_width = 0.5 * (wp.abs(normal[0]) + wp.abs(normal[1]) + wp.abs(normal[2])) + _SLACK
     rise = wp.div_approx(1.0, wp.where(wp.abs(normal[2]) < 1.0e-5, 1.0e-5, normal[2]))
-    middle = -wp.dot(normal, wp.vec3(float(x) + 0.5, float(y) + 0.5, 0.5) - triangle.a) * rise
+    middle = -wp.dot(normal, wp.vec3(float(x) + 0.5, float(y) + 0.5, 0.5) - triangle.left_end) * rise
     low = greater(wp.ceil(middle - half_width * wp.abs(rise)), float(lowest))
     high = lesser(wp.floor(middle + half_width * wp.abs(rise)), float(highest))
     return wp.uint64(span(int(low), int(high))) << wp.uint64(8 * y)
@@ -157,6 +180,7 @@ def _find_endangered(
     first: int,
     patches: PatchView,
     faces: wp.array[wp.vec3i],
+    frames: wp.array[wp.mat44],
     input_faces: int,
     pairs: PairView,
     anchors: _Anchors,
@@ -185,7 +209,7 @@ def _find_endangered(
     bounds = _Box(low_corner(a, b, c), high_corner(a, b, c))
     begin = wp.max(wp.vec3i(bounds.low), wp.vec3i())
     last = wp.min(wp.vec3i(bounds.high), wp.vec3i(7))
-    triangle = triangle_plane(a, b, c)
+    triangle = _triangle_in(fetch_frame(frames, f), corner)
     patch = patches.sides[f] >> 1  # -1 for a face that welding has collapsed
     # List the doubtful cells on the triangle's plane first: GPU threads then test their cells in step.
     cells = Mask()
@@ -245,6 +269,7 @@ def find_thin_parts(
         device,
         view,
         triangles.faces,
+        triangles.frames,
         triangles.input_faces,
         pairs.view,
         _find_anchors(solid),

@@ -62,7 +62,7 @@ def _short_runs(solid: _Skinned, i: int, axis: int) -> wp.uint64:
     return runs
 
 
-@wp.func
+@wp.func(inline=False)
 def _to_face(solid: _Skinned, f: int, sample: wp.vec3) -> wp.vec3:
     face = solid.faces[f]
     a = solid.points[face[0]] - sample

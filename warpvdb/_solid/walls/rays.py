@@ -33,7 +33,7 @@ class Hit:
     normal: wp.vec3  # of the face, on the side that was hit
 
 
-@wp.func
+@wp.func(inline=False)  # a copy of the search for each caller would double the time to compile
 def cast(target: RayTarget, mesh: int, origin: wp.vec3, direction: wp.vec3) -> Hit:
     hit = first_hit(target.forest, mesh, wp.vec3d(origin), direction)
     if hit.face < 0:

@@ -7,11 +7,10 @@ right edge's length; the directions of those two edges, each as ahead and aside.
 
 import warp as wp
 
+from warpvdb._bvh.layout import xyz
 from warpvdb._runtime.lanes import greater, lesser, mul_add, quick_dot
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty
-from warpvdb._solid.distance.planes import any_perpendicular
-from warpvdb._solid.triangles import Triangles
 
 wp.set_module_options(FORWARD_ONLY)
 
@@ -44,11 +43,6 @@ def _row(vector: wp.vec3d, length: float) -> wp.vec4:
     return wp.vec4(float(vector[0]), float(vector[1]), float(vector[2]), length)
 
 
-@wp.func
-def _vector(row: wp.vec4) -> wp.vec3:
-    return wp.vec3(row[0], row[1], row[2])
-
-
 @wp.kernel
 def _make_frames(first: int, points: wp.array[wp.vec3], faces: wp.array[wp.vec3i], frames: wp.array[wp.mat44]) -> None:
     """A thread takes one face. In float32 a long sliver's plane would tilt by whole voxels over its length."""
@@ -67,7 +61,8 @@ def _make_frames(first: int, points: wp.array[wp.vec3], faces: wp.array[wp.vec3i
     ahead = wp.where(length > wp.float64(0.0), wp.normalize(base), wp.vec3d(wp.vec3(1.0, 0.0, 0.0)))
     aside = wp.normalize(wp.cross(wp.cross(ahead, apex), ahead))
     if wp.length_sq(aside) == wp.float64(0.0):
-        aside = wp.vec3d(any_perpendicular(wp.vec3(ahead)))
+        other_axis = wp.where(wp.abs(float(ahead[0])) < 0.6, wp.vec3(1.0, 0.0, 0.0), wp.vec3(0.0, 1.0, 0.0))
+        aside = wp.normalize(wp.cross(ahead, wp.vec3d(other_axis)))
     along = wp.dot(apex, ahead)
     across = wp.abs(wp.dot(apex, aside))
     left = _to_apex(along, across)
@@ -78,9 +73,9 @@ def _make_frames(first: int, points: wp.array[wp.vec3], faces: wp.array[wp.vec3i
     )
 
 
-def triangle_frames(triangles: Triangles) -> wp.array:
-    frames = empty(triangles.count, wp.mat44, triangles.device)
-    launch(_make_frames, triangles.count, triangles.device, triangles.points, triangles.faces, frames, grain=2048)
+def triangle_frames(points: wp.array, faces: wp.array) -> wp.array:
+    frames = empty(faces.size, wp.mat44, faces.device)
+    launch(_make_frames, faces.size, faces.device, points, faces, frames, grain=2048)
     return frames
 
 
@@ -93,9 +88,9 @@ def _to_edge(along: float, inward: float, length: float) -> float:
 @wp.func
 def square_to(frame: wp.mat44, point: wp.vec3) -> float:
     """The squared distance."""
-    away = point - _vector(frame[0])
-    forward = _vector(frame[1])
-    sideways = _vector(frame[2])
+    away = point - xyz(frame[0])
+    forward = xyz(frame[1])
+    sideways = xyz(frame[2])
     edges = frame[3]
     ahead = quick_dot(forward, away)
     aside = quick_dot(sideways, away)
