@@ -9,10 +9,21 @@ import time
 from collections.abc import Iterator
 from functools import partial
 
+import numpy as np
+
 import warpvdb as wv
 from benchmarks import harness, peers
 from benchmarks.harness import Row
 from warpvdb._runtime.devices import cpu_threads
+
+_READ = "import sys, numpy; mesh = tuple(numpy.load(sys.argv[1]).values()); "
+_OURS = _READ + "import warpvdb; warpvdb.remesh(mesh, 256, method='marching')"
+_STOCK = _READ + "from benchmarks.stock import stock_remesh; stock_remesh(*mesh, 256)"
+FIRST_RUN = (
+    "Seconds of a whole process that makes one surface by marching cubes at resolution 256, with an empty kernel "
+    "cache. The armadillo is clean, the bunny has holes, and the sample has open, thin and overlapping parts. The "
+    "command is `warpvdb remesh`, which also fits thin parts and measures its result."
+)
 
 
 def beside_peers(chosen: argparse.Namespace) -> Iterator[Row]:
@@ -46,23 +57,24 @@ def on_more_cores(chosen: argparse.Namespace) -> Iterator[Row]:
         }
 
 
+def cold_seconds(*arguments: object) -> float:
+    """Of a Python process on the CPU, with an empty kernel cache."""
+    with tempfile.TemporaryDirectory() as cache:
+        environment = {**os.environ, "WARP_CACHE_PATH": cache, "CUDA_VISIBLE_DEVICES": ""}
+        start = time.perf_counter()
+        subprocess.run([sys.executable, *map(str, arguments)], check=True, env=environment, cwd=harness.ROOT)
+        return time.perf_counter() - start
+
+
 def first_run(chosen: argparse.Namespace) -> Iterator[Row]:
     for path in (chosen.meshes / "armadillo.ply", chosen.meshes / "bunny.ply", harness.ROOT / "assets" / "sample.ply"):
         with tempfile.TemporaryDirectory() as folder:
-            command = [
-                sys.executable,
-                "-m",
-                "warpvdb",
-                "remesh",
-                path,
-                f"{folder}/out.ply",
-                "--device",
-                "cpu",
-                "--quiet",
-            ]
-            start = time.perf_counter()
-            subprocess.run(command, check=True, env={**os.environ, "WARP_CACHE_PATH": folder})
-            yield {"mesh": path.stem, "seconds": time.perf_counter() - start}
+            arrays = f"{folder}/mesh.npz"
+            np.savez(arrays, *wv.load_mesh(path).numpy())
+            ours = cold_seconds("-c", _OURS, arrays)
+            stock = cold_seconds("-c", _STOCK, arrays)
+            command = cold_seconds("-m", "warpvdb", "remesh", path.resolve(), f"{folder}/out.ply", "--quiet")
+            yield {"mesh": path.stem, "seconds": ours, "stock": stock, "times stock": ours / stock, "command": command}
 
 
 def main() -> None:
@@ -77,9 +89,8 @@ def main() -> None:
             "leaves out building its mesh. It is timed on the closed mesh only: its sign for open ones is far slower."
         )
         harness.report(chosen, "peers", "Beside OpenVDB and MeshLib", method, list(beside_peers(chosen)))
-        if not chosen.quick:
-            method = "The whole `warpvdb remesh` process at resolution 256, with an empty kernel cache."
-            harness.report(chosen, "first-run", "First run", method, list(first_run(chosen)))
+    if not chosen.quick:
+        harness.report(chosen, "first-run", "First run", FIRST_RUN, list(first_run(chosen)))
 
 
 if __name__ == "__main__":

@@ -9,7 +9,8 @@ import numpy as np
 import warp as wp
 
 import warpvdb as wv
-from benchmarks.harness import Row, milliseconds, options, report
+from benchmarks.harness import Row, milliseconds, options, peak_bytes, report, with_default_pool
+from benchmarks.pipeline import subdivided
 
 wp.set_module_options({"enable_backward": False})
 
@@ -84,6 +85,26 @@ def time_files(field: wv.Field) -> list[Row]:
     return rows
 
 
+def time_large(mesh: wv.Mesh, resolution: int) -> Row:
+    work = partial(wv.mesh_to_sdf, mesh, resolution)
+    row: Row = {"faces": mesh.num_faces, "resolution": resolution, "ms": milliseconds(work), **with_default_pool(work)}
+    peak, field = peak_bytes(work)
+    voxels = field.grid.num_voxels
+    row |= {"voxels": voxels, "bytes a voxel": (field.grid.nbytes + field.values.capacity) / voxels}
+    return row | ({"at the peak": peak / voxels} if peak else {})
+
+
+def report_large(chosen: argparse.Namespace, mesh: wv.Mesh) -> None:
+    resolution = 48 if chosen.quick else 2048 if chosen.device.is_cuda else 512
+    levels = (0, 2, 3) if resolution == 2048 else (0, 1)
+    method = (
+        "`mesh_to_sdf` of the armadillo and of its subdivisions, from a mesh on the device, with a band of 3. "
+        "Bytes are those of the finished field, and the most that the call held."
+    )
+    rows = [time_large(subdivided(mesh, level), resolution) for level in levels]
+    report(chosen, "fields-large", "A large mesh to distances", method, rows)
+
+
 def main(chosen: argparse.Namespace) -> None:
     mesh, on_gpu = wv.load_mesh(chosen.meshes / "armadillo.ply"), chosen.device.is_cuda
     resolutions = (48,) if chosen.quick else (256, 1024) if on_gpu else (128, 256)
@@ -100,6 +121,7 @@ def main(chosen: argparse.Namespace) -> None:
     report(chosen, "fields-operations", "Volumes and solids", method, rows)
     method = f"Armadillo at {resolutions[0]}, band 3, with each format's default compression."
     report(chosen, "fields-files", "Field files", method, time_files(fields[resolutions[0]]))
+    report_large(chosen, mesh)
 
 
 if __name__ == "__main__":

@@ -9,11 +9,12 @@ import trimesh
 from surfaces import assert_complete, assert_sound
 
 import warpvdb as wv
-from warpvdb._solid import auto
+from warpvdb._solid import auto, solid
 from warpvdb._solid.sign import air
-from warpvdb._solid.sign.leaks import sealing
+from warpvdb._solid.sign.leaks import chambers, sealing
+from warpvdb._solid.thin import detection
 from warpvdb._solid.topology import analysis, closure
-from warpvdb._solid.walls import rooms, sides, stitching, visibility
+from warpvdb._solid.walls import hollows, mending, rooms, sides, stitching, visibility
 
 BALL = dirt.volume(dirt.ball())
 CUP = dirt.where(dirt.rod(0.5, (0, 0, 0), (0, 0, 1)), lambda x, y, z: z < 0.99)
@@ -39,6 +40,10 @@ def subdivided(shape, times=1):
     for _ in range(times):
         shape = trimesh.remesh.subdivide(*shape)
     return shape
+
+
+def turned_on_a_lathe(*outline):
+    return dirt.arrays(trimesh.creation.revolve(np.array(outline, float), sections=24))
 
 
 def hollow_ball(spoil):
@@ -67,6 +72,81 @@ def cage():
 
 def sealing_cages(*args, plan=sealing.plan_passes):
     return [replace(each, spare_cages=False) for each in plan(*args)]
+
+
+def lined_bowl():
+    return dirt.join(
+        dirt.where(dirt.ball(level=4), lambda x, y, z: z < 0.75),
+        dirt.where(dirt.ball(0.97, level=4), lambda x, y, z: z < 0),
+    )
+
+
+def head_with_eyes():
+    eyes = [dirt.ball(0.4, (side, 0, -0.2), 2) for side in (-0.45, 0.45)]
+    return dirt.join(dirt.where(dirt.ball(), lambda x, y, z: z < 0.88), *eyes)
+
+
+def in_the_light(*args, judge=rooms.walls_of_open_rooms, **options):
+    return judge(*args, **options | {"indoors": True})
+
+
+def foam():
+    """The innermost of its three layers of voids is hidden behind plates, so it sees no wall."""
+    plates = [
+        dirt.box(np.roll((0.1, 0.6 + 0.4 * k, 0.6 + 0.4 * k), k), np.roll((way * (0.25 + 0.13 * k), 0, 0), k))
+        for k in range(3)
+        for way in (-1, 1)
+    ]
+    return dirt.join(dirt.box((2, 2, 2)), *map(dirt.inward, [dirt.box((0.15, 0.15, 0.15)), *plates]))
+
+
+def bow_tie():
+    """A prism over a crossed quad. One of its two lobes is inside out."""
+    vertices, faces = dirt.box()
+    return np.c_[vertices[:, 0], 2 * vertices[:, 0] * vertices[:, 1], vertices[:, 2]], faces
+
+
+def slot():
+    """Of even width, about that of a leak, between two parts that overlap a third."""
+    blocks = [dirt.box((0.48, 1, 1), (side, 0, 0)) for side in (-0.26, 0.26)]
+    return dirt.turned(dirt.join(*blocks, dirt.box((0.9, 0.9, 0.1), (0, 0, -0.4))))
+
+
+def small_leaky_box():
+    """Beside a large part, so that it is too small for the ball that seals the widest leaks."""
+    vertices, faces = dirt.join(
+        *(dirt.box(1 - 0.7 * axis, 0.35 * way * axis) for axis in np.eye(3)[:2] for way in (-1, 1)),
+        dirt.box((1, 1, 0.3), (0, 0, -0.35)),
+        dirt.box((0.6, 1, 0.3), (0.2, 0, 0.35)),
+    )
+    return dirt.join((0.07 * vertices + (0.6, 0, 0), faces), dirt.box())
+
+
+def only_wide_leaks(space, obstacles, chosen, votes, find=chambers.find_cores):
+    return find(space, obstacles, replace(chosen, radii=[radius * (radius > 1) for radius in chosen.radii]), votes)
+
+
+def slab_of_sheets():
+    """Six sheets that cross enclose a slab three voxels thick, in which no ball fits."""
+    half = np.array([0.5, 0.5, 0.025])
+    reach = np.diag(half + 0.002)
+    corners = [(way * half * np.eye(3)[k] - reach[k - 1] - reach[k - 2], k) for k in range(3) for way in (-1, 1)]
+    return dirt.turned(dirt.join(*(dirt.sheet(corner, 2 * reach[k - 1], 2 * reach[k - 2]) for corner, k in corners)))
+
+
+def through_sheets(*args, fill=air.fill_pockets, **options):
+    return fill(*args, **options | {"barriers": None})
+
+
+def is_flat_box(surface):
+    points = np.sort(np.abs(surface.numpy()[0] @ dirt.turned((np.eye(3), None))[0].T), axis=1)
+    return np.abs(points[points[:, 1] < 0.4, 2] - 0.5).max() < 0.1 / 32
+
+
+def pocket_cut_loose():
+    top = (1, 0.5), (0.8, 0.5), (0.55, 0.5), (0.55, 0.15), (0, 0.15)
+    shape = turned_on_a_lathe((0, 0), (1, 0), *top)
+    return dirt.where(shape, lambda x, y, z: (z < 0.499) | (np.hypot(x, y) > 0.78))
 
 
 # A shape, its resolution, what is right, and how to switch the rule off.
@@ -123,6 +203,45 @@ RULES = {
         volume_near(BALL, 0.02),
         (air.Verdict, "large", property(lambda _: [0], lambda *_: None)),
     ),
+    "a gap's guests stay as they were": (pocket_cut_loose, 64, volume_near(1.224), (closure, "FLATNESS", -1.0)),
+    "a thin lining does not speak for its room": (lined_bowl, 64, volume_below(1), (rooms, "_DEPTH_STEPS", np.inf)),
+    "an outer side in the dark is no way out": (
+        head_with_eyes,
+        48,
+        volume_near(BALL, 0.03),
+        (sides, "walls_of_open_rooms", in_the_light),
+    ),
+    "a void that sees only voids has their wall": (
+        foam,
+        64,
+        lambda surface: surface.inspect().components == 8,
+        (hollows, "flatten", lambda parents: parents.assign(np.arange(parents.size, dtype=np.int32))),
+    ),
+    "a lobe that is inside out is solid": (
+        bow_tie,
+        48,
+        volume_near(0.5, 0.05),
+        (mending.Walls, "either_way", np.zeros(1, bool)),
+    ),
+    "a chamber is wider than its leak": (
+        slot,
+        128,
+        no_handles,
+        (chambers.Pass, "room_radii", property(lambda chosen: chosen.radii)),
+    ),
+    "narrow leaks are sealed after wide ones": (
+        small_leaky_box,
+        300,
+        lambda surface: wv.BVH(surface).contains([0.6, 0, 0]).numpy()[0],
+        (sealing, "find_cores", only_wide_leaks),
+    ),
+    "sheets shut air in": (slab_of_sheets, 64, volume_below(0.056), (sealing, "fill_pockets", through_sheets)),
+    "buried faces leave no groove": (
+        lambda: dirt.turned(dirt.join(dirt.box((0.5, 1, 1), (-0.25, 0, 0)), dirt.box((0.7, 1, 1), (0.15, 0, 0)))),
+        48,
+        is_flat_box,
+        (solid, "ignore_buried_faces", lambda *_: None),
+    ),
     "wedges are closed": (
         lambda: dirt.turned(dirt.book(10)),
         64,
@@ -138,10 +257,6 @@ def test_a_rule_is_needed(name, monkeypatch):
     assert is_right(wv.remesh(shape(), resolution, method="marching"))
     monkeypatch.setattr(*switch, raising=switch[1] != "large")
     assert not is_right(wv.remesh(shape(), resolution, method="marching"))
-
-
-def turned_on_a_lathe(*outline):
-    return dirt.arrays(trimesh.creation.revolve(np.array(outline, float), sections=24))
 
 
 PARTS = {
@@ -207,16 +322,12 @@ def test_what_has_no_lid_stays_thin(shape):
     assert not wv.BVH(wv.remesh(shape, 48)).contains([0, 0, 0.3]).numpy()[0]
 
 
-def test_a_bowl_under_a_lit_dome_stays_thin_and_a_head_with_eyes_is_filled():
+def test_a_bowl_under_a_lit_dome_stays_thin():
     bowl = dirt.where(dirt.ball(level=4), lambda x, y, z: z < 0)
     angles = np.linspace(0, 1.2, 12)
     arc = np.c_[np.cos(angles), np.sin(angles)]
     dome = turned_on_a_lathe(*(1.02 * arc), *(0.97 * arc[::-1]), 1.02 * arc[0])
     assert not wv.BVH(wv.remesh(dirt.join(bowl, dome), 48)).contains([0, 0, -0.5]).numpy()[0]
-
-    head = dirt.where(dirt.ball(), lambda x, y, z: z < 0.88)
-    eyes = [dirt.ball(0.4, (side, 0, -0.2), 2) for side in (-0.45, 0.45)]
-    assert volume_near(BALL, 0.03)(wv.remesh(dirt.join(head, *eyes), 48))
 
 
 def test_a_fine_sieve_is_filled():
@@ -229,6 +340,19 @@ def test_folded_sheets_get_no_tunnels(degrees):
     for shape, surface in zip(shapes, wv.remesh(shapes, 128), strict=True):
         assert (len(assert_sound(surface)), handles(surface)) == (1, 0)
         assert_complete(surface, *shape, np.ptp(shape[0], axis=0).max() / 128, 100)
+
+
+def test_the_tip_of_a_prism_is_anchored(monkeypatch):
+    shapes = [dirt.turned(PARTS["prism"], seed) for seed in range(40)]
+    assert not any(each.findings.thin_parts for each in wv.Pipeline(24, method="marching")(shapes))
+    monkeypatch.setattr(detection, "ANCHOR_STEPS", 0)
+    assert any(each.findings.thin_parts for each in wv.Pipeline(24, method="marching")(shapes))
+
+
+def test_thin_plates_that_follow_the_lattice_stay_apart():
+    """Their skins leave under a voxel of air, which would be a wedge if they were turned."""
+    plates = dirt.join(dirt.box((20, 20, 0.3), (0, 0, -1.25)), dirt.box((20, 20, 0.3), (0, 0, 1.25)))
+    assert wv.remesh(plates, voxel_size=1.0, method="marching").inspect().components == 2
 
 
 def test_a_robot_s_head_is_a_shell(shared):

@@ -8,6 +8,7 @@ right edge's length; the directions of those two edges, each as ahead and aside.
 import warp as wp
 
 from warpvdb._bvh.layout import xyz
+from warpvdb._mesh.closest_point import longest_side_first, triangle_axes
 from warpvdb._runtime.lanes import greater, lesser, mul_add, quick_dot
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty
@@ -47,29 +48,19 @@ def _row(vector: wp.vec3d, length: float) -> wp.vec4:
 def _make_frames(first: int, points: wp.array[wp.vec3], faces: wp.array[wp.vec3i], frames: wp.array[wp.mat44]) -> None:
     """A thread takes one face. In float32 a long sliver's plane would tilt by whole voxels over its length."""
     f = first + wp.tid()
-    p = points[faces[f][0]]
-    q = points[faces[f][1]]
-    r = points[faces[f][2]]
-    pq = wp.length_sq(q - p)
-    qr = wp.length_sq(r - q)
-    rp = wp.length_sq(p - r)
-    turns = wp.where(pq >= greater(qr, rp), 0, wp.where(qr >= rp, 1, 2))
-    origin = wp.vec3d(points[faces[f][turns]])
-    base = wp.vec3d(points[faces[f][(turns + 1) % 3]]) - origin
-    apex = wp.vec3d(points[faces[f][(turns + 2) % 3]]) - origin
+    face = faces[f]
+    origin, end, top, _turn = longest_side_first(points[face[0]], points[face[1]], points[face[2]])
+    base = wp.vec3d(end) - wp.vec3d(origin)
+    apex = wp.vec3d(top) - wp.vec3d(origin)
     length = wp.length(base)
-    ahead = wp.where(length > wp.float64(0.0), wp.normalize(base), wp.vec3d(wp.vec3(1.0, 0.0, 0.0)))
-    aside = wp.normalize(wp.cross(wp.cross(ahead, apex), ahead))
-    if wp.length_sq(aside) == wp.float64(0.0):
-        other_axis = wp.where(wp.abs(float(ahead[0])) < 0.6, wp.vec3(1.0, 0.0, 0.0), wp.vec3(0.0, 1.0, 0.0))
-        aside = wp.normalize(wp.cross(ahead, wp.vec3d(other_axis)))
+    ahead, aside = triangle_axes(base, apex)
     along = wp.dot(apex, ahead)
     across = wp.abs(wp.dot(apex, aside))
     left = _to_apex(along, across)
     right = _to_apex(length - along, across)
     directions = wp.vec4(left[0], left[1], right[0], right[1])
     frames[f] = wp.matrix_from_rows(
-        _row(origin, float(length)), _row(ahead, left[2]), _row(aside, right[2]), directions
+        _row(wp.vec3d(origin), float(length)), _row(ahead, left[2]), _row(aside, right[2]), directions
     )
 
 

@@ -24,11 +24,11 @@ from warpvdb._solid.binning.leaf_ids import mesh_of_id
 from warpvdb._solid.binning.occupancy import Occupancy
 from warpvdb._solid.binning.repair_marks import FILLED, Marks, mark
 from warpvdb._solid.findings import Tallies
+from warpvdb._solid.thresholds import LARGE_POCKET
 
 wp.set_module_options(WITH_LANES)
 
 FAR_AWAY = wp.constant(0)  # the region of the open air
-_LARGE_PIECE = wp.constant(64)  # samples in one leaf
 
 
 @wp.struct
@@ -155,7 +155,7 @@ def _judge_pieces(
             samples += wp.bit_count(word)
         if region == piece + 1:
             add_int32(tallies, 3 * mesh + int(stays), 1)
-        if not stays and samples >= _LARGE_PIECE:
+        if not stays and samples >= LARGE_POCKET:
             tallies[3 * mesh + 2] = 1
         if not stays and is_given(marks.reasons):
             mark(marks, leaf, FILLED)

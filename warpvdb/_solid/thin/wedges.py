@@ -22,12 +22,11 @@ from warpvdb._solid.binning.leaf_ids import leaf_of_id
 from warpvdb._solid.binning.occupancy import Occupancy
 from warpvdb._solid.binning.pairs import Pairs, PairView, has_planes, planes_through
 from warpvdb._solid.thin.skin import STEPS, Skin
-from warpvdb._solid.thresholds import WEDGE_MARGIN
+from warpvdb._solid.thresholds import WEDGE_MARGIN, WEDGE_SIDES
 from warpvdb._solid.triangles import Triangles
 
 wp.set_module_options(WITH_LANES)
 
-_OPPOSITE = wp.constant(-0.5)  # the cosine between two sides; a wedge of over 60 degrees is too short for a tunnel
 _WIDEST = wp.constant(2.0**0.5)  # voxels: the widest air that samples can bridge
 _WORD_WIDTH = wp.constant(32)  # GPU threads that share a word
 _WIDTH = wp.constant(8)  # and those of them that share a sample
@@ -86,7 +85,7 @@ def _to_nearest(solid: _Skinned, leaf: int, local: wp.vec3i, opposite: wp.vec3, 
         if has_planes(entry[1], planes):
             closest = _to_face(solid, entry[0], sample)
             distance = wp.length(closest)
-            if wp.dot(closest, opposite) <= _OPPOSITE * distance * wp.length(opposite):
+            if wp.dot(closest, opposite) <= WEDGE_SIDES * distance * wp.length(opposite):
                 nearest = wp.min(nearest, (wp.int64(wp.cast(distance, wp.int32)) << wp.int64(32)) | wp.int64(entry[0]))
     nearest = least_in_subgroup(nearest, _WIDTH)
     if nearest == _NONE:

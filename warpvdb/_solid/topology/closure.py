@@ -13,7 +13,7 @@ from warpvdb._runtime.atomics import add_int64, max_int64
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import read_array, zeros
 from warpvdb._runtime.records import record
-from warpvdb._solid.thresholds import FLATNESS, LOST_OVER_KEPT, NEARLY_CLOSED, SMALLEST_PART
+from warpvdb._solid.thresholds import FLATNESS, LEAST_BULK, LOST_OVER_KEPT, NEARLY_CLOSED, SMALLEST_PART
 from warpvdb._solid.topology.boundary import (
     LOOP_ONE,
     Loops,
@@ -229,7 +229,7 @@ def find_closure(patches: Patches, loops: "Loops | None") -> Closure:
 
     sums = _measure_openings(patches, loops)
     volume = patches.volume + sums[:, _CAP_VOLUME]
-    has_bulk = (patches.faces > 2) & (np.abs(volume) > 1e-5 * patches.area**1.5)  # a flat sheet's cap lies on it
+    has_bulk = (patches.faces > 2) & (np.abs(volume) > LEAST_BULK * patches.area**1.5)
     closed = np.where(has_bulk, sums[:, _NOT_TRIANGLES], sums[:, _OPENINGS]) <= NEARLY_CLOSED * patches.area
     closure = Closure(closed, volume, no, own, ones)
     if closed.all():

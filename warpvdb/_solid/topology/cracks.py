@@ -16,13 +16,11 @@ from warpvdb._runtime.memory import empty, read_array, upload, upload_int32, zer
 from warpvdb._runtime.union_find import find_root, singletons, unite
 from warpvdb._solid.thresholds import CRACK_SHARE_OF_EDGE, CRACK_SHARE_OF_MODEL, CRACK_VOXELS
 from warpvdb._solid.topology.boundary import Loops, head_of, mesh_of_edge, patch_of_edge, tail_of
-from warpvdb._solid.topology.edge_tree import MOST_VISITS, free_side, root_for
+from warpvdb._solid.topology.edge_tree import MOST_VISITS, root_for
 from warpvdb._solid.topology.patches import Patches, PatchView
 from warpvdb._solid.triangles import Triangles, mesh_of_face
 
 wp.set_module_options(FORWARD_ONLY)
-
-_SAME_WAY = wp.constant(0.9)  # edges whose faces leave them the same way belong to two layers, not to a crack
 
 
 @wp.kernel
@@ -43,7 +41,6 @@ def _weld_ends(
     head = head_of(loops, edge)
     width = wp.min(widths[mesh_of_edge(loops, edge)], CRACK_SHARE_OF_EDGE * wp.length(head - tail))
     middle = (tail + head) * 0.5
-    side = free_side(loops, edge)
     query = wp.bvh_query_aabb(tree, middle - wp.vec3(width), middle + wp.vec3(width), root_for(tree, loops, edge))
     other = int(0)
     visits = int(0)
@@ -60,9 +57,8 @@ def _weld_ends(
         gap = wp.min(alike, opposed)
         match = 2 * other + int(opposed < alike)
         if other != edge and (gap < least or (gap == least and match < best)):
-            if wp.dot(side, free_side(loops, other)) < _SAME_WAY:
-                best = match
-                least = gap
+            best = match
+            least = gap
     if best >= 0:
         ends = wp.vec2i(loops.tails[best >> 1], loops.tails[loops.following[best >> 1]])
         unite(parents, loops.tails[edge], ends[best & 1])

@@ -21,7 +21,6 @@ _MOST_EDGES = wp.constant(8)  # that end at one vertex; with more, it stays as i
 _Edges: TypeAlias = wp.types.vector(8, wp.int32)  # type: ignore[valid-type]
 _Angles: TypeAlias = wp.types.vector(64, wp.float32)  # type: ignore[valid-type]
 _OVERLAP = wp.constant(0.1)  # radians by which the two sides of a seam may overlap
-_BACK_TO_BACK = wp.constant(-0.3)  # faces whose normals agree less only touch, as the rims of two cups may
 
 
 @wp.kernel
@@ -37,13 +36,11 @@ def _chain_arrivals(
 
 @wp.func
 def _angle_between(loops: Loops, arriving: int, leaving: int) -> float:
-    """Through the hole, in the plane of the arriving edge's face. More than a full turn if no hole lies between."""
+    """Through the hole, in the plane of the arriving edge's face."""
     pivot = tail_of(loops, leaving)
     side = free_side(loops, arriving)
     back = wp.normalize(tail_of(loops, arriving) - pivot)
     ahead = wp.normalize(head_of(loops, leaving) - pivot)
-    if wp.dot(wp.cross(back, side), wp.cross(free_side(loops, leaving), ahead)) < _BACK_TO_BACK:
-        return 4.0 * math.pi
     angle = wp.atan2(wp.dot(ahead, side), wp.dot(ahead, back))
     return wp.where(angle < -_OVERLAP, angle + 2.0 * math.pi, wp.abs(angle))
 

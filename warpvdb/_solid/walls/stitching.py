@@ -13,7 +13,7 @@ from warpvdb._runtime.bits import scramble
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, upload, zeros
 from warpvdb._runtime.structs import make
-from warpvdb._solid.thresholds import SLIT_SHARE_OF_MODEL, SLIT_SHARE_OF_PERIMETER
+from warpvdb._solid.thresholds import SLIT_SHARE_OF_MODEL, SLIT_SHARE_OF_PERIMETER, SLIT_SIDES
 from warpvdb._solid.topology.analysis import Topology
 from warpvdb._solid.topology.boundary import (
     Loops,
@@ -33,7 +33,6 @@ UNMATCHED = wp.constant(-1)
 NO_WALL = wp.constant(-2)  # the edge needs no cap
 
 _ROUNDS = 2
-_OPPOSED = wp.constant(-0.7)  # the cosine between two edges that run opposite ways
 
 
 @wp.struct
@@ -119,7 +118,7 @@ def _propose(first: int, seams: _Seams, choices: wp.array[int], bids: wp.array[w
             start = tail_of(loops, other)
             end = head_of(loops, other)
             step = end - start
-            if wp.dot(step, head - tail) > _OPPOSED * length * wp.length(step):
+            if wp.dot(step, head - tail) > SLIT_SIDES * length * wp.length(step):
                 continue
             across = start + step * wp.clamp(wp.dot(middle - start, step) / wp.length_sq(step), 0.0, 1.0) - middle
             gap = wp.length(across)

@@ -10,7 +10,7 @@ import warp as wp
 from warpvdb._runtime.atomics import add_int32
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import read_array, upload_int32, zeros
-from warpvdb._solid.thresholds import SIGHT_DEVIATIONS, SIGHT_RATIO
+from warpvdb._solid.thresholds import SEEN_SHARE, SIGHT_DEVIATIONS, SIGHT_RATIO
 from warpvdb._solid.topology.patches import Patches
 from warpvdb._solid.triangles import Triangles
 from warpvdb._solid.walls.probes import Probes, direction_of, draw_probe, origin_of, scatter_probes, share_probes
@@ -63,5 +63,5 @@ def orient_by_sight(
         fewer = np.minimum(front, back)
         clear = unsettled & (more - fewer > SIGHT_DEVIATIONS * np.sqrt(more + fewer)) & (more > SIGHT_RATIO * fewer)
         outward[clear] = np.sign(front - back)[clear]
-        unsettled = unsettled & ~clear & (fewer < 0.3 * tried + _DOUBT)
+        unsettled = unsettled & ~clear & (fewer < SEEN_SHARE * tried + _DOUBT)
     return outward

@@ -21,11 +21,10 @@ from warpvdb._solid.binning.leaf_ids import leaf_of_id, mesh_of_id
 from warpvdb._solid.binning.occupancy import Layout, Occupancy
 from warpvdb._solid.sign.air import FAR_AWAY, Air, find_air, flag_regions, judge_air, region_at, region_of
 from warpvdb._solid.sign.leaks.space import Space, SpaceView
-from warpvdb._solid.thresholds import CAGE_ODDS
+from warpvdb._solid.thresholds import CAGE_ODDS, SMALL_BALL
 
 wp.set_module_options(FORWARD_ONLY)
 
-_SMALL_RADIUS = 2
 _RAYS_FROM_A_PIECE = wp.constant(2)
 
 
@@ -52,7 +51,7 @@ class Pass:
     @cached_property
     def room_radii(self) -> list[int]:
         """Of the ball that must fit in a chamber."""
-        return [radius + 1 + (radius > _SMALL_RADIUS) for radius in self.radii]
+        return [radius + 1 + (radius > SMALL_BALL) for radius in self.radii]
 
 
 def _grown(layout: Layout, masks: wp.array, begins: list[int], ends: list[int]) -> wp.array:
