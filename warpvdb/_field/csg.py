@@ -7,7 +7,8 @@ import warp as wp
 
 from warpvdb._field.off_band import INSIDE, FieldView, row_or_side
 from warpvdb._field.sparse_field import SparseField
-from warpvdb._field.trimming import near_surface, surface_corners
+from warpvdb._field.trimming import surface_corners
+from warpvdb._grid.bands import near_surface
 from warpvdb._grid.points import grid_of_row
 from warpvdb._grid.rows import voxel_in, voxels_and_grids
 from warpvdb._grid.sets import subset, union

@@ -16,7 +16,8 @@ from warpvdb._field.off_band import INSIDE, FieldView, row_or_side, side_of
 from warpvdb._field.sampling import sample
 from warpvdb._field.sparse_field import SparseField
 from warpvdb._field.surface_distances import FARTHEST, MarchedSurface, with_side
-from warpvdb._field.trimming import corners_between, near_surface, surface_corners
+from warpvdb._field.trimming import corners_between, surface_corners
+from warpvdb._grid.bands import near_surface
 from warpvdb._grid.batches import concat
 from warpvdb._grid.directory import entry_of
 from warpvdb._grid.keys import leaf_at

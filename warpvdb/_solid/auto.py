@@ -12,7 +12,7 @@ from warpvdb._solid.binning.repair_marks import PILED_UP, SKINNED, Marks, blank_
 from warpvdb._solid.findings import Tallies, patch_tallies
 from warpvdb._solid.first_run import DIRTY, OPEN, expect_modules
 from warpvdb._solid.options import SolidOptions
-from warpvdb._solid.sign.air import fill_pockets
+from warpvdb._solid.sign.air import Verdict, fill_pockets
 from warpvdb._solid.sign.crossings import count_inside
 from warpvdb._solid.solid import MendedSolid
 from warpvdb._solid.thin.detection import find_thin_parts
@@ -51,7 +51,7 @@ def auto_solid(triangles: Triangles, options: SolidOptions) -> MendedSolid:
         if flooded.any():
             draft = _flood(draft, options, dirty, flooded)
         draft = _thicken(draft)
-        solid, shut_in = _fill(draft, options)
+        solid, shut_in = _fill(draft, options, has_pockets=not flooded.all())
         if not (shut_in & ~flooded).any():
             return solid
         # A skin has shut some air in. With that filled first, less is thin, and no skin stands on a full solid.
@@ -127,14 +127,20 @@ def _thicken(draft: _Draft) -> _Draft:
     return replace(draft, solid=solid, skin=skin, tallies=tallies | {"thin_parts": counts.tolist()})
 
 
-def _fill(draft: _Draft, options: SolidOptions) -> tuple[MendedSolid, np.ndarray]:
-    """Fills the pockets that were not modelled. Also tells in which meshes a skin shut in more than a crevice."""
+def _fill(draft: _Draft, options: SolidOptions, *, has_pockets: bool) -> tuple[MendedSolid, np.ndarray]:
+    """Fills the pockets that were not modelled. Also tells in which meshes a skin shut in more than a crevice.
+
+    The flood leaves none, so after it only a skin can make some.
+    """
     inside = draft.solid.inside
     layout = draft.solid.layout
     air = layout.all_set() if options.keeps_rooms else draft.voids and draft.voids.inside
     # A void that holds no whole cell would be only a bubble.
     kept = None if air is None else Occupancy(layout, less(air, inside)).full_cells()
-    filled, verdict = fill_pockets(draft.solid, draft.marks, kept)
+    none = [0] * layout.meshes
+    filled, verdict = draft.solid, Verdict(inside, none, none, none)
+    if has_pockets or draft.skin is not None or kept is not None:
+        filled, verdict = fill_pockets(draft.solid, draft.marks, kept)
     tallies = draft.tallies | verdict.tallies_after(draft.tallies)
     solid = MendedSolid(
         filled,

@@ -18,7 +18,7 @@ from warpvdb._runtime.memory import empty, part, read
 from warpvdb._runtime.structs import make
 from warpvdb._solid.binning.occupancy import Occupancy
 from warpvdb._solid.binning.pairs import Pairs
-from warpvdb._solid.binning.repair_marks import BURIED, Marks
+from warpvdb._solid.binning.repair_marks import BURIED, SKINNED, Marks
 from warpvdb._solid.binning.winding_caps import WindingCaps, no_caps
 from warpvdb._solid.distance.blend import SAME_SURFACE, copy_shared_rows, near_repairs, prefer_repaired
 from warpvdb._solid.distance.buried import ignore_buried_faces
@@ -86,7 +86,10 @@ class MeshSolid(Solid):
         buried = any(reasons & BURIED for reasons in self.repairs)
         nearest = empty(corners.num_voxels, wp.int32, corners.device) if buried else None
         plain = nearest is None and self.skin is None
-        bare = self.occupancy.inside if self.skin is None else without_skin(self.skin, self.occupancy, self.marks)
+        bare = self.occupancy.inside
+        if self.skin is not None:
+            all_skinned = all(reasons & SKINNED for reasons in self.repairs)
+            bare = self.skin.bare if all_skinned else without_skin(self.skin, self.occupancy, self.marks)
         reach = CELL_DIAGONAL if self.skin is None else self.pairs.reach
         finish = make(Finish, caps=self.caps or no_caps(), inside=bare, scales=scales if plain else None)
         values = squared_distances(self.triangles, self.pairs, reach, corners, nearest=nearest, finish=finish)
