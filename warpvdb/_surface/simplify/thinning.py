@@ -183,9 +183,7 @@ def _surface_of(dense: Joined, cut: _Cut) -> tuple[Joined, wp.array]:
     )
     changed = zeros(found[-2], wp.int32, device)
     sums = zeros(_SUMS * found[-2], wp.int64, device)
-    launch(
-        _pack, max(dense.points.size, dense.faces.size), device, dense.view, cut, thin.view, changed, sums, grain=4096
-    )
+    launch(_pack, max(dense.points.size, dense.faces.size), device, dense.view, cut, thin.view, changed, sums, grain=4096)
     launch(_repay, found[-2], device, thin.view, sums)
     return thin, changed
 
