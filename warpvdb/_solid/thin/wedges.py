@@ -50,9 +50,11 @@ class _Skinned:
 def _short_runs(solid: _Skinned, i: int, axis: int) -> wp.uint64:
     """The samples of word `i` in a run of one or two of air along an axis, with a skin at one end at least."""
     runs = wp.uint64(0)
-    for run in range(3):
+    run = int(0)
+    while run < 3:
         ahead = 1 + (run & 1)
         behind = -1 - (run >> 1)
+        run += 1
         ends = word_beside(solid.inside, solid.neighbors, i, axis, ahead) & ~solid.inside[i]
         ends &= word_beside(solid.inside, solid.neighbors, i, axis, behind)
         if ends != NO_BITS:
@@ -62,12 +64,15 @@ def _short_runs(solid: _Skinned, i: int, axis: int) -> wp.uint64:
 
 
 @wp.func(inline=False)
-def _to_face(solid: _Skinned, f: int, sample: wp.vec3) -> wp.vec3:
-    face = solid.faces[f]
-    a = solid.points[face[0]] - sample
-    b = solid.points[face[1]] - sample
-    c = solid.points[face[2]] - sample
+def _to_face(a: wp.vec3, b: wp.vec3, c: wp.vec3) -> wp.vec3:
+    """From zero."""
     return mix(a, b, c, closest_weights(a, b, c, wp.vec3()))
+
+
+@wp.func
+def _to_listed(solid: _Skinned, f: int, sample: wp.vec3) -> wp.vec3:
+    face = solid.faces[f]
+    return _to_face(solid.points[face[0]] - sample, solid.points[face[1]] - sample, solid.points[face[2]] - sample)
 
 
 @wp.func
@@ -83,14 +88,14 @@ def _to_nearest(solid: _Skinned, leaf: int, local: wp.vec3i, opposite: wp.vec3, 
     for pair in range(listed[0] + lane, listed[1], subgroup_size(_WIDTH)):
         entry = solid.pairs.entries[pair]
         if has_planes(entry[1], planes):
-            closest = _to_face(solid, entry[0], sample)
+            closest = _to_listed(solid, entry[0], sample)
             distance = wp.length(closest)
             if wp.dot(closest, opposite) <= WEDGE_SIDES * distance * wp.length(opposite):
                 nearest = wp.min(nearest, (wp.int64(wp.cast(distance, wp.int32)) << wp.int64(32)) | wp.int64(entry[0]))
     nearest = least_in_subgroup(nearest, _WIDTH)
     if nearest == _NONE:
         return wp.vec3(1.0e3)
-    return _to_face(solid, int(nearest & wp.int64(0x7FFFFFFF)), sample)
+    return _to_listed(solid, int(nearest & wp.int64(0x7FFFFFFF)), sample)
 
 
 @wp.func
