@@ -160,6 +160,15 @@ def test_materials_go_onto_any_grid_and_through_a_file(tmp_path):
     assert colors == pytest.approx(wv.BVH(BALL).closest(grid.centers()).point.numpy() + 0.5, abs=0.01)
 
 
+@pytest.mark.parametrize("chunk_size", [2, 1024])
+@pytest.mark.parametrize("count", [0, 1, 50])
+def test_files_keep_voxels_as_far_apart_as_may_be(tmp_path, chunk_size, count):
+    grid = wv.Grid.from_ijk(np.random.default_rng(0).integers(1 - 2**20, 2**20, (count, 3)))
+    dual = wv.FlexibleDualGrid(grid, np.ones((count, 3), np.float32), np.ones((count, 3), bool))
+    dual.save(tmp_path / "a.vxz", chunk_size=chunk_size)
+    assert all(map(np.array_equal, arrays(wv.load(tmp_path / "a.vxz")), arrays(dual)))
+
+
 @pytest.mark.parametrize("chunk_size, compression", [(2, "none"), (4, "deflate"), (16, "lzma"), (1024, "lzma")])
 def test_files_keep_any_voxels(tmp_path, chunk_size, compression):
     random = np.random.default_rng(chunk_size)

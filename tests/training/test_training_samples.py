@@ -161,3 +161,11 @@ def test_a_sheet_gets_a_wall_of_two_voxels_and_a_thin_plate_keeps_its_own():
     for shape, wall in (dirt.sheet((0, 0, 0), (1, 0, 0), (0, 1, 0)), 2 / 64), (dirt.box((1, 1, 0.004)), 0.004):
         distances = wv.sample_sdf(shape, 20_000, resolution=64).distances.numpy()
         assert -2 * distances.min() == pytest.approx(wall, rel=0.02)
+
+
+@pytest.mark.parametrize("options", [{}, {"method": "marching"}])
+def test_a_list_gets_what_its_meshes_get_alone(options):
+    shapes = [dirt.ball(level=2), dirt.box((1, 2, 3)), dirt.dirty_mesh(3)[0]]
+    for shape, together in zip(shapes, wv.sample_sdf(shapes, 300, resolution=16, **options), strict=True):
+        alone = wv.sample_sdf(shape, 300, resolution=16, **options)
+        assert all(np.array_equal(one.numpy(), other.numpy()) for one, other in zip(alone, together, strict=True))

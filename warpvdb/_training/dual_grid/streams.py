@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 import warp as wp
 
-from warpvdb._grid.leaves import LeafView, Leaves, find_row
-from warpvdb._grid.rows import find_bounds, list_voxels, voxel_in
+from warpvdb._grid.leaves import LeafView, Leaves, find_row, voxel_of_row
+from warpvdb._grid.rows import find_bounds
 from warpvdb._io.volumes.vxz.file import BEYOND, Chunk
 from warpvdb._limits import MAX_RESOLUTION
 from warpvdb._runtime.atomics import add_int32, or_int32
@@ -56,14 +56,15 @@ class _Chunking:
 
 @wp.kernel
 def _make_keys(
-    first: int, ijk: wp.array2d[int], turn: _Turn, chunking: _Chunking, keys: wp.array[wp.int64], rows: wp.array[int]
+    first: int, leaves: LeafView, turn: _Turn, chunking: _Chunking, keys: wp.array[wp.int64], rows: wp.array[int]
 ) -> None:
     """A thread gives one cell its key: the number of its chunk, above its Morton code there."""
     row = first + wp.tid()
+    _leaf, ijk = voxel_of_row(leaves, wp.int64(row))
     chunk = wp.int64(0)
     code = int(0)
     for axis in range(3):
-        coordinate = ijk[row, turn.axes[axis]]
+        coordinate = ijk[turn.axes[axis]]
         if turn.is_mirrored[axis] != 0:
             coordinate = turn.last[axis] - coordinate
         chunk = chunk * wp.int64(chunking.shape[axis]) + wp.int64((coordinate >> chunking.depth) - chunking.low[axis])
@@ -120,7 +121,6 @@ def _byte_of(share: float) -> wp.uint8:
 def _shape_bytes(
     first: int,
     leaves: LeafView,
-    ijk: wp.array2d[int],
     rows: wp.array[int],
     fractions: wp.array2d[float],
     crossed: wp.array2d[wp.bool],
@@ -133,6 +133,9 @@ def _shape_bytes(
     """A thread turns one cell's vertex and flags."""
     cell = first + wp.tid()
     row = rows[cell]
+    ijk = wp.vec3i()
+    if wp.max(turn.is_mirrored) > 0:
+        _leaf, ijk = voxel_of_row(leaves, wp.int64(row))
     flags = int(0)
     for axis in range(3):
         fraction = fractions[row, turn.axes[axis]]
@@ -150,7 +153,7 @@ def _shape_bytes(
             step[turn.axes[other]] = wp.where(other == axis, 0, turn.is_mirrored[other])
         owner = row
         if wp.max(step) > 0:
-            owner = int(find_row(leaves, 0, voxel_in(ijk, row) - step))
+            owner = int(find_row(leaves, 0, ijk - step))
         if owner >= 0:
             flags |= int(crossed[owner, turn.axes[axis]]) << axis
     edges[cell, 0] = wp.uint8(flags)
@@ -200,7 +203,7 @@ def _octrees(keys: wp.array, depth: int, most_chunks: int) -> tuple[np.ndarray, 
 
 
 def _columns(
-    leaves: Leaves, ijk: wp.array, rows: wp.array, fractions: wp.array, crossed: wp.array, turn: _Turn
+    leaves: Leaves, rows: wp.array, fractions: wp.array, crossed: wp.array, turn: _Turn
 ) -> dict[str, wp.array]:
     """Those of the shape."""
     device = leaves.device
@@ -210,19 +213,7 @@ def _columns(
     edges = empty((count, 1), wp.uint8, device)
     any_beyond = zeros(1, wp.int32, device)
     launch(
-        _shape_bytes,
-        count,
-        device,
-        leaves.view,
-        ijk,
-        rows,
-        fractions,
-        crossed,
-        turn,
-        vertices,
-        beyond,
-        edges,
-        any_beyond,
+        _shape_bytes, count, device, leaves.view, rows, fractions, crossed, turn, vertices, beyond, edges, any_beyond
     )
     return {"vertices": vertices, "intersected": edges} | ({BEYOND: beyond} if read(any_beyond)[0] else {})
 
@@ -240,7 +231,8 @@ def make_streams(
     device = leaves.device
     count = leaves.num_voxels
     widths = {name: (*values.shape, 1)[1] for name, values in attributes.items()}
-    turn, bounds, placement = _turned(find_bounds(leaves)[0].clip(None if count else 0, 2**31), placement, matrix)
+    bounds = find_bounds(leaves)[0] if count else np.zeros((2, 3), np.int64)
+    turn, bounds, placement = _turned(bounds, placement, matrix)
     if not count:
         return Streams([], {"vertices": 3, "intersected": 1} | widths, placement)
 
@@ -248,15 +240,14 @@ def make_streams(
     low, high = bounds >> depth
     shape = (high - low + 1).tolist()
     in_box = shape[0] * shape[1] * shape[2]
-    ijk = list_voxels(leaves)
     keys, rows = sort_buffers(count, device)
     chunking = make(_Chunking, depth=depth, low=_vector(low), shape=wp.vec3i(*shape))
-    launch(_make_keys, count, device, ijk, turn, chunking, keys, rows)
+    launch(_make_keys, count, device, leaves.view, turn, chunking, keys, rows)
     sort_pairs(keys, rows, count, 3 * depth + (in_box - 1).bit_length())
     nodes, listed = _octrees(part(keys, 0, count), depth, min(in_box, count))
     del keys
 
-    columns = _columns(leaves, ijk, rows, fractions, crossed, turn)
+    columns = _columns(leaves, rows, fractions, crossed, turn)
     for name, values in attributes.items():
         columns[name] = empty((count, widths[name]), wp.uint8, device)
         table = values if values.ndim == 2 else values.contiguous().reshape((count, 1))
