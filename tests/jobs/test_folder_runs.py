@@ -119,7 +119,7 @@ def test_a_hang_or_a_crash_fails_one_file(folders, sent, cause):
     source, target = folders
     for number in range(3):
         save(source / f"{number}.ply")
-    hit_a_busy_worker(target, sent)
+    hit_a_busy_worker(target, sent, after=1)  # the first file loads kernels, and the clock stands still for that
     run = wv.process_folder(source, target, resolution=96, workers=1, timeout=5, format="obj")
     (failure,) = run.records("failed")
     assert counts(run) == (2, 0, 1) and cause in failure["cause"] and len(visible_files(target)) == 3
@@ -143,12 +143,13 @@ def workers_of(process):
     return list(filter(is_worker, process.children()))
 
 
-def hit_a_busy_worker(target, sent):
-    """Signal our own worker while it writes its first output."""
+def hit_a_busy_worker(target, sent, after=0):
+    """Signal our own worker while it is on a file, after it has delivered so many."""
     hits = []
 
     def hit():
         (worker,) = wait_for(lambda: workers_of(psutil.Process()))
+        wait_for(lambda: not after or (target / "manifest.jsonl").read_text().count("\n") >= after)
         wait_for(lambda: list(target.glob(".warpvdb/drafts/*/*")))
         worker.send_signal(sent)
         hits.append(worker)

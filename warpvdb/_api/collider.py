@@ -28,7 +28,7 @@ from warpvdb._mesh.intake import upload_mesh, validate
 from warpvdb._mesh.measures import mass_properties
 from warpvdb._mesh.model import Model
 from warpvdb._names import public
-from warpvdb._repair.job import RepairOptions, repair_model
+from warpvdb._repair.options import RepairOptions
 from warpvdb._runtime.intake import finite_number, flag, whole_number
 from warpvdb._runtime.shown import Shown
 from warpvdb._solid.lattice import Spacing
@@ -257,6 +257,8 @@ class ColliderMaker:
 
     def _solid_of(self, mesh: Mesh) -> Mesh:
         """Repair is exact. Voxels are only for a surface that is meant to move, or a method asked for by name."""
+        from warpvdb._repair.job import repair_model  # the other commands do not wait for its kernels to be parsed
+
         options = self._pipeline._options
         voxel = self._pipeline._spacing.lattice(mesh._arrays).voxel_size
         is_thick_shell = options.sign == "shell" and options.shell_radius(voxel) >= _defaults.SHELL_THICKNESS / 2

@@ -1,13 +1,16 @@
 """The `warpvdb` command. Warp is imported only once the call has been parsed, so `--help` is quick."""
 
+import argparse
+import os
 import signal
 import sys
 import threading
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 
 from warpvdb._cli.parser import build_parser
 from warpvdb._cli.terminal import Terminal
+from warpvdb._jobs.commands import COMMANDS
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -19,11 +22,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         from warpvdb._jobs.startup import importing, start_warp_quietly
 
-        start_warp_quietly()
-        with importing():
-            from warpvdb._cli.actions import act
+        with _workers_for(call):
+            start_warp_quietly()
+            with importing():
+                from warpvdb._cli.actions import act
 
-        status = act(call, terminal)
+            status = act(call, terminal)
         sys.stdout.flush()
         return status
     except KeyboardInterrupt:
@@ -35,3 +39,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 1
     finally:
         terminal.close()
+
+
+def _workers_for(call: argparse.Namespace) -> AbstractContextManager[None]:
+    if call.command not in COMMANDS or not os.path.isdir(call.source) or "ray" in call:
+        return nullcontext()
+    from warpvdb._jobs.worker import early_workers
+
+    return early_workers(vars(call).get("workers"))

@@ -2,6 +2,7 @@
 
 import importlib
 import logging
+import os
 import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -19,8 +20,6 @@ _IDLE_SECONDS = 60  # then it gives its memory back; it is started again if ther
 
 
 def main(run: Channel) -> None:
-    device_name, pool_share, drafts_name = run.receive()
-
     def say(event: str, content: object = None) -> None:
         run.send((event, content))
 
@@ -49,6 +48,8 @@ def main(run: Channel) -> None:
     # The driver takes a second or more to make a context, which the rest of the imports need not wait for.
     with importing(), ThreadPoolExecutor(1) as importer:
         imported = importer.submit(importlib.import_module, "warpvdb._jobs.shift")
+        device_name, threads, pool_share, drafts_name = run.receive()
+        os.environ["WARPVDB_THREADS"] = str(threads)
         try:
             device = choose_device(device_name or None)
         except Error as error:

@@ -1,10 +1,11 @@
 """A worker process under watch. It says which files it is on, so a hang or a crash is laid to those alone."""
 
+import os
 import secrets
 import shutil
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,26 @@ from warpvdb._jobs.jobs import Answer, Job
 
 _PATIENCE = 900.0  # seconds for starting or for compiling a module, neither of which counts against a file
 _STARTS = 3
+_ENTRY = "warpvdb._jobs.serve:main"
+_EARLY_WORKERS = 4
+_CORES_FOR_EARLY_WORKER = 2
+
+_early: list[Child] = []
+
+
+@contextmanager
+def early_workers(most: int | None) -> Iterator[None]:
+    """Starts a few processes for the first workers to take, which import Warp while this one does."""
+    count = min(most or _EARLY_WORKERS, _EARLY_WORKERS, (os.cpu_count() or 1) // _CORES_FOR_EARLY_WORKER)
+    try:
+        with suppress(Error):  # a worker will meet it again, and say so
+            _early.extend(Child(_ENTRY, {}) for _ in range(count))
+        yield
+    finally:
+        while _early:
+            child = _early.pop()
+            child.kill()
+            child.stop()
 
 
 @dataclass(eq=False)
@@ -67,8 +88,11 @@ class Worker:
         raise Error(f"a worker process could not start: it {ending}")
 
     def _start(self) -> Child:
-        self._child = Child("warpvdb._jobs.serve:main", {"WARPVDB_THREADS": str(self._threads)})
-        self._child.send((self._device, 0.5 / self._sharers, self._drafts_name))
+        try:
+            self._child = _early.pop()
+        except IndexError:
+            self._child = Child(_ENTRY, {})
+        self._child.send((self._device, self._threads, 0.5 / self._sharers, self._drafts_name))
         return self._child
 
     def _watch(self, child: Child, group: list[_Watched]) -> Iterator[tuple[Job, Answer]]:
