@@ -8,10 +8,9 @@ import warp as wp
 
 from warpvdb._grid.keys import leaf_at, neighbor_step
 from warpvdb._grid.leaves import LeafView, Leaves, first_row, neighbor_table
-from warpvdb._grid.masks import BYTE
 from warpvdb._grid.nearby import locate
 from warpvdb._mesh.closest_point import closest_weights, mix
-from warpvdb._runtime.bits import NO_BITS, ONE_BIT, bits_below, has_bit, lowest_bit
+from warpvdb._runtime.bits import ONE_BIT, bits_below, has_bit, lowest_bit
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.structs import make
 from warpvdb._runtime.subgroups import subgroup_size, subgroup_threads
@@ -23,7 +22,8 @@ from warpvdb._solid.triangles import Triangles
 wp.set_module_options(FORWARD_ONLY)
 
 _CURVATURE_SLACK = wp.constant(0.08)  # voxels; a smaller gap to the planes is the surface bending, not a buried face
-_WIDTH = wp.constant(32)  # GPU threads that share a leaf
+_DEEPEST = wp.constant(2.0)  # voxels; no corner of a surface cell lies so deep
+_LANES = wp.constant(16)  # GPU threads that share a word
 
 
 @wp.struct
@@ -37,51 +37,70 @@ class _Measured:
 
 
 @wp.func
-def _depth_below(field: _Measured, leaf: int, local: wp.vec3i, step: wp.vec3i) -> float:
-    """Of a sample, below the tangent plane of the one a step away. Zero if that has none."""
-    other = locate(field.neighbors, leaf, local + step)
-    if other[0] < 0 or not has_bit(field.leaves.masks[other[0]], other[1]):
-        return 0.0
-    row = int(first_row(field.leaves, other[0] >> 3, other[0] & 7)) + bits_below(field.leaves.masks[other[0]], other[1])
-    height = field.values[row]
-    if height <= 1.0e-3 or field.nearest[row] == NO_FACE:
+def _outer_row(field: _Measured, leaf: int, local: wp.vec3i) -> int:
+    """A sample's row if it lies outside, and else -1."""
+    at = locate(field.neighbors, leaf, local)
+    if at[0] < 0 or not has_bit(field.leaves.masks[at[0]], at[1]):
+        return -1
+    row = int(first_row(field.leaves, at[0] >> 3, at[0] & 7)) + bits_below(field.leaves.masks[at[0]], at[1])
+    return wp.where(field.values[row] > 1.0e-3, row, -1)
+
+
+@wp.func
+def _depth_below(field: _Measured, row: int, ijk: wp.vec3i, step: wp.vec3i) -> float:
+    """Of a sample, below the tangent plane of the outer one that is a step away, in this row. Zero if that has none."""
+    if field.nearest[row] == NO_FACE:
         return 0.0
     face = field.faces[field.nearest[row]]
-    point = wp.vec3(leaf_at(field.leaves.keys[leaf]) * 8 + local + step)
+    point = wp.vec3(ijk + step)
     a = field.points[face[0]] - point
     b = field.points[face[1]] - point
     c = field.points[face[2]] - point
     away = -mix(a, b, c, closest_weights(a, b, c, wp.vec3()))
-    if wp.length(away) >= height + 1.0e-2:  # a cap is nearer
+    if wp.length(away) >= field.values[row] + 1.0e-2:  # a cap is nearer
         return 0.0
-    return wp.dot(wp.normalize(away), wp.vec3(step)) - height
+    return wp.dot(wp.normalize(away), wp.vec3(step)) - field.values[row]
+
+
+@wp.func
+def _true_depth(field: _Measured, leaf: int, local: wp.vec3i, measured: float) -> float:
+    """The least depth below the tangent planes around an inner sample, if that is well over the `measured` one."""
+    ijk = leaf_at(field.leaves.keys[leaf]) * 8 + local
+    undented = measured + _CURVATURE_SLACK
+    depth = float(_DEEPEST)
+    slot = int(0)
+    while slot < 27 and depth > undented:
+        row = int(-1)
+        while slot < 27 and row < 0:  # GPU threads then find their planes in step
+            row = _outer_row(field, leaf, local + neighbor_step(slot))
+            slot += 1
+        if row >= 0:
+            below = _depth_below(field, row, ijk, neighbor_step(slot - 1))
+            depth = wp.where(below > 0.0, wp.min(depth, below), depth)
+    return wp.where(depth < _DEEPEST and depth > undented, depth, measured)
 
 
 @wp.kernel
 def _deepen(first: int, field: _Measured, marks: Marks) -> None:
-    """A subgroup takes one leaf, and each of its threads some columns. Only inner values change, and stay inner."""
-    width = subgroup_size(_WIDTH)
-    leaf = (first + wp.tid()) // width
+    """A thread takes a leaf or, on a GPU, a few samples of one word. Only inner values change, and they stay inner."""
+    lanes = subgroup_size(_LANES)
+    words = subgroup_size(8)
+    item = first + wp.tid()
+    leaf = item // (words * lanes)
     if (marks.reasons[find_leaf_id(marks.leaf_ids, field.leaves, leaf)] & BURIED) == 0:
         return
-    for column in range((first + wp.tid()) % width, 64, width):
-        x = column >> 3
+    for x in range((item // lanes) % words, 8, words):
         word = field.leaves.masks[8 * leaf + x]
-        left = word & (BYTE << wp.uint64(8 * (column & 7)))
-        row = int(first_row(field.leaves, leaf, x)) + bits_below(word, 8 * (column & 7))
-        while left != NO_BITS:
-            local = wp.vec3i(x, column & 7, lowest_bit(left) & 7)
-            undented = _CURVATURE_SLACK - field.values[row]
-            depth = wp.where(field.values[row] < 0.0, 2.0, -1.0e9)
-            slot = int(0)
-            while slot < 27 and depth > undented:
-                below = _depth_below(field, leaf, local, neighbor_step(slot))
-                depth = wp.where(below > 0.0, wp.min(depth, below), depth)
-                slot += 1
-            if depth < 2.0 and depth > undented:
-                field.values[row] = -depth
-            row += 1
+        left = wp.uint64(word)
+        begin = int(first_row(field.leaves, leaf, x))
+        for _skip in range(item % lanes):
             left &= left - ONE_BIT
+        for row in range(begin + item % lanes, begin + wp.bit_count(word), lanes):
+            place = lowest_bit(left)
+            for _skip in range(lanes):
+                left &= left - ONE_BIT
+            if field.values[row] < 0.0:
+                field.values[row] = -_true_depth(field, leaf, wp.vec3i(x, place >> 3, place & 7), -field.values[row])
 
 
 def ignore_buried_faces(
@@ -97,4 +116,5 @@ def ignore_buried_faces(
         nearest=nearest,
         values=values,
     )
-    launch(_deepen, leaves.count * subgroup_threads(leaves.device, _WIDTH), leaves.device, field, marks, grain=16)
+    threads = leaves.count * subgroup_threads(leaves.device, 8) * subgroup_threads(leaves.device, _LANES)
+    launch(_deepen, threads, leaves.device, field, marks, grain=16)
