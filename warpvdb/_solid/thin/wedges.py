@@ -15,7 +15,7 @@ from warpvdb._runtime.atomics import or_uint64
 from warpvdb._runtime.bits import NO_BITS, ONE_BIT, bit, lowest_bit
 from warpvdb._runtime.lanes import WITH_LANES
 from warpvdb._runtime.launch import launch
-from warpvdb._runtime.memory import head
+from warpvdb._runtime.memory import empty
 from warpvdb._runtime.structs import make
 from warpvdb._runtime.subgroups import least_in_subgroup, subgroup_size, subgroup_threads
 from warpvdb._solid.binning.leaf_ids import leaf_of_id
@@ -122,7 +122,21 @@ def _has_all_neighbors(neighbors: wp.array2d[int], leaf: int, local: wp.vec3i) -
 
 
 @wp.kernel
-def _fill_wedges(first: int, solid: _Skinned, closed: wp.array[wp.uint64]) -> None:
+def _find_runs(first: int, solid: _Skinned, runs: wp.array[wp.uint64], closed: wp.array[wp.uint64]) -> None:
+    """A thread copies one word of the solid, and finds the short runs in one word of the skin's leaves."""
+    item = first + wp.tid()
+    closed[item] = solid.inside[item]
+    if item < runs.shape[0]:
+        found = wp.uint64(0)
+        axis = int(0)
+        while axis < 3:
+            found |= _short_runs(solid, 8 * solid.places[item >> 3] + (item & 7), axis)
+            axis += 1
+        runs[item] = found
+
+
+@wp.kernel
+def _fill_wedges(first: int, solid: _Skinned, runs: wp.array[wp.uint64], closed: wp.array[wp.uint64]) -> None:
     """Some subgroups share one word of the skin's leaves, and take the short runs' samples in turns."""
     width = subgroup_size(_WIDTH)
     sharers = subgroup_size(_WORD_WIDTH) // width
@@ -131,11 +145,7 @@ def _fill_wedges(first: int, solid: _Skinned, closed: wp.array[wp.uint64]) -> No
     lane = (first + wp.tid()) % width
     leaf = solid.places[item >> 3]
     i = 8 * leaf + (item & 7)
-    left = wp.uint64(0)
-    axis = int(0)
-    while axis < 3:
-        left |= _short_runs(solid, i, axis)
-        axis += 1
+    left = wp.uint64(runs[item])
     for _skip in range(sharer):
         left &= left - ONE_BIT
     while left != NO_BITS:
@@ -164,7 +174,9 @@ def close_wedges(triangles: Triangles, pairs: Pairs, skinned: Occupancy, skin: S
         places=skin.places,
         radii=skin.radii,
     )
-    threads = 8 * skin.zone.count * subgroup_threads(skinned.device, _WORD_WIDTH)
-    closed = head(skinned.inside, skinned.inside.size)
-    launch(_fill_wedges, threads, skinned.device, solid, closed, grain=256)
+    device = skinned.device
+    runs = empty(8 * skin.zone.count, wp.uint64, device)
+    closed = empty(skinned.inside.size, wp.uint64, device)
+    launch(_find_runs, closed.size, device, solid, runs, closed, grain=2048)
+    launch(_fill_wedges, runs.size * subgroup_threads(device, _WORD_WIDTH), device, solid, runs, closed, grain=256)
     return replace(skinned, inside=closed)

@@ -35,15 +35,17 @@ _WELDING_SLACK = wp.constant(1.0 / 256)  # voxels
 _OPENINGS = wp.constant(0)
 _NOT_TRIANGLES = wp.constant(1)  # the openings that have over three edges
 _CAP_VOLUME = wp.constant(2)
-# These are for the plane of the patch's largest opening.
-_OFF_PLANE = wp.constant(3)  # the openings that lie elsewhere, triangles aside
-_GAP = wp.constant(4)  # the area that the loops in the plane enclose
-_AROUND = wp.constant(5)  # the area of the faces in the plane that face as a cap would
-_WITHIN = wp.constant(6)  # and of those that face the other way, and so lie under it
-_REACH = wp.constant(7)  # from the centre to the farthest corner of those loops
-_CENTER = wp.constant(8)
-_NORMAL = wp.constant(11)
-_COLUMNS = wp.constant(14)
+_FAN_COLUMNS = wp.constant(3)
+
+# The same for the plane of the patch's largest opening.
+_OFF_PLANE = wp.constant(0)  # the openings that lie elsewhere, triangles aside
+_GAP = wp.constant(1)  # the area that the loops in the plane enclose
+_AROUND = wp.constant(2)  # the area of the faces in the plane that face as a cap would
+_WITHIN = wp.constant(3)  # and of those that face the other way, and so lie under it
+_REACH = wp.constant(4)  # from the centre to the farthest corner of those loops
+_CENTER = wp.constant(5)
+_NORMAL = wp.constant(8)
+_PLANE_COLUMNS = wp.constant(11)
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +94,7 @@ def _sum_fans(first: int, loops: Loops, areas: wp.array[wp.int64], sums: wp.arra
     area = _fan_area(loops, edge, hub)
     for k in range(3):
         add_int64(areas, 3 * loops.roots[edge] + k, _fixed(area[k]))
-    row = _COLUMNS * patch
+    row = _FAN_COLUMNS * patch
     add_int64(sums, row + _OPENINGS, _fixed(wp.length(area)))
     if edges_in_loop(loops, edge) > 3:
         add_int64(sums, row + _NOT_TRIANGLES, _fixed(wp.length(area)))
@@ -135,7 +137,7 @@ def _measure_edge(
     if largest[patch] == wp.int64(0) or edges_in_loop(loops, edge) <= 2:
         return
     plane = _plane_of(loops, areas, _root_of(largest[patch]))
-    row = _COLUMNS * patch
+    row = _PLANE_COLUMNS * patch
     scale = scale_of(loops, edge)
     area = _fan_area(loops, edge, centroid_of(loops, edge))
     if _lies_in(plane, tail_of(loops, edge)) and _lies_in(plane, head_of(loops, edge)):
@@ -165,7 +167,7 @@ def _measure_face(
             return
     scale = patches.members[mesh_of_face(patches.members, f)].inverse_span
     area = 0.5 * wp.dot(patch_normal(patches, f) * scale * scale, plane.normal)
-    add_int64(sums, _COLUMNS * patch + wp.where(area > 0.0, _AROUND, _WITHIN), _fixed(wp.abs(area)))
+    add_int64(sums, _PLANE_COLUMNS * patch + wp.where(area > 0.0, _AROUND, _WITHIN), _fixed(wp.abs(area)))
 
 
 @wp.kernel
@@ -180,16 +182,14 @@ def _measure_planes(
         _measure_face(loops, areas, largest, i, sums)
 
 
-def _measure_openings(patches: Patches, loops: Loops) -> np.ndarray:
-    device = loops.tails.device
-    edges = loops.tails.size
-    areas = zeros(3 * edges, wp.int64, device)
+def _plane_sums(patches: Patches, loops: Loops, areas: wp.array) -> np.ndarray:
+    device = areas.device
+    edges = loops.tails.shape[0]
     largest = zeros(patches.count, wp.int64, device)
-    sums = zeros(_COLUMNS * patches.count, wp.int64, device)
-    launch(_sum_fans, edges, device, loops, areas, sums, grain=2048)
+    sums = zeros(_PLANE_COLUMNS * patches.count, wp.int64, device)
     launch(_find_largest, edges, device, loops, areas, largest)
-    launch(_measure_planes, max(edges, patches.view.sides.size), device, loops, areas, largest, sums, grain=2048)
-    return read_array(sums).reshape(-1, _COLUMNS) / LOOP_ONE
+    launch(_measure_planes, max(edges, patches.view.sides.shape[0]), device, loops, areas, largest, sums, grain=2048)
+    return read_array(sums).reshape(-1, _PLANE_COLUMNS) / LOOP_ONE
 
 
 def _with_flat_gaps(closure: Closure, patches: Patches, sums: np.ndarray, is_part: np.ndarray) -> Closure:
@@ -227,12 +227,19 @@ def find_closure(patches: Patches, loops: "Loops | None") -> Closure:
     if loops is None:
         return Closure(~no, patches.volume, no, own, ones)
 
-    sums = _measure_openings(patches, loops)
-    volume = patches.volume + sums[:, _CAP_VOLUME]
+    device = loops.tails.device
+    edges = loops.tails.shape[0]
+    areas = zeros(3 * edges, wp.int64, device)
+    sums = zeros(_FAN_COLUMNS * patches.count, wp.int64, device)
+    launch(_sum_fans, edges, device, loops, areas, sums, grain=2048)
+    openings, not_triangles, cap_volume = read_array(sums).reshape(-1, _FAN_COLUMNS).T / LOOP_ONE
+
+    volume = patches.volume + cap_volume
     has_bulk = (patches.faces > 2) & (np.abs(volume) > LEAST_BULK * patches.area**1.5)
-    closed = np.where(has_bulk, sums[:, _NOT_TRIANGLES], sums[:, _OPENINGS]) <= NEARLY_CLOSED * patches.area
+    closed = np.where(has_bulk, not_triangles, openings) <= NEARLY_CLOSED * patches.area
     closure = Closure(closed, volume, no, own, ones)
-    if closed.all():
-        return closure
     is_part = has_bulk & (patches.area > SMALLEST_PART * patches.in_own_mesh(patches.area))
-    return _with_flat_gaps(closure, patches, sums, is_part & (patches.in_own_mesh(~closed) > 0))
+    is_part &= patches.in_own_mesh(~closed) > 0
+    if not is_part.any():
+        return closure
+    return _with_flat_gaps(closure, patches, _plane_sums(patches, loops, areas), is_part)

@@ -7,7 +7,7 @@ from warpvdb._runtime.atomics import add_int32
 from warpvdb._runtime.blocks import divided
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import read_array, upload_int32, zeros
-from warpvdb._runtime.subgroups import least_in_subgroup, subgroup_size, subgroup_threads
+from warpvdb._runtime.subgroups import least_in_subgroup, subgroup_threads
 from warpvdb._runtime.union_find import flatten, unite
 from warpvdb._solid.thresholds import ENTERED_SHARE, SHALLOW_SHARE, WIDE_SHARE, WIDE_SLOPE
 from warpvdb._solid.topology.patches import Patches
@@ -23,7 +23,8 @@ _EQUAL_SHARE = 32
 _SEED = 16
 _FIRST_SKY_LOOK = wp.constant(32)  # lower numbers seed other directions
 _LOOKS_FOR_SKY = wp.constant(8)
-_WIDTH = wp.constant(8)  # GPU threads that share a probe
+_WIDTH = 8  # GPU threads that share a probe
+_MANY_PROBES = 2**15  # they fill a GPU by themselves
 
 # A patch's votes count its probes.
 _TRIED = wp.constant(0)
@@ -43,25 +44,25 @@ def _rim_of_cone(probe: Probe, direction: wp.vec3, ray: int) -> wp.vec3:
 
 
 @wp.func
-def _in_any_lane(found: bool) -> bool:
-    return least_in_subgroup(wp.int64(1 - int(found)), _WIDTH) == wp.int64(0)
+def _in_any_lane(found: bool, width: int) -> bool:
+    return least_in_subgroup(wp.int64(1 - int(found)), width) == wp.int64(0)
 
 
 @wp.func
 def _is_wide(
-    target: RayTarget, outward: wp.array[int], probe: Probe, origin: wp.vec3, direction: wp.vec3, lane: int
+    target: RayTarget, outward: wp.array[int], probe: Probe, origin: wp.vec3, direction: wp.vec3, lane: int, width: int
 ) -> bool:
     """Whether the cone around a ray meets only the sky and outer sides. A subgroup shares the rays."""
     blocked = bool(False)
     ray = int(lane)
     while ray < 4 and not blocked:
         blocked = outerness(outward, cast(target, probe.mesh, origin, _rim_of_cone(probe, direction, ray)).side) <= 0
-        ray += subgroup_size(_WIDTH)
-    return not _in_any_lane(blocked)
+        ray += width
+    return not _in_any_lane(blocked, width)
 
 
 @wp.func
-def _is_lit(target: RayTarget, probe: Probe, point: wp.vec3, hit: Hit, lane: int) -> bool:
+def _is_lit(target: RayTarget, probe: Probe, point: wp.vec3, hit: Hit, lane: int, width: int) -> bool:
     """Whether a wide piece of the sky can be seen from where a ray has hit. A subgroup shares the looks."""
     origin = point + hit.normal * probe.lift
     lit = bool(False)
@@ -75,8 +76,8 @@ def _is_lit(target: RayTarget, probe: Probe, point: wp.vec3, hit: Hit, lane: int
             aim = wp.where(ray < 0, direction, _rim_of_cone(probe, direction, ray))
             lit = cast(target, probe.mesh, origin, aim).side == ESCAPED
             ray += 1
-        look += subgroup_size(_WIDTH)
-    return _in_any_lane(lit)
+        look += width
+    return _in_any_lane(lit, width)
 
 
 @wp.kernel
@@ -87,13 +88,14 @@ def _look_inward(
     outward: wp.array[int],
     is_open: wp.array[int],
     indoors: bool,
+    width: int,
     rooms: wp.array[int],
     votes: wp.array[int],
     is_wide: wp.array[wp.bool],
 ) -> None:
-    """A subgroup looks from one probe into its room. Patches that see each other's inner sides share a room."""
-    lane = (first + wp.tid()) % subgroup_size(_WIDTH)
-    number = (first + wp.tid()) // subgroup_size(_WIDTH)
+    """`width` threads look from one probe into its room. Patches that see each other's inner sides share a room."""
+    lane = (first + wp.tid()) % width
+    number = (first + wp.tid()) // width
     probe = draw_probe(probes, number)
     row = _VOTES * probe.patch
     inverse_span = probes.patches.members[probe.mesh].inverse_span
@@ -113,11 +115,11 @@ def _look_inward(
 
     if seen <= 0:
         return
-    if not _is_wide(target, outward, probe, origin, direction, lane):
+    if not _is_wide(target, outward, probe, origin, direction, lane, width):
         return
     # An outer side in the dark may belong to a part within the room, such as an eye in a head.
     if hit.side != ESCAPED and not indoors:
-        if not _is_lit(target, probe, origin + direction * hit.distance, hit, lane):
+        if not _is_lit(target, probe, origin + direction * hit.distance, hit, lane, width):
             return
     if lane == 0:
         add_int32(votes, row + _WIDE, 1)
@@ -148,9 +150,23 @@ def walls_of_open_rooms(
     sides = upload_int32(outward, device)
     is_open = upload_int32(walls, device)
     is_wide = zeros(count, wp.bool, device)
-    threads = count * subgroup_threads(device, _WIDTH)
+    width = subgroup_threads(device, _WIDTH) if count < _MANY_PROBES else 1
     target = tracer.target
-    launch(_look_inward, threads, device, probes, target, sides, is_open, indoors, rooms, votes, is_wide, grain=128)
+    launch(
+        _look_inward,
+        count * width,
+        device,
+        probes,
+        target,
+        sides,
+        is_open,
+        indoors,
+        width,
+        rooms,
+        votes,
+        is_wide,
+        grain=128,
+    )
     flatten(rooms)
     found = read_array(block)
     room = found[: patches.count]
