@@ -35,7 +35,6 @@ class Search:
     item: int  # the one that it has found, or -1 at the end
     begin: int
     last: int
-    slots: int  # a bit for each place in a group of items that this search takes
     level: int
     group: int
     waiting: wp.uint64  # a byte for each level from this one up: the group's nodes that are yet to be opened
@@ -99,7 +98,9 @@ def _fit_levels(first: int, tree: WideTree) -> None:
         rows = 6 * (_first_group(tree.count, level - 1) + node)
         low = wp.vec3(wp.inf)
         high = wp.vec3(-wp.inf)
-        for slot in range(wp.min(_nodes_on(tree, level - 1) - 8 * node, 8)):
+        last = _nodes_on(tree, level - 1) - 8 * node - 1
+        for k in range(8):  # all eight, so that a GPU's loads overlap
+            slot = wp.min(k, last)
             for axis in range(3):
                 low[axis] = lesser(low[axis], _fresh(tree.boxes, rows + axis, slot))
                 high[axis] = greater(high[axis], _fresh(tree.boxes, rows + 3 + axis, slot))
@@ -134,22 +135,16 @@ def _in_range(search: Search, level: int, group: int) -> int:
     """A bit for each node of a group that holds items which the search takes."""
     lowest = wp.max((search.begin >> (3 * level)) - 8 * group, 0)
     highest = wp.min((search.last >> (3 * level)) - 8 * group, 7)
-    return ((2 << highest) - (1 << lowest)) & wp.where(level == 0, search.slots, 255)
-
-
-@wp.func
-def shared_search(begin: int, end: int, lane: int, lanes: int) -> Search:
-    """Among the items from `begin` to before `end`. With eight `lanes`, each finds every eighth."""
-    level = highest_bit(wp.uint64((begin ^ wp.max(end - 1, begin)) | 1)) // 3 + 1
-    node = int(wp.int64(begin) >> wp.int64(3 * level))
-    waiting = wp.where(end > begin, ONE_BIT << wp.uint64(node & 7), NO_BITS)
-    return Search(0, begin, end - 1, wp.where(lanes == 1, 255, 1 << lane), level, node >> 3, waiting, NO_BITS)
+    return (2 << highest) - (1 << lowest)
 
 
 @wp.func
 def new_search(begin: int, end: int) -> Search:
     """Among the items from `begin` to before `end`."""
-    return shared_search(begin, end, 0, 1)
+    level = highest_bit(wp.uint64((begin ^ wp.max(end - 1, begin)) | 1)) // 3 + 1
+    node = int(wp.int64(begin) >> wp.int64(3 * level))
+    waiting = wp.where(end > begin, ONE_BIT << wp.uint64(node & 7), NO_BITS)
+    return Search(0, begin, end - 1, level, node >> 3, waiting, NO_BITS)
 
 
 @wp.func
@@ -177,7 +172,23 @@ def next_item(tree: WideTree, search: Search, low: wp.vec3, high: wp.vec3) -> Se
         higher = (higher << _BYTE) | (waiting >> wp.uint64(56))
         opened = _overlapping(tree, level, group, low, high) & _in_range(search, level, group)
         waiting = (waiting << _BYTE) | wp.uint64(opened)
-    return Search(item, search.begin, search.last, search.slots, level, group, waiting, higher)
+    return Search(item, search.begin, search.last, level, group, waiting, higher)
+
+
+@wp.func
+def next_for_lane(
+    tree: WideTree, search: Search, low: wp.vec3, high: wp.vec3, lane: int, lanes: int
+) -> tuple[Search, int]:
+    """For threads that all make one search, and share out what it finds: one's own item of the next few, or -1.
+
+    They walk in step, and then work on their items at the same time.
+    """
+    own = int(-1)
+    found = search
+    for k in range(lanes):
+        found = next_item(tree, found, low, high)
+        own = wp.where(k == lane, found.item, own)
+    return found, own
 
 
 def blank_tree(count: int, device: wp.Device) -> WideTree:

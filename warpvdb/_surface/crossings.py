@@ -3,12 +3,16 @@
 import warp as wp
 
 from warpvdb._bvh.joining import Joined, JoinedView, as_stored, mesh_of_face, origin_of, point_at, triple_at, unit_of
-from warpvdb._bvh.wide_tree import WideTree, fit_levels, new_search, next_item, set_box
+from warpvdb._bvh.wide_tree import WideTree, fit_levels, new_search, next_for_lane, set_box
 from warpvdb._mesh.triangle_intersection import triangles_cross
+from warpvdb._runtime.atomics import add_int32
 from warpvdb._runtime.indexing import at
 from warpvdb._runtime.lanes import WITH_LANES, high_corner, low_corner, quick_dot
 from warpvdb._runtime.launch import launch
+from warpvdb._runtime.memory import empty, zeros
 from warpvdb._runtime.records import record
+from warpvdb._runtime.sharing import lanes_for, threads_for
+from warpvdb._runtime.structs import make
 from warpvdb._surface.fans import is_sliver
 
 wp.set_module_options(WITH_LANES)
@@ -24,6 +28,20 @@ _BC = wp.constant(2)
 _CA = wp.constant(4)
 _ABOVE = wp.constant(8)
 _BELOW = wp.constant(16)
+
+
+@wp.struct
+class Check:
+    """Lengths are in the meshes' own units."""
+
+    tree: WideTree
+    moved: wp.array[int]  # for each vertex, the turn before which it last moved
+    blamed: wp.array[int]
+    suspects: wp.array[int]  # this turn's faces, in no fixed order
+    counts: wp.array[int]  # of those, in even and in odd turns
+    gap: float  # faces that come this near may count as crossing
+    least_height: float
+    has_new_edges: bool  # and so may have one twice
 
 
 @record
@@ -137,22 +155,19 @@ def _box_of(points: wp.array[wp.vec3d], face: wp.vec3i) -> tuple[wp.vec3, wp.vec
 
 
 @wp.kernel
-def _blame(
-    first: int,
-    joined: JoinedView,
-    tree: WideTree,
-    moved: wp.array[int],
-    turn: int,
-    gap: float,
-    least_height: float,
-    has_new_edges: bool,
-    blamed: wp.array[int],
-) -> None:
-    """A thread tests one face that has moved. A pair that have both moved is left to the lower of the two."""
+def _list_suspects(first: int, faces: wp.array[wp.vec3i], check: Check, turn: int) -> None:
+    """A thread lists one face if it has moved."""
     face = first + wp.tid()
+    if face == 0:
+        check.counts[(turn + 1) & 1] = 0
+    if _has_moved(check.moved, triple_at(faces, face), turn):
+        check.suspects[add_int32(check.counts, turn & 1, 1)] = face
+
+
+@wp.func
+def _test_face(joined: JoinedView, check: Check, turn: int, face: int, lane: int, lanes: int) -> None:
+    """Against one lane's share of the others. A pair that have both moved is left to the lower of the two."""
     own = triple_at(joined.faces, face)
-    if not _has_moved(moved, own, turn):
-        return
     mesh = mesh_of_face(joined, face)
     unit = unit_of(joined, mesh)
     stretch = wp.vec3(unit / wp.min(unit))
@@ -160,60 +175,69 @@ def _blame(
     zero = wp.vec3(wp.cw_div(origin_of(joined, mesh), unit))
     farthest = wp.max(wp.max(wp.abs(zero + low), wp.abs(zero + high)))
     rounding = farthest * wp.where(joined.narrow, _FLOAT32_STEP, _FLOAT64_STEP)
-    prism = _prism_of(joined, own, stretch, gap + 2.0 * rounding * wp.max(stretch))
-    if least_height > 0.0:
+    prism = _prism_of(joined, own, stretch, check.gap + 2.0 * rounding * wp.max(stretch))
+    if check.least_height > 0.0:
         b = wp.vec3(point_at(joined.points, own[1]) - prism.corner)
         c = wp.vec3(point_at(joined.points, own[2]) - prism.corner)
-        if is_sliver(b, c, least_height + rounding):
-            _blame_face(blamed, own)
+        if is_sliver(b, c, check.least_height + rounding):
+            _blame_face(check.blamed, own)
 
-    reach = wp.vec3(gap + 2.0 * rounding + 2.0 * _FLOAT32_STEP * wp.max(wp.max(-low, high)))
+    reach = wp.vec3(check.gap + 2.0 * rounding + 2.0 * _FLOAT32_STEP * wp.max(wp.max(-low, high)))
     search = new_search(joined.face_starts[mesh], joined.face_starts[mesh + 1])
-    while True:
-        search = next_item(tree, search, low - reach, high + reach)
-        if search.item < 0:
-            return
-        other = triple_at(joined.faces, search.item)
-        if search.item <= face:
-            if _has_moved(moved, other, turn):
+    while search.item >= 0:
+        search, item = next_for_lane(check.tree, search, low - reach, high + reach, lane, lanes)
+        if item < 0:
+            continue
+        other = triple_at(joined.faces, item)
+        if item <= face:
+            if _has_moved(check.moved, other, turn):
                 continue
-        is_faulty = has_new_edges and _run_one_edge(own, other)
+        is_faulty = check.has_new_edges and _run_one_edge(own, other)
         if not is_faulty and not _is_apart(prism, joined.points, other):
-            is_faulty = _cross(joined, mesh, own, other, wp.float64(gap) * wp.min(unit))
+            is_faulty = _cross(joined, mesh, own, other, wp.float64(check.gap) * wp.min(unit))
         if is_faulty:
-            _blame_face(blamed, own)
-            _blame_face(blamed, other)
+            _blame_face(check.blamed, own)
+            _blame_face(check.blamed, other)
 
 
-def blame(
+@wp.kernel
+def _blame(first: int, joined: JoinedView, check: Check, turn: int, threads: int) -> None:
+    """The threads share out the suspects."""
+    count = check.counts[turn & 1]
+    lanes = lanes_for(count)
+    part = first + wp.tid()
+    while part < count * lanes:
+        _test_face(joined, check, turn, check.suspects[part // lanes], part % lanes, lanes)
+        part += threads
+
+
+def new_check(
     joined: Joined,
     tree: WideTree,
     moved: wp.array,
-    turn: int,
     gap: float,
-    blamed: wp.array,
     *,
     least_height: float = 0.0,
     has_new_edges: bool = False,
-) -> None:
-    """Sets `blamed` to 1 at the corners of faulty faces. Only the vertices whose `moved` is `turn` have moved.
-
-    Faces that come within `gap` may count as crossing. It and `least_height` are in the meshes' own units.
-    """
-    launch(
-        _blame,
-        joined.faces.size,
-        joined.device,
-        joined.view,
-        tree,
-        moved,
-        turn,
-        gap,
-        least_height,
-        has_new_edges,
-        blamed,
-        grain=512,
+) -> Check:
+    return make(
+        Check,
+        tree=tree,
+        moved=moved,
+        blamed=zeros(joined.points.size, wp.int32, joined.device),
+        suspects=empty(joined.faces.size, wp.int32, joined.device),
+        counts=zeros(2, wp.int32, joined.device),
+        gap=gap,
+        least_height=least_height,
+        has_new_edges=has_new_edges,
     )
+
+
+def blame(joined: Joined, check: Check, turn: int) -> None:
+    """Sets `blamed` at the corners of faulty faces. Turns count from 1."""
+    launch(_list_suspects, joined.faces.size, joined.device, joined.faces, check, turn, grain=1 << 15)
+    threads = threads_for(check.counts, turn & 1, joined.faces.size)
+    launch(_blame, threads, joined.device, joined.view, check, turn, threads, grain=256)
 
 
 @wp.kernel

@@ -9,7 +9,7 @@ from warpvdb._bvh.wide_tree import blank_tree
 from warpvdb._runtime.indexing import at
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import read, zeros
-from warpvdb._surface.crossings import blame, fit_tree
+from warpvdb._surface.crossings import blame, fit_tree, new_check
 from warpvdb._surface.fans import find_fans
 
 wp.set_module_options(FORWARD_ONLY)
@@ -67,12 +67,12 @@ class Draft:
         may have one now. That array is used up.
         """
         points = self.joined.points
-        blamed = self.flags()
+        check = new_check(self.joined, self.tree, moved, _GAP, least_height=LEAST_HEIGHT)
         taken = self.flags()
         last_turn = zeros(1, wp.int32, self.device)
         fit_tree(self.tree, self.joined, safe)
         for turn in count(1):
-            blame(self.joined, self.tree, moved, turn, _GAP, blamed, least_height=LEAST_HEIGHT)
+            blame(self.joined, check, turn)
             launch(
                 _step_back,
                 self.size,
@@ -81,7 +81,7 @@ class Draft:
                 safe,
                 steps,
                 turn,
-                blamed,
+                check.blamed,
                 taken,
                 moved,
                 last_turn,

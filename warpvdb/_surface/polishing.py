@@ -41,13 +41,13 @@ _CLOSE_ENOUGH = wp.constant(0.03)
 _ON_GUIDE = wp.constant(0.003)
 _LONGEST_MOVE = wp.constant(1.5)
 
-_PASSES = 4  # crossings are sought after each
-_TURNS = 6  # of a pass; in each, one set of vertices moves
+_PASSES = int(__import__("os").environ.get("PASSES", 4))  # crossings are sought after each
+_TURNS = int(__import__("os").environ.get("TURNS", 6))  # of a pass; in each, one set of vertices moves
 _TIP_WEIGHT = wp.constant(3.0)  # against the samples of the faces
 _MOST_NEAR = wp.constant(8)
 _MOST_SPOKES = wp.constant(16)
-_LANES = wp.constant(16)  # share the plan of one vertex on a GPU
-_MOST_SUBGROUPS = 2**13  # fill a GPU
+_LANES = wp.constant(32)  # share the plan of one vertex on a GPU
+_MOST_SUBGROUPS = 2**12  # fill a GPU
 _NO_OPTION = wp.constant(wp.int64(2**62))
 # The least cosine between two faces' normals. A tip may be the end of a narrow wedge.
 _FOLDED = wp.constant(-0.9)

@@ -7,14 +7,14 @@ free of crossings whichever of the remaining winners go ahead.
 import warp as wp
 
 from warpvdb._bvh.joining import point_at, triple_at
-from warpvdb._bvh.wide_tree import WideTree, next_item, shared_search
+from warpvdb._bvh.wide_tree import WideTree, new_search, next_for_lane
 from warpvdb._mesh.closest_point import perpendicular
 from warpvdb._mesh.triangle_intersection import triangles_cross
 from warpvdb._runtime.bits import NO_BITS, bit, lowest_bit
 from warpvdb._runtime.indexing import at
 from warpvdb._runtime.lanes import WITH_LANES, IntLanes, Lanes, greater, high_corner, lesser, low_corner
 from warpvdb._runtime.launch import launch
-from warpvdb._runtime.subgroups import subgroup_size, subgroup_threads
+from warpvdb._runtime.sharing import lanes_for, threads_for
 from warpvdb._surface.simplify.face_tree import MARGIN, local
 from warpvdb._surface.simplify.surface import (
     CROSSES,
@@ -32,7 +32,6 @@ from warpvdb._surface.simplify.surface import (
 
 wp.set_module_options(WITH_LANES)
 
-_LANES = wp.constant(8)  # share the faces near one collapse on a GPU
 _DOUBT = wp.constant(4.0e-6)  # more than float32 gets wrong in an area, as a share of the longest length squared
 
 # The new faces, eight to a group. A group has two rows of vertex numbers, and four of their coordinates in a plane.
@@ -102,7 +101,7 @@ def _beside(
 
 
 @wp.func
-def _collides(surface: Surface, collapses: Collapses, tree: WideTree, owner: int, lane: int) -> bool:
+def _collides(surface: Surface, collapses: Collapses, tree: WideTree, owner: int, lane: int, lanes: int) -> bool:
     mesh = mesh_of(surface, owner)
     gap = surface.members[mesh].gap
     fan = winning_fan(surface, collapses, owner)
@@ -140,13 +139,13 @@ def _collides(surface: Surface, collapses: Collapses, tree: WideTree, owner: int
     # Faces that all face up, and go round their vertex once, cannot cross each other.
     is_simple = fan.size > fan.own and turns == 1 and wp.uint64(wp.uint32(level)) == bit(count) - bit(0)
 
-    search = shared_search(surface.face_starts[mesh], surface.face_starts[mesh + 1], lane, subgroup_size(_LANES))
+    search = new_search(surface.face_starts[mesh], surface.face_starts[mesh + 1])
     reach = wp.vec3(MARGIN + float(gap))
-    while True:
-        search = next_item(tree, search, low - reach, high + reach)
-        if search.item < 0:
-            break
-        face = triple_at(surface.faces, search.item)
+    while search.item >= 0:
+        search, item = next_for_lane(tree, search, low - reach, high + reach, lane, lanes)
+        if item < 0:
+            continue
+        face = triple_at(surface.faces, item)
         movers = wp.vec3i(at(collapses.movers, face[0]), at(collapses.movers, face[1]), at(collapses.movers, face[2]))
         mover = wp.max(movers)
         if mover == owner and is_simple:
@@ -197,16 +196,18 @@ def _collides(surface: Surface, collapses: Collapses, tree: WideTree, owner: int
 
 
 @wp.kernel
-def _refuse_collisions(first: int, surface: Surface, collapses: Collapses, tree: WideTree) -> None:
-    """A subgroup takes one winner."""
-    place = (first + wp.tid()) // subgroup_size(_LANES)
-    if place < collapses.counts[0]:
-        owner = collapses.winners[place]
+def _refuse_collisions(first: int, surface: Surface, collapses: Collapses, tree: WideTree, threads: int) -> None:
+    """The threads share out the winners."""
+    lanes = lanes_for(collapses.counts[0])
+    part = first + wp.tid()
+    while part < collapses.counts[0] * lanes:
+        owner = collapses.winners[part // lanes]
         if collapses.refused[owner] == 0:
-            if _collides(surface, collapses, tree, owner, (first + wp.tid()) % subgroup_size(_LANES)):
+            if _collides(surface, collapses, tree, owner, part % lanes, lanes):
                 collapses.refused[owner] = CROSSES
+        part += threads
 
 
-def refuse_collisions(surface: Surface, collapses: Collapses, tree: WideTree, winners: int) -> None:
-    device = surface.points.device
-    launch(_refuse_collisions, winners * subgroup_threads(device, _LANES), device, surface, collapses, tree, grain=32)
+def refuse_collisions(surface: Surface, collapses: Collapses, tree: WideTree) -> None:
+    threads = threads_for(collapses.counts, 0, collapses.winners.size // 3 + 1)
+    launch(_refuse_collisions, threads, surface.points.device, surface, collapses, tree, threads, grain=32)

@@ -10,7 +10,7 @@ import warp as wp
 from warpvdb._bvh.joining import Joined, join, point_at, triple_at
 from warpvdb._mesh.triangle_mesh import TriangleMesh
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty, reinterpreted, upload, zeros
+from warpvdb._runtime.memory import empty, gathered, reinterpreted, upload, zeros
 from warpvdb._runtime.ordering import sort_pairs
 from warpvdb._runtime.structs import make
 from warpvdb._surface.simplify.quadrics import Quadric, added, plane_quadric
@@ -172,9 +172,9 @@ def _hold_edges(first: int, surface: Surface, lock_boundary: bool) -> None:
     surface.flags[vertex] = flags | wp.where(lock_boundary and (flags & OPEN) != 0, LOCKED, 0)
 
 
-def scale_of(mesh: TriangleMesh) -> float:
+def scale_of(bounds: np.ndarray) -> float:
     """The power of two that makes the longest side between ½ and 1."""
-    return 2.0 ** -math.frexp(float(np.ptp(mesh.bounds, axis=0).max()))[1]
+    return 2.0 ** -math.frexp(float(np.ptp(bounds, axis=0).max()))[1]
 
 
 def join_scaled(meshes: Sequence[TriangleMesh], scales: Sequence[float]) -> tuple[Joined, wp.array]:
@@ -188,13 +188,12 @@ def gaps_for(boxes: np.ndarray) -> np.ndarray:
     return np.clip(LEAST_GAP * abs(boxes).max(axis=(1, 2)), LEAST_GAP, _WIDEST_GAP)
 
 
-def members_of(meshes: Sequence[TriangleMesh], scales: Sequence[float], traits: Traits) -> wp.array:
-    boxes = np.array([mesh.bounds * scale for mesh, scale in zip(meshes, scales, strict=True)])
+def _members_of(boxes: np.ndarray, traits: Traits, device: wp.Device) -> wp.array:
     growth = 0.0 if traits.is_modelled else _GROWTH * np.ptp(boxes, axis=1).max(axis=1, keepdims=True)
     low = boxes[:, 0] - growth
     high = boxes[:, 1] + growth
     rows = np.column_stack([boxes.mean(axis=1), low, high, gaps_for(boxes)])
-    return reinterpreted(upload(rows, wp.float64, meshes[0].device), Member)
+    return reinterpreted(upload(rows, wp.float64, device), Member)
 
 
 def blank_surface(like: Surface, vertices: int, faces: int) -> Surface:
@@ -220,20 +219,21 @@ def blank_surface(like: Surface, vertices: int, faces: int) -> Surface:
     )
 
 
-def to_surface(joined: Joined, members: wp.array, traits: Traits, with_drift: bool) -> Surface:
-    """No face may name a vertex twice. The wedges of `traits` are in the order of `joined`."""
+def to_surface(joined: Joined, order: wp.array, boxes: np.ndarray, traits: Traits, with_drift: bool) -> Surface:
+    """From what `join_scaled` gives, and the meshes' boxes in its units. No face may name a vertex twice."""
     device = joined.device
     vertices = joined.points.size
     count = 3 * joined.faces.size
     seams = traits.seams
     drift = empty(0, wp.float32, device) if with_drift else None
+    members = _members_of(boxes, traits, device)
     settings = make(Surface, members=members, narrow=joined.narrow, uv=seams and seams.uv, drift=drift)
     surface = blank_surface(settings, vertices, joined.faces.size)
     surface.vertex_starts = joined.view.vertex_starts
     surface.face_starts = joined.view.face_starts
     surface.points = joined.points
     surface.faces = joined.faces
-    surface.wedges = seams and seams.wedges
+    surface.wedges = seams and gathered(seams.wedges, order)
     hubs = empty(2 * count, wp.int32, device)
     corners = empty(2 * count, wp.int32, device)
     launch(_list_corners, count, device, joined.faces, hubs, corners, grain=1 << 16)

@@ -205,6 +205,13 @@ def strike_choice(surface: Surface, owner: int) -> None:
 
 
 @wp.func
+def strike_like_choices(surface: Surface, owner: int) -> None:
+    """What blocks one edge is mostly the other side of a thin wall, which blocks that place on the other edges too."""
+    places = (1 << _BEST) | (1 << _AT_PARTNER) | wp.where((_option_of(surface, owner) & 3) == _INSIDE, 1 << _INSIDE, 0)
+    surface.failed[owner] = surface.failed[owner] | (wp.uint64(places) * wp.uint64(0x1111111111111111))
+
+
+@wp.func
 def _keeps_joints(surface: Surface, owner: int, partner: int, rules: Rules) -> bool:
     if rules.keeps_topology:
         if not keeps_topology(surface, owner, partner):

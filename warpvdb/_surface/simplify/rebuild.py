@@ -13,8 +13,9 @@ from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, read, upload_int32
 from warpvdb._runtime.ordering import prefix_sums, sort_buffers, sort_pairs
 from warpvdb._surface.simplify.intake import blank_surface
-from warpvdb._surface.simplify.proposals import strike_choice
+from warpvdb._surface.simplify.proposals import strike_choice, strike_like_choices
 from warpvdb._surface.simplify.quadrics import about, added
+from warpvdb._surface.simplify.rules import Rules
 from warpvdb._surface.simplify.seams import joined_wedge
 from warpvdb._surface.simplify.surface import (
     ACCEPTED,
@@ -39,7 +40,7 @@ wp.set_module_options(FORWARD_ONLY)
 
 
 @wp.kernel
-def _settle(first: int, surface: Surface, collapses: Collapses) -> None:
+def _settle(first: int, surface: Surface, rules: wp.array[Rules], collapses: Collapses) -> None:
     """A thread counts one winner, or strikes its choice."""
     if first + wp.tid() >= collapses.counts[0]:
         return
@@ -50,6 +51,8 @@ def _settle(first: int, surface: Surface, collapses: Collapses) -> None:
         tally(collapses, mesh, ACCEPTED, 1)
         tally(collapses, mesh, LOST, faces_on_edge(surface, owner, collapses.partners[owner]))
     elif collapses.refused[owner] != UNSOUND:
+        if collapses.refused[owner] == CROSSES and rules[mesh].is_hasty and (surface.flags[owner] & BLOCKED) != 0:
+            strike_like_choices(surface, owner)
         strike_choice(surface, owner)
         if collapses.refused[owner] == CROSSES:
             surface.flags[owner] = surface.flags[owner] | BLOCKED
@@ -68,9 +71,9 @@ def _counts_of(collapses: Collapses) -> list[Counts]:
     return list(map(Counts, found[WON::3], found[ACCEPTED::3], found[LOST::3]))
 
 
-def settle(surface: Surface, collapses: Collapses, threads: int) -> list[Counts]:
+def settle(surface: Surface, rules: wp.array, collapses: Collapses, threads: int) -> list[Counts]:
     """Strikes the options that were refused."""
-    launch(_settle, threads, surface.points.device, surface, collapses)
+    launch(_settle, threads, surface.points.device, surface, rules, collapses)
     return _counts_of(collapses)
 
 

@@ -38,9 +38,12 @@ _LOSS_PER_TURN = 0.14  # where all is flat: a vertex draws the highest number am
 _SPARE_TURNS = int(os.environ.get("SPARE", 8))
 _LEAST_COSINE = wp.constant(0.9)  # between a face before and after
 _LEAST_WIDTH = wp.constant(0.03)  # of a new face, as a share of its length, unless the fan had a thinner one
+_LENGTH_COST = wp.constant(1.0e-5)  # where the surface is flat, short edges go first
+_ATTEMPTS = wp.constant(3)
 _NEVER = wp.constant(1.0e30)
 
 _Spokes: TypeAlias = wp.types.matrix((MOST_SPOKES + 1, 3), wp.float32)  # type: ignore[valid-type]
+_Ranks: TypeAlias = wp.types.vector(MOST_SPOKES, wp.float32)  # type: ignore[valid-type]
 _Numbers: TypeAlias = wp.types.vector(MOST_SPOKES + 1, wp.int32)  # type: ignore[valid-type]
 
 
@@ -93,8 +96,8 @@ def _agree(one: wp.vec3, other: wp.vec3) -> bool:
 
 
 @wp.func
-def _error(ring: _Spokes, size: int, target: int, rise: wp.vec3, thinnest: float, most: float) -> float:
-    """How far the vertex is from the planes of the new faces, squared. It stops once past `most`."""
+def _error(ring: _Spokes, size: int, target: int, rise: wp.vec3, thinnest: float) -> float:
+    """How far the vertex is from the planes of the new faces, squared. It is huge if one is unsound."""
     worst = float(0.0)
     k = target + 1
     for _face in range(size - 2):
@@ -104,7 +107,7 @@ def _error(ring: _Spokes, size: int, target: int, rise: wp.vec3, thinnest: float
         normal = wp.cross(one, other)
         height = wp.dot(normal, ring[target])
         worst = greater(worst, height * height / wp.length_sq(normal))
-        if worst > most or not _width_sq(one, other, normal) >= thinnest:
+        if not _width_sq(one, other, normal) >= thinnest:
             return _NEVER
         # A sliver's own normal says little, so a face may also turn to the side that most of the fan's area faces.
         if not _agree(normal, rise) and not _agree(normal, wp.cross(ring[k], ring[k + 1])):
@@ -129,7 +132,7 @@ def _may_join(fans: Fans, names: _Numbers, size: int, target: int) -> bool:
 
 @wp.kernel
 def _plan_removal(first: int, joined: JoinedView, fans: Fans, turns: _Turns, removals: Removals, seed: int) -> None:
-    """A thread finds the nearest neighbour that one vertex can go onto, if it is that vertex's turn."""
+    """A thread finds a neighbour that one vertex can go onto, if it is that vertex's turn."""
     vertex = first + wp.tid()
     if at(turns.errors, vertex) >= _NEVER:
         return
@@ -160,27 +163,34 @@ def _plan_removal(first: int, joined: JoinedView, fans: Fans, turns: _Turns, rem
     # Lengths are in those of the first spoke, or their eighth powers would be too small for float32.
     unit = wp.length(ring[0])
     rise = wp.vec3()
+    bend = wp.mat33()  # its form gives a point's mean squared distance from the faces' planes
     thinnest = float(_LEAST_WIDTH * _LEAST_WIDTH)
     for k in range(size + 1):
         ring[k] = ring[k] * (1.0 / unit)
     for k in range(size):
-        rise += wp.cross(ring[k], ring[k + 1])
-        thinnest = lesser(thinnest, _width_sq(ring[k], ring[k + 1], wp.cross(ring[k], ring[k + 1])))
+        normal = wp.cross(ring[k], ring[k + 1])
+        rise += normal
+        bend += wp.outer(normal, normal)
+        thinnest = lesser(thinnest, _width_sq(ring[k], ring[k + 1], normal))
     thinnest = greater(thinnest, 1.0e-8)
+    bend *= 1.0 / wp.trace(bend)
+    ranks = _Ranks()
+    for k in range(size):
+        ranks[k] = wp.dot(ring[k], bend * ring[k]) + _LENGTH_COST * wp.length_sq(ring[k])
 
     least = float(_NEVER)
-    tried = int(0)
-    for _attempt in range(size):
+    attempts = int(0)
+    while attempts < _ATTEMPTS:
+        attempts += 1
         target = int(0)
-        shortest = float(_NEVER)
-        for k in range(size):
-            length = wp.where(((tried >> k) & 1) != 0, _NEVER, wp.length_sq(ring[k]))
-            target = wp.where(length < shortest, k, target)
-            shortest = lesser(length, shortest)
-        tried |= 1 << target
-        error = _error(ring, size, target, rise, thinnest, least)
+        for k in range(1, size):
+            target = wp.where(ranks[k] < ranks[target], k, target)
+        ranks[target] = _NEVER
+        error = _error(ring, size, target, rise, thinnest)
         if error * unit * unit > limit * limit:
-            least = lesser(least, error)
+            least = error
+            if error < _NEVER:
+                break
         elif _may_join(fans, names, size, target):
             before = edges[wp.where(target == 0, size, target) - 1]
             after = edges[wp.where(target + 1 == size, 0, target + 1)]

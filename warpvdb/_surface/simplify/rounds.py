@@ -20,7 +20,7 @@ from warpvdb._surface.simplify.collisions import refuse_collisions
 from warpvdb._surface.simplify.deviation import Reference
 from warpvdb._surface.simplify.drift import refuse_drift
 from warpvdb._surface.simplify.face_tree import fit_tree
-from warpvdb._surface.simplify.intake import Traits, gaps_for, to_surface
+from warpvdb._surface.simplify.intake import Traits, gaps_for, join_scaled, scale_of, to_surface
 from warpvdb._surface.simplify.proposals import examine_winners, price, propose
 from warpvdb._surface.simplify.rebuild import Counts, keep_cheapest, rebuild, settle
 from warpvdb._surface.simplify.rules import Rules
@@ -32,7 +32,8 @@ wp.set_module_options(FORWARD_ONLY)
 # The share of the vertices that propose in a round. More takes fewer rounds but strays from the order of cost, which
 # leaves no trace while the faces are many.
 _SHARE = float(__import__("os").environ.get("SHARE", 0.4))
-_EARLY_SHARE = 0.6
+_EARLY_SHARE = float(__import__("os").environ.get("EARLY", 0.7))
+_FAR = 1.5  # times the budget
 _MANY_FACES = 250_000
 _ASSET_SHARE = 0.2  # an artist's mesh has few faces to spare, so the order matters more
 _BYTES_PER_VERTEX = 420  # a little more than a round allocates
@@ -50,6 +51,7 @@ class Limits(NamedTuple):
     reference: Reference | None = None
     keeps_edges: bool = True
     pins_all: bool = False
+    is_hasty: bool = False
 
 
 @wp.kernel
@@ -91,15 +93,19 @@ class Simplifier:
     """
 
     def __init__(
-        self, joined: Joined, members: wp.array, scales: Sequence[float], traits: Traits, with_drift: bool
+        self, meshes: Sequence[TriangleMesh], bounds: Sequence[np.ndarray], traits: Traits, *, with_drift: bool = False
     ) -> None:
+        """`bounds` are those that the meshes had before any thinning."""
+        self._scales = scales = [scale_of(box) for box in bounds]
+        joined, order = join_scaled(meshes, scales)
         self._frames = joined.frames
-        self._scales = scales
         self._device = joined.device
         self._with_drift = with_drift
         self._share = _ASSET_SHARE if traits.seams else _SHARE
         self._is_manifold = traits.is_manifold
-        surface = to_surface(joined, members, traits, with_drift)
+        boxes = np.array(bounds) * np.array(scales)[:, None, None]
+        self._gap = float(gaps_for(boxes)[0]) / scales[0]
+        surface = to_surface(joined, order, boxes, traits, with_drift)
         self._state = _State(surface, np.diff(joined.vertex_starts).tolist(), np.diff(joined.face_starts).tolist())
         self._last_clean = self._state if traits.is_manifold else None  # until each collapse is tested
         self._may_be_tangled = traits.is_modelled
@@ -136,8 +142,7 @@ class Simplifier:
         (mesh,) = self.meshes()
         copies = zeros(1, wp.int32, self._device)
         launch(_find_copies, mesh.num_vertices, self._device, first_at_position(mesh.vertices), copies)
-        gap = float(gaps_for(mesh.bounds[None] * self._scales[0])[0]) / self._scales[0]
-        if crossing_faces(mesh, gap=gap) is None and not read(copies)[0]:
+        if crossing_faces(mesh, gap=self._gap) is None and not read(copies)[0]:
             self._last_clean = self._state
             return True
         self._state = self._last_clean
@@ -171,7 +176,7 @@ class Simplifier:
         surface, vertices, faces = self._state
         rules = self._rules_for(limits)
         samples = price(surface, rules, vertices)
-        most_costs = [-1.0 if own is None else self._most_cost(i, samples[i]) for i, own in enumerate(limits)]
+        most_costs = [-1.0 if own is None else self._most_cost(i, own, samples[i]) for i, own in enumerate(limits)]
         collapses = self._blank_collapses()
         counts = self._choose(rules, upload(np.float32(most_costs), wp.float32, self._device), collapses, limits[0])
 
@@ -202,14 +207,15 @@ class Simplifier:
             for mesh, own in enumerate(limits):
                 if own is not None:
                     most_error = min((own.most_error * self._scales[mesh]) ** 2, 1.0)
-                    flags = own.pins_all, self._is_manifold, own.keeps_edges
+                    flags = own.pins_all, self._is_manifold, own.keeps_edges, own.is_hasty
                     rows[mesh] = (own.least_cosine, own.least_width, most_error, *flags)
             self._limits = list(limits)
             self._rules = reinterpreted(upload(rows.view(np.uint8), wp.uint8, self._device), Rules)
         return self._rules
 
-    def _most_cost(self, mesh: int, costs: np.ndarray) -> float:
-        share = _EARLY_SHARE if self.num_faces[mesh] > _MANY_FACES else self._share
+    def _most_cost(self, mesh: int, limits: Limits, costs: np.ndarray) -> float:
+        is_far = limits.is_hasty and self.num_faces[mesh] > _FAR * limits.fewest_faces
+        share = _EARLY_SHARE if is_far or self.num_faces[mesh] > _MANY_FACES else self._share
         rank = int(share * len(costs))
         most = min(float(np.partition(costs, rank)[rank]), 1e30)
         self.errors[mesh] = math.sqrt(most) / self._scales[mesh]
@@ -232,10 +238,10 @@ class Simplifier:
         if self._tests_each or reference:
             tree = fit_tree(surface, collapses)
             if self._tests_each:
-                refuse_collisions(surface, collapses, tree, threads)
+                refuse_collisions(surface, collapses, tree)
             if reference:
                 reference.refuse_strays(surface, collapses, tree)
-        return settle(surface, collapses, threads)
+        return settle(surface, rules, collapses, threads)
 
     def _blank_collapses(self) -> Collapses:
         count = self._state.surface.points.size

@@ -24,6 +24,7 @@ class Rules:
     pins_all: bool  # as if every vertex were PINNED
     keeps_topology: bool
     keeps_edges: bool  # without this, faces may vanish with all that they cover, or turn over
+    is_hasty: bool  # a vertex that is blocked twice skips the places that are likely to be blocked too
 
 
 @wp.func

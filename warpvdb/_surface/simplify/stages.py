@@ -9,10 +9,8 @@ import warp as wp
 
 from warpvdb._mesh.triangle_mesh import TriangleMesh, measure_bounds
 from warpvdb._runtime.loading import CompilingAhead
-from warpvdb._runtime.memory import gathered
 from warpvdb._surface.batches import in_batches
-from warpvdb._surface.simplify.intake import PLAIN, Traits, join_scaled, members_of, scale_of
-from warpvdb._surface.simplify.removal import is_worth_thinning
+from warpvdb._surface.simplify.intake import PLAIN, Traits
 from warpvdb._surface.simplify.rounds import Limits, Simplifier
 from warpvdb._surface.simplify.thinning import thinned
 
@@ -28,6 +26,8 @@ _SHRINKING_PER_CHECK = 4
 _REFERENCE_SHARE = 0.125  # of the tolerance, spent on a smaller mesh to measure against
 # Up to this budget, faces grow so large against the walls that a look at the whole result would mostly fail.
 _MOST_FACES_TESTED = 20_000
+
+_WORTHWHILE = 0.15  # of the way to the budget, in the rounds that patience allows
 
 _Plan = Generator[Limits, bool, None]  # for one mesh: it gives each round's limits, and hears whether options are left
 
@@ -53,8 +53,13 @@ def simplify(
     """
     if not mesh.num_faces or (tolerance is None and (max_faces is None or mesh.num_faces <= max_faces)):
         return Simplified(mesh, traits.seams and traits.seams.wedges)
+    is_dense = tolerance is None and traits.is_closed and not traits.is_modelled and not traits.seams
+    budget = max_faces if is_dense else None
+    if budget and budget <= _MOST_FACES_TESTED:
+        return simplify_each([mesh], budget)[0]
     with _compiling(mesh.device):
-        simplifier = _simplifier_for([mesh], max_faces, tolerance, traits)
+        meshes = thinned([mesh], budget) if budget else [mesh]
+        simplifier = Simplifier(meshes, [mesh.bounds], traits, with_drift=tolerance is not None)
         needed = None
         size = float(np.ptp(mesh.bounds, axis=0).max())
         if tolerance is not None:
@@ -72,10 +77,13 @@ def simplify_each(meshes: Sequence[TriangleMesh], max_faces: int) -> list[Simpli
         return [simplify(mesh, max_faces) for mesh in meshes]
     made = {mesh: Simplified(mesh, None) for mesh in meshes}
     large = [mesh for mesh in meshes if mesh.num_faces > max_faces]
-    for batch in in_batches(large, lambda mesh: mesh.num_faces, meshes[0].device):
-        with _compiling(meshes[0].device):
-            measure_bounds(batch)
-            simplifier = _simplifier_for(batch, max_faces, None, PLAIN)
+    device = meshes[0].device
+    with _compiling(device):
+        measure_bounds(large)
+        thin = dict(zip(large, thinned(large, max_faces), strict=True))
+        for batch in in_batches(large, lambda mesh: thin[mesh].num_faces, device):
+            simplifier = Simplifier([thin[mesh] for mesh in batch], [mesh.bounds for mesh in batch], PLAIN)
+            simplifier.test_each_collapse()
             _run_all(simplifier, [_within_budget(simplifier, mesh, max_faces) for mesh in range(len(batch))])
             for mesh, small, error in zip(batch, simplifier.meshes(), simplifier.errors, strict=True):
                 made[mesh] = Simplified(small, None, error)
@@ -84,23 +92,6 @@ def simplify_each(meshes: Sequence[TriangleMesh], max_faces: int) -> list[Simpli
 
 def _compiling(device: wp.Device) -> CompilingAhead:
     return CompilingAhead([f"{__package__}.{name}" for name in _MODULES.split()], device)
-
-
-def _simplifier_for(
-    meshes: Sequence[TriangleMesh], max_faces: int | None, tolerance: float | None, traits: Traits
-) -> Simplifier:
-    scales = [scale_of(mesh) for mesh in meshes]
-    joined, order = join_scaled(meshes, scales)
-    if traits.seams:
-        traits = traits._replace(seams=traits.seams._replace(wedges=gathered(traits.seams.wedges, order)))
-    is_dense = traits.is_closed and not traits.is_modelled and not traits.seams
-    budget = max_faces if is_dense and tolerance is None else None
-    if budget and any(is_worth_thinning(mesh.num_faces, budget) for mesh in meshes):
-        joined = thinned(joined, budget)
-    simplifier = Simplifier(joined, members_of(meshes, scales, traits), scales, traits, tolerance is not None)
-    if budget and budget <= _MOST_FACES_TESTED:
-        simplifier.test_each_collapse()
-    return simplifier
 
 
 def _run_all(simplifier: Simplifier, plans: Sequence[_Plan]) -> None:
@@ -121,16 +112,20 @@ def _within_budget(
     if lossless is not None:
         limits = _LOSSLESS._replace(most_error=lossless, fewest_faces=max_faces)
         yield from _rounds(simplifier, mesh, limits, patience=4, least_gain=0.01)
-    yield from _rounds(simplifier, mesh, _CAREFUL._replace(fewest_faces=max_faces), patience=8, least_gain=0.02)
-    yield from _until_stuck(simplifier, mesh, _LAST_RESORT._replace(fewest_faces=max_faces))
+    careful = _CAREFUL._replace(fewest_faces=max_faces, is_hasty=lossless is None)
+    yield from _rounds(simplifier, mesh, careful, patience=8, least_gain=0.02)
+    last_resort = _LAST_RESORT._replace(fewest_faces=max_faces)
+    yield from _until_stuck(simplifier, mesh, last_resort, may_give_up=lossless is None)
     if forced:
         yield from _until_stuck(simplifier, mesh, _FORCED._replace(fewest_faces=max_faces))
 
 
-def _until_stuck(simplifier: Simplifier, mesh: int, limits: Limits) -> _Plan:
+def _until_stuck(simplifier: Simplifier, mesh: int, limits: Limits, *, may_give_up: bool = False) -> _Plan:
+    """One that `may_give_up` also ends when the gains are far too small for what is left to do."""
     while (before := simplifier.num_faces[mesh]) > limits.fewest_faces:
-        yield from _rounds(simplifier, mesh, limits, patience=24, least_gain=0.002)
-        if simplifier.num_faces[mesh] > 0.995 * before:
+        least_gain = max(_WORTHWHILE * (1 - limits.fewest_faces / before) * may_give_up, 0.002)
+        yield from _rounds(simplifier, mesh, limits, patience=24, least_gain=least_gain)
+        if simplifier.num_faces[mesh] > (1 - 2.5 * least_gain) * before:
             return
 
 

@@ -4,6 +4,7 @@ Removals are not tested for crossings one by one. Where the result has any, vert
 back once the neighbours that it had when it went are there (De Floriani, Magillo and Puppo 1997).
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import count
 from typing import TypeAlias
@@ -12,20 +13,24 @@ import warp as wp
 
 from warpvdb._bvh.joining import Joined, JoinedView, point_at, triple_at
 from warpvdb._bvh.wide_tree import blank_tree
+from warpvdb._mesh.triangle_mesh import TriangleMesh
 from warpvdb._runtime.atomics import add_int64, exchange_int32
 from warpvdb._runtime.indexing import at
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, read, zeros
 from warpvdb._runtime.ordering import prefix_sums
 from warpvdb._runtime.structs import make
-from warpvdb._surface.crossings import blame, fit_tree
-from warpvdb._surface.simplify.removal import LOSSLESS, MOST_SPOKES, Removals, remove_vertices
+from warpvdb._surface.batches import in_batches
+from warpvdb._surface.crossings import blame, fit_tree, new_check
+from warpvdb._surface.simplify.intake import join_scaled, scale_of
+from warpvdb._surface.simplify.removal import LOSSLESS, MOST_SPOKES, Removals, is_worth_thinning, remove_vertices
 from warpvdb._surface.simplify.surface import LEAST_GAP
 
 wp.set_module_options(FORWARD_ONLY)
 
 _MOST_TURNS = wp.constant(192)  # more than the removals of any mesh take
 
+_SPARING_ATTEMPTS = wp.constant(int(__import__("os").environ.get("SPARING", 2)))
 _ONE = wp.constant(wp.float64(2.0**56))  # sums are whole numbers, so their order does not matter
 _STEEPEST = wp.constant(wp.float64(0.1))  # of a step squared, over the area at its vertex; a longer would be a spike
 # A kept vertex's sums, after the three of its faces' normals.
@@ -146,7 +151,10 @@ def _bring_back(cut: _Cut, vertex: int) -> bool:
 def _restore(first: int, cut: _Cut, blamed: wp.array[int], attempt: int, last: wp.array[int]) -> None:
     """A thread brings one vertex back if its heir is blamed, and with it those that it needs, depth first."""
     vertex = first + wp.tid()
-    if at(blamed, at(cut.places, at(cut.heirs, vertex))) == 0 or not _bring_back(cut, vertex):
+    if at(blamed, at(cut.places, at(cut.heirs, vertex))) == 0:
+        return
+    is_direct = at(cut.removals.targets, vertex) - 1 == at(cut.heirs, vertex)  # at first these may be enough
+    if not (is_direct or attempt > _SPARING_ATTEMPTS) or not _bring_back(cut, vertex):
         return
     last[0] = attempt
     path = _Path()
@@ -183,13 +191,14 @@ def _surface_of(dense: Joined, cut: _Cut) -> tuple[Joined, wp.array]:
     )
     changed = zeros(found[-2], wp.int32, device)
     sums = zeros(_SUMS * found[-2], wp.int64, device)
-    launch(_pack, max(dense.points.size, dense.faces.size), device, dense.view, cut, thin.view, changed, sums, grain=4096)
+    launch(
+        _pack, max(dense.points.size, dense.faces.size), device, dense.view, cut, thin.view, changed, sums, grain=4096
+    )
     launch(_repay, found[-2], device, thin.view, sums)
     return thin, changed
 
 
-def thinned(dense: Joined, max_faces: int) -> Joined:
-    """Closed surfaces whose longest sides are about 1, with a few times so many faces, where that costs little."""
+def _thinned(dense: Joined, max_faces: int) -> Joined:
     device = dense.device
     vertices = dense.points.size
     cut = make(
@@ -203,15 +212,25 @@ def thinned(dense: Joined, max_faces: int) -> Joined:
     for attempt in count(1):
         thin, changed = _surface_of(dense, cut)
         tree = blank_tree(thin.faces.size, device)
-        blamed = zeros(thin.points.size, wp.int32, device)
+        check = new_check(thin, tree, changed, LEAST_GAP, has_new_edges=True)
         fit_tree(tree, thin, thin.points)
-        blame(thin, tree, changed, 1, LEAST_GAP, blamed, has_new_edges=True)
-        launch(_restore, vertices, device, cut, blamed, attempt, last, grain=1 << 14)
+        blame(thin, check, 1)
+        launch(_restore, vertices, device, cut, check.blamed, attempt, last, grain=1 << 14)
         if DEBUG:
-            print("   thin", dense.faces.size, thin.faces.size, blamed.numpy().sum())
+            print("   thin", dense.faces.size, thin.faces.size, check.blamed.numpy().sum())
         if read(last)[0] < attempt:
             break
     return thin
+
+
+def thinned(meshes: Sequence[TriangleMesh], max_faces: int) -> list[TriangleMesh]:
+    """Closed surfaces with a few times so many faces, as far as that costs little. Each gets what it would alone."""
+    made = {mesh: mesh for mesh in meshes}
+    dense = [mesh for mesh in meshes if is_worth_thinning(mesh.num_faces, max_faces)]
+    for batch in in_batches(dense, lambda mesh: mesh.num_faces, meshes[0].device) if dense else ():
+        joined, _ = join_scaled(batch, [scale_of(mesh.bounds) for mesh in batch])
+        made.update(zip(batch, _thinned(joined, max_faces).meshes(), strict=True))
+    return [made[mesh] for mesh in meshes]
 
 
 import os
