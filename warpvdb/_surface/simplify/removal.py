@@ -23,19 +23,18 @@ from warpvdb._surface.fans import Fans, end_of, find_fans, previous_edge, spoke,
 
 wp.set_module_options(FORWARD_ONLY)
 
-import os
-
 MOST_SPOKES = wp.constant(12)
-# A surface stays so many times its budget, which leaves the rounds room to put its faces where they count.
-_ROOM = float(os.environ.get("ROOM", 4))
-_ROOM_IF_FLAT = 1.4
 LOSSLESS = wp.constant(2.0e-6)  # of the longest side: a few roundings of float32
-_ERROR_PER_FACE = float(
-    os.environ.get("EPF", 0.4)
-)  # of the longest side, over the budget: about what a plain shape must stray
+# Of the longest side, over the budget: about how far a plain shape with that many faces must stray.
+_USUAL_ERROR = 0.4
+# The rounds place faces better, so removals may cost that much only while a surface has so many times its budget.
+# The cost that is allowed goes with the cube of that excess.
+_USUAL_EXCESS = 6.5
+_LEAST_EXCESS = wp.constant(1.4)
+_WORTH_THINNING = 3  # times the budget
 _GROWTH = 1.2  # of that distance in a turn. A curved surface loses its faces about as fast
 _LOSS_PER_TURN = 0.14  # where all is flat: a vertex draws the highest number among seven
-_SPARE_TURNS = int(os.environ.get("SPARE", 8))
+_SPARE_TURNS = 13
 _LEAST_COSINE = wp.constant(0.9)  # between a face before and after
 _LEAST_WIDTH = wp.constant(0.03)  # of a new face, as a share of its length, unless the fan had a thinner one
 _LENGTH_COST = wp.constant(1.0e-5)  # where the surface is flat, short edges go first
@@ -58,7 +57,8 @@ class Removals:
 @wp.struct
 class _Turns:
     limits: wp.array2d[float]  # for each turn and mesh, the distance that is allowed
-    goals: wp.array2d[int]  # for each mesh, how many vertices may go at such a cost, and how many in all
+    max_faces: int
+    cost_of_excess: float  # the distance that is allowed, over the cube of the excess
     counts: wp.array[int]  # for each mesh, how many have gone
     errors: wp.array[float]  # the least distance that a vertex's removal needs, as far as is known
     plans: wp.array[int]  # one more than the half-edge that it goes along; the negated bits of its error; or 0
@@ -137,8 +137,10 @@ def _plan_removal(first: int, joined: JoinedView, fans: Fans, turns: _Turns, rem
     if at(turns.errors, vertex) >= _NEVER:
         return
     mesh = mesh_of_vertex(joined, vertex)
-    limit = lesser(turns.limits[seed, mesh], wp.where(turns.counts[mesh] < turns.goals[mesh, 0], _NEVER, LOSSLESS))
-    if at(turns.errors, vertex) > limit or turns.counts[mesh] >= turns.goals[mesh, 1]:
+    faces = joined.face_starts[mesh + 1] - joined.face_starts[mesh] - 2 * turns.counts[mesh]
+    excess = float(faces) / float(turns.max_faces)
+    limit = lesser(turns.limits[seed, mesh], greater(turns.cost_of_excess * excess * excess * excess, LOSSLESS))
+    if at(turns.errors, vertex) > limit or excess < _LEAST_EXCESS:
         return
     if not _has_turn(fans, turns, vertex, joined.vertex_starts[mesh], seed, limit):
         return
@@ -260,15 +262,13 @@ def _remove(first: int, joined: JoinedView, fans: Fans, turns: _Turns, removals:
 
 
 def is_worth_thinning(faces: int, max_faces: int) -> bool:
-    return faces > _ROOM * max_faces
+    return faces > _WORTH_THINNING * max_faces
 
 
 def _limits_for(faces: int, max_faces: int) -> list[float]:
     """For each turn. A plain shape's error is reached in the turn in which a flat one would be thin enough."""
-    if not is_worth_thinning(faces, max_faces):
-        return []
-    needed = math.ceil(math.log(faces / (_ROOM * max_faces)) / _LOSS_PER_TURN)
-    usual = _ERROR_PER_FACE / max_faces
+    needed = math.ceil(math.log(faces / (_USUAL_EXCESS * max_faces)) / _LOSS_PER_TURN)
+    usual = _USUAL_ERROR / max_faces
     return [max(usual * _GROWTH ** (number - needed), LOSSLESS) for number in range(needed + _SPARE_TURNS)]
 
 
@@ -281,11 +281,11 @@ def remove_vertices(joined: Joined, max_faces: int) -> Removals:
     limits = np.full((max(map(len, schedules)), len(faces)), -1, np.float32)
     for mesh, schedule in enumerate(schedules):
         limits[: len(schedule), mesh] = schedule
-    goals = (faces[:, None] - max_faces * np.array([_ROOM, _ROOM_IF_FLAT])) // 2
     turns = make(
         _Turns,
         limits=upload(limits, wp.float32, device),
-        goals=upload(goals.astype(np.int32), wp.int32, device),
+        max_faces=max_faces,
+        cost_of_excess=_USUAL_ERROR / max_faces / _USUAL_EXCESS**3,
         counts=zeros(len(faces), wp.int32, device),
         errors=zeros(count, wp.float32, device),
         plans=zeros(count, wp.int32, device),

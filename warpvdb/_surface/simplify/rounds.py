@@ -31,8 +31,8 @@ wp.set_module_options(FORWARD_ONLY)
 
 # The share of the vertices that propose in a round. More takes fewer rounds but strays from the order of cost, which
 # leaves no trace while the faces are many.
-_SHARE = float(__import__("os").environ.get("SHARE", 0.4))
-_EARLY_SHARE = float(__import__("os").environ.get("EARLY", 0.7))
+_SHARE = 0.4
+_EARLY_SHARE = 0.7
 _FAR = 1.5  # times the budget
 _MANY_FACES = 250_000
 _ASSET_SHARE = 0.2  # an artist's mesh has few faces to spare, so the order matters more

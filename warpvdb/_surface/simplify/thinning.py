@@ -30,7 +30,7 @@ wp.set_module_options(FORWARD_ONLY)
 
 _MOST_TURNS = wp.constant(192)  # more than the removals of any mesh take
 
-_SPARING_ATTEMPTS = wp.constant(int(__import__("os").environ.get("SPARING", 2)))
+_SPARING_ATTEMPTS = wp.constant(2)
 _ONE = wp.constant(wp.float64(2.0**56))  # sums are whole numbers, so their order does not matter
 _STEEPEST = wp.constant(wp.float64(0.1))  # of a step squared, over the area at its vertex; a longer would be a spike
 # A kept vertex's sums, after the three of its faces' normals.
@@ -216,8 +216,6 @@ def _thinned(dense: Joined, max_faces: int) -> Joined:
         fit_tree(tree, thin, thin.points)
         blame(thin, check, 1)
         launch(_restore, vertices, device, cut, check.blamed, attempt, last, grain=1 << 14)
-        if DEBUG:
-            print("   thin", dense.faces.size, thin.faces.size, check.blamed.numpy().sum())
         if read(last)[0] < attempt:
             break
     return thin
@@ -231,8 +229,3 @@ def thinned(meshes: Sequence[TriangleMesh], max_faces: int) -> list[TriangleMesh
         joined, _ = join_scaled(batch, [scale_of(mesh.bounds) for mesh in batch])
         made.update(zip(batch, _thinned(joined, max_faces).meshes(), strict=True))
     return [made[mesh] for mesh in meshes]
-
-
-import os
-
-DEBUG = os.environ.get("DEBUG")
