@@ -41,8 +41,8 @@ _CLOSE_ENOUGH = wp.constant(0.03)
 _ON_GUIDE = wp.constant(0.003)
 _LONGEST_MOVE = wp.constant(1.5)
 
-_PASSES = int(__import__("os").environ.get("PASSES", 4))  # crossings are sought after each
-_TURNS = int(__import__("os").environ.get("TURNS", 6))  # of a pass; in each, one set of vertices moves
+_PASSES = 3  # crossings are sought after each
+_TURNS = 6  # of a pass; in each, one set of vertices moves
 _TIP_WEIGHT = wp.constant(3.0)  # against the samples of the faces
 _MOST_NEAR = wp.constant(8)
 _MOST_SPOKES = wp.constant(16)
