@@ -58,3 +58,20 @@ return value;
 def least_in_subgroup(value: wp.int64, width: int) -> wp.int64:
     """The least of the values that its lanes give. All of them must call it."""
     ...
+
+
+@wp.func_native("""
+#ifdef __CUDA_ARCH__
+unsigned members = ~0u >> (32 - width) << (threadIdx.x & (32 - width));
+for (int step = 1; step < width; step *= 2) value += __shfl_xor_sync(members, value, step);
+#endif
+return value;
+""")
+def sum_in_subgroup(value: int, width: int) -> int:
+    """The sum of the values that its lanes give. All of them must call it."""
+    ...
+
+
+def width_for(jobs: int, widest: int) -> int:
+    """For jobs of which a few are long. Many of them keep a GPU busy meanwhile, and get narrower subgroups."""
+    return min(1 << (max(2**21 // max(jobs, 1), 1).bit_length() - 1), widest)
