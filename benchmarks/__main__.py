@@ -9,6 +9,7 @@ chosen = harness.options(__doc__)
 scripts = [
     "pipeline",
     "real",
+    "jobs",
     "repair",
     "growth",
     "queries",

@@ -47,7 +47,7 @@ SECTIONS: dict[str, list[tuple[object, ...]]] = {
         ("textures",),
     ],
     "Repair": [("repair",), ("repair-growth",)],
-    "Simplifying": [("lod-pictures",), ("lod-budgets",), ("simplify-peers", "armadillo"), ("simplify-real",)],
+    "Simplifying": [("lod-pictures",), ("lod-budgets",), ("simplify-peers", "armadillo")],
     "Training data": [("training-dual-grids",), ("training-samples",), ("training-folders",)],
     "Colliders": [("colliders", MEDIAN, WORST)],
     "Points, depth and rays": [

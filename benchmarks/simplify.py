@@ -1,8 +1,7 @@
-"""Simplifying: time and error beside MeshLib and fast-simplification, and soundness on real files."""
+"""Simplifying: time and error beside MeshLib and fast-simplification."""
 
 import argparse
 import importlib.util
-import time
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -11,7 +10,6 @@ import numpy as np
 import warpvdb as wv
 from benchmarks import harness, peers
 from benchmarks.harness import Row
-from warpvdb._defaults import METHODS
 
 FACES = 20_000
 
@@ -55,12 +53,6 @@ def crossings(mesh: wv.Mesh) -> int:
     return len(mrmeshpy.findSelfCollidingTriangles(mrmeshpy.MeshPart(theirs)))
 
 
-def is_sound(mesh: wv.Mesh) -> bool:
-    found = mesh.inspect()
-    flawed = found.degenerate_faces or found.duplicate_vertices
-    return found.closed and found.manifold and found.oriented and found.volume > 0 and not flawed
-
-
 def beside_peers(chosen: argparse.Namespace, resolution: int) -> Iterator[Row]:
     for name in ("armadillo", "fandisk"):
         full = wv.Pipeline(resolution)(chosen.meshes / f"{name}.ply")
@@ -71,15 +63,6 @@ def beside_peers(chosen: argparse.Namespace, resolution: int) -> Iterator[Row]:
             mean, largest = np.array(distances(full.surface, small)) / full.voxels.voxel_size[0]
             row = {"mesh": name, "faces in": len(faces), "library": library, "ms": harness.milliseconds(work, 3.0)}
             yield row | {"mean error": mean, "largest error": largest, "crossing pairs": crossings(small)}
-
-
-def whole_jobs(chosen: argparse.Namespace) -> Iterator[Row]:
-    mesh = wv.load_mesh(chosen.meshes / "armadillo.ply")
-    for resolution in [96] if chosen.quick else [256, 512, 1024]:
-        work = partial(wv.remesh, mesh, resolution, max_faces=FACES)
-        peak, small = harness.peak_bytes(work)
-        row = {"resolution": resolution, "faces before": wv.remesh(mesh, resolution).num_faces}
-        yield row | {"ms": harness.milliseconds(work, 1.0), "peak MB": peak / 1e6, "crossing pairs": crossings(small)}
 
 
 def tolerances(chosen: argparse.Namespace, resolution: int) -> Iterator[Row]:
@@ -94,17 +77,6 @@ def tolerances(chosen: argparse.Namespace, resolution: int) -> Iterator[Row]:
             yield row | {"ms": harness.milliseconds(work), "largest error / tolerance": share}
 
 
-def real_files(chosen: argparse.Namespace, resolution: int) -> Iterator[Row]:
-    paths = [path for path in sorted((chosen.meshes.parent / "real").glob("*/*.*")) if path.name != "cube_40k.obj"]
-    meshes = [wv.load_mesh(path) for path in (paths[::13] if chosen.quick else paths)]
-    for method in METHODS:
-        start = time.perf_counter()
-        made = [wv.remesh(mesh, resolution, method=method, max_faces=5000) for mesh in meshes]
-        within = sum(each.num_faces <= 5000 for each in made)
-        row = {"method": method, "files": len(meshes), "s": time.perf_counter() - start, "within budget": within}
-        yield row | {"sound": sum(map(is_sound, made)), "with crossings": sum(crossings(each) > 0 for each in made)}
-
-
 def main() -> None:
     chosen = harness.options(__doc__)
     resolution = 96 if chosen.quick else 256
@@ -114,13 +86,8 @@ def main() -> None:
         f"ways. The peers run on one CPU core, as they do by default, and do not test for crossings. {counted}"
     )
     harness.report(chosen, "simplify-peers", "To 20,000 faces", method, list(beside_peers(chosen, resolution)))
-    if chosen.device.is_cuda:
-        method = f"`remesh` of the armadillo with `max_faces=20000`, from the input on the device. {counted}"
-        harness.report(chosen, "simplify-jobs", "The whole job", method, list(whole_jobs(chosen)))
     method = f"`Mesh.simplify` of the surface at resolution {resolution}. The error is sampled both ways."
     harness.report(chosen, "simplify-tolerance", "To a tolerance", method, list(tolerances(chosen, resolution)))
-    method = f"`remesh` at resolution {resolution}, all files but the triangle soup. Sound means P1. {counted}"
-    harness.report(chosen, "simplify-real", "Real files to 5,000 faces", method, list(real_files(chosen, resolution)))
 
 
 if __name__ == "__main__":

@@ -40,3 +40,37 @@ def test_a_budget_that_the_parts_cannot_meet_drops_one_and_says_so():
     assert small.num_faces <= 7 and len(assert_sound(small)) == 1 and "smallest piece was dropped" in small.notes[0]
     with pytest.raises(wv.InputError, match="max_faces.*0"):
         wv.remesh(dirt.box(), max_faces=0)
+
+
+def crowded(seed):
+    """Curved sheets and solids that nearly touch, where thinning makes crossings and has to put vertices back."""
+    random = np.random.default_rng(seed)
+    bowl = dirt.where(dirt.ball(), lambda x, y, z: z < 0.3)
+    shells = [dirt.ball(0.8), dirt.inward(dirt.ball(0.8 - 10 ** random.uniform(-3, -1.5)))]
+    plate = dirt.turned(dirt.box((2.4, 2.4, 10 ** random.uniform(-3, -1.5))), seed)
+    return dirt.join(bowl, plate, *shells)
+
+
+@pytest.mark.parametrize("method", [None, "marching", "fitted"])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_crowded_surface_stays_sound_under_a_small_budget(seed, method):
+    full, small = (wv.remesh(crowded(seed), 48, method=method, max_faces=most) for most in (None, 1500))
+    assert full.num_faces > 8 * small.num_faces and len(assert_sound(small)) >= 1
+    assert len(small.self_intersections()) == 0
+
+
+@pytest.mark.parametrize("method", [None, "sharp", "fitted"])
+@pytest.mark.parametrize("max_faces", [None, 600])
+def test_each_mesh_of_a_list_gets_what_it_would_alone(method, max_faces):
+    shapes = [SHAPES["bowl"], dirt.box((1, 1, 0.004)), crowded(1), dirt.box((1, 0.02, 0.02)), SHAPES["blob"]]
+    for shape, made in zip(shapes, wv.remesh(shapes, 28, method=method, max_faces=max_faces), strict=True):
+        alone = wv.remesh(shape, 28, method=method, max_faces=max_faces)
+        assert all(map(np.array_equal, made.numpy(), alone.numpy())) and made.notes == alone.notes
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1, 1e6])
+def test_flat_faces_stay_exact_under_a_budget(scale):
+    vertices, faces = dirt.turned(dirt.box((1, 0.7, 0.4)))
+    small = wv.remesh((vertices * scale, faces), 64, method="fitted", max_faces=200)
+    assert assert_sound(small).sum() == pytest.approx(0.28 * scale**3, rel=2e-4)
+    assert distances_to(small.numpy()[0] / scale, vertices, faces).max() < 0.05 / 64

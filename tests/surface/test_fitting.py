@@ -255,3 +255,11 @@ def test_a_large_fan_that_is_folded_over_itself_still_crosses():
     soup = wv.Mesh(vertices[faces].reshape(-1, 3), np.arange(faces.size).reshape(-1, 3))  # it has no fans
     pairs = wv.Mesh(vertices, faces).self_intersections().numpy()
     assert len(pairs) > 50 and np.array_equal(pairs, soup.self_intersections().numpy())
+
+
+def test_by_default_what_is_not_a_thin_closed_part_stays_as_it_was_marched():
+    sheet = dirt.sheet((0, 0, 1), (1, 0, 0), (0, 1, 0))
+    shape = dirt.join(dirt.turned(dirt.box((0.5, 0.5, 0.5))), dirt.box((1, 1, 0.004), at=(0, 0, -1)), sheet)
+    made, plain = (wv.remesh(shape, 48, method=method).numpy()[0] for method in (None, "marching"))
+    assert np.array_equal(made[made[:, 2] > -0.8], plain[plain[:, 2] > -0.8])
+    assert np.ptp(made[made[:, 2] < -0.8, 2]) < 0.2 * np.ptp(plain[plain[:, 2] < -0.8, 2])

@@ -381,13 +381,13 @@ class Mesh(Shown):
             raise InputError("simplify needs max_faces, tolerance or min_part")
         return self._lightened(goal)
 
-    def _lightened(self, goal: Goal) -> Mesh:
+    def _lightened(self, goal: Goal, *, is_sound: bool = False) -> Mesh:
         if not goal.is_set:
             return self
         from warpvdb._lod.job import lighten  # few jobs need it, and parsing its kernels takes time
 
         given = self._model
-        model, notes = lighten(given, goal)
+        model, notes = lighten(given, goal, is_sound=is_sound)
         return (
             self
             if model is given

@@ -69,6 +69,8 @@ class Budget:
         return self.traits.is_closed and crossing_faces(self.mesh) is None
 
     def _drop_specks(self, small: Simplified) -> bool:
+        if small.pieces is not None and small.pieces * _MOST_FACES_OF_SPECK <= _WORTH_DROPPING * self.max_faces:
+            return False
         pieces = find_pieces(small.mesh)
         is_small = pieces.areas * self.max_faces < _SPECK_FACES * np.cumsum(pieces.areas)
         is_speck = is_small & (pieces.faces <= _MOST_FACES_OF_SPECK) & (pieces.sides < _SPECK_ERRORS * small.error)

@@ -19,6 +19,12 @@ _GAP = 2.0e-4  # voxels: faces that come this near count as crossing
 _TURNS_PER_READ = 4  # on a GPU, where a turn with nothing to do costs less than asking
 
 
+@wp.func
+def _way_left(step: int, steps: int) -> wp.float64:
+    """Each step goes four times as far back as the one before, since a thin part can spare very little."""
+    return wp.float64(1.0) - wp.where(step == 0, wp.float64(0.0), wp.float64(1.0) / wp.float64(1 << 2 * (steps - step)))
+
+
 @wp.kernel
 def _step_back(
     first: int,
@@ -31,7 +37,7 @@ def _step_back(
     moved: wp.array[int],
     last_turn: wp.array[int],
 ) -> None:
-    """A thread takes one blamed vertex a step back. After k steps, it has gone (k / steps)² of its way."""
+    """A thread takes one blamed vertex a step back."""
     vertex = first + wp.tid()
     if at(blamed, vertex) == 0:
         return
@@ -39,7 +45,7 @@ def _step_back(
     if points[vertex] == safe[vertex]:
         return
     step = taken[vertex] + 1
-    left = wp.float64(steps * steps - step * step) / wp.float64(steps * steps - (step - 1) * (step - 1))
+    left = _way_left(step, steps) / _way_left(step - 1, steps)
     points[vertex] = safe[vertex] + (points[vertex] - safe[vertex]) * left
     taken[vertex] = step
     moved[vertex] = turn + 1

@@ -25,7 +25,7 @@ from warpvdb._surface.sharp import Vertices, sharpen
 from warpvdb._surface.tangents import tangents_from_triangles, tangents_from_values
 from warpvdb._surface.thin_zone import find_thin_zone
 
-_STEPS_BACK = 3
+_STEPS_BACK = 5
 _SHARP_MODULES = "crossings", "sharp", "draft"
 _FITTING_MODULES = "polishing", "tips", "drawing"
 

@@ -22,18 +22,24 @@ _RINGS = 3  # of neighbours, which take in a thin part's rim
 
 
 @wp.func
+def _way_in(guide: Guide, triangle: int, point: wp.vec3, inward: wp.vec3) -> tuple[wp.vec3, wp.vec3]:
+    """A ray at right angles to a triangle, from just behind one of its points. It keeps clear of the edges."""
+    normal = normal_of(guide, triangle)
+    normal *= wp.sign(wp.dot(normal, inward))
+    center = (corner_of(guide, triangle, 0) + corner_of(guide, triangle, 1) + corner_of(guide, triangle, 2)) / 3.0
+    return wp.lerp(point, center, wp.min(1.0, 0.05 / wp.length(center - point))) + normal * _LEAST_WALL, normal
+
+
+@wp.func
 def is_sheet(
     guide: Guide, samples: Samples, mesh: int, voxel_size: float, triangle: int, point: wp.vec3, inward: wp.vec3
 ) -> bool:
     """Whether the air comes soon behind a point of a triangle, with no other triangle before it."""
-    normal = normal_of(guide, triangle)
-    normal *= wp.sign(wp.dot(normal, inward))
-    center = (corner_of(guide, triangle, 0) + corner_of(guide, triangle, 1) + corner_of(guide, triangle, 2)) / 3.0
-    start = wp.lerp(point, center, wp.min(1.0, 0.05 / wp.length(center - point)))  # off its edge, where a ray grazes
-    depth = depth_behind(samples, mesh, voxel_size, start, normal, 0.5, _THICKEST_SKIN)
+    start, way = _way_in(guide, triangle, point, inward)
+    depth = depth_behind(samples, mesh, voxel_size, start, way, 0.5, _THICKEST_SKIN)
     if depth > _THICKEST_SKIN:
         return False
-    return first_hit(guide, mesh, start + normal * _LEAST_WALL, normal, depth + 0.1).triangle < 0
+    return first_hit(guide, mesh, start, way, depth + 0.1).triangle < 0
 
 
 @wp.kernel
@@ -46,7 +52,7 @@ def _find_thin(
     has_thin_parts: wp.array[int],
     zone: wp.array[int],
 ) -> None:
-    """A thread marks one vertex if it is on a thin closed part."""
+    """A thread marks one vertex if the air comes soon behind it, and the input's other side before that."""
     vertex = first + wp.tid()
     mesh = mesh_of_vertex(joined, vertex)
     if has_thin_parts[mesh] == 0:
@@ -54,12 +60,13 @@ def _find_thin(
     voxel_size = float(unit_of(joined, mesh)[0])
     point = wp.vec3(joined.points[vertex])
     inward = -wp.normalize(outward_at(fans, vertex))
-    if depth_behind(samples, mesh, voxel_size, point, inward, _PAST_CHAMFER, _THICKEST_PART) > _THICKEST_PART:
+    depth = depth_behind(samples, mesh, voxel_size, point, inward, _PAST_CHAMFER, _THICKEST_PART)
+    if depth > _THICKEST_PART:
         return
     triangle = nearest(guide, mesh, point, REACH, rounding_at(point), -1).triangle
     if triangle >= 0:
-        if not is_sheet(guide, samples, mesh, voxel_size, triangle, point + step_to(guide, triangle, point), inward):
-            zone[vertex] = 1
+        start, way = _way_in(guide, triangle, point + step_to(guide, triangle, point), inward)
+        zone[vertex] = int(first_hit(guide, mesh, start, way, depth + 0.5).triangle >= 0)
 
 
 @wp.kernel

@@ -12,10 +12,11 @@ from warpvdb._bvh.joining import Joined
 from warpvdb._bvh.self_intersections import crossing_faces
 from warpvdb._mesh.parts import first_at_position
 from warpvdb._mesh.triangle_mesh import TriangleMesh
-from warpvdb._runtime.atomics import or_int32
+from warpvdb._runtime.atomics import add_int32, or_int32
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import at_most, empty, read, reinterpreted, scratch, upload, zeros
 from warpvdb._runtime.structs import make, numpy_dtype
+from warpvdb._runtime.union_find import singletons, unite
 from warpvdb._surface.simplify.collisions import refuse_collisions
 from warpvdb._surface.simplify.deviation import Reference
 from warpvdb._surface.simplify.drift import refuse_drift
@@ -25,7 +26,7 @@ from warpvdb._surface.simplify.proposals import examine_winners, price, propose
 from warpvdb._surface.simplify.rebuild import Counts, keep_cheapest, rebuild, settle
 from warpvdb._surface.simplify.rules import Rules
 from warpvdb._surface.simplify.selection import select
-from warpvdb._surface.simplify.surface import STALE, TANGLED, THOROUGH, Collapses, Surface
+from warpvdb._surface.simplify.surface import STALE, TANGLED, THOROUGH, Collapses, Surface, mesh_of
 
 wp.set_module_options(FORWARD_ONLY)
 
@@ -79,6 +80,22 @@ def _find_copies(first: int, firsts: wp.array[int], found: wp.array[int]) -> Non
         found[0] = 1
 
 
+@wp.kernel
+def _join_corners(first: int, faces: wp.array[wp.vec3i], parents: wp.array[int]) -> None:
+    """A thread unites the corners of one face."""
+    face = faces[first + wp.tid()]
+    unite(parents, face[0], face[1])
+    unite(parents, face[0], face[2])
+
+
+@wp.kernel
+def _count_roots(first: int, surface: Surface, parents: wp.array[int], counts: wp.array[int]) -> None:
+    """A thread counts one vertex if it is the first of its piece."""
+    vertex = first + wp.tid()
+    if parents[vertex] == vertex:
+        add_int32(counts, mesh_of(surface, vertex), 1)
+
+
 class _State(NamedTuple):
     surface: Surface
     vertices: list[int]  # how many each mesh has
@@ -121,6 +138,15 @@ class Simplifier:
         surface, vertices, faces = self._state
         starts = [list(accumulate(counts, initial=0)) for counts in (vertices, faces)]
         return Joined(surface.points, surface.faces, starts[0], starts[1], self._frames, surface.narrow).meshes()
+
+    def count_pieces(self) -> list[int]:
+        """Each mesh's connected ones. A vertex that no face uses counts too."""
+        surface = self._state.surface
+        parents = singletons(surface.points.size, self._device)
+        counts = zeros(len(self._scales), wp.int32, self._device)
+        launch(_join_corners, surface.faces.size, self._device, surface.faces, parents)
+        launch(_count_roots, surface.points.size, self._device, surface, parents, counts, grain=1 << 16)
+        return read(counts)
 
     @property
     def wedges(self) -> wp.array | None:
@@ -178,7 +204,9 @@ class Simplifier:
         samples = price(surface, rules, vertices)
         most_costs = [-1.0 if own is None else self._most_cost(i, own, samples[i]) for i, own in enumerate(limits)]
         collapses = self._blank_collapses()
-        counts = self._choose(rules, upload(np.float32(most_costs), wp.float32, self._device), collapses, limits[0])
+        counts = self._choose(
+            rules, upload(np.array(most_costs, np.float32), wp.float32, self._device), collapses, limits[0]
+        )
 
         # A budget only cuts a round short, so every budget is met on the way to a smaller one.
         wanted = [_needed(*each) for each in zip(counts, faces, limits, strict=True)]

@@ -21,7 +21,7 @@ _CAREFUL = Limits(least_cosine=0.3, least_width=0.005)
 _SLENDER = Limits(least_cosine=0.2, least_width=0.002)
 _LAST_RESORT = Limits(least_cosine=-0.5, least_width=0.002)
 _FORCED = Limits(least_cosine=-1.0, least_width=0.0, keeps_edges=False)
-_MODULES = "proposals rebuild selection rounds"  # that every call launches from
+_MODULES = "proposals collisions rebuild selection rounds"  # that every call launches from
 _SHRINKING_PER_CHECK = 4
 _REFERENCE_SHARE = 0.125  # of the tolerance, spent on a smaller mesh to measure against
 # Up to this budget, faces grow so large against the walls that a look at the whole result would mostly fail.
@@ -37,6 +37,7 @@ class Simplified(NamedTuple):
     wedges: wp.array | None  # of its corners, if it had `Seams`
     error: float = 0.0  # about how far the last collapses moved the surface
     faces_for_tolerance: int | None = None  # if the budget allowed fewer, and so the tolerance gave way
+    pieces: int | None = None  # if they were counted
 
 
 def simplify(
@@ -85,8 +86,8 @@ def simplify_each(meshes: Sequence[TriangleMesh], max_faces: int) -> list[Simpli
             simplifier = Simplifier([thin[mesh] for mesh in batch], [mesh.bounds for mesh in batch], PLAIN)
             simplifier.test_each_collapse()
             _run_all(simplifier, [_within_budget(simplifier, mesh, max_faces) for mesh in range(len(batch))])
-            for mesh, small, error in zip(batch, simplifier.meshes(), simplifier.errors, strict=True):
-                made[mesh] = Simplified(small, None, error)
+            rows = zip(batch, simplifier.meshes(), simplifier.errors, simplifier.count_pieces(), strict=True)
+            made |= {mesh: Simplified(small, None, error, pieces=pieces) for mesh, small, error, pieces in rows}
     return [made[mesh] for mesh in meshes]
 
 
