@@ -74,11 +74,10 @@ def sealing_cages(*args, plan=sealing.plan_passes):
     return [replace(each, spare_cages=False) for each in plan(*args)]
 
 
-def lined_bowl():
-    return dirt.join(
-        dirt.where(dirt.ball(level=4), lambda x, y, z: z < 0.75),
-        dirt.where(dirt.ball(0.97, level=4), lambda x, y, z: z < 0),
-    )
+def lined_bowl(rim, lining):
+    """A second sheet lines it up to some height."""
+    bowl = dirt.where(dirt.ball(level=4), lambda x, y, z: z < rim)
+    return dirt.join(bowl, dirt.where(dirt.ball(0.97, level=4), lambda x, y, z: z < lining))
 
 
 def head_with_eyes():
@@ -204,7 +203,18 @@ RULES = {
         (air.Verdict, "large", property(lambda _: [0], lambda *_: None)),
     ),
     "a gap's guests stay as they were": (pocket_cut_loose, 64, volume_near(1.224), (closure, "FLATNESS", -1.0)),
-    "a thin lining does not speak for its room": (lined_bowl, 64, volume_below(1), (rooms, "_DEPTH_STEPS", np.inf)),
+    "a thin lining does not speak for its room": (
+        lambda: lined_bowl(0.75, 0),
+        64,
+        volume_below(1),
+        (rooms, "_DEPTH_STEPS", np.inf),
+    ),
+    "a wall that is mostly lined counts by the rest": (
+        lambda: lined_bowl(0.7, 0.5),
+        64,
+        volume_below(1),
+        (rooms, "PLAIN_SPREAD", np.inf),
+    ),
     "an outer side in the dark is no way out": (
         head_with_eyes,
         48,

@@ -34,6 +34,7 @@ SEEN_SHARE = 0.3  # of the rays from its darker side; a patch with more is a she
 # Open walls stay thin if the room behind them has wide ways out to the air.
 WIDE_SLOPE = 0.268  # a cone of 15 degrees must get out, so that the many small holes of a scan do not add up
 WIDE_SHARE = 0.02  # of the rays from the walls; a ball passes this when its hole is a good half as wide as itself
+PLAIN_SPREAD = 2.0  # mean square over squared mean of the rays' lengths: a ball has 1.1, and a lined wall far more
 ENTERED_SHARE = 0.05  # with `close_gaps`, of the wide ways out: a ball gets in only near the middle of an opening
 SHALLOW_SHARE = 0.4  # with `close_gaps`: walls of which a ball touches so much from outside are only a curved sheet
 

@@ -9,7 +9,7 @@ from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import read_array, upload_int32, zeros
 from warpvdb._runtime.subgroups import least_in_subgroup, subgroup_threads
 from warpvdb._runtime.union_find import flatten, unite
-from warpvdb._solid.thresholds import ENTERED_SHARE, SHALLOW_SHARE, WIDE_SHARE, WIDE_SLOPE
+from warpvdb._solid.thresholds import ENTERED_SHARE, PLAIN_SPREAD, SHALLOW_SHARE, WIDE_SHARE, WIDE_SLOPE
 from warpvdb._solid.topology.patches import Patches
 from warpvdb._solid.triangles import Triangles
 from warpvdb._solid.walls.openings import ball_votes
@@ -30,8 +30,9 @@ _MANY_PROBES = 2**15  # they fill a GPU by themselves
 _TRIED = wp.constant(0)
 _STOPPED = wp.constant(1)  # their rays met a face
 _DEPTH = wp.constant(2)  # the sum of those rays' lengths
-_WIDE = wp.constant(3)  # they found a wide way out
-_VOTES = wp.constant(4)
+_SQUARES = wp.constant(3)  # and of their squares
+_WIDE = wp.constant(4)  # they found a wide way out
+_VOTES = wp.constant(5)
 _DEPTH_STEPS = wp.constant(65536.0)  # in the mesh's longest side
 
 
@@ -108,7 +109,9 @@ def _look_inward(
         add_int32(votes, row + _TRIED, 1)
         if hit.side != ESCAPED:
             add_int32(votes, row + _STOPPED, 1)
-            add_int32(votes, row + _DEPTH, int(hit.distance * inverse_span * _DEPTH_STEPS))
+            depth = hit.distance * inverse_span
+            add_int32(votes, row + _DEPTH, int(depth * _DEPTH_STEPS))
+            add_int32(votes, row + _SQUARES, int(depth * depth * _DEPTH_STEPS))
         if seen < 0:
             if indoors or is_open[hit.side >> 1] != 0:
                 unite(rooms, probe.patch, hit.side >> 1)
@@ -170,14 +173,19 @@ def walls_of_open_rooms(
     flatten(rooms)
     found = read_array(block)
     room = found[: patches.count]
-    tried, stopped, depths, wide = found[patches.count :].reshape(-1, _VOTES).T
+    tried, stopped, depths, squares, wide = found[patches.count :].reshape(-1, _VOTES).T
+    depths = depths / _DEPTH_STEPS
     # A wall counts by the space behind it, so that the inside of a thin double wall does not speak for the room.
-    space = walls * patches.area * (depths / _DEPTH_STEPS + np.sqrt(patches.area)) / (stopped + 1)
+    space = walls * patches.area * (depths + np.sqrt(patches.area)) / (stopped + 1)
+
+    # Where most of a wall is lined so, its few long rays tell the size of the room that the ways out belong to.
+    spread = stopped * (squares / _DEPTH_STEPS) / np.maximum(depths**2, 1e-30)
+    lining = np.maximum(spread / PLAIN_SPREAD, 1)
 
     def share_of(rays: np.ndarray) -> np.ndarray:
         return np.bincount(room, space * rays / np.maximum(tried, 1)) / np.maximum(np.bincount(room, space), 1e-30)
 
-    stays_thin = share_of(wide) > WIDE_SHARE
+    stays_thin = share_of(wide * lining) > WIDE_SHARE
     if narrowest:
         touched, entered = ball_votes(triangles, probes, target, sides, is_wide, narrowest)
         stays_thin &= (share_of(entered) > ENTERED_SHARE * share_of(wide)) | (share_of(touched) > SHALLOW_SHARE)
