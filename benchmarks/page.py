@@ -36,6 +36,7 @@ SECTIONS: dict[str, list[tuple[object, ...]]] = {
         ("pipeline-real-list",),
         ("pipeline-dirty", 1024),
         ("pipeline-scaling",),
+        ("fields-large",),
         ("growth",),
         ("cores", 256),
     ],

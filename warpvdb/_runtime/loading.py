@@ -123,7 +123,8 @@ class CompilingAhead:
             return
         self._device = self._device or device
         self._pool = self._pool or ThreadPoolExecutor(spare, thread_name_prefix="warpvdb-compiler")
-        names, self._waiting = self._waiting, {}
+        names = self._waiting
+        self._waiting = {}
         for name in names:
             module = wp.get_module(importlib.import_module(name).__name__)
             if (module, self._device.alias) not in _loaded and not _is_cached(module, self._device):

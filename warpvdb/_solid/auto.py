@@ -51,7 +51,7 @@ def auto_solid(triangles: Triangles, options: SolidOptions) -> MendedSolid:
         if flooded.any():
             draft = _flood(draft, options, dirty, flooded)
         draft = _thicken(draft)
-        solid, shut_in = _fill(draft, options, has_pockets=not flooded.all())
+        solid, shut_in = _fill(draft, options, all_flooded=bool(flooded.all()))
         if not (shut_in & ~flooded).any():
             return solid
         # A skin has shut some air in. With that filled first, less is thin, and no skin stands on a full solid.
@@ -127,7 +127,7 @@ def _thicken(draft: _Draft) -> _Draft:
     return replace(draft, solid=solid, skin=skin, tallies=tallies | {"thin_parts": counts.tolist()})
 
 
-def _fill(draft: _Draft, options: SolidOptions, *, has_pockets: bool) -> tuple[MendedSolid, np.ndarray]:
+def _fill(draft: _Draft, options: SolidOptions, *, all_flooded: bool) -> tuple[MendedSolid, np.ndarray]:
     """Fills the pockets that were not modelled. Also tells in which meshes a skin shut in more than a crevice.
 
     The flood leaves none, so after it only a skin can make some.
@@ -137,9 +137,11 @@ def _fill(draft: _Draft, options: SolidOptions, *, has_pockets: bool) -> tuple[M
     air = layout.all_set() if options.keeps_rooms else draft.voids and draft.voids.inside
     # A void that holds no whole cell would be only a bubble.
     kept = None if air is None else Occupancy(layout, less(air, inside)).full_cells()
-    none = [0] * layout.meshes
-    filled, verdict = draft.solid, Verdict(inside, none, none, none)
-    if has_pockets or draft.skin is not None or kept is not None:
+    if all_flooded and draft.skin is None and kept is None:
+        filled = draft.solid
+        none = [0] * layout.meshes
+        verdict = Verdict(inside, filled=none, kept=none, large=none)
+    else:
         filled, verdict = fill_pockets(draft.solid, draft.marks, kept)
     tallies = draft.tallies | verdict.tallies_after(draft.tallies)
     solid = MendedSolid(

@@ -5,8 +5,8 @@ Air is what can be reached from outside through an opening that was meant. Every
 An opening was meant if it is wide against the room behind it, and the faces around it do not explain it as lost faces
 of their own. So a cup is open, and a part that lacks a triangle is not.
 
-The question is always put in one way: a union-find gathers a region of air, and rays from the region vote on whether
-it is open. `walls.rooms` puts it to the triangles, where the answer brings caps and no lattice matters. `sign.air`
+The question is always put in one way: a union-find gathers a region of air, and the region votes on whether it is
+open. `walls.rooms` puts it to the triangles, where the answer brings caps and no lattice matters. `sign.air`
 puts it to the samples, for what lies between parts. What is thinner than the samples then gets a skin, by `thin`.
 
 No number here depends on how the mesh is turned or scaled. Those in voxels are about what the lattice can show.

@@ -168,6 +168,8 @@ def cap_holes(topology: Topology, sides: Sides) -> Capped:
     seen = zeros(edges, wp.int32, device)
     launch(_count_caps, edges, device, plan, topology.loops.roots, starts, seen, holes, grain=2048)
     prefix_sums(starts, edges + 1)
-    (caps,), holes_found, were_joined = np.split(read_array(block, edges), [1, 1 + triangles.meshes])
-    capped = _with_caps(triangles, plan, starts, int(caps)) if caps else (triangles, patches.view)
-    return Capped(*capped, were_joined != 0, holes_found.tolist())
+    found = read_array(block, edges)
+    view = patches.view
+    if caps := int(found[0]):
+        triangles, view = _with_caps(triangles, plan, starts, caps)
+    return Capped(triangles, view, found[1 + triangles.meshes :] != 0, found[1 : 1 + triangles.meshes].tolist())
