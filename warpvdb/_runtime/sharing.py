@@ -10,7 +10,7 @@ from warpvdb._runtime.bits import highest_bit
 from warpvdb._runtime.memory import read
 from warpvdb._runtime.subgroups import subgroup_size
 
-_FULL_GPU = wp.constant(2**17)  # threads
+_FULL_GPU = wp.constant(2**16)  # about so many threads of a large kernel run at once
 
 
 @wp.func

@@ -9,6 +9,7 @@ from warpvdb._runtime.atomics import add_int32
 from warpvdb._runtime.indexing import at
 from warpvdb._runtime.lanes import WITH_LANES, high_corner, low_corner, quick_dot
 from warpvdb._runtime.launch import launch
+from warpvdb._runtime.loading import BLOCK
 from warpvdb._runtime.memory import empty, zeros
 from warpvdb._runtime.records import record
 from warpvdb._runtime.sharing import lanes_for, threads_for
@@ -200,7 +201,7 @@ def _test_face(joined: JoinedView, check: Check, turn: int, face: int, lane: int
             _blame_face(check.blamed, other)
 
 
-@wp.kernel
+@wp.kernel(launch_bounds=(BLOCK, 2))
 def _blame(first: int, joined: JoinedView, check: Check, turn: int, threads: int) -> None:
     """The threads share out the suspects."""
     count = check.counts[turn & 1]

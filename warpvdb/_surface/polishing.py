@@ -17,15 +17,16 @@ from warpvdb._runtime.bits import scramble
 from warpvdb._runtime.indexing import at
 from warpvdb._runtime.lanes import lesser
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import copy, empty, read, zeros
+from warpvdb._runtime.loading import BLOCK
+from warpvdb._runtime.memory import copy, empty, zeros
 from warpvdb._runtime.optional import is_given
+from warpvdb._runtime.sharing import lanes_for, threads_for
 from warpvdb._runtime.structs import make
 from warpvdb._runtime.subgroups import (
     LocalInts,
     least_in_subgroup,
     shared_ints,
     subgroup_size,
-    subgroup_threads,
     sync_subgroup,
 )
 from warpvdb._surface.draft import LEAST_HEIGHT, Draft
@@ -46,8 +47,7 @@ _TURNS = 6  # of a pass; in each, one set of vertices moves
 _TIP_WEIGHT = wp.constant(3.0)  # against the samples of the faces
 _MOST_NEAR = wp.constant(8)
 _MOST_SPOKES = wp.constant(16)
-_LANES = wp.constant(32)  # share the plan of one vertex on a GPU
-_MOST_SUBGROUPS = 2**12  # fill a GPU
+_FEWEST_LANES = wp.constant(4)  # on a GPU; the shared memory of so many holds one vertex's samples
 _NO_OPTION = wp.constant(wp.int64(2**62))
 # The least cosine between two faces' normals. A tip may be the end of a narrow wedge.
 _FOLDED = wp.constant(-0.9)
@@ -178,6 +178,7 @@ def _goal(
     vertex: int,
     seed: int,
     lane: int,
+    lanes: int,
     shared: wp.array[int],
 ) -> wp.vec3:
     """Where a vertex should go, or NaN. The lanes of a subgroup share its samples, and then its options."""
@@ -198,7 +199,7 @@ def _goal(
         edge = turn(fans, edge)
     ring[size] = ring[0]
     center /= float(size)
-    sync_subgroup(_LANES)
+    sync_subgroup(lanes)
 
     # Sample -1 is the vertex. Each leaves its triangle and its distance in two shared places.
     number = lane - 1
@@ -215,8 +216,8 @@ def _goal(
         found = nearest(guide, mesh, point, REACH, _ON_GUIDE, guess)
         shared[2 * number + 4] = found.triangle
         shared[2 * number + 5] = wp.cast(found.distance, wp.int32)
-        number += subgroup_size(_LANES)
-    sync_subgroup(_LANES)
+        number += lanes
+    sync_subgroup(lanes)
 
     near = _Near()
     count = int(0)
@@ -261,8 +262,8 @@ def _goal(
                 if _keeps_shape(fans, vertex, step, wp.where(option < 0, _FOLDED_AT_TIP, _FOLDED)):
                     least = trial
                     best = wp.int64(wp.cast(trial, wp.int32)) << wp.int64(32) | wp.int64(option)
-        option += subgroup_size(_LANES)
-    best = least_in_subgroup(best, _LANES)
+        option += lanes
+    best = least_in_subgroup(best, lanes)
     if best == _NO_OPTION:
         return nowhere
     if best < wp.int64(0):
@@ -281,7 +282,7 @@ def _goal(
     return goal
 
 
-@wp.kernel
+@wp.kernel(launch_bounds=(BLOCK, 2))
 def _plan(
     first: int,
     joined: JoinedView,
@@ -291,17 +292,20 @@ def _plan(
     tips: wp.array[wp.int64],
     undone: wp.array[int],
     seed: int,
-    subgroups: int,
+    threads: int,
 ) -> None:
-    """A subgroup finds the goals of every so many chosen vertices."""
-    place = (first + wp.tid()) // subgroup_size(_LANES)
-    lane = (first + wp.tid()) % subgroup_size(_LANES)
+    """The threads share out the chosen vertices."""
+    count = state.counts[seed]
+    lanes = wp.max(lanes_for(count), subgroup_size(_FEWEST_LANES))
     local = LocalInts()
-    shared = shared_ints(local, _LANES)
-    while place < state.counts[seed]:
-        state.goals[place] = _goal(joined, fans, guide, state, tips, undone, state.chosen[place], seed, lane, shared)
-        sync_subgroup(_LANES)
-        place += subgroups
+    shared = shared_ints(local, wp.where(lanes == 1, _FEWEST_LANES, lanes))
+    part = first + wp.tid()
+    while part < count * lanes:
+        vertex = state.chosen[part // lanes]
+        goal = _goal(joined, fans, guide, state, tips, undone, vertex, seed, part % lanes, lanes, shared)
+        state.goals[part // lanes] = goal
+        sync_subgroup(lanes)
+        part += threads
 
 
 @wp.kernel
@@ -336,9 +340,8 @@ def _take_turn(
     device = draft.device
     view = draft.joined.view
     launch(_choose, draft.size, device, view, draft.fans, state, seed, grain=1 << 14)
-    groups = min(draft.size, _MOST_SUBGROUPS) if device.is_cuda else read(state.counts, seed, 1)[0]
-    threads = groups * subgroup_threads(device, _LANES)
-    launch(_plan, threads, device, view, draft.fans, guide, state, tips, undone, seed, groups, grain=32)
+    threads = threads_for(state.counts, seed, draft.size)
+    launch(_plan, threads, device, view, draft.fans, guide, state, tips, undone, seed, threads, grain=32)
     launch(_move, threads, device, draft.fans, state, seed, threads, grain=2048)
 
 

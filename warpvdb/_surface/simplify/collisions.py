@@ -14,6 +14,7 @@ from warpvdb._runtime.bits import NO_BITS, bit, lowest_bit
 from warpvdb._runtime.indexing import at
 from warpvdb._runtime.lanes import WITH_LANES, IntLanes, Lanes, greater, high_corner, lesser, low_corner
 from warpvdb._runtime.launch import launch
+from warpvdb._runtime.loading import BLOCK
 from warpvdb._runtime.sharing import lanes_for, threads_for
 from warpvdb._surface.simplify.face_tree import MARGIN, local
 from warpvdb._surface.simplify.surface import (
@@ -195,7 +196,7 @@ def _collides(surface: Surface, collapses: Collapses, tree: WideTree, owner: int
     return False
 
 
-@wp.kernel
+@wp.kernel(launch_bounds=(BLOCK, 2))
 def _refuse_collisions(first: int, surface: Surface, collapses: Collapses, tree: WideTree, threads: int) -> None:
     """The threads share out the winners."""
     lanes = lanes_for(collapses.counts[0])

@@ -15,6 +15,7 @@ from warpvdb._runtime.atomics import add_int32
 from warpvdb._runtime.bits import bit, has_bit
 from warpvdb._runtime.indexing import at
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
+from warpvdb._runtime.loading import BLOCK
 from warpvdb._runtime.memory import at_most, empty, read_array, reinterpreted, zeros
 from warpvdb._runtime.subgroups import least_in_subgroup, subgroup_size, subgroup_threads, sync_subgroup
 from warpvdb._surface.simplify.quadrics import Quadric, about, added, lowest_point, solve, weight
@@ -269,7 +270,7 @@ def _propose_first_choices(
     collapses.movers[owner] = -1
 
 
-@wp.kernel
+@wp.kernel(launch_bounds=(BLOCK, 2))
 def _propose_thoroughly(
     first: int,
     surface: Surface,

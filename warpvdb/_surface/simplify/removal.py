@@ -18,6 +18,7 @@ from warpvdb._runtime.indexing import at, set_at
 from warpvdb._runtime.lanes import greater, lesser
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, head, upload, zeros
+from warpvdb._runtime.sharing import threads_for
 from warpvdb._runtime.structs import make
 from warpvdb._surface.fans import Fans, end_of, find_fans, previous_edge, spoke, turn
 
@@ -61,7 +62,9 @@ class _Turns:
     cost_of_excess: float  # the distance that is allowed, over the cube of the excess
     counts: wp.array[int]  # for each mesh, how many have gone
     errors: wp.array[float]  # the least distance that a vertex's removal needs, as far as is known
-    plans: wp.array[int]  # one more than the half-edge that it goes along; the negated bits of its error; or 0
+    chosen: wp.array[int]  # this turn's vertices, in no fixed order
+    chosen_counts: wp.array[int]  # of each turn
+    plans: wp.array[int]  # for each of them, the half-edge that it goes along, or the negated bits of its error
     heirs: wp.array[int]  # for a half-edge whose face vanishes, one more than the one that takes its place
 
 
@@ -130,22 +133,30 @@ def _may_join(fans: Fans, names: _Numbers, size: int, target: int) -> bool:
     return shared == 2 and count + size - 4 <= MOST_SPOKES and count + size > 6
 
 
-@wp.kernel
-def _plan_removal(first: int, joined: JoinedView, fans: Fans, turns: _Turns, removals: Removals, seed: int) -> None:
-    """A thread finds a neighbour that one vertex can go onto, if it is that vertex's turn."""
-    vertex = first + wp.tid()
-    if at(turns.errors, vertex) >= _NEVER:
-        return
-    mesh = mesh_of_vertex(joined, vertex)
+@wp.func
+def _limit(joined: JoinedView, turns: _Turns, mesh: int, seed: int) -> float:
+    """The distance that is allowed now. It is negative for a mesh that is done."""
     faces = joined.face_starts[mesh + 1] - joined.face_starts[mesh] - 2 * turns.counts[mesh]
     excess = float(faces) / float(turns.max_faces)
     limit = lesser(turns.limits[seed, mesh], greater(turns.cost_of_excess * excess * excess * excess, LOSSLESS))
-    if at(turns.errors, vertex) > limit or excess < _LEAST_EXCESS:
-        return
-    if not _has_turn(fans, turns, vertex, joined.vertex_starts[mesh], seed, limit):
-        return
+    return wp.where(excess < _LEAST_EXCESS, -1.0, limit)
 
-    turns.plans[vertex] = -wp.cast(_NEVER, wp.int32)
+
+@wp.kernel
+def _choose_vertices(first: int, joined: JoinedView, fans: Fans, turns: _Turns, seed: int) -> None:
+    """A thread lists one vertex if it might go, and it is its turn."""
+    vertex = first + wp.tid()
+    if at(turns.errors, vertex) < _NEVER:
+        mesh = mesh_of_vertex(joined, vertex)
+        limit = _limit(joined, turns, mesh, seed)
+        if at(turns.errors, vertex) <= limit:
+            if _has_turn(fans, turns, vertex, joined.vertex_starts[mesh], seed, limit):
+                turns.chosen[add_int32(turns.chosen_counts, seed, 1)] = vertex
+
+
+@wp.func
+def _plan_for(fans: Fans, turns: _Turns, removals: Removals, vertex: int, limit: float) -> int:
+    """Tries the neighbours that lie nearest to the planes of the vertex's faces."""
     ring = _Spokes()
     names = _Numbers()
     edges = _Numbers()
@@ -153,7 +164,7 @@ def _plan_removal(first: int, joined: JoinedView, fans: Fans, turns: _Turns, rem
     edge = at(fans.firsts, vertex)
     while edge >= 0:
         if size == MOST_SPOKES:
-            return
+            return -wp.cast(_NEVER, wp.int32)
         ring[size] = spoke(fans, edge)
         names[size] = end_of(fans, edge)
         edges[size] = edge
@@ -196,14 +207,25 @@ def _plan_removal(first: int, joined: JoinedView, fans: Fans, turns: _Turns, rem
         elif _may_join(fans, names, size, target):
             before = edges[wp.where(target == 0, size, target) - 1]
             after = edges[wp.where(target + 1 == size, 0, target + 1)]
-            turns.plans[vertex] = edges[target] + 1
             turns.heirs[next_edge(edges[target])] = after + 1
             turns.heirs[next_edge(before)] = fans.twins[before] + 1
             for k in range(wp.min(size + 1, MOST_SPOKES)):
                 removals.rings[vertex, k] = names[k]
-            return
-    if least < _NEVER:
-        turns.plans[vertex] = -wp.cast(greater(wp.sqrt(least) * unit, 1.01 * limit), wp.int32)
+            return edges[target]
+    return -wp.cast(wp.where(least < _NEVER, greater(wp.sqrt(least) * unit, 1.01 * limit), _NEVER), wp.int32)
+
+
+@wp.kernel
+def _plan_removals(
+    first: int, joined: JoinedView, fans: Fans, turns: _Turns, removals: Removals, seed: int, threads: int
+) -> None:
+    """A thread plans for every so many chosen vertices."""
+    place = first + wp.tid()
+    while place < turns.chosen_counts[seed]:
+        vertex = turns.chosen[place]
+        limit = _limit(joined, turns, mesh_of_vertex(joined, vertex), seed)
+        turns.plans[place] = _plan_for(fans, turns, removals, vertex, limit)
+        place += threads
 
 
 @wp.func
@@ -224,18 +246,9 @@ def _replace_first(fans: Fans, vertex: int, gone: int, heir: int) -> None:
         set_at(fans.firsts, vertex, heir)
 
 
-@wp.kernel
-def _remove(first: int, joined: JoinedView, fans: Fans, turns: _Turns, removals: Removals) -> None:
-    """A thread carries out one vertex's plan."""
-    vertex = first + wp.tid()
-    plan = at(turns.plans, vertex)
-    if plan == 0:
-        return
-    turns.plans[vertex] = 0
-    if plan < 0:
-        turns.errors[vertex] = wp.cast(-plan, wp.float32)
-        return
-    along = plan - 1
+@wp.func
+def _remove(fans: Fans, turns: _Turns, vertex: int, along: int) -> int:
+    """Gives the neighbour that it went onto."""
     back = at(fans.twins, along)
     target = end_of(fans, along)
     edge = int(along)
@@ -257,8 +270,24 @@ def _remove(first: int, joined: JoinedView, fans: Fans, turns: _Turns, removals:
     _bequeath(fans, turns, left)
     _bequeath(fans, turns, right)
     turns.errors[vertex] = _NEVER
-    removals.targets[vertex] = target + 1
-    add_int32(turns.counts, mesh_of_vertex(joined, vertex), 1)
+    return target
+
+
+@wp.kernel
+def _remove_vertices(
+    first: int, joined: JoinedView, fans: Fans, turns: _Turns, removals: Removals, seed: int, threads: int
+) -> None:
+    """A thread carries out every so many plans."""
+    place = first + wp.tid()
+    while place < turns.chosen_counts[seed]:
+        vertex = turns.chosen[place]
+        plan = turns.plans[place]
+        if plan < 0:
+            turns.errors[vertex] = wp.cast(-plan, wp.float32)
+        else:
+            removals.targets[vertex] = _remove(fans, turns, vertex, plan) + 1
+            add_int32(turns.counts, mesh_of_vertex(joined, vertex), 1)
+        place += threads
 
 
 def is_worth_thinning(faces: int, max_faces: int) -> bool:
@@ -288,7 +317,9 @@ def remove_vertices(joined: Joined, max_faces: int) -> Removals:
         cost_of_excess=_USUAL_ERROR / max_faces / _USUAL_EXCESS**3,
         counts=zeros(len(faces), wp.int32, device),
         errors=zeros(count, wp.float32, device),
-        plans=zeros(count, wp.int32, device),
+        chosen=empty(count, wp.int32, device),
+        chosen_counts=zeros(len(limits), wp.int32, device),
+        plans=empty(count, wp.int32, device),
         heirs=zeros(3 * joined.faces.size, wp.int32, device),
     )
     removals = make(
@@ -296,6 +327,8 @@ def remove_vertices(joined: Joined, max_faces: int) -> Removals:
     )
     fans = find_fans(joined.points, head(joined.faces, joined.faces.size))
     for seed in range(len(limits)):
-        launch(_plan_removal, count, device, joined.view, fans, turns, removals, seed, grain=2048)
-        launch(_remove, count, device, joined.view, fans, turns, removals, grain=1 << 14)
+        launch(_choose_vertices, count, device, joined.view, fans, turns, seed, grain=4096)
+        threads = threads_for(turns.chosen_counts, seed, count)
+        launch(_plan_removals, threads, device, joined.view, fans, turns, removals, seed, threads, grain=256)
+        launch(_remove_vertices, threads, device, joined.view, fans, turns, removals, seed, threads, grain=1024)
     return removals
