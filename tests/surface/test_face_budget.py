@@ -74,3 +74,12 @@ def test_flat_faces_stay_exact_under_a_budget(scale):
     small = wv.remesh((vertices * scale, faces), 64, method="fitted", max_faces=200)
     assert assert_sound(small).sum() == pytest.approx(0.28 * scale**3, rel=2e-4)
     assert distances_to(small.numpy()[0] / scale, vertices, faces).max() < 0.05 / 64
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_both_sides_of_very_thin_leaves_may_be_thinned_at_once(seed):
+    """Across a rim, two vertices that go in one turn can want the same new edge."""
+    random = np.random.default_rng(seed)
+    leaves = [dirt.sheet(*random.uniform(-1, 1, (3, 3)) * [[1], [0.04], [0.4]]) for _ in range(60)]
+    small = wv.remesh(dirt.join(*leaves), 96, method="fitted", max_faces=1200)
+    assert len(assert_sound(small)) > 10 and len(small.self_intersections()) == 0

@@ -42,7 +42,6 @@ class Check:
     counts: wp.array[int]  # of those, in even and in odd turns
     gap: float  # faces that come this near may count as crossing
     least_height: float
-    has_new_edges: bool  # and so may have one twice
 
 
 @record
@@ -127,16 +126,6 @@ def _cross(joined: JoinedView, mesh: int, one: wp.vec3i, other: wp.vec3i, gap: w
 
 
 @wp.func
-def _run_one_edge(one: wp.vec3i, other: wp.vec3i) -> bool:
-    """In the same direction, as only happens where an edge has four faces."""
-    found = int(0)
-    for i in range(3):
-        for k in range(3):
-            found |= int(one[i] == other[k]) & int(one[(i + 1) % 3] == other[(k + 1) % 3])
-    return found != 0
-
-
-@wp.func
 def _has_moved(moved: wp.array[int], face: wp.vec3i, turn: int) -> bool:
     return wp.max(at(moved, face[0]), wp.max(at(moved, face[1]), at(moved, face[2]))) == turn
 
@@ -193,12 +182,10 @@ def _test_face(joined: JoinedView, check: Check, turn: int, face: int, lane: int
         if item <= face:
             if _has_moved(check.moved, other, turn):
                 continue
-        is_faulty = check.has_new_edges and _run_one_edge(own, other)
-        if not is_faulty and not _is_apart(prism, joined.points, other):
-            is_faulty = _cross(joined, mesh, own, other, wp.float64(check.gap) * wp.min(unit))
-        if is_faulty:
-            _blame_face(check.blamed, own)
-            _blame_face(check.blamed, other)
+        if not _is_apart(prism, joined.points, other):
+            if _cross(joined, mesh, own, other, wp.float64(check.gap) * wp.min(unit)):
+                _blame_face(check.blamed, own)
+                _blame_face(check.blamed, other)
 
 
 @wp.kernel(launch_bounds=(BLOCK, 2))
@@ -212,15 +199,7 @@ def _blame(first: int, joined: JoinedView, check: Check, turn: int, threads: int
         part += threads
 
 
-def new_check(
-    joined: Joined,
-    tree: WideTree,
-    moved: wp.array,
-    gap: float,
-    *,
-    least_height: float = 0.0,
-    has_new_edges: bool = False,
-) -> Check:
+def new_check(joined: Joined, tree: WideTree, moved: wp.array, gap: float, least_height: float = 0.0) -> Check:
     return make(
         Check,
         tree=tree,
@@ -230,7 +209,6 @@ def new_check(
         counts=zeros(2, wp.int32, joined.device),
         gap=gap,
         least_height=least_height,
-        has_new_edges=has_new_edges,
     )
 
 

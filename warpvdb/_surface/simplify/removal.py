@@ -63,8 +63,9 @@ class _Turns:
     counts: wp.array[int]  # for each mesh, how many have gone
     errors: wp.array[float]  # the least distance that a vertex's removal needs, as far as is known
     chosen: wp.array[int]  # this turn's vertices, in no fixed order
+    last_chosen: wp.array[int]  # for each vertex, one more than the last turn that it had
     chosen_counts: wp.array[int]  # of each turn
-    plans: wp.array[int]  # for each of them, the half-edge that it goes along, or the negated bits of its error
+    plans: wp.array[int]  # for each that is chosen, the half-edge that it goes along, or the negated bits of its error
     heirs: wp.array[int]  # for a half-edge whose face vanishes, one more than the one that takes its place
 
 
@@ -120,17 +121,45 @@ def _error(ring: _Spokes, size: int, target: int, rise: wp.vec3, thinnest: float
 
 
 @wp.func
-def _may_join(fans: Fans, names: _Numbers, size: int, target: int) -> bool:
-    """The link condition: the two share only the corners across their edge. Nor may the target get too many faces."""
+def _is_among(names: _Numbers, size: int, vertex: int) -> bool:
+    found = int(0)
+    for k in range(size):
+        found |= int(names[k] == vertex)
+    return found != 0
+
+
+@wp.func
+def _might_make_same_edge(fans: Fans, names: _Numbers, size: int, target: int, rival: int) -> bool:
+    """Whether another neighbour of the target is next to a vertex to which the target will get a new edge."""
+    before = names[wp.where(target == 0, size, target) - 1]
+    after = names[wp.where(target + 1 == size, 0, target + 1)]
+    edge = at(fans.firsts, rival)
+    while edge >= 0:
+        other = end_of(fans, edge)
+        if other != names[target] and other != before and other != after and _is_among(names, size, other):
+            return True
+        edge = turn(fans, edge)
+    return False
+
+
+@wp.func
+def _may_join(fans: Fans, turns: _Turns, vertex: int, names: _Numbers, size: int, target: int) -> bool:
+    """The link condition: the two share only the corners across their edge, whatever else goes in this turn.
+
+    Nor may the target get too many faces.
+    """
     shared = int(0)
     count = int(0)
     edge = at(fans.firsts, names[target])
     while edge >= 0:
-        for k in range(size):
-            shared += int(names[k] == end_of(fans, edge))
+        other = end_of(fans, edge)
+        shared += int(_is_among(names, size, other))
+        if other < vertex and at(turns.last_chosen, other) == at(turns.last_chosen, vertex):
+            if _might_make_same_edge(fans, names, size, target, other):
+                return False
         count += 1
         edge = turn(fans, edge)
-    return shared == 2 and count + size - 4 <= MOST_SPOKES and count + size > 6
+    return shared == 2 and count + size - 4 <= MOST_SPOKES and count + size > 6 and size > 2
 
 
 @wp.func
@@ -152,6 +181,7 @@ def _choose_vertices(first: int, joined: JoinedView, fans: Fans, turns: _Turns, 
         if at(turns.errors, vertex) <= limit:
             if _has_turn(fans, turns, vertex, joined.vertex_starts[mesh], seed, limit):
                 turns.chosen[add_int32(turns.chosen_counts, seed, 1)] = vertex
+                turns.last_chosen[vertex] = seed + 1
 
 
 @wp.func
@@ -204,7 +234,7 @@ def _plan_for(fans: Fans, turns: _Turns, removals: Removals, vertex: int, limit:
             least = error
             if error < _NEVER:
                 break
-        elif _may_join(fans, names, size, target):
+        elif _may_join(fans, turns, vertex, names, size, target):
             before = edges[wp.where(target == 0, size, target) - 1]
             after = edges[wp.where(target + 1 == size, 0, target + 1)]
             turns.heirs[next_edge(edges[target])] = after + 1
@@ -318,6 +348,7 @@ def remove_vertices(joined: Joined, max_faces: int) -> Removals:
         counts=zeros(len(faces), wp.int32, device),
         errors=zeros(count, wp.float32, device),
         chosen=empty(count, wp.int32, device),
+        last_chosen=zeros(count, wp.int32, device),
         chosen_counts=zeros(len(limits), wp.int32, device),
         plans=empty(count, wp.int32, device),
         heirs=zeros(3 * joined.faces.size, wp.int32, device),

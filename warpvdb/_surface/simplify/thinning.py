@@ -212,7 +212,7 @@ def _thinned(dense: Joined, max_faces: int) -> Joined:
     for attempt in count(1):
         thin, changed = _surface_of(dense, cut)
         tree = blank_tree(thin.faces.size, device)
-        check = new_check(thin, tree, changed, LEAST_GAP, has_new_edges=True)
+        check = new_check(thin, tree, changed, LEAST_GAP)
         fit_tree(tree, thin, thin.points)
         blame(thin, check, 1)
         launch(_restore, vertices, device, cut, check.blamed, attempt, last, grain=1 << 14)
