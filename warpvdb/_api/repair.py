@@ -4,14 +4,15 @@
 # mypy: disable-error-code="overload-overlap"
 
 from collections.abc import Sequence
-from typing import TypedDict, Unpack, cast, overload
+from typing import TypedDict, Unpack, overload
 
 from warpvdb import _defaults
-from warpvdb._api.lists import naming_mesh
-from warpvdb._api.mesh import Mesh, as_mesh, is_mesh_list
+from warpvdb._api.lists import Converter
+from warpvdb._api.mesh import Mesh
 from warpvdb._api.types import DeviceLike, MeshLike, Sign
-from warpvdb._repair.job import repair_model
+from warpvdb._repair.job import repair_models
 from warpvdb._repair.options import RepairOptions
+from warpvdb._solid.lattice import Lattice, Spacing
 
 
 class _RepairKeywords(TypedDict, total=False):
@@ -50,7 +51,7 @@ def repair(
     """A closed, manifold `Mesh` with no crossings. It keeps the input's triangles, UVs, materials and parts.
 
     Crossing faces are cut, overlapping parts unite, buried faces go, holes are capped and sheets become thin walls.
-    The result's `notes` say what was done.
+    The result's `notes` say what was done. A list goes through in batches, and each mesh gets what it would get alone.
 
     Args:
         sign, fill_cavities: what counts as inside, as in `Pipeline`.
@@ -66,12 +67,9 @@ def repair(
         sign, fill_cavities, close_gaps, thickness, tolerance, max_faces, min_part, per_part
     )
 
-    def repaired(entry: MeshLike, number: int | None) -> Mesh:
-        with naming_mesh(number):
-            given = as_mesh(entry, device, textures=True)
-            outcome = repair_model(given._model, options)
-            return given._of_model(outcome.model, [*given.notes, *outcome.notes])
+    def repaired(meshes: Sequence[Mesh], _: Sequence[Lattice]) -> list[Mesh]:
+        outcomes = repair_models([each._model for each in meshes], [options] * len(meshes))
+        rows = zip(meshes, outcomes, strict=True)
+        return [given._of_model(outcome.model, [*given.notes, *outcome.notes]) for given, outcome in rows]
 
-    if is_mesh_list(mesh):
-        return [repaired(entry, number) for number, entry in enumerate(cast(Sequence[MeshLike], mesh))]
-    return repaired(cast(MeshLike, mesh), None)
+    return Converter(Spacing.checked(None, None), device, repaired, batched=tolerance is None, textures=True)(mesh)

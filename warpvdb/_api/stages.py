@@ -147,16 +147,13 @@ def _extracted(
 
 def repair_surfaces(batch: Batch, options: RepairOptions, sheet_voxels: float | None) -> Surfaces:
     """In place of all the stages above: the input's own triangles, made sound."""
-    from warpvdb._repair.job import repair_model  # most jobs need none of its kernels
+    from warpvdb._repair.job import repair_models  # most jobs need none of its kernels
 
-    surfaces = Surfaces(batch, list(batch.meshes), [()] * len(batch.meshes))
-
-    def repaired(_: Mesh, source: Mesh, lattice: Lattice) -> tuple[Mesh, Sequence[str]]:
-        thickness = sheet_voxels and sheet_voxels * lattice.voxel_size
-        outcome = repair_model(source._model, replace(options, thickness=thickness))
-        return source._of_model(outcome.model, [*source.notes, *outcome.notes]), outcome.notes
-
-    return surfaces.each(repaired)
+    own = [replace(options, thickness=sheet_voxels and sheet_voxels * each.voxel_size) for each in batch.lattices]
+    outcomes = repair_models([mesh._model for mesh in batch.meshes], own)
+    rows = zip(batch.meshes, outcomes, strict=True)
+    meshes = [source._of_model(outcome.model, [*source.notes, *outcome.notes]) for source, outcome in rows]
+    return Surfaces(batch, meshes, [tuple(outcome.notes) for outcome in outcomes])
 
 
 def simplify_surfaces(surfaces: Surfaces, goal: Goal) -> Surfaces:

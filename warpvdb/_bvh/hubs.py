@@ -5,6 +5,7 @@ All the boxes of a fan overlap at its hub, so testing its pairs would take the s
 
 import warp as wp
 
+from warpvdb._bvh.face_boxes import FaceBoxes
 from warpvdb._mesh.reals import Reals, load_row, reals
 from warpvdb._mesh.triangle_mesh import TriangleMesh
 from warpvdb._runtime.atomics import add_int32, add_int64
@@ -12,11 +13,12 @@ from warpvdb._runtime.bits import scramble
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, read, zeros
 from warpvdb._runtime.ordering import prefix_sums
+from warpvdb._runtime.search import entry, first_above, run_of
 from warpvdb._runtime.structs import make
 
 wp.set_module_options(FORWARD_ONLY)
 
-_FEWEST_FACES = 4096  # in a smaller mesh, no fan costs as much as looking for it
+_FEWEST_FACES = wp.constant(4096)  # in a smaller mesh, no fan costs as much as looking for it
 _LARGE_FAN = wp.constant(128)
 _ONE = wp.constant(wp.float64(2.0**30))  # sums are whole numbers, so their order does not matter
 _LEAST_COSINE = wp.constant(wp.float64(1.0e-3))
@@ -35,12 +37,17 @@ class Hubs:
 
 
 @wp.func
-def in_one_fan(hubs: Hubs, triangle: int, span: wp.vec2i) -> bool:
-    """Whether a triangle and all those of a span are in the same such fan."""
+def in_one_fan(hubs: Hubs, triangle: int, other: int) -> bool:
+    """Whether two triangles are in the same such fan."""
     if hubs.vertices.shape[0] == 0:
         return False
-    hub = hubs.vertices[triangle]
-    return hub >= 0 and hubs.vertices[span[0]] == hub and hubs.runs[span[0]] == hubs.runs[span[1] - 1]
+    return hubs.vertices[triangle] >= 0 and hubs.vertices[other] == hubs.vertices[triangle]
+
+
+@wp.func
+def end_of_run(hubs: Hubs, triangle: int) -> int:
+    """The next triangle that is not in the same fan."""
+    return first_above(hubs.runs, entry, triangle + 1, hubs.runs.shape[0], hubs.runs[triangle])
 
 
 @wp.kernel
@@ -90,15 +97,16 @@ def _hub_of(faces: wp.array2d[int], sums: wp.array[wp.int64], face: int) -> int:
 
 
 @wp.kernel
-def _name_hubs(first: int, faces: wp.array2d[int], order: wp.array[int], sums: wp.array[wp.int64], hubs: Hubs) -> None:
-    """Writes one triangle's hub, and flags it if the next has another."""
+def _name_hubs(first: int, faces: wp.array2d[int], boxes: FaceBoxes, sums: wp.array[wp.int64], hubs: Hubs) -> None:
+    """Writes one triangle's hub, and flags it if the next has another. A small mesh has none, as when it is alone."""
     triangle = first + wp.tid()
-    hub = _hub_of(faces, sums, order[triangle])
-    hubs.vertices[triangle] = hub
-    hubs.runs[triangle] = int(hub != _hub_of(faces, sums, order[wp.min(triangle + 1, order.shape[0] - 1)]))
+    mesh = run_of(boxes.starts, triangle)
+    hub = _hub_of(faces, sums, boxes.order[triangle])
+    hubs.vertices[triangle] = wp.where(boxes.starts[mesh + 1] - boxes.starts[mesh] < _FEWEST_FACES, -1, hub)
+    hubs.runs[triangle] = int(hub != _hub_of(faces, sums, boxes.order[wp.min(triangle + 1, faces.shape[0] - 1)]))
 
 
-def find_hubs(mesh: TriangleMesh, order: wp.array) -> Hubs:
+def find_hubs(mesh: TriangleMesh, boxes: FaceBoxes) -> Hubs:
     device = mesh.device
     if mesh.num_faces < _FEWEST_FACES:
         return make(Hubs)
@@ -110,7 +118,7 @@ def find_hubs(mesh: TriangleMesh, order: wp.array) -> Hubs:
     sums = zeros(_SUMS * mesh.num_vertices, wp.int64, device)
     for sweep in range(2):
         launch(_sum_fans, 3 * mesh.num_faces, device, reals(mesh.vertices), mesh.faces, counts, sweep, sums)
-    hubs = make(Hubs, vertices=empty(order.size, wp.int32, device), runs=empty(order.size, wp.int32, device))
-    launch(_name_hubs, order.size, device, mesh.faces, order, sums, hubs)
-    prefix_sums(hubs.runs, order.size)
+    hubs = make(Hubs, vertices=empty(mesh.num_faces, wp.int32, device), runs=empty(mesh.num_faces, wp.int32, device))
+    launch(_name_hubs, mesh.num_faces, device, mesh.faces, boxes, sums, hubs)
+    prefix_sums(hubs.runs, mesh.num_faces)
     return hubs

@@ -1,51 +1,52 @@
-"""The faces of a mesh that cross each other: the tree finds pairs whose boxes overlap, and `triangles_cross` decides.
+"""The faces of a mesh that cross each other: a tree finds pairs whose boxes overlap, and `triangles_cross` decides.
 
 A face that has one position twice is a line or a point, and crosses nothing.
 """
 
+from typing import NamedTuple
+
+import numpy as np
 import warp as wp
 
-from warpvdb._bvh.fit import Fit
-from warpvdb._bvh.hubs import Hubs, find_hubs, in_one_fan
-from warpvdb._bvh.layout import MOST_DEPTH, corners_of, fetch, leaf_begin, leaf_end, xyz
-from warpvdb._bvh.tree import BOX_MARGIN, Tree
+from warpvdb._bvh.face_boxes import FaceBoxes, box_faces
+from warpvdb._bvh.hubs import Hubs, end_of_run, find_hubs, in_one_fan
+from warpvdb._bvh.layout import corners_of
+from warpvdb._bvh.wide_tree import new_search, next_item
 from warpvdb._errors import LimitError
 from warpvdb._limits import MAX_CROSSING_PAIRS
+from warpvdb._mesh.measures import center_and_size
 from warpvdb._mesh.reals import Reals, load_face, reals
 from warpvdb._mesh.triangle_intersection import triangles_cross
 from warpvdb._mesh.triangle_mesh import TriangleMesh
 from warpvdb._runtime.atomics import add_int32, fresh_int32
-from warpvdb._runtime.lanes import high_corner, low_corner
-from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty, read, zeros
+from warpvdb._runtime.lanes import WITH_LANES, high_corner, low_corner
+from warpvdb._runtime.launch import launch
+from warpvdb._runtime.memory import empty, read_array, upload, upload_int32, zeros
 from warpvdb._runtime.ordering import sort_buffers, sort_pairs
+from warpvdb._runtime.search import run_of
 from warpvdb._runtime.structs import make
+from warpvdb._runtime.subgroups import subgroup_size, subgroup_threads, width_for
 
-wp.set_module_options(FORWARD_ONLY)
+wp.set_module_options(WITH_LANES)
 
-_ROOM_AT_FIRST = 1 << 20  # pairs; if there are more, the search runs again
-_Nodes = wp.types.vector(MOST_DEPTH + 1, wp.int32)
+_ROOM_AT_FIRST = 1 << 22  # pairs; if there are more, the search runs again
+_WIDEST = 8  # subgroup
 
 
 @wp.struct
 class _Search:
     vertices: Reals
     faces: wp.array2d[int]
-    order: wp.array[int]
-    ranges: wp.array[wp.vec2i]
-    boxes: wp.array[wp.vec4]
-    corners: wp.array[wp.vec4]
+    boxes: FaceBoxes
     suspects: wp.array[int]  # for each face, or empty if all are
     hubs: Hubs
-    gap: wp.float64
-    reach: float  # the gap and the rounding, in the tree's coordinates
+    gaps: wp.array[wp.float64]  # for each mesh
+    width: int  # of the subgroup that takes a triangle
 
 
-@wp.func
-def boxes_overlap(low: wp.vec3, high: wp.vec3, other_low: wp.vec3, other_high: wp.vec3) -> bool:
-    """The comparisons are summed, because six branches that are hard to predict cost more than they save."""
-    misses = int(low[0] > other_high[0]) + int(low[1] > other_high[1]) + int(low[2] > other_high[2])
-    return misses + int(other_low[0] > high[0]) + int(other_low[1] > high[1]) + int(other_low[2] > high[2]) == 0
+class Pairs(NamedTuple):
+    rows: wp.array  # (K, 2) int32 faces, each pair once with its lower face first, in ascending order
+    too_many: np.ndarray  # for each mesh. If any has, there are no rows
 
 
 @wp.func
@@ -56,59 +57,69 @@ def _is_suspect(search: _Search, face: int) -> bool:
 
 
 @wp.func
-def _cross(search: _Search, face: int, other: int) -> bool:
+def _cross(search: _Search, face: int, other: int, gap: wp.float64) -> bool:
     """The lower face goes first, so that a pair gets one answer whichever thread asks."""
     a, b, c = load_face(search.vertices, search.faces, wp.min(face, other))
     p, q, r = load_face(search.vertices, search.faces, wp.max(face, other))
     if a == b or b == c or c == a or p == q or q == r or r == p:
         return False
-    return triangles_cross(a, b, c, p, q, r, search.gap)
+    return triangles_cross(a, b, c, p, q, r, gap)
 
 
 @wp.kernel
 def _search_pairs(
-    first: int, search: _Search, pairs: wp.array[wp.int64], count: wp.array[int], most: int, marks: wp.array[int]
+    first: int, search: _Search, pairs: wp.array[wp.int64], room: wp.array[int], marks: wp.array[int]
 ) -> None:
-    """Counts pairs until there are over `most`, and lists those that fit. Given `marks`, each face seeks only one."""
-    triangle = first + wp.tid()
-    face, marking = search.order[triangle], marks.shape[0] > 0
+    """A subgroup takes one triangle. Its lanes walk the tree in step, and each tests one of every few that they find.
+
+    Each pair is taken from its mesh's `room`, and added to the last entry of that. Given `marks`, one is enough.
+    """
+    lanes = subgroup_size(search.width)
+    lane = (first + wp.tid()) % lanes
+    triangle = (first + wp.tid()) // lanes
+    boxes = search.boxes
+    face = boxes.order[triangle]
+    marking = marks.shape[0] > 0
     suspect = _is_suspect(search, face)
     if not suspect and not marking:
         return
+    mesh = run_of(boxes.starts, triangle)
+    gap = search.gaps[mesh]
+    a, b, c = corners_of(boxes.corners, triangle)
+    reach = wp.vec3(float(gap * boxes.spaces[mesh][3]))
+    low = low_corner(a, b, c) - reach
+    high = high_corner(a, b, c) + reach
     # A pair of suspects is left to the earlier of the two.
-    start = wp.where(marking or search.suspects.shape[0] > 0, 0, triangle + 1)
-    a, b, c = corners_of(search.corners, triangle)
-    low, high = low_corner(a, b, c) - wp.vec3(search.reach), high_corner(a, b, c) + wp.vec3(search.reach)
-    waiting, depth = _Nodes(), int(1)
-    while depth > 0:
-        depth -= 1
-        node = waiting[depth]
-        node_low = fetch(search.boxes, 2 * node)
-        if search.ranges[node][1] <= start or in_one_fan(search.hubs, triangle, search.ranges[node]):
+    begin = wp.where(marking or search.suspects.shape[0] > 0, boxes.starts[mesh], triangle + 1)
+    end = boxes.starts[mesh + 1]
+    walk = new_search(begin, end)
+    while walk.item >= 0:
+        near = int(-1)
+        found = int(0)
+        while found < lanes:
+            walk = next_item(boxes.tree, walk, low, high)
+            if walk.item < 0:
+                break
+            if in_one_fan(search.hubs, triangle, walk.item):
+                walk = new_search(wp.min(end_of_run(search.hubs, walk.item), end), end)
+            else:
+                near = wp.where(found == lane, walk.item, near)
+                found += 1
+        if near < 0 or near == triangle:
             continue
-        if not boxes_overlap(low, high, xyz(node_low), xyz(fetch(search.boxes, 2 * node + 1))):
-            continue
-        link = wp.cast(node_low[3], wp.int32)
-        if link > 0:
-            waiting[depth] = link
-            waiting[depth + 1] = link + 1
-            depth += 2
-            continue
-        for near in range(wp.max(leaf_begin(link), start), leaf_end(link)):
-            p, q, r = corners_of(search.corners, near)
-            if near != triangle and boxes_overlap(low, high, low_corner(p, q, r), high_corner(p, q, r)):
-                other = search.order[near]
-                both = suspect and _is_suspect(search, other)
-                if wp.where(marking, suspect or _is_suspect(search, other), near > triangle or not both):
-                    if _cross(search, face, other):
-                        if marking:
-                            marks[face] = 1
-                            return
-                        if fresh_int32(count, 0) > most:
-                            return
-                        place = add_int32(count, 0, 1)
-                        if place < pairs.shape[0]:
-                            pairs[place] = wp.int64(wp.min(face, other)) << wp.int64(32) | wp.int64(wp.max(face, other))
+        other = boxes.order[near]
+        both = suspect and _is_suspect(search, other)
+        if wp.where(marking, suspect or _is_suspect(search, other), near > triangle or not both):
+            if _cross(search, face, other, gap):
+                if marking:
+                    marks[face] = 1
+                    return
+                if fresh_int32(room, mesh) < 0:
+                    return
+                add_int32(room, mesh, -1)
+                place = add_int32(room, room.shape[0] - 1, 1)
+                if place < pairs.shape[0]:
+                    pairs[place] = wp.int64(wp.min(face, other)) << wp.int64(32) | wp.int64(wp.max(face, other))
 
 
 @wp.func
@@ -118,6 +129,7 @@ def _faces_of(pair: wp.int64) -> wp.vec2i:
 
 @wp.kernel
 def _mark_pairs(first: int, pairs: wp.array[wp.int64], marks: wp.array[int]) -> None:
+    """A thread marks the two faces of one pair."""
     faces = _faces_of(pairs[first + wp.tid()])
     marks[faces[0]] = 1
     marks[faces[1]] = 1
@@ -125,87 +137,95 @@ def _mark_pairs(first: int, pairs: wp.array[wp.int64], marks: wp.array[int]) -> 
 
 @wp.kernel
 def _unpack_pairs(first: int, pairs: wp.array[wp.int64], rows: wp.array2d[int]) -> None:
+    """A thread writes one pair as a row."""
     row = first + wp.tid()
     for k in range(2):
         rows[row, k] = _faces_of(pairs[row])[k]
 
 
-def _prepare(fit: Fit, suspects: wp.array | None, gap: float) -> _Search:
-    mesh = fit.mesh
+def _boxes_of(mesh: TriangleMesh) -> FaceBoxes:
+    center, size = center_and_size(mesh.bounds)
+    return box_faces(mesh, None, upload(np.array([[*center, 2 / size]]), wp.vec4d, mesh.device))
+
+
+def _prepare(joined: TriangleMesh, boxes: FaceBoxes, suspects: wp.array | None, gaps: np.ndarray) -> _Search:
     return make(
         _Search,
-        vertices=reals(mesh.vertices),
-        faces=mesh.faces,
-        order=fit.tree.order,
-        ranges=fit.tree.ranges,
-        boxes=fit.boxes,
-        corners=fit.corners,
+        vertices=reals(joined.vertices),
+        faces=joined.faces,
+        boxes=boxes,
         suspects=suspects,
-        hubs=find_hubs(mesh, fit.tree.order),
-        gap=gap,
-        reach=BOX_MARGIN + gap * fit.space.scale,
+        hubs=find_hubs(joined, boxes),
+        gaps=upload(gaps.astype(np.float64), wp.float64, joined.device),
+        width=width_for(joined.num_faces, _WIDEST),
     )
 
 
-def _list_pairs(mesh: TriangleMesh, search: _Search, pairs: wp.array, most: int) -> int:
-    count = zeros(1, wp.int32, mesh.device)
-    launch(_search_pairs, mesh.num_faces, mesh.device, search, pairs, count, most, None, grain=128)
-    return read(count)[0]
+def _run(search: _Search, pairs: wp.array | None, room: wp.array | None, marks: wp.array | None) -> None:
+    device = search.faces.device
+    threads = search.faces.shape[0] * subgroup_threads(device, search.width)
+    launch(_search_pairs, threads, device, search, pairs, room, marks, grain=128)
 
 
-def crossing_faces(
-    mesh: TriangleMesh, *, suspects: wp.array | None = None, gap: float = 0.0, tree: Tree | None = None
-) -> wp.array | None:
+def _list_pairs(search: _Search, pairs: wp.array, most: np.ndarray) -> tuple[int, np.ndarray]:
+    """How many there are, and which meshes have over their `most`."""
+    room = upload_int32(np.append(most, 0), pairs.device)
+    _run(search, pairs, room, None)
+    left = read_array(room)
+    return int(left[-1]), left[:-1] < 0
+
+
+def crossing_faces(mesh: TriangleMesh, *, suspects: wp.array | None = None, gap: float = 0.0) -> wp.array | None:
     """(F,) int32: 1 for each face that crosses another. None if no face does.
 
     Args:
         suspects: (F,) int32. Only pairs with a face that is not 0 here are tested, such as those that have moved.
         gap: in world units. Faces that come this near may count as crossing.
-        tree: one that was built for the same faces, with the vertices anywhere. It is fitted again.
     """
     if mesh.num_faces < 2:
         return None
-    search, device, most = _prepare(Fit(mesh, tree), suspects, gap), mesh.device, mesh.num_faces
-    pairs = empty(most, wp.int64, device)
-    count = _list_pairs(mesh, search, pairs, most)
+    search = _prepare(mesh, _boxes_of(mesh), suspects, np.array([gap]))
+    pairs = empty(mesh.num_faces, wp.int64, mesh.device)
+    count, too_many = _list_pairs(search, pairs, np.array([pairs.size]))
     if not count:
         return None
-    marks = zeros(mesh.num_faces, wp.int32, device)
-    if count <= most:
-        launch(_mark_pairs, count, device, pairs, marks)
+    marks = zeros(mesh.num_faces, wp.int32, mesh.device)
+    if too_many[0]:
+        _run(search, None, None, marks)
     else:
-        launch(_search_pairs, mesh.num_faces, device, search, None, None, 0, marks, grain=128)
+        launch(_mark_pairs, count, mesh.device, pairs, marks)
     return marks
 
 
-def suspect_pairs(fit: Fit, suspects: wp.array | None, most: int, gap: float = 0.0) -> wp.array | None:
-    """(K, 2) int32 faces that cross, each pair once with its lower face first, in ascending order.
+def suspect_pairs(
+    joined: TriangleMesh, boxes: FaceBoxes, suspects: wp.array | None, most: np.ndarray, gaps: np.ndarray
+) -> Pairs:
+    """The faces that cross within each mesh of a batch. `most` and `gaps` have an entry for each mesh.
 
-    It is None if there are over `most`. `suspects` and `gap` are those of `crossing_faces`.
+    `suspects` and a gap are those of `crossing_faces`.
     """
-    mesh = fit.mesh
-    device = mesh.device
-    search = _prepare(fit, suspects, gap)
-    room = min(2 * mesh.num_faces + 4096, _ROOM_AT_FIRST)
+    device = joined.device
+    search = _prepare(joined, boxes, suspects, gaps)
+    room = min(4 * joined.num_faces + 4096, _ROOM_AT_FIRST)
     keys, values = sort_buffers(room, device)
-    count = _list_pairs(mesh, search, keys, most)
-    if count > most:
-        return None
+    count, too_many = _list_pairs(search, keys, most)
+    if not count or too_many.any():
+        return Pairs(empty((0, 2), wp.int32, device), too_many)
     if count > room:
         keys, values = sort_buffers(count, device)
-        _list_pairs(mesh, search, keys, count)
+        _list_pairs(search, keys, most)
     rows = empty((count, 2), wp.int32, device)
-    if count:
-        sort_pairs(keys, values, count, 32 + mesh.num_faces.bit_length())
-        launch(_unpack_pairs, count, device, keys, rows)
-    return rows
+    sort_pairs(keys, values, count, 32 + joined.num_faces.bit_length())
+    launch(_unpack_pairs, count, device, keys, rows)
+    return Pairs(rows, too_many)
 
 
 def crossing_pairs(mesh: TriangleMesh) -> wp.array:
-    """The same for all the faces of a mesh, or a `LimitError`."""
+    """The same for all the faces of one mesh, or a `LimitError`."""
     if mesh.num_faces < 2:
         return empty((0, 2), wp.int32, mesh.device)
-    if (rows := suspect_pairs(Fit(mesh), None, MAX_CROSSING_PAIRS)) is None:
+    rows, too_many = suspect_pairs(mesh, _boxes_of(mesh), None, np.array([MAX_CROSSING_PAIRS]), np.zeros(1))
+    if too_many[0]:
         raise LimitError(
             f"over {MAX_CROSSING_PAIRS:,} pairs of faces cross, which is the limit; `repair` gives a mesh with none"
         )

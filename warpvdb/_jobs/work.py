@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -26,6 +26,9 @@ from warpvdb._mesh.measures import center_and_size
 from warpvdb._repair.options import RepairOptions
 from warpvdb._runtime.intake import finite_number, flag, one_of
 from warpvdb._solid.lattice import Spacing
+
+if TYPE_CHECKING:
+    from warpvdb._repair.job import Outcome
 
 Options = dict[str, Any]  # plain values, as the manifest keeps them
 Facts = dict[str, Any]
@@ -93,11 +96,19 @@ def _check_repair(options: Options) -> RepairOptions:
 
 
 def _repair(mesh: Mesh, options: Options) -> Made:
-    from warpvdb._repair.job import repair_model  # the other commands do not wait for its kernels to be parsed
+    return _repair_batch([mesh], options)[0]()
 
-    model, work, done = repair_model(mesh._model, _check_repair(options))
-    facts = {"notes": list(mesh.notes), "repairs": done, "untouched": work.untouched}
-    return Made(mesh._of_model(model, ()), facts)
+
+def _repair_batch(meshes: list[Mesh], options: Options) -> list[Rest]:
+    from warpvdb._repair.job import repair_models  # the other commands do not wait for its kernels to be parsed
+
+    outcomes = repair_models([mesh._model for mesh in meshes], [_check_repair(options)] * len(meshes))
+    return [partial(_repaired, mesh, outcome) for mesh, outcome in zip(meshes, outcomes, strict=True)]
+
+
+def _repaired(mesh: Mesh, outcome: "Outcome") -> Made:
+    facts = {"notes": list(mesh.notes), "repairs": outcome.notes, "untouched": outcome.work.untouched}
+    return Made(mesh._of_model(outcome.model, ()), facts)
 
 
 def _check_simplify(options: Options) -> Goal:
@@ -245,7 +256,7 @@ def _conversion(convert: Callable[..., object]) -> Work:
 
 
 WORK = {
-    "repair": Work(_check_repair, _repair),
+    "repair": Work(_check_repair, _repair, _repair_batch),
     "remesh": Work(_pipeline, _remesh, _remesh_batch),
     "simplify": Work(_check_simplify, _simplify),
     "sdf": _conversion(mesh_to_sdf),

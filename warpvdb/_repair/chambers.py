@@ -6,10 +6,24 @@ A filling is a dual contour of the chamber's samples. It lies inside the walls, 
 import numpy as np
 import warp as wp
 
-from warpvdb._repair.probing import Closed, as_closed, encloses, tree_of
-from warpvdb._repair.surface import FILLING, HALF, Space, Surface, origin_of, rounded
+from warpvdb._bvh.face_boxes import FaceBoxes, encloses
+from warpvdb._bvh.fit import Fit
+from warpvdb._repair.batches import of_meshes
+from warpvdb._repair.surface import (
+    FILLING,
+    HALF,
+    Space,
+    Surface,
+    boxes_of,
+    origin_of,
+    rounded,
+    set_point,
+    viewed_as_mesh,
+    with_room_for_faces,
+    with_room_for_points,
+)
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty, zeros
+from warpvdb._runtime.memory import empty, full, zeros
 from warpvdb._runtime.ordering import to_offsets
 from warpvdb._runtime.structs import make
 from warpvdb._solid.solid import MendedSolid
@@ -32,6 +46,7 @@ class _Samples:
     spacing: wp.float64
     strides: wp.vec3i
     count: int
+    mesh: int
 
 
 @wp.func
@@ -57,13 +72,13 @@ def _place_samples(first: int, samples: _Samples, scale: wp.float64, points: wp.
 
 @wp.kernel
 def _sort_samples(
-    first: int, samples: _Samples, solid: wp.array[wp.bool], closed: Closed, states: wp.array[wp.int8]
+    first: int, samples: _Samples, solid: wp.array[wp.bool], boxes: FaceBoxes, states: wp.array[wp.int8]
 ) -> None:
     """Tells whether one sample is in the air, in a wall or in a chamber."""
     sample = first + wp.tid()
     state = int(_AIR)
     if solid[sample]:
-        state = wp.where(encloses(closed, _position(samples, sample)), _WALL, _CHAMBER)
+        state = wp.where(encloses(boxes, samples.mesh, _position(samples, sample)), _WALL, _CHAMBER)
     states[sample] = wp.int8(state)
 
 
@@ -192,16 +207,15 @@ def _place_points(
             point /= wp.float64(count)
     low = _position(samples, cell) - wp.vec3d(samples.spacing * HALF)
     high = low + wp.vec3d(samples.spacing + samples.spacing)
-    filling.points[cells[cell]] = rounded(filling, wp.min(wp.max(point, low), high))
-    filling.touched[cells[cell]] = 1
+    set_point(filling, cells[cell], rounded(filling, wp.min(wp.max(point, low), high)), samples.mesh)
 
 
-def _samples_around(space: Space) -> _Samples:
-    sides = np.ptp(space.bounds, axis=0)
+def _samples_around(space: Space, mesh: int) -> _Samples:
+    sides = np.ptp(space.bounds[mesh], axis=0)
     spacing = sides.max() / _RESOLUTION
     x, y, z = (np.ceil(sides / spacing).astype(int) + 2 * _MARGIN + 2).tolist()
-    origin = space.bounds[0] - (_MARGIN + np.array(_PLACE)) * spacing
-    return make(_Samples, origin=tuple(origin), spacing=spacing, strides=(y * z, z, 1), count=x * y * z)
+    origin = space.bounds[mesh, 0] - (_MARGIN + np.array(_PLACE)) * spacing
+    return make(_Samples, origin=tuple(origin), spacing=spacing, strides=(y * z, z, 1), count=x * y * z, mesh=mesh)
 
 
 def _filled_samples(surface: Surface, space: Space, solid: MendedSolid, samples: _Samples) -> wp.array:
@@ -209,40 +223,40 @@ def _filled_samples(surface: Surface, space: Space, solid: MendedSolid, samples:
     points = empty(samples.count, wp.vec3d, device)
     states = empty(samples.count, wp.int8, device)
     spare = empty(samples.count, wp.int8, device)
-    launch(_place_samples, samples.count, device, samples, space.scale, points, grain=1 << 15)
-    inside = solid.contains(points.view(wp.float64))
-    launch(_sort_samples, samples.count, device, samples, inside, as_closed(surface, space), states, grain=1024)
+    launch(_place_samples, samples.count, device, samples, float(space.scales[samples.mesh]), points, grain=1 << 15)
+    inside = solid.contains(points.view(wp.float64), full(samples.count, samples.mesh, wp.int32, device))
+    launch(_sort_samples, samples.count, device, samples, inside, boxes_of(surface, space), states, grain=1024)
     for growth in range(_GROWTHS + 1):
         launch(_fill, samples.count, device, samples, growth == 0, states, spare, grain=1 << 15)
         states, spare = spare, states
     return states
 
 
-def filling_for(surface: Surface, space: Space, solid: MendedSolid, depth: float) -> Surface:
-    """A closed surface around what `solid` has and the sound `surface` lacks. It keeps `depth` inside thin walls."""
+def filling_for(surface: Surface, mesh: int, space: Space, solid: MendedSolid, depth: float) -> Surface:
+    """A closed surface around what one mesh's `solid` has and its sound `surface` lacks.
+
+    It keeps `depth` inside thin walls.
+    """
     device = surface.points.device
-    samples = _samples_around(space)
+    surface = of_meshes(surface, np.arange(space.meshes) == mesh)
+    samples = _samples_around(space, mesh)
     states = _filled_samples(surface, space, solid, samples)
     edges = zeros(samples.count + 1, wp.int32, device)
     cells = zeros(samples.count + 1, wp.int32, device)
     launch(_flag_crossings, samples.count, device, samples, states, edges, cells, grain=1 << 15)
     crossed = to_offsets(edges)
     points = to_offsets(cells)
-    filling = make(
-        Surface,
-        points=empty(points, wp.vec3d, device),
-        touched=empty(points, wp.int32, device),
-        faces=empty(2 * crossed, wp.vec3i, device),
-        origins=empty(2 * crossed, wp.int32, device),
-        narrow=space.narrow,
-    )
+    filling = with_room_for_faces(with_room_for_points(surface, points), 2 * crossed)
     if not crossed:
         return filling
     starts = empty(crossed, wp.vec3d, device)
     steps = empty(crossed, wp.vec3d, device)
     launch(_write_quads, samples.count, device, samples, states, edges, cells, starts, steps, filling, grain=1 << 15)
-    hits = tree_of(surface, space).raycast(starts.view(wp.float64), steps.view(wp.float64), samples.spacing)
+    walls = Fit(viewed_as_mesh(surface.points, surface.faces, space.bounds[mesh]))
+    hits = walls.raycast(starts.view(wp.float64), steps.view(wp.float64), samples.spacing)
     met = {"faces": hits.face, "points": hits.point.view(wp.vec3d), "normals": hits.normal.view(wp.vec3d)}
     rays = make(_Rays, starts=starts, steps=steps, **met)
-    launch(_place_points, samples.count, device, samples, states, edges, cells, rays, depth, filling, grain=1 << 14)
+    launch(
+        _place_points, samples.count, device, samples, states, edges, cells, rays, float(depth), filling, grain=1 << 14
+    )
     return filling

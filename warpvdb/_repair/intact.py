@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import warp as wp
 
 from warpvdb._bvh.self_intersections import crossing_faces
@@ -22,7 +23,7 @@ from warpvdb._repair.surface import (
 )
 from warpvdb._runtime.atomics import add_int32
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty, head, read, reinterpreted, zeros
+from warpvdb._runtime.memory import empty, head, read_array, reinterpreted, zeros
 
 wp.set_module_options(FORWARD_ONLY)
 
@@ -33,7 +34,7 @@ class Welded(NamedTuple):
     surface: Surface
     shells: wp.array  # for each point, the lowest that it hangs together with
     flawed: wp.array  # for each of those: the shell is not intact
-    is_intact: bool  # all of it
+    is_intact: np.ndarray  # for each mesh: all of it is
 
 
 @wp.kernel
@@ -48,26 +49,26 @@ def _weld(first: int, surface: Surface, firsts: wp.array[int], faces: wp.array[w
 def _find_flaws(
     first: int, surface: Surface, twins: wp.array[int], shells: wp.array[int], flawed: wp.array[int]
 ) -> None:
-    """Flags one half-edge's shell unless it has a twin that runs the other way. The last flag is for any shell."""
+    """Flags one half-edge's shell unless it has a twin that runs the other way. The last flags are for meshes."""
     edge = first + wp.tid()
     twin = twins[edge]
     if twin == COLLAPSED:
         return
     if twin < 0 or tail_of(surface, twin) == tail_of(surface, edge):
         flawed[shells[tail_of(surface, edge)]] = 1
-        flawed[shells.shape[0]] = 1
+        flawed[shells.shape[0] + surface.owners[tail_of(surface, edge)]] = 1
 
 
 def weld(surface: Surface) -> Welded:
     device = surface.points.device
     faces = empty(surface.faces.size, wp.vec3i, device)
-    launch(_weld, faces.size, device, surface, first_at_point(surface.points), faces, grain=1 << 15)
+    launch(_weld, faces.size, device, surface, first_at_point(surface), faces, grain=1 << 15)
     surface = changed(surface, faces=faces)
     twins = twin_edges(reinterpreted(faces, wp.int32))
     shells = shell_of_points(surface)
-    flawed = zeros(shells.size + 1, wp.int32, device)
+    flawed = zeros(shells.size + surface.grains.size, wp.int32, device)
     launch(_find_flaws, twins.size, device, surface, twins, shells, flawed, grain=1 << 15)
-    return Welded(surface, shells, flawed, not read(flawed, shells.size)[0])
+    return Welded(surface, shells, flawed, read_array(flawed, shells.size) == 0)
 
 
 @wp.kernel
@@ -98,10 +99,10 @@ def _flag_crossing_shells(
 
 
 def split_off_tangles(welded: Welded, space: Space) -> tuple[Surface, Surface]:
-    """The faces of the intact shells that cross nothing, and all the others."""
+    """For one mesh: the faces of the intact shells that cross nothing, and all the others."""
     surface = welded.surface
     flawed = head(welded.flawed, welded.flawed.size)
-    if (crossing := crossing_faces(viewed_as_mesh(surface.points, surface.faces, space.bounds))) is not None:
+    if (crossing := crossing_faces(viewed_as_mesh(surface.points, surface.faces, space.bounds[0]))) is not None:
         launch(_flag_crossing_shells, crossing.size, crossing.device, surface, welded.shells, crossing, flawed)
     welded = welded._replace(flawed=flawed)
     return faces_of(welded, intact=True), faces_of(welded, intact=False)

@@ -1,7 +1,8 @@
-"""The whole job on a model: the ladder for it or for each of its parts, then its look, small pieces and the budget."""
+"""The whole job on models: the ladder for each or for its parts, then its look, small pieces and the budget."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import product
+from itertools import islice, product
 from typing import NamedTuple
 
 import numpy as np
@@ -14,14 +15,19 @@ from warpvdb._mesh.model import Model, joined, rejoined
 from warpvdb._mesh.specks import without_small_pieces
 from warpvdb._mesh.triangle_mesh import TriangleMesh
 from warpvdb._repair.booleans import Operation, combine, has_faults
-from warpvdb._repair.ladder import repair
+from warpvdb._repair.ladder import Order, Repaired, repair
 from warpvdb._repair.looks import with_look
 from warpvdb._repair.options import RepairOptions
 from warpvdb._repair.summary import Work
 from warpvdb._solid.lattice import Spacing
+from warpvdb._solid.options import SolidOptions
 
 _LOST_SHARE_OF_TOLERANCE = 0.125  # faces are sampled, and simplifying needs the rest
 _CROP_RATIO = 128  # an operand that reaches this many of the other's sizes from it is cropped
+# A batch needs about the memory of one job of its size. On the CPU only tiny meshes gain by sharing launches.
+_MOST_MESHES = 64
+_MOST_FACES_ON_GPU = 2**21
+_MOST_FACES_ON_CPU = 2**12
 
 
 class Outcome(NamedTuple):
@@ -31,16 +37,67 @@ class Outcome(NamedTuple):
 
 
 def repair_model(model: Model, options: RepairOptions) -> Outcome:
+    return repair_models([model], [options])[0]
+
+
+def repair_models(models: Sequence[Model], options: Sequence[RepairOptions]) -> list[Outcome]:
+    """Each gets what it would get alone. An error does not say which one it is about."""
+    plans = list(map(_planned, models, options))
+    orders = [(plan.order(part), plan.options.solid) for plan in plans for part in plan.parts]
+    repaired: dict[int, Repaired] = {}
+    for batch in _batches(orders):
+        repaired |= zip(batch, repair([orders[k][0] for k in batch], orders[batch[0]][1]), strict=True)
+    in_order = (repaired.pop(k) for k in range(len(orders)))
+    return [_finished(plan, list(islice(in_order, len(plan.parts)))) for plan in plans]
+
+
+class _Plan(NamedTuple):
+    model: Model
+    options: RepairOptions
+    parts: list[Model]  # each is repaired by itself
+    longest: float
+
+    def order(self, part: Model) -> Order:
+        tolerance = self.options.tolerance
+        reach = tolerance and _LOST_SHARE_OF_TOLERANCE * tolerance
+        return Order(part.arrays, self.options.sheet_thickness(self.longest), reach)
+
+
+def _planned(model: Model, options: RepairOptions) -> _Plan:
     Spacing.checked(None, None).lattice(model.arrays)  # refuses a mesh with no faces or no size
-    longest = float(np.ptp(model.arrays.bounds, axis=0).max())
-    thickness = options.sheet_thickness(longest)
     parts = model.parts() if options.per_part else [model]
     if len(parts) > 1:
         parts = [each for each in parts if _has_area(each)] or [model]
+    return _Plan(model, options, parts, float(np.ptp(model.arrays.bounds, axis=0).max()))
 
-    mended = [_repaired(each, options, thickness, longest) for each in parts]
+
+def _batches(orders: Sequence[tuple[Order, SolidOptions]]) -> Iterator[list[int]]:
+    """The numbers of those that go through the ladder together."""
+    alike: dict[object, list[int]] = {}
+    for number, ((mesh, _, reach), options) in enumerate(orders):
+        kind = (mesh.device.alias, mesh.vertices.dtype, options) if options.takes_batches and not reach else number
+        alike.setdefault(kind, []).append(number)
+    for numbers in alike.values():
+        batch: list[int] = []
+        faces = 0
+        for number in numbers:
+            mesh = orders[number][0].mesh
+            most = _MOST_FACES_ON_GPU if mesh.device.is_cuda else _MOST_FACES_ON_CPU
+            if batch and (len(batch) == _MOST_MESHES or faces + mesh.num_faces > most):
+                yield batch
+                batch = []
+                faces = 0
+            batch.append(number)
+            faces += mesh.num_faces
+        yield batch
+
+
+def _finished(plan: _Plan, repaired: list[Repaired]) -> Outcome:
+    model = plan.model
+    options = plan.options
+    mended = [_dressed(part, each, plan) for part, each in zip(plan.parts, repaired, strict=True)]
     work = Work.total([each.work for each in mended])
-    notes = work.sentences(thickness)
+    notes = work.sentences(options.sheet_thickness(plan.longest))
     models = [each.model for each in mended]
     if options.tolerance is not None or options.max_faces is not None:
         models = _lightened(mended, options, notes)
@@ -59,12 +116,11 @@ def _has_area(model: Model) -> bool:
     return mass_properties(model.arrays.vertices, model.arrays.faces, model.arrays.bounds).area > 0
 
 
-def _repaired(model: Model, options: RepairOptions, thickness: float, longest: float) -> _Mended:
-    reach = options.tolerance and _LOST_SHARE_OF_TOLERANCE * options.tolerance
-    repaired = repair(model.arrays, options.solid, thickness, reach)
+def _dressed(model: Model, repaired: Repaired, plan: _Plan) -> _Mended:
+    options = plan.options
     made = with_look(model, repaired.mesh, repaired.origins)
     if options.min_part and made.arrays.num_faces:
-        made, repaired.work.pieces_dropped = without_small_pieces(made, options.min_part * longest)
+        made, repaired.work.pieces_dropped = without_small_pieces(made, options.min_part * plan.longest)
     if options.tolerance is None:
         return _Mended(made, repaired.work, None)
     from warpvdb._repair.tolerance import slack_within  # few jobs simplify, and parsing those kernels takes time

@@ -1,6 +1,11 @@
-"""The ladder of repairs. Each rung changes more than the one before, and is taken only if that one's result fails."""
+"""The ladder of repairs. Each rung changes more than the one before, and is taken only if that one's result fails.
 
+The exact rungs take a batch. A mesh that is too tangled for them leaves it, and climbs on alone.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, reduce
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -10,28 +15,37 @@ from warpvdb._limits import CUTS_ALWAYS_ALLOWED, MAX_CUTS_PER_FACE
 from warpvdb._mesh.triangle_mesh import TriangleMesh
 from warpvdb._mesh.welding import welded as welded_mesh
 from warpvdb._repair.agreement import disagreement
+from warpvdb._repair.batches import by_mesh, faces_in_each, from_meshes, of_meshes, to_meshes, together
 from warpvdb._repair.chambers import filling_for
 from warpvdb._repair.cutting.outlines import NONZERO
 from warpvdb._repair.enclosure import enclose
 from warpvdb._repair.faults import TooTangled
 from warpvdb._repair.intact import Welded, faces_of, split_off_tangles, weld
-from warpvdb._repair.manifold import as_manifold
+from warpvdb._repair.manifold import as_manifold, manifold_of_meshes
 from warpvdb._repair.provenance import name_nearest, tally
 from warpvdb._repair.resolving import Examined, Resolved, Rule, examine, resolve, tidied
 from warpvdb._repair.sheets import left_outside, single_faces, thickened
 from warpvdb._repair.shells import find_shells
 from warpvdb._repair.summary import Work
-from warpvdb._repair.surface import FILLING, GIVEN, Space, Surface, changed, from_mesh, to_mesh, together
+from warpvdb._repair.surface import FILLING, GIVEN, Space, Surface, changed
 from warpvdb._runtime.memory import zeros
 from warpvdb._solid.build import build_solid
 from warpvdb._solid.lattice import Lattice, Spacing
 from warpvdb._solid.options import SolidOptions
-from warpvdb._solid.solid import MendedSolid
+from warpvdb._solid.solid import MendedSolid, Solid
 
 # Shares of the solid on which the exact surface and the voxels may disagree.
 _WORTH_FILLING = 0.03  # less lies in crevices and pockets, and P8 allows more between two lattices
 _MOST_DISAGREEMENT = 0.08
 _FLAT = 1e-6  # a shell's volume over its area, in longest sides, below which only rounding parts its two sides
+
+
+class Order(NamedTuple):
+    """One mesh to repair. Lengths are in world units."""
+
+    mesh: TriangleMesh
+    thickness: float  # of sheets
+    reach: float | None = None  # no face is left farther outside. A mesh that has one must be alone in its batch
 
 
 class Repaired(NamedTuple):
@@ -44,109 +58,110 @@ def most_cuts_for(faces: int) -> int:
     return CUTS_ALWAYS_ALLOWED + MAX_CUTS_PER_FACE * faces
 
 
-def repair(mesh: TriangleMesh, options: SolidOptions, thickness: float, reach: float | None = None) -> Repaired:
-    """Sheets get `thickness`. No face is left farther outside than `reach`, if it is given. Both are in world units."""
-    lattice = Spacing.checked(None, None).lattice(mesh)
-    room = mesh.bounds + np.array([[-2], [2]]) * thickness  # the back of a sheet is that far off at a sharp bend
-    space = Space.around(room, narrow=mesh.vertices.dtype is wp.float32)
-    ladder = _Ladder(mesh, space, lattice, weld(from_mesh(mesh, space)), options, thickness, reach, Work())
-    ladder, surface = _climbed(ladder)
-
-    space = ladder.space
-    made = to_mesh(surface, space)
-    counts = tally(mesh, made, surface.origins, space.scale)
-    if counts.areas[FILLING]:
-        name_nearest(mesh, made, surface.origins)
-    elif counts.whole == made.num_faces and not counts.turned and not ladder.work.crossings:
-        same = welded_mesh(mesh)  # its vertices are in the input's order
-        made = same if ladder.welded.is_intact and same.num_faces == made.num_faces else made
-    work = replace(
-        ladder.work,
-        given_faces=mesh.num_faces,
-        whole_faces=counts.whole,
-        turned_faces=counts.turned,
-        area=sum(counts.areas) / space.scale**2,
-        given_area=counts.areas[GIVEN] / space.scale**2,
-    )
-    return Repaired(made, surface.origins, work)
-
-
-def _climbed(ladder: "_Ladder") -> tuple["_Ladder", Surface]:
-    """The surface, and the ladder that gave it. A mesh that float32 cannot hold once it is sound goes to float64."""
+def repair(orders: Sequence[Order], options: SolidOptions) -> list[Repaired]:
+    """The meshes are on one device and have one number type. There is only one unless the options take batches."""
+    # The back of a sheet is twice its thickness off at a sharp bend.
+    rooms = [order.mesh.bounds + np.array([[-2], [2]]) * order.thickness for order in orders]
+    ladder = _Ladder(orders, options, Space.around([order.mesh for order in orders], np.array(rooms)))
     try:
-        return ladder, ladder.exact()
-    except TooTangled:
-        pass
-    if ladder.space.is_coarse:
-        space = ladder.space.widened()
-        return _climbed(replace(ladder, space=space, welded=weld(from_mesh(ladder.mesh, space)), work=Work(widened=1)))
-    ladder = replace(ladder, work=Work(resampled=1, widened=ladder.work.widened))
-    return ladder, ladder.through_voxels()
+        made = ladder.results(*ladder.exact())
+        groups = [[number for number in range(len(orders)) if number not in made]]
+    except TooTangled as tangled:
+        if len(orders) == 1:
+            return [_climbed(ladder)]
+        # The others start again in halves, so that many such meshes cannot make one batch start again and again.
+        made = {}
+        groups = [*np.flatnonzero(tangled.meshes)[:, None], *np.array_split(np.flatnonzero(~tangled.meshes), 2)]
+    for numbers in filter(len, groups):
+        made |= zip(numbers, repair([orders[number] for number in numbers], options), strict=True)
+    return [made[number] for number in range(len(orders))]
+
+
+def _climbed(failed: "_Ladder") -> Repaired:
+    """For one mesh. If float32 cannot hold it once it is sound, it goes to float64."""
+    ladder = replace(failed, space=failed.space.widened() if failed.space.is_coarse else failed.space)
+    if failed.space.is_coarse:
+        ladder.works[0].widened = 1
+        try:
+            return ladder.results(*ladder.exact())[0]
+        except TooTangled:
+            ladder = replace(ladder)
+            ladder.works[0].widened = 1
+    ladder.works[0].resampled = 1
+    return ladder.results(ladder.through_voxels(), np.ones(1, bool))[0]
 
 
 def sound_shells(mesh: TriangleMesh) -> int:
     """How many shells of a sound mesh are not buried. It is 0 for a mesh that is not sound."""
-    space = Space.around(mesh.bounds, narrow=mesh.vertices.dtype is wp.float32)
-    welded = weld(from_mesh(mesh, space))
-    if not welded.is_intact:
+    space = Space.around([mesh])
+    welded = weld(from_meshes([mesh], space))
+    if not welded.is_intact[0]:
         return 0
-    rule = Rule(NONZERO, most_cuts_for(mesh.num_faces))
+    rule = Rule(NONZERO, np.array([most_cuts_for(mesh.num_faces)]))
     try:
         examined = examine(faces_of(welded, intact=True), space, rule.most_cuts)
     except TooTangled:
         return 0
-    if not _is_sound(examined):
+    if not _is_sound(examined)[0]:
         return 0
-    surface, fans = as_manifold(_without_buried_shells(examined, space, rule).surface)
+    surface, fans = as_manifold(_without_buried_shells(examined, welded.is_intact, space, rule).surface)
     return len(find_shells(surface, fans.twins).volume)
 
 
-def _without_buried_shells(sound: Examined, space: Space, rule: Rule) -> Resolved:
+def _without_buried_shells(examined: Examined, sound: np.ndarray, space: Space, rule: Rule) -> Resolved:
     """Shells that do not cross need no voxels: as they are written, their winding number says what is solid."""
-    volumes = find_shells(sound.surface, sound.fans.twins).volume
-    if len(volumes) == 1 and volumes[0] > 0:
-        return Resolved(sound.surface, 0)
-    untouched = changed(sound.surface, touched=zeros(sound.surface.points.size, wp.int32, sound.surface.points.device))
-    return resolve(sound._replace(surface=untouched), space, rule)
+    shells = find_shells(examined.surface, examined.fans.twins)
+    is_plain = (shells.in_each_mesh() == 1) & (shells.in_each_mesh(shells.volume > 0) == 1)
+    plain = of_meshes(examined.surface, sound & is_plain)
+    if not (sound & ~is_plain).any():
+        return Resolved(plain, np.zeros(space.meshes, int))
+    surface, fans = manifold_of_meshes(examined.surface, examined.fans, sound & ~is_plain)
+    untouched = changed(surface, touched=zeros(surface.points.size, wp.int32, space.device))
+    resolved = resolve(untouched, fans, space, rule)
+    return resolved._replace(surface=together(plain, resolved.surface))
 
 
-def _is_sound(examined: Examined) -> bool:
+def _is_sound(examined: Examined) -> np.ndarray:
     """Folds do not cross, so they are no reason to change a mesh, unless they are the rim of a double-sided sheet."""
     crossings, folds, flaws = examined.faults
-    if crossings or flaws or not folds:
-        return not crossings and not flaws
+    sound = (crossings == 0) & (flaws == 0)
+    if not folds[sound].any():
+        return sound
     shells = find_shells(examined.surface, examined.fans.twins)
-    return bool((abs(shells.volume) > _FLAT * shells.area).all())
+    return sound & ((folds == 0) | (shells.in_each_mesh(abs(shells.volume) <= _FLAT * shells.area) == 0))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Ladder:
-    mesh: TriangleMesh
-    space: Space
-    lattice: Lattice
-    welded: Welded
+    orders: Sequence[Order]
     options: SolidOptions
-    thickness: float
-    reach: float | None
-    work: Work
+    space: Space
 
-    def exact(self) -> Surface:
+    @cached_property
+    def works(self) -> list[Work]:
+        return [Work() for _ in self.orders]
+
+    def exact(self) -> tuple[Surface, np.ndarray]:
+        """The surface, and the meshes that it has. If some are sound, the others are left for a batch of their own."""
         options = self.options
+        everyone = np.ones(self.space.meshes, bool)
         if options.sign == "shell":
-            slabs = thickened(single_faces(self.welded.surface), self._thickness)
-            return self._resolved(slabs, self._rule(keeps_voids=not options.fill_cavities))
+            slabs = thickened(single_faces(self._welded.surface), self._thicknesses)
+            return self._resolved(slabs, self._rule(keeps_voids=not options.fill_cavities)), everyone
 
-        intact = faces_of(self.welded, intact=True)
-        if self.welded.is_intact and intact.faces.size:
-            examined = examine(intact, self.space, self._most_cuts)
-            intact = examined.surface
-            if options.sign != "scene" and not options.close_gaps and _is_sound(examined):
-                return self._unburied(examined)
-        return self._mended(intact)
+        intact = faces_of(self._welded, intact=True)
+        is_whole = self._welded.is_intact & (faces_in_each(intact) > 0)
+        if is_whole.any():
+            examined = examine(of_meshes(intact, is_whole), self.space, self._most_cuts)
+            if options.sign != "scene" and not options.close_gaps and (sound := is_whole & _is_sound(examined)).any():
+                return self._unburied(examined, sound), sound
+            intact = together(examined.surface, of_meshes(intact, ~is_whole))
+        return self._mended(intact), everyone
 
-    def _unburied(self, sound: Examined) -> Surface:
+    def _unburied(self, examined: Examined, sound: np.ndarray) -> Surface:
         rule = self._rule(keeps_voids=not self.options.fill_cavities and self.options.sign != "flood")
-        surface, self.work.voids_filled = _without_buried_shells(sound, self.space, rule)
+        surface, voids_filled = _without_buried_shells(examined, sound, self.space, rule)
+        self._count(voids_filled=voids_filled)
         return surface
 
     def _mended(self, intact: Surface) -> Surface:
@@ -154,69 +169,125 @@ class _Ladder:
         options = self.options
         has_walls = options.sign in ("auto", "scene")
         wall_options = options if has_walls else SolidOptions(fill_cavities=options.sign == "flood")
-        solid = cast(MendedSolid, build_solid([self.mesh], [self.lattice], wall_options))
-        thickness = self._thickness if has_walls else 0.0
-        enclosure = enclose(self.welded, intact, solid, self.space, self.lattice, wall_options, thickness)
-        self.work.holes = enclosure.holes
-        self.work.sheet_faces = enclosure.sheet_faces
+        solid = cast(MendedSolid, self._solid(wall_options))
+        thicknesses = self._thicknesses * has_walls
+        enclosure = enclose(self._welded, intact, solid, self.space, self._lattices, wall_options, thicknesses)
+        self._count(holes=enclosure.holes, sheet_faces=enclosure.sheet_faces)
         rule = replace(self._rule(keeps_voids=options.keeps_rooms), void_faces=enclosure.void_faces)
-        surface = self._resolved(enclosure.surface, rule, examined_before=self.welded.is_intact)
+        surface = self._resolved(enclosure.surface, rule, examined_before=self._welded.is_intact)
 
-        samples = (solid if has_walls else build_solid([self.mesh], [self.lattice], options)).occupancy
-        found = disagreement(surface, self.space, samples, self.lattice, thickness)
-        if found.missing > _WORTH_FILLING and has_walls and surface.faces.size:
-            filling = filling_for(surface, self.space, solid, thickness / 2)
-            surface = self._resolved(together(surface, filling), replace(rule, least=1), examined_before=True)
-            found = disagreement(surface, self.space, samples, self.lattice, thickness)
-            self.work.plugged = 1
-        if sum(found) > _MOST_DISAGREEMENT or (has_walls and not surface.faces.size):
-            raise TooTangled
-        return self._with_lost_faces(surface, rule) if has_walls and self.reach else surface
+        samples = (solid if has_walls else self._solid(options)).occupancy
+        missing, surplus = disagreement(surface, self.space, samples, self._lattices, thicknesses)
+        is_lost = has_walls & (faces_in_each(surface) == 0)
+        if (leaky := has_walls & ~is_lost & (missing > _WORTH_FILLING)).any():
+            surface = self._plugged(surface, leaky, solid, rule)
+            missing, surplus = disagreement(surface, self.space, samples, self._lattices, thicknesses)
+            is_lost = faces_in_each(surface) == 0
+        TooTangled.raise_for(is_lost | (missing + surplus > _MOST_DISAGREEMENT))
+        return self._with_lost_faces(surface, rule) if has_walls and self.orders[0].reach else surface
+
+    def _plugged(self, surface: Surface, leaky: np.ndarray, solid: MendedSolid, rule: Rule) -> Surface:
+        walls = of_meshes(surface, leaky)
+        depths = self._thicknesses / 2
+        fillings = [
+            filling_for(walls, mesh, self.space, solid, depths[mesh]) for mesh in np.flatnonzero(leaky).tolist()
+        ]
+        both = together(walls, reduce(together, fillings))
+        self._count(plugged=leaky)
+        plugged = self._resolved(both, replace(rule, least=1), examined_before=leaky)
+        return together(of_meshes(surface, ~leaky), plugged)
 
     def _with_lost_faces(self, surface: Surface, rule: Rule) -> Surface:
-        lost = left_outside(self.welded.surface, surface, self.space, cast(float, self.reach))
+        """For one mesh."""
+        (order,) = self.orders
+        lost = left_outside(self._welded.surface, surface, self.space, cast(float, order.reach))
         if not lost.faces.size:
             return surface
-        self.work.sheet_faces += lost.faces.size
-        slabs = thickened(lost, self._thickness)
-        return self._resolved(together(surface, slabs), replace(rule, least=1), examined_before=True)
+        self.works[0].sheet_faces += lost.faces.size
+        slabs = thickened(lost, self._thicknesses)
+        return self._resolved(together(surface, slabs), replace(rule, least=1), examined_before=np.ones(1, bool))
 
     def through_voxels(self) -> Surface:
-        """Shells that are sound by themselves stay, and are united with a surface that voxels give for the rest."""
-        sound, tangled = split_off_tangles(self.welded, self.space)
+        """For one mesh. Shells that are sound by themselves stay, and are united with what voxels give for the rest."""
+        sound, tangled = split_off_tangles(self._welded, self.space)
         if sound.faces.size and tangled.faces.size and self.options.sign == "auto":
-            rest = self._resampled(to_mesh(tangled, self.space))
+            rest = self._resampled(to_meshes(tangled, self.space)[0][0])
             try:
-                kept = self._unburied(examine(sound, self.space, self._most_cuts))
-                rule = Rule(1, most_cuts_for(kept.faces.size + rest.faces.size))
+                kept = self._unburied(examine(sound, self.space, self._most_cuts), np.ones(1, bool))
+                rule = Rule(1, np.array([most_cuts_for(kept.faces.size + rest.faces.size)]))
                 return self._resolved(together(kept, rest), rule)
             except TooTangled:
                 pass
-        return self._resampled(self.mesh)
+        return self._resampled(self.orders[0].mesh)
 
     def _resampled(self, mesh: TriangleMesh) -> Surface:
         from warpvdb._lod.resampling import resampled  # few jobs need it, and parsing its kernels takes time
 
-        return from_mesh(resampled(mesh, self.lattice, self.options, self.thickness), self.space, FILLING)
+        made = resampled(mesh, self._lattices[0], self.options, self.orders[0].thickness)
+        return from_meshes([made], self.space, FILLING)
 
-    def _resolved(self, closed: Surface, rule: Rule, *, examined_before: bool = False) -> Surface:
-        """If it was `examined_before`, only its touched points can be at a fault."""
-        closed = tidied(closed, self.space)
+    def _resolved(self, closed: Surface, rule: Rule, *, examined_before: np.ndarray | None = None) -> Surface:
+        """In a mesh that was `examined_before`, only touched points can be at a fault."""
+        closed = tidied(by_mesh(closed))
         if not closed.faces.size:
             return closed
-        examined = examine(closed, self.space, rule.most_cuts, everywhere=not examined_before)
-        surface, voids_filled = resolve(examined, self.space, rule)
-        self.work.crossings = self.work.crossings or examined.faults.crossings
-        self.work.voids_filled += voids_filled
+        examined = examine(closed, self.space, rule.most_cuts, examined_before)
+        surface, voids_filled = resolve(examined.surface, examined.fans, self.space, rule)
+        for work, crossings in zip(self.works, examined.faults.crossings.tolist(), strict=True):
+            work.crossings = work.crossings or crossings
+        self._count(voids_filled=voids_filled)
         return surface
+
+    def results(self, surface: Surface, done: np.ndarray) -> dict[int, Repaired]:
+        """For the meshes that are `done`, by their numbers."""
+        meshes = to_meshes(surface, self.space)
+        tallies = tally(self._welded.surface, surface)
+        results = {}
+        for number in np.flatnonzero(done).tolist():
+            given = self.orders[number].mesh
+            made, origins = meshes[number]
+            counts = tallies[number]
+            work = self.works[number]
+            if counts.areas[FILLING]:
+                name_nearest(given, made, origins)
+            elif counts.whole == made.num_faces and not (counts.turned or work.crossings):
+                same = welded_mesh(given) if self._welded.is_intact[number] else made  # in the input's order
+                made = same if same.num_faces == made.num_faces else made
+            area_scale = float(self.space.scales[number]) ** 2
+            work.given_faces = given.num_faces
+            work.whole_faces = counts.whole
+            work.turned_faces = counts.turned
+            work.area = sum(counts.areas) / area_scale
+            work.given_area = counts.areas[GIVEN] / area_scale
+            results[number] = Repaired(made, origins, work)
+        return results
+
+    def _count(self, **counts: np.ndarray) -> None:
+        """Adds to these fields of each mesh's `Work`."""
+        for name, numbers in counts.items():
+            for work, number in zip(self.works, numbers.tolist(), strict=True):
+                setattr(work, name, getattr(work, name) + number)
 
     def _rule(self, *, keeps_voids: bool) -> Rule:
         return Rule(NONZERO, self._most_cuts, keeps_voids=keeps_voids)
 
-    @property
-    def _most_cuts(self) -> int:
-        return most_cuts_for(self.mesh.num_faces)
+    def _solid(self, options: SolidOptions) -> Solid:
+        return build_solid([order.mesh for order in self.orders], self._lattices, options)
 
-    @property
-    def _thickness(self) -> float:
-        return self.thickness * self.space.scale
+    @cached_property
+    def _welded(self) -> Welded:
+        return weld(from_meshes([order.mesh for order in self.orders], self.space))
+
+    @cached_property
+    def _lattices(self) -> list[Lattice]:
+        spacing = Spacing.checked(None, None)
+        return [spacing.lattice(order.mesh) for order in self.orders]
+
+    @cached_property
+    def _most_cuts(self) -> np.ndarray:
+        return np.array([most_cuts_for(order.mesh.num_faces) for order in self.orders])
+
+    @cached_property
+    def _thicknesses(self) -> np.ndarray:
+        """After scaling."""
+        return np.array([order.thickness for order in self.orders]) * self.space.scales

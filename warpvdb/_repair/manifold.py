@@ -1,8 +1,10 @@
 """From any closed surface to a manifold one: each half-edge gets one twin, and each fan of faces a point of its own."""
 
+import numpy as np
 import warp as wp
 
 from warpvdb._mesh.adjacency import first_equal_row, next_edge
+from warpvdb._repair.batches import of_meshes
 from warpvdb._repair.splitting import halve_edges
 from warpvdb._repair.surface import (
     ONE,
@@ -15,6 +17,7 @@ from warpvdb._repair.surface import (
     normal_of,
     previous_edge,
     tail_of,
+    with_room_for_points,
 )
 from warpvdb._runtime.atomics import add_int32, claim_int32, exchange_int32
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
@@ -223,6 +226,7 @@ def _number_fans(
     counts: wp.array[int],
     numbers: wp.array[int],
     first_middle: int,
+    was_parted: wp.array[int],
     parted: Surface,
     fans: Fans,
 ) -> None:
@@ -236,7 +240,10 @@ def _number_fans(
         if roots[edge] == edge:
             old = tail_of(surface, edge)
             parted.points[point] = surface.points[old]
+            parted.owners[point] = surface.owners[old]
             fans.parted[point] = int(counts[old] > 1 or old >= first_middle)
+            if old < was_parted.shape[0]:
+                fans.parted[point] = fans.parted[point] | was_parted[old]
             parted.touched[point] = surface.touched[old] | fans.parted[point]
         if fans.twins[edge] == NO_TWIN:
             exchange_int32(fans.leaving, point, edge)
@@ -245,38 +252,55 @@ def _number_fans(
     parted.faces[face] = corners
 
 
-def _parted(surface: Surface, twins: wp.array, roots: wp.array, first_middle: int) -> tuple[Surface, Fans]:
+def _parted(
+    surface: Surface, twins: wp.array, roots: wp.array, first_middle: int, was_parted: wp.array | None
+) -> tuple[Surface, Fans]:
     device = twins.device
     counts = zeros(surface.points.size, wp.int32, device)
     numbers = empty(twins.size + 1, wp.int32, device)
     launch(_count_fans, twins.size, device, surface, roots, counts, numbers, grain=1 << 16)
     count = to_offsets(numbers)
-    parted = changed(
-        surface,
-        points=empty(count, wp.vec3d, device),
-        touched=empty(count, wp.int32, device),
-        faces=empty(surface.faces.size, wp.vec3i, device),
-    )
+    parted = changed(with_room_for_points(surface, count), faces=empty(surface.faces.size, wp.vec3i, device))
     fans = make(Fans, twins=twins, leaving=full(count, -1, wp.int32, device), parted=empty(count, wp.int32, device))
-    launch(_number_fans, surface.faces.size, device, surface, roots, counts, numbers, first_middle, parted, fans)
+    launch(
+        _number_fans,
+        surface.faces.size,
+        device,
+        surface,
+        roots,
+        counts,
+        numbers,
+        first_middle,
+        was_parted,
+        parted,
+        fans,
+    )
     return parted, fans
 
 
 def parted_by(surface: Surface, twins: wp.array) -> tuple[Surface, Fans]:
     """With a point for each fan that these twins make, and no others. Half-edges may have `NO_TWIN`."""
-    return _parted(surface, twins, _fans_of(twins), surface.points.size)
+    return _parted(surface, twins, _fans_of(twins), surface.points.size, None)
 
 
-def as_manifold(surface: Surface) -> tuple[Surface, Fans]:
-    """Solids that touch at an edge or a point each get their own. No point moves."""
+def as_manifold(surface: Surface, was_parted: wp.array | None = None) -> tuple[Surface, Fans]:
+    """Solids that touch at an edge or a point each get their own. No point moves.
+
+    If the faces lie by mesh, the points then do too. Those that `was_parted` flags still count as parted.
+    """
     first_middle = surface.points.size
     while True:  # at most twice
         edges = _edges_of(surface)
         twins = _twins_of(surface, edges, False)
         roots = _fans_of(twins)
         if (split := _without_doubled_edges(surface, edges, twins, roots)) is surface:
-            return _parted(surface, twins, roots, first_middle)
+            return _parted(surface, twins, roots, first_middle, was_parted)
         surface = split
+
+
+def manifold_of_meshes(surface: Surface, fans: Fans, kept: np.ndarray) -> tuple[Surface, Fans]:
+    """The part of a manifold surface that these meshes have."""
+    return (surface, fans) if kept.all() else as_manifold(of_meshes(surface, kept))
 
 
 @wp.func

@@ -1,8 +1,12 @@
-"""Small moves that part what only touches: solids that share an edge or a point, and faces that are folded shut."""
+"""Small moves that part what only touches: solids that share an edge or a point, and faces that are folded shut.
+
+Lengths are in grains.
+"""
 
 import warp as wp
 
 from warpvdb._mesh.triangle_intersection import is_folded
+from warpvdb._repair.batches import by_mesh
 from warpvdb._repair.cutting.lattice import random_step
 from warpvdb._repair.faults import LEAST_GAP
 from warpvdb._repair.manifold import Fans, outward_step
@@ -12,11 +16,16 @@ from warpvdb._repair.surface import (
     Surface,
     apex_of,
     changed,
+    grain_at,
     head_of,
     is_touched,
+    mesh_of,
     normal_of,
+    own_number,
     rounded,
+    set_point,
     tail_of,
+    with_more_points,
 )
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, extended
@@ -42,8 +51,8 @@ def _move_outward(
     point = first + wp.tid()
     position = surface.points[point]
     if chosen[point] != 0:
-        step = outward_step(surface, fans, point, LEAST_GAP) + random_step(seed, point) * _JITTER
-        position = rounded(surface, position + step * distance)
+        step = outward_step(surface, fans, point, LEAST_GAP) + random_step(seed, own_number(surface, point)) * _JITTER
+        position = rounded(surface, position + step * (distance * grain_at(surface, point)))
     moved[point] = position
 
 
@@ -111,12 +120,13 @@ def _find_folds(
     for edge in range(3 * face, 3 * face + 3):
         if _is_lower_leaf(surface, twins, edge):
             center, radius = _inner_circle(surface, corners)
-            if radius <= small:
+            grain = grain_at(surface, corners[0])
+            if radius <= small * grain:
                 ask_to_split(surface, edge, lists, links)
             else:
                 normal = wp.normalize(normal_of(surface.points, corners))
                 other_in_front = wp.dot(normal, surface.points[apex_of(surface, twins[edge])] - center) > ZERO
-                rise = wp.max(_SLOPE * radius, least_rise)
+                rise = wp.max(_SLOPE * radius, least_rise * grain)
                 peaks[face] = rounded(surface, center + normal * wp.where(other_in_front, -rise, rise))
                 places[face] = 1
             return
@@ -130,8 +140,7 @@ def _raise_tents(
     face = first + wp.tid()
     if places[face + 1] > places[face]:
         peak = surface.points.shape[0] + places[face]
-        raised.points[peak] = peaks[face]
-        raised.touched[peak] = 1
+        set_point(raised, peak, peaks[face], mesh_of(surface, face))
         corners = surface.faces[face]
         for k in range(3):
             place = wp.where(k == 2, face, surface.faces.shape[0] + 2 * places[face] + k)
@@ -149,11 +158,9 @@ def unfolded(surface: Surface, fans: Fans, small: float, least_rise: float) -> S
     launch(_find_folds, count, device, surface, fans.twins, small, least_rise, lists, links, peaks, places)
     tents = to_offsets(places)
     raised = changed(
-        surface,
-        points=extended(surface.points, tents),
-        touched=extended(surface.touched, tents),
+        with_more_points(surface, tents),
         faces=extended(surface.faces, 2 * tents),
         origins=extended(surface.origins, 2 * tents),
     )
     launch(_raise_tents, count, device, surface, peaks, places, raised, grain=1 << 16)
-    return split_as_asked(raised, lists, links)
+    return by_mesh(split_as_asked(raised, lists, links))

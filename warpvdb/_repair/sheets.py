@@ -1,17 +1,22 @@
 """Thin walls for the faces that have air on both sides. A sheet stays where it is, and gets a second side behind it."""
 
+from collections.abc import Sequence
+
+import numpy as np
 import warp as wp
 
+from warpvdb._bvh.face_boxes import FaceBoxes, encloses
 from warpvdb._bvh.fit import Fit
 from warpvdb._mesh.adjacency import REPEATED, twin_edges
+from warpvdb._repair.batches import to_meshes, together
 from warpvdb._repair.manifold import NO_TWIN, Fans, outward_step, parted_by
-from warpvdb._repair.probing import Closed, as_closed, encloses
 from warpvdb._repair.surface import (
     BACK,
     GIVEN,
     ZERO,
     Space,
     Surface,
+    boxes_of,
     changed,
     head_of,
     input_face_of,
@@ -20,20 +25,23 @@ from warpvdb._repair.surface import (
     keep_faces,
     kind_of,
     longest_side,
+    mesh_of,
     normal_of,
     origin_of,
     reversed_face,
     rounded,
+    set_point,
     tail_of,
-    to_mesh,
-    together,
     with_room_for_faces,
+    with_room_for_points,
 )
 from warpvdb._runtime.atomics import fresh_int32
 from warpvdb._runtime.intake import as_array
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty, reinterpreted, zeros
+from warpvdb._runtime.memory import empty, reinterpreted, upload, zeros
 from warpvdb._runtime.ordering import to_offsets
+from warpvdb._runtime.subgroups import subgroup_size, subgroup_threads, width_for
+from warpvdb._solid.lattice import Lattice
 from warpvdb._solid.solid import MendedSolid
 
 wp.set_module_options(FORWARD_ONLY)
@@ -51,10 +59,10 @@ _SKEW = wp.constant(wp.vec3d(0.5377, 0.3188, 0.7805))  # no model has faces alon
 
 
 @wp.func
-def _is_bare(solids: Closed, point: wp.vec3d, normal: wp.vec3d) -> bool:
+def _is_bare(solids: FaceBoxes, mesh: int, point: wp.vec3d, normal: wp.vec3d) -> bool:
     side = int(-1)
     while side <= 1:
-        if encloses(solids, point + normal * (_CLEARANCE * wp.float64(side))):
+        if encloses(solids, mesh, point + normal * (_CLEARANCE * wp.float64(side))):
             return False
         side += 2
     return True
@@ -70,20 +78,33 @@ def _sample_of(surface: Surface, face: wp.vec3i, steps: wp.vec3i) -> wp.vec3d:
     return point
 
 
+@wp.func
+def _steps_to(sample: int, steps: int) -> wp.vec3i:
+    """For a face's samples, counted row by row."""
+    row = int(0)
+    column = int(sample)
+    while column > steps - row:
+        column -= steps - row + 1
+        row += 1
+    return wp.vec3i(row, column, steps - row - column)
+
+
 @wp.kernel
-def _find_bare_sheets(first: int, solids: Closed, sheets: Surface, patches: wp.array[int], bare: wp.array[int]) -> None:
-    """Flags one sheet's patch if a sample on the face has air on both sides."""
-    face = first + wp.tid()
+def _find_bare_sheets(
+    first: int, solids: FaceBoxes, sheets: Surface, patches: wp.array[int], width: int, bare: wp.array[int]
+) -> None:
+    """A subgroup flags one sheet's patch if a sample on the face has air on both sides."""
+    lanes = subgroup_size(width)
+    face = (first + wp.tid()) // lanes
     corners = sheets.faces[face]
     patch = patches[input_face_of(sheets.origins[face])]
     normal = wp.normalize(normal_of(sheets.points, corners))
     steps = wp.min(int(longest_side(sheets.points, corners) / _SAMPLE_SPACING) + 1, _MOST_STEPS)
-    for i in range(steps + 1):
-        for j in range(steps + 1 - i):
-            if fresh_int32(bare, patch) != 0:
-                return
-            if _is_bare(solids, _sample_of(sheets, corners, wp.vec3i(i, j, steps - i - j)), normal):
-                bare[patch] = 1
+    for sample in range((first + wp.tid()) % lanes, (steps + 1) * (steps + 2) // 2, lanes):
+        if fresh_int32(bare, patch) != 0:
+            return
+        if _is_bare(solids, mesh_of(sheets, face), _sample_of(sheets, corners, _steps_to(sample, steps)), normal):
+            bare[patch] = 1
 
 
 @wp.kernel
@@ -101,7 +122,7 @@ def _center_of(surface: Surface, face: wp.vec3i) -> wp.vec3d:
 
 
 @wp.kernel
-def _flag_flaps(first: int, solids: Closed, walls: Surface, flags: wp.array[int], flaps: wp.array[wp.vec3i]) -> None:
+def _flag_flaps(first: int, solids: FaceBoxes, walls: Surface, flags: wp.array[int], flaps: wp.array[wp.vec3i]) -> None:
     """Flags one wall if it has no solid behind it, because a face or a cap lies on its back.
 
     Both layers of such a flap are turned the same way, so that one side of their slab stays where they are.
@@ -115,20 +136,22 @@ def _flag_flaps(first: int, solids: Closed, walls: Surface, flags: wp.array[int]
         return
     # Beside a cap, a flap may stick out of other solids with only a corner.
     steps = wp.where(is_touched(walls, corners), _FLAP_STEPS, 0)
-    for i in range(steps + 1):
-        for j in range(steps + 1 - i):
-            if _is_bare(solids, _sample_of(walls, corners, wp.vec3i(i, j, steps - i - j)), wp.normalize(normal)):
-                flags[face] = 1
-                return
+    for sample in range((steps + 1) * (steps + 2) // 2):
+        point = _sample_of(walls, corners, _steps_to(sample, steps))
+        if _is_bare(solids, mesh_of(walls, face), point, wp.normalize(normal)):
+            flags[face] = 1
+            return
 
 
-def bare_faces(walls: Surface, sheets: Surface, patches: wp.array, space: Space) -> Surface:
+def bare_faces(walls: Surface, sheets: Surface, patches: wp.array, patch_count: int, space: Space) -> Surface:
     """The sheets that show outside the closed walls, and the walls that enclose nothing."""
     device = walls.points.device
-    solids = as_closed(walls, space)
-    bare = zeros(patches.size, wp.int32, device)
+    solids = boxes_of(walls, space)
+    bare = zeros(patch_count, wp.int32, device)
     shown = empty(sheets.faces.size + 1, wp.int32, device)
-    launch(_find_bare_sheets, sheets.faces.size, device, solids, sheets, patches, bare, grain=64)
+    width = width_for(sheets.faces.size, 32)
+    threads = sheets.faces.size * subgroup_threads(device, width)
+    launch(_find_bare_sheets, threads, device, solids, sheets, patches, width, bare, grain=64)
     launch(_flag_sheets, sheets.faces.size, device, sheets, patches, bare, shown, grain=1 << 15)
     flat = empty(walls.faces.size + 1, wp.int32, device)
     flaps = empty(walls.faces.size, wp.vec3i, device)
@@ -140,11 +163,8 @@ def bare_faces(walls: Surface, sheets: Surface, patches: wp.array, space: Space)
 def _place_samples(first: int, faces: Surface, scale: wp.float64, samples: wp.array[wp.vec3d]) -> None:
     """Writes one face's samples, in world units."""
     face = first + wp.tid()
-    sample = face * _FLAP_SAMPLES
-    for i in range(_FLAP_STEPS + 1):
-        for j in range(_FLAP_STEPS + 1 - i):
-            samples[sample] = _sample_of(faces, faces.faces[face], wp.vec3i(i, j, _FLAP_STEPS - i - j)) / scale
-            sample += 1
+    for k in range(_FLAP_SAMPLES):
+        samples[face * _FLAP_SAMPLES + k] = _sample_of(faces, faces.faces[face], _steps_to(k, _FLAP_STEPS)) / scale
 
 
 @wp.kernel
@@ -156,15 +176,15 @@ def _flag_far_faces(first: int, distances: wp.array[float], reach: float, flags:
 
 
 def left_outside(faces: Surface, solid: Surface, space: Space, reach: float) -> Surface:
-    """The faces that stick out of a sound surface by more than `reach`, in world units.
+    """For one mesh: the faces that stick out of a sound surface by more than `reach`, in world units.
 
     They are flaps whose two layers were so near that cutting merged them.
     """
     device = faces.points.device
     samples = empty(faces.faces.size * _FLAP_SAMPLES, wp.vec3d, device)
     flags = zeros(faces.faces.size + 1, wp.int32, device)
-    launch(_place_samples, faces.faces.size, device, faces, space.scale, samples)
-    found = Fit(to_mesh(solid, space)).closest(samples.view(wp.float64), "winding", 2 * reach)
+    launch(_place_samples, faces.faces.size, device, faces, float(space.scales[0]), samples)
+    found = Fit(to_meshes(solid, space)[0][0]).closest(samples.view(wp.float64), "winding", 2 * reach)
     distances = as_array(found.distance, "distances", wp.float32, device).flatten()
     launch(_flag_far_faces, samples.size, device, distances, reach, flags)
     return single_faces(keep_faces(faces, flags))
@@ -189,13 +209,20 @@ def single_faces(surface: Surface) -> Surface:
 
 @wp.kernel
 def _place_probes(
-    first: int, surface: Surface, offset: wp.float64, scale: wp.float64, probes: wp.array[wp.vec3d]
+    first: int,
+    surface: Surface,
+    offsets: wp.array[wp.float64],
+    scales: wp.array[wp.float64],
+    probes: wp.array[wp.vec3d],
+    meshes: wp.array[int],
 ) -> None:
     """Writes a point in world units on one side of a face."""
     probe = first + wp.tid()
     corners = surface.faces[probe >> 1]
-    step = wp.normalize(normal_of(surface.points, corners)) * wp.where((probe & 1) == 0, offset, -offset)
-    probes[probe] = _center_of(surface, corners) / scale + step
+    mesh = mesh_of(surface, probe >> 1)
+    step = wp.normalize(normal_of(surface.points, corners)) * offsets[mesh]
+    probes[probe] = _center_of(surface, corners) / scales[mesh] + wp.where((probe & 1) == 0, step, -step)
+    meshes[probe] = mesh
 
 
 @wp.kernel
@@ -205,13 +232,16 @@ def _flag_unburied(first: int, inside: wp.array[wp.bool], flags: wp.array[int]) 
     flags[face] = int(not (inside[2 * face] and inside[2 * face + 1]))
 
 
-def unburied(surface: Surface, solid: MendedSolid, space: Space, voxel_size: float) -> Surface:
+def unburied(surface: Surface, solid: MendedSolid, space: Space, lattices: Sequence[Lattice]) -> Surface:
     """The faces that have air beside their centres, as the voxels tell it."""
     device = surface.points.device
     probes = empty(2 * surface.faces.size, wp.vec3d, device)
     flags = empty(surface.faces.size + 1, wp.int32, device)
-    launch(_place_probes, probes.size, device, surface, _PROBE_VOXELS * voxel_size, space.scale, probes)
-    launch(_flag_unburied, surface.faces.size, device, solid.contains(probes.view(wp.float64)), flags, grain=1 << 16)
+    meshes = empty(probes.size, wp.int32, device)
+    offsets = upload(np.array([_PROBE_VOXELS * lattice.voxel_size for lattice in lattices]), wp.float64, device)
+    launch(_place_probes, probes.size, device, surface, offsets, space.scales_on_device, probes, meshes)
+    inside = solid.contains(probes.view(wp.float64), meshes)
+    launch(_flag_unburied, surface.faces.size, device, inside, flags, grain=1 << 16)
     return keep_faces(surface, flags)
 
 
@@ -226,14 +256,13 @@ def _part_at_rims(first: int, sheets: Surface, twins: wp.array[int], rims: wp.ar
 
 
 @wp.kernel
-def _add_back_points(first: int, sheets: Surface, fans: Fans, thickness: wp.float64, slab: Surface) -> None:
+def _add_back_points(first: int, sheets: Surface, fans: Fans, thicknesses: wp.array[wp.float64], slab: Surface) -> None:
     """Copies one point, and puts its partner behind it."""
     point = first + wp.tid()
-    back = sheets.points.shape[0] + point
-    slab.points[point] = sheets.points[point]
-    slab.points[back] = rounded(slab, sheets.points[point] - outward_step(sheets, fans, point, _CLEARANCE) * thickness)
-    slab.touched[point] = 1
-    slab.touched[back] = 1
+    mesh = sheets.owners[point]
+    back = sheets.points[point] - outward_step(sheets, fans, point, _CLEARANCE) * thicknesses[mesh]
+    set_point(slab, point, sheets.points[point], mesh)
+    set_point(slab, sheets.points.shape[0] + point, rounded(slab, back), mesh)
 
 
 @wp.kernel
@@ -258,8 +287,8 @@ def _add_back_faces(first: int, sheets: Surface, rims: wp.array[int], slab: Surf
             slab.origins[place + 1] = origin
 
 
-def thickened(sheets: Surface, thickness: float) -> Surface:
-    """Closed slabs, whose front is the sheets."""
+def thickened(sheets: Surface, thicknesses: np.ndarray) -> Surface:
+    """Closed slabs, whose front is the sheets. Each mesh has its own thickness."""
     if not sheets.faces.size:
         return sheets
     device = sheets.points.device
@@ -269,7 +298,7 @@ def thickened(sheets: Surface, thickness: float) -> Surface:
     sheets, fans = parted_by(sheets, twins)
     points = sheets.points.size
     slab = with_room_for_faces(sheets, 2 * sheets.faces.size + 2 * to_offsets(rims))
-    slab = changed(slab, points=empty(2 * points, wp.vec3d, device), touched=empty(2 * points, wp.int32, device))
-    launch(_add_back_points, points, device, sheets, fans, thickness, slab, grain=512)
+    slab = with_room_for_points(slab, 2 * points)
+    launch(_add_back_points, points, device, sheets, fans, upload(thicknesses, wp.float64, device), slab, grain=512)
     launch(_add_back_faces, sheets.faces.size, device, sheets, rims, slab)
     return slab

@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 import warp as wp
 
-from warpvdb._repair.surface import CAP, GIVEN, Surface, input_face_of, keep_faces, kind_of, normal_of
+from warpvdb._repair.surface import CAP, GIVEN, Surface, input_face_of, keep_faces, kind_of, mesh_of, normal_of
 from warpvdb._runtime.atomics import add_int64
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, read_array, upload_int32, zeros
@@ -17,19 +17,25 @@ wp.set_module_options(FORWARD_ONLY)
 # Sums are fixed-point integers, so that they do not depend on the order in which threads add.
 _VOLUME_ONE = wp.constant(wp.float64(2.0**60 / 6))
 _AREA_ONE = wp.constant(wp.float64(2.0**44 / 2))
-_VOLUME, _AREA, _CAPPED, _MARKED, _COLUMNS = map(wp.constant, range(5))
+_VOLUME, _AREA, _CAPPED, _MARKED, _MESH, _COLUMNS = map(wp.constant, range(6))
 _RUN = wp.constant(16)  # faces that a thread adds up before it touches the shared sums
 _Sums: TypeAlias = wp.types.vector(4, wp.int64)  # type: ignore[valid-type]
 
 
 class Shells(NamedTuple):
-    """All but the first have an entry for each shell, in the surface's units."""
+    """The NumPy arrays have an entry for each shell, in the surface's units."""
 
     of_faces: wp.array
     volume: np.ndarray
     area: np.ndarray
     capped: np.ndarray  # the area of caps
     marked: np.ndarray  # the area that comes from the input's marked faces
+    mesh: np.ndarray
+    meshes: int
+
+    def in_each_mesh(self, chosen: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """How many of the chosen shells it has."""
+        return np.bincount(self.mesh[chosen], minlength=self.meshes)
 
 
 @wp.kernel
@@ -65,7 +71,7 @@ def _flag_roots(first: int, roots: wp.array[int], numbers: wp.array[int]) -> Non
 
 @wp.func
 def _flush(sums: wp.array[wp.int64], shell: int, held: _Sums) -> None:
-    for column in range(_COLUMNS):
+    for column in range(_MESH):
         if held[column] != wp.int64(0):
             add_int64(sums, _COLUMNS * shell + column, held[column])
 
@@ -91,6 +97,8 @@ def _measure(
             held = _Sums()
             shell = numbers[root]
         of_faces[face] = shell
+        if root == face:
+            sums[_COLUMNS * shell + _MESH] = wp.int64(mesh_of(surface, face))
         normal = normal_of(surface.points, surface.faces[face])
         arm = surface.points[surface.faces[face][0]] - surface.points[surface.faces[root][0]]
         area = wp.int64(wp.length(normal) * _AREA_ONE)
@@ -115,8 +123,9 @@ def find_shells(surface: Surface, twins: wp.array, marks: wp.array | None = None
     of_faces = empty(count, wp.int32, device)
     launch(_measure, -(-count // _RUN), device, surface, roots, numbers, marks, of_faces, sums, grain=512)
     table = read_array(sums).reshape(-1, _COLUMNS).T
-    area, capped, marked = table[_AREA:] / (2 * float(_AREA_ONE))
-    return Shells(of_faces, table[_VOLUME] / (6 * float(_VOLUME_ONE)), area, capped, marked)
+    area, capped, marked = table[_AREA:_MESH] / (2 * float(_AREA_ONE))
+    volume = table[_VOLUME] / (6 * float(_VOLUME_ONE))
+    return Shells(of_faces, volume, area, capped, marked, table[_MESH], surface.grains.size)
 
 
 @wp.kernel

@@ -12,6 +12,7 @@ from warpvdb._repair.surface import (
     Surface,
     apex_of,
     changed,
+    grain_at,
     head_of,
     is_collapsed,
     is_sliver,
@@ -21,7 +22,7 @@ from warpvdb._repair.surface import (
 )
 from warpvdb._runtime.atomics import add_int32, exchange_int32, min_int32
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty, full, reinterpreted, zeros
+from warpvdb._runtime.memory import empty, full, read, reinterpreted, zeros
 from warpvdb._runtime.union_find import find_root, unite
 
 wp.set_module_options(FORWARD_ONLY)
@@ -30,19 +31,40 @@ _MOST_ROUNDS = 8  # a point that is near several edges gets onto one more in eac
 _NOBODY = wp.constant(0x7FFFFFFF)
 
 
-def first_at_point(points: wp.array) -> wp.array:
-    """For each point, the first that equals it."""
-    return first_equal_row(reinterpreted(points, wp.int32).reshape((-1, 6)))
+@wp.kernel
+def _name_places(first: int, words: wp.array2d[int], owners: wp.array[int], rows: wp.array2d[int]) -> None:
+    """Writes the bits of one point's position, and its mesh."""
+    point = first + wp.tid()
+    for k in range(6):
+        rows[point, k] = words[point, k]
+    rows[point, 6] = owners[point]
+
+
+def first_at_point(surface: Surface) -> wp.array:
+    """For each point, the first of its mesh that equals it."""
+    words = reinterpreted(surface.points, wp.int32).reshape((-1, 6))
+    if surface.grains.size == 1:
+        return first_equal_row(words)
+    rows = empty((surface.points.size, 7), wp.int32, words.device)
+    launch(_name_places, surface.points.size, words.device, words, surface.owners, rows, grain=1 << 15)
+    return first_equal_row(rows)
 
 
 @wp.kernel
-def _join_short_edges(first: int, surface: Surface, reach: wp.float64, merged: wp.array[int]) -> None:
-    """Unites the ends of each short edge of one face, if it is touched."""
+def _join_short_edges(
+    first: int, surface: Surface, grains: wp.float64, busy: wp.array[int], merged: wp.array[int]
+) -> None:
+    """Unites the ends of each short edge of one face, if it is touched. If `busy` has flags, its mesh needs one."""
     face = surface.faces[first + wp.tid()]
-    if is_touched(surface, face):
-        for k in range(3):
-            if wp.length_sq(surface.points[face[(k + 1) % 3]] - surface.points[face[k]]) <= reach * reach:
-                unite(merged, face[k], face[(k + 1) % 3])
+    if not is_touched(surface, face):
+        return
+    if busy.shape[0] > 0:
+        if busy[surface.owners[face[0]]] == 0:
+            return
+    reach = grains * grain_at(surface, face[0])
+    for k in range(3):
+        if wp.length_sq(surface.points[face[(k + 1) % 3]] - surface.points[face[k]]) <= reach * reach:
+            unite(merged, face[k], face[(k + 1) % 3])
 
 
 @wp.kernel
@@ -90,11 +112,11 @@ def _count_copies(
     copies[face] = wp.where(leaders[2 * firsts[face] + int(left > 0)] == face, wp.abs(left), 0)
 
 
-def _merged(surface: Surface, merged: wp.array, reach: float) -> Surface:
+def _merged(surface: Surface, merged: wp.array, grains: float, busy: wp.array | None) -> Surface:
     """With short edges collapsed, and without the faces that then have no area or cancel each other."""
     device = merged.device
     count = surface.faces.size
-    launch(_join_short_edges, count, device, surface, reach, merged, grain=1 << 14)
+    launch(_join_short_edges, count, device, surface, grains, busy, merged, grain=1 << 14)
     faces = empty(count, wp.vec3i, device)
     ascending = empty((count, 3), wp.int32, device)
     launch(_merge_corners, count, device, surface, merged, faces, ascending, grain=1 << 14)
@@ -127,11 +149,15 @@ def ask_to_split(surface: Surface, edge: int, lists: wp.array[int], links: wp.ar
 
 
 @wp.kernel
-def _find_slivers(first: int, surface: Surface, reach: wp.float64, lists: wp.array[int], links: wp.array[int]) -> None:
+def _find_slivers(
+    first: int, surface: Surface, grains: wp.float64, lists: wp.array[int], links: wp.array[int], busy: wp.array[int]
+) -> None:
     """A face whose apex nearly lies on its long edge asks to have it there. The face itself then has no area left."""
     face = first + wp.tid()
-    if is_touched(surface, surface.faces[face]) and is_sliver(surface.points, surface.faces[face], reach):
+    corners = surface.faces[face]
+    if is_touched(surface, corners) and is_sliver(surface.points, corners, grains * grain_at(surface, corners[0])):
         ask_to_split(surface, _long_edge(surface, face), lists, links)
+        busy[surface.owners[corners[0]]] = 1
 
 
 @wp.kernel
@@ -166,16 +192,21 @@ def split_as_asked(surface: Surface, lists: wp.array, links: wp.array) -> Surfac
     return split_edges(surface, middles)
 
 
-def snapped(surface: Surface, reach: float) -> Surface:
-    """Equal points become one. Around the touched points, so do those within `reach`, and slivers that thin go."""
+def snapped(surface: Surface, grains: float) -> Surface:
+    """Equal points become one. Around the touched points, so do those within so many grains, and slivers that thin go.
+
+    A mesh rests from the first round in which it has no such sliver.
+    """
     if not surface.faces.size:
         return surface
-    merged = first_at_point(surface.points)
+    merged = first_at_point(surface)
+    busy = None
     for _ in range(_MOST_ROUNDS):
-        surface = _merged(surface, merged, reach)
+        surface = _merged(surface, merged, grains, busy)
         lists, links = blank_requests(surface)
-        launch(_find_slivers, surface.faces.size, merged.device, surface, reach, lists, links, grain=1 << 14)
-        if (split := split_as_asked(surface, lists, links)) is surface:
+        busy = zeros(surface.grains.size, wp.int32, merged.device)
+        launch(_find_slivers, surface.faces.size, merged.device, surface, grains, lists, links, busy, grain=1 << 14)
+        if not any(read(busy)):
             return surface
-        surface = split
-    return _merged(surface, merged, reach)
+        surface = split_as_asked(surface, lists, links)
+    return _merged(surface, merged, grains, busy)

@@ -2,10 +2,20 @@
 
 import warp as wp
 
-from warpvdb._repair.surface import HALF, Surface, changed, head_of, rounded, tail_of, with_room_for_faces
+from warpvdb._repair.surface import (
+    HALF,
+    Surface,
+    head_of,
+    mesh_of,
+    rounded,
+    set_point,
+    tail_of,
+    with_more_points,
+    with_room_for_faces,
+)
 from warpvdb._runtime.atomics import add_int32
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty, extended, full, zeros
+from warpvdb._runtime.memory import empty, full, zeros
 from warpvdb._runtime.ordering import to_offsets
 
 wp.set_module_options(FORWARD_ONLY)
@@ -83,8 +93,7 @@ def _add_middles(
     if places[edge + 1] > places[edge]:
         point = begin + places[edge]
         ends = surface.points[tail_of(surface, edge)] + surface.points[head_of(surface, edge)]
-        surface.points[point] = rounded(surface, ends * HALF)
-        surface.touched[point] = 1
+        set_point(surface, point, rounded(surface, ends * HALF), mesh_of(surface, edge // 3))
         middles[edge] = point
         middles[twins[edge]] = point
 
@@ -93,7 +102,7 @@ def halve_edges(surface: Surface, twins: wp.array, flags: wp.array) -> Surface:
     """`flags` marks one of the two half-edges of each edge to split. It has a spare entry, and is overwritten."""
     if not (count := to_offsets(flags)):
         return surface
-    longer = changed(surface, points=extended(surface.points, count), touched=extended(surface.touched, count))
+    longer = with_more_points(surface, count)
     middles = full(twins.size, WHOLE, wp.int32, twins.device)
     launch(_add_middles, twins.size, twins.device, twins, flags, surface.points.size, longer, middles, grain=1 << 15)
     return split_edges(longer, middles)

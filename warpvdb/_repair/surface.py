@@ -1,16 +1,18 @@
-"""The record that repair's steps hand on, and the way into it and out of it."""
+"""The record that repair's steps hand on, for a batch of meshes."""
 
-import math
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import warp as wp
 
-from warpvdb._mesh.reals import Reals, load_row, reals, store_row
+from warpvdb._bvh.face_boxes import FaceBoxes, box_faces
 from warpvdb._mesh.triangle_mesh import TriangleMesh
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty, joined, reinterpreted
+from warpvdb._runtime.memory import empty, extended, upload
 from warpvdb._runtime.ordering import to_offsets
+from warpvdb._runtime.search import entry, first_above
 from warpvdb._runtime.structs import make
 
 wp.set_module_options(FORWARD_ONLY)
@@ -33,40 +35,92 @@ _COARSE_GRAIN = 2.0**-20  # float32 has it some sixteen sizes from the origin
 class Surface:
     """Triangles with no boundary: each edge is run as often one way as the other. They may cross and touch.
 
-    Half-edge 3f + k leaves corner k of face f.
+    Half-edge 3f + k leaves corner k of face f. The meshes of a batch overlap in space, and never meet.
     """
 
-    points: wp.array[wp.vec3d]  # world coordinates times `Space.scale`, and so exactly what will be stored
+    points: wp.array[wp.vec3d]  # world coordinates times the mesh's scale, and so exactly what will be stored
     touched: wp.array[int]  # for each point: its faces have changed or have a fault, and must be looked at
+    owners: wp.array[int]  # for each point, its mesh
     faces: wp.array[wp.vec3i]
-    origins: wp.array[int]
+    origins: wp.array[int]  # input faces are counted through the batch
+    grains: wp.array[wp.float64]  # as in `Space`
     narrow: bool  # the points will be stored as float32
 
 
-class Space(NamedTuple):
-    """Where a surface lies, and how finely its points can be stored."""
+@dataclass(frozen=True, eq=False)
+class Space:
+    """Where each mesh of a batch lies, and how finely its points can be stored."""
 
-    scale: float  # the power of two that makes the longest side between ½ and 1
-    bounds: np.ndarray  # (2, 3), after scaling
+    scales: np.ndarray  # the power of two that makes the longest side between ½ and 1
+    bounds: np.ndarray  # (B, 2, 3), after scaling
+    given_faces: np.ndarray  # how many each came with
     narrow: bool
-    grain: float  # the largest step between two coordinates that can be stored, after scaling
+    device: wp.Device
 
     @classmethod
-    def around(cls, bounds: np.ndarray, *, narrow: bool) -> "Space":
-        scale = 2.0 ** -math.frexp(float(np.ptp(bounds, axis=0).max()))[1]
-        farthest = max(float(np.abs(bounds).max()) * scale, 0.5)
+    def around(cls, meshes: Sequence[TriangleMesh], rooms: np.ndarray | None = None) -> "Space":
+        """`rooms` are boxes in place of the meshes' own."""
+        bounds = np.array([mesh.bounds for mesh in meshes]) if rooms is None else rooms
+        scales = np.ldexp(1.0, -np.frexp(np.ptp(bounds, axis=1).max(axis=1))[1])
+        faces = np.array([mesh.num_faces for mesh in meshes])
+        return cls(
+            scales, bounds * scales[:, None, None], faces, meshes[0].vertices.dtype is wp.float32, meshes[0].device
+        )
+
+    @property
+    def meshes(self) -> int:
+        return len(self.scales)
+
+    @cached_property
+    def grains(self) -> np.ndarray:
+        """The largest step between two coordinates that can be stored, after scaling."""
+        farthest = np.abs(self.bounds).max(axis=(1, 2)).clip(0.5)
+        if self.narrow:
+            return np.spacing(farthest.astype(np.float32)).astype(np.float64)
         # Float64 is treated as no finer than float32 would be at the origin, since its faces were rounded once too.
-        grain = float(np.spacing(np.float32(farthest))) if narrow else max(2.0**-24, 16 * math.ulp(farthest))
-        return cls(scale, bounds * scale, narrow, grain)
+        return (16 * np.spacing(farthest)).clip(2.0**-24)
+
+    @cached_property
+    def grains_on_device(self) -> wp.array:
+        return upload(self.grains, wp.float64, self.device)
+
+    @cached_property
+    def scales_on_device(self) -> wp.array:
+        return upload(self.scales, wp.float64, self.device)
+
+    @cached_property
+    def unit_cubes(self) -> wp.array:
+        """For each mesh, the centre and the scale that take it to the cube from -1 to 1."""
+        rows = np.column_stack([self.bounds.mean(axis=1), 2 / np.ptp(self.bounds, axis=1).max(axis=1)])
+        return upload(rows, wp.vec4d, self.device)
 
     @property
     def is_coarse(self) -> bool:
-        """Whether it lies so far from the origin that float32 may have no room for a repair."""
-        return self.narrow and self.grain > _COARSE_GRAIN
+        """Whether a mesh lies so far from the origin that float32 may have no room for a repair."""
+        return self.narrow and self.grains.max() > _COARSE_GRAIN
 
     def widened(self) -> "Space":
         """The same in float64."""
-        return Space.around(self.bounds / self.scale, narrow=False)
+        return replace(self, narrow=False)
+
+
+@wp.func
+def mesh_of(surface: Surface, face: int) -> int:
+    return surface.owners[surface.faces[face][0]]
+
+
+@wp.func
+def grain_at(surface: Surface, point: int) -> wp.float64:
+    return surface.grains[surface.owners[point]]
+
+
+@wp.func
+def own_number(surface: Surface, point: int) -> int:
+    """A point's number within its mesh, which seeds its random moves. The points must lie by mesh."""
+    mesh = surface.owners[point]
+    if mesh == 0:
+        return point
+    return point - first_above(surface.owners, entry, 0, point, mesh - 1)
 
 
 @wp.func
@@ -159,14 +213,38 @@ def rounded(surface: Surface, point: wp.vec3d) -> wp.vec3d:
 
 def changed(surface: Surface, **arrays: wp.array) -> Surface:
     """The same surface with some arrays replaced."""
-    kept = {name: getattr(surface, name) for name in ("points", "touched", "faces", "origins")}
-    return make(Surface, narrow=surface.narrow, **(kept | arrays))
+    kept = {name: getattr(surface, name) for name in ("points", "touched", "owners", "faces", "origins")}
+    return make(Surface, grains=surface.grains, narrow=surface.narrow, **(kept | arrays))
 
 
 def with_room_for_faces(surface: Surface, count: int) -> Surface:
     """The same points, and `count` faces that are not set."""
-    device = surface.points.device
+    device = surface.grains.device
     return changed(surface, faces=empty(count, wp.vec3i, device), origins=empty(count, wp.int32, device))
+
+
+def with_room_for_points(surface: Surface, count: int) -> Surface:
+    """The same faces, and `count` points that are not set."""
+    device = surface.grains.device
+    points = empty(count, wp.vec3d, device)
+    return changed(
+        surface, points=points, touched=empty(count, wp.int32, device), owners=empty(count, wp.int32, device)
+    )
+
+
+def with_more_points(surface: Surface, count: int) -> Surface:
+    """A copy of the points, and after them `count` that are not set."""
+    return changed(
+        surface, **{name: extended(getattr(surface, name), count) for name in ("points", "touched", "owners")}
+    )
+
+
+@wp.func
+def set_point(surface: Surface, point: int, position: wp.vec3d, mesh: int) -> None:
+    """Fills in a new point, which counts as touched."""
+    surface.points[point] = position
+    surface.touched[point] = 1
+    surface.owners[point] = mesh
 
 
 @wp.kernel
@@ -185,68 +263,10 @@ def keep_faces(surface: Surface, copies: wp.array) -> Surface:
     return kept
 
 
-@wp.kernel
-def _shift_corners(first: int, begin: int, shift: int, faces: wp.array[wp.vec3i]) -> None:
-    """Renumbers the corners of one face."""
-    face = begin + first + wp.tid()
-    faces[face] = faces[face] + wp.vec3i(shift)
-
-
-def together(one: Surface, other: Surface) -> Surface:
-    if not other.faces.size or not one.faces.size:
-        return one if one.faces.size else other
-    names = "points", "touched", "faces", "origins"
-    both = changed(one, **{name: joined(getattr(one, name), getattr(other, name)) for name in names})
-    launch(_shift_corners, other.faces.size, one.points.device, one.faces.size, one.points.size, both.faces)
-    return both
-
-
-@wp.kernel
-def _take_mesh(
-    first: int, vertices: Reals, faces: wp.array2d[int], scale: wp.float64, kind: int, surface: Surface
-) -> None:
-    """Copies the vertex and the face of one number."""
-    i = first + wp.tid()
-    if i < surface.points.shape[0]:
-        surface.points[i] = rounded(surface, load_row(vertices, i) * scale)
-        surface.touched[i] = 0
-    if i < surface.faces.shape[0]:
-        surface.faces[i] = wp.vec3i(faces[i, 0], faces[i, 1], faces[i, 2])
-        surface.origins[i] = origin_of(i, kind)
-
-
-def from_mesh(mesh: TriangleMesh, space: Space, kind: int = GIVEN) -> Surface:
-    """The mesh's vertices and faces, in their order. It is the caller who knows whether they have a boundary."""
-    device = mesh.device
-    surface = make(
-        Surface,
-        points=empty(mesh.num_vertices, wp.vec3d, device),
-        touched=empty(mesh.num_vertices, wp.int32, device),
-        faces=empty(mesh.num_faces, wp.vec3i, device),
-        origins=empty(mesh.num_faces, wp.int32, device),
-        narrow=space.narrow,
-    )
-    count = max(mesh.num_vertices, mesh.num_faces)
-    launch(_take_mesh, count, device, reals(mesh.vertices), mesh.faces, space.scale, kind, surface, grain=1 << 15)
-    return surface
-
-
-def viewed_as_mesh(points: wp.array, faces: wp.array, bounds: np.ndarray) -> TriangleMesh:
-    """The same arrays as rows of three numbers, which is how a BVH takes them."""
+def viewed_as_mesh(points: wp.array, faces: wp.array, bounds: np.ndarray | None = None) -> TriangleMesh:
+    """The same arrays as rows of three numbers, which is how a tree takes them."""
     return TriangleMesh(points.view(wp.float64), faces.view(wp.int32), bounds)
 
 
-@wp.kernel
-def _unscale(first: int, points: wp.array[wp.vec3d], scale: wp.float64, vertices: Reals) -> None:
-    """Stores one point in world units."""
-    vertex = first + wp.tid()
-    store_row(vertices, vertex, points[vertex] / scale)
-
-
-def to_mesh(surface: Surface, space: Space) -> TriangleMesh:
-    device = surface.points.device
-    vertices = empty((surface.points.size, 3), wp.float32 if space.narrow else wp.float64, device)
-    launch(_unscale, surface.points.size, device, surface.points, space.scale, reals(vertices), grain=1 << 15)
-    if not surface.faces.size:
-        return TriangleMesh(vertices, empty((0, 3), wp.int32, device))
-    return TriangleMesh(vertices, reinterpreted(surface.faces, wp.int32).reshape((-1, 3)))
+def boxes_of(surface: Surface, space: Space) -> FaceBoxes:
+    return box_faces(viewed_as_mesh(surface.points, surface.faces), surface.owners, space.unit_cubes)

@@ -10,9 +10,11 @@ from warpvdb._repair.surface import (
     CAP,
     GIVEN,
     Surface,
+    changed,
     input_face_of,
     is_collapsed,
     keep_faces,
+    mesh_of,
     origin_of,
     reversed_face,
     touch,
@@ -20,7 +22,7 @@ from warpvdb._repair.surface import (
 )
 from warpvdb._runtime.atomics import min_int32
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import full, read, upload_int32, zeros
+from warpvdb._runtime.memory import full, read_array, upload_int32, zeros
 from warpvdb._runtime.structs import make
 from warpvdb._solid.topology.patches import PatchView, facing
 from warpvdb._solid.walls.mending import Walls
@@ -34,8 +36,9 @@ class Mended(NamedTuple):
     walls: Surface  # with their caps, and facing the air
     sheets: Surface  # not closed; they face the side that is seen more, if there is one
     patches: wp.array  # for each input face, its patch if it is a sheet
+    patch_count: int
     hollow: wp.array  # for each input face: it bounds a modelled void
-    holes: int
+    holes: np.ndarray  # for each mesh that was judged
 
 
 @wp.struct
@@ -44,6 +47,7 @@ class _Lists:
     sheets: wp.array[int]
     patches: wp.array[int]  # these two are for the input's faces
     hollow: wp.array[int]
+    first_patch: int
 
 
 @wp.func
@@ -66,6 +70,7 @@ def _sort_faces(
     first: int,
     view: PatchView,
     judged: Surface,
+    given_faces: wp.array[wp.vec3i],
     shells: wp.array[int],
     flawed: wp.array[int],
     weights: wp.array[int],
@@ -91,14 +96,17 @@ def _sort_faces(
         touch(turned, corners)
     else:
         lists.hollow[source] = hollow[patch]
-        lists.patches[source] = patch
-    if flawed[shells[judged.faces[beside][0]]] != 0:
+        lists.patches[source] = lists.first_patch + patch
+    if flawed[shells[given_faces[source][0]]] != 0:
         lists.walls[face] = int(weights[patch] != 0)
         lists.sheets[face] = int(weights[patch] == 0)
 
 
-def mended_faces(walls: Walls, judged: Surface, welded: Welded) -> Mended:
-    """`judged` has the faces that the stage was given, on the input's points."""
+def mended_faces(walls: Walls, judged: Surface, welded: Welded, earlier: Mended | None = None) -> Mended:
+    """`judged` has the points and faces that the stage was given.
+
+    The patches of an `earlier` verdict on the same batch are kept for all other faces.
+    """
     device = judged.points.device
     patches = walls.topology.patches
     count = walls.triangles.count
@@ -107,12 +115,14 @@ def mended_faces(walls: Walls, judged: Surface, welded: Welded) -> Mended:
     neighbors = full(judged.points.size, _NO_FACE, wp.int32, device)
     launch(_find_neighbors, judged.faces.size, device, walls.view, weights, neighbors)
 
-    turned = with_room_for_faces(judged, count)
+    turned = changed(with_room_for_faces(judged, count), touched=zeros(judged.points.size, wp.int32, device))
+    first_patch = earlier.patch_count if earlier else 0
     lists = make(
         _Lists,
         walls=zeros(count + 1, wp.int32, device),
         sheets=zeros(count + 1, wp.int32, device),
-        patches=zeros(welded.surface.faces.size, wp.int32, device),
+        patches=earlier.patches if earlier else zeros(welded.surface.faces.size, wp.int32, device),
+        first_patch=first_patch,
         hollow=zeros(welded.surface.faces.size, wp.int32, device),
     )
     launch(
@@ -121,6 +131,7 @@ def mended_faces(walls: Walls, judged: Surface, welded: Welded) -> Mended:
         device,
         walls.view,
         judged,
+        welded.surface.faces,
         welded.shells,
         welded.flawed,
         weights,
@@ -131,7 +142,8 @@ def mended_faces(walls: Walls, judged: Surface, welded: Welded) -> Mended:
         lists,
     )
     closed = keep_faces(turned, lists.walls)
-    return Mended(closed, keep_faces(turned, lists.sheets), lists.patches, lists.hollow, walls.holes[0])
+    sheets = keep_faces(turned, lists.sheets)
+    return Mended(closed, sheets, lists.patches, first_patch + patches.count, lists.hollow, np.array(walls.holes))
 
 
 @wp.kernel
@@ -145,12 +157,12 @@ def _find_moved(
         for k in range(3):
             joined = view.corners[3 * face + k]
             if joined != corners[k] and flawed[shells[joined]] * flawed[shells[corners[k]]] == 0:
-                moved[0] = 1
+                moved[mesh_of(surface, face)] = 1
 
 
-def welds_intact_shells(walls: Walls, welded: Welded) -> bool:
-    """The stage welds points that are nearer than its voxels can show. Then its caps may lean on an intact shell."""
+def welds_intact_shells(walls: Walls, welded: Welded) -> np.ndarray:
+    """For each mesh. The stage welds points that are nearer than voxels show, so caps may lean on an intact shell."""
     surface = welded.surface
-    moved = zeros(1, wp.int32, surface.points.device)
+    moved = zeros(surface.grains.size, wp.int32, surface.points.device)
     launch(_find_moved, surface.faces.size, moved.device, walls.view, surface, welded.shells, welded.flawed, moved)
-    return bool(read(moved)[0])
+    return read_array(moved) != 0

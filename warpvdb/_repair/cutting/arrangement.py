@@ -38,7 +38,7 @@ class Arrangement:
     stop_starts: wp.array[int]  # for each path
     stops: wp.array[Stop]
     windings: wp.array[int]  # for each half-edge: in front of its face, just after its start
-    doubts: wp.array[int]  # one entry, which is set if the results of two predicates contradict each other
+    doubts: wp.array[int]  # for each mesh: set if the results of two predicates contradict each other
 
 
 @wp.func

@@ -14,6 +14,7 @@ from warpvdb._repair.cutting.arrangement import (
     rise_after,
     stops_on,
 )
+from warpvdb._repair.surface import mesh_of
 from warpvdb._runtime.bits import scramble
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty
@@ -114,7 +115,7 @@ def _trace_outlines(first: int, cuts: Arrangement, outlines: Outlines) -> None:
         outlines.counts[outline] = place
         outlines.starts[outline] = _ROOM * place
         if total != wp.uint64(0):
-            cuts.doubts[0] = 1
+            cuts.doubts[mesh_of(cuts.surface, face)] = 1
 
 
 def find_outlines(cuts: Arrangement, least: int) -> Outlines:

@@ -4,7 +4,7 @@ import warp as wp
 
 from warpvdb._repair.cutting.arrangement import Arrangement, Seam
 from warpvdb._repair.cutting.predicates import height_over, passage
-from warpvdb._repair.surface import Surface, has_corner, head_of, tail_of
+from warpvdb._repair.surface import Surface, has_corner, head_of, mesh_of, tail_of
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty
 from warpvdb._runtime.ordering import to_offsets
@@ -54,7 +54,7 @@ def _cross_pairs(
     if ends > 0:
         found[pair] = Seam(faces, edges, wp.vec2i(shared), 0)
         if ends + int(shared >= 0) != 2 or ends != int(edges[0] >= 0) + int(edges[1] >= 0):
-            cuts.doubts[0] = 1
+            cuts.doubts[mesh_of(cuts.surface, faces[0])] = 1
 
 
 @wp.kernel

@@ -1,14 +1,16 @@
 """Where three faces meet. Each such node is a stop on three seams."""
 
+import numpy as np
 import warp as wp
 
 from warpvdb._repair.cutting.arrangement import Arrangement, Seam
 from warpvdb._repair.cutting.predicates import height_over
 from warpvdb._repair.cutting.seams import pierced_face, share_before
-from warpvdb._repair.surface import ZERO, head_of, tail_of
+from warpvdb._repair.faults import TooTangled
+from warpvdb._repair.surface import ZERO, head_of, mesh_of, tail_of
 from warpvdb._runtime.atomics import add_int32, fresh_int32
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty, full
+from warpvdb._runtime.memory import empty, read_array, upload_int32
 from warpvdb._runtime.ordering import to_offsets
 from warpvdb._runtime.search import first_above
 
@@ -63,8 +65,9 @@ def _find_triples(
     # The third face crosses both faces of this seam, so it is on both of their lists, which ascend.
     second = number + 1
     third = _first_seam_after(cuts, wp.vec2i(seam.faces[1], 0))
+    mesh = mesh_of(cuts.surface, seam.faces[0])
     found = int(0)
-    while wp.max(second, third) < cuts.seams.shape[0] and fresh_int32(room, 0) >= 0:
+    while wp.max(second, third) < cuts.seams.shape[0] and fresh_int32(room, mesh) >= 0:
         one = cuts.seams[second].faces
         other = cuts.seams[third].faces
         if one[0] != seam.faces[0] or other[0] != seam.faces[1]:
@@ -74,7 +77,7 @@ def _find_triples(
                 if triples.shape[0] > 0:
                     triples[starts[number] + found] = wp.vec3i(number, second, third)
                 else:
-                    add_int32(room, 0, -1)
+                    add_int32(room, mesh, -1)
                 found += 1
         second += int(one[1] <= other[1])
         third += int(one[1] >= other[1])
@@ -82,14 +85,14 @@ def _find_triples(
         starts[number] = found
 
 
-def find_triples(cuts: Arrangement, most: int) -> wp.array | None:
-    """The three seams of each, or None if there are over `most`. For faces f < g < h: (f, g), (f, h) and (g, h)."""
+def find_triples(cuts: Arrangement, most: np.ndarray) -> wp.array:
+    """The three seams of each: for faces f < g < h, (f, g), (f, h) and (g, h). No mesh may have over its `most`."""
     device = cuts.lattice.device
-    room = full(1, most, wp.int32, device)
+    room = upload_int32(most, device)
     starts = empty(cuts.seams.size + 1, wp.int32, device)
     launch(_find_triples, cuts.seams.size, device, cuts, room, starts, None, grain=256)
-    if (count := to_offsets(starts)) > most:
-        return None
+    if (count := to_offsets(starts)) > most.min():
+        TooTangled.raise_for(read_array(room) < 0)
     triples = empty(count, wp.vec3i, device)
     if count:
         launch(_find_triples, cuts.seams.size, device, cuts, room, starts, triples, grain=256)

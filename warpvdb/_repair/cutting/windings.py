@@ -5,9 +5,8 @@ It changes only at stops. So half-edges that no seam comes between form a region
 
 import warp as wp
 
-from warpvdb._bvh.fit import Fit
-from warpvdb._bvh.layout import MOST_DEPTH, fetch, leaf_begin, leaf_end, xyz
-from warpvdb._bvh.self_intersections import boxes_overlap
+from warpvdb._bvh.face_boxes import FaceBoxes, search_in
+from warpvdb._bvh.wide_tree import next_item
 from warpvdb._mesh.adjacency import next_edge
 from warpvdb._repair.cutting.arrangement import (
     Arrangement,
@@ -19,7 +18,7 @@ from warpvdb._repair.cutting.arrangement import (
 )
 from warpvdb._repair.cutting.lattice import random_step
 from warpvdb._repair.cutting.predicates import LIMIT, passage, side_of
-from warpvdb._repair.surface import HALF, apex_of, head_of, tail_of
+from warpvdb._repair.surface import HALF, apex_of, head_of, mesh_of, own_number, tail_of
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import zeros
 from warpvdb._runtime.union_find import find_root, singletons, unite
@@ -28,7 +27,6 @@ wp.set_module_options(FORWARD_ONLY)
 
 _LIMIT = wp.constant(wp.float64(LIMIT))
 _SPREAD = wp.constant(wp.float64(2.0**24))  # how far a ray strays from its axis: a 2,000th of the lattice
-_Nodes = wp.types.vector(MOST_DEPTH + 1, wp.int32)
 
 
 @wp.func
@@ -69,35 +67,22 @@ def _far_end(start: wp.vec3d, seed: int, number: int) -> wp.vec3d:
 
 
 @wp.func
-def _winding_from(
-    cuts: Arrangement, boxes: wp.array[wp.vec4], order: wp.array[int], start: wp.vec3d, end: wp.vec3d
-) -> int:
+def _winding_from(cuts: Arrangement, boxes: FaceBoxes, mesh: int, start: wp.vec3d, end: wp.vec3d) -> int:
     """The winding number just after `start`, for an `end` outside. Faces that `start` lies on do not count."""
     low = wp.vec3(wp.min(start, end) / _LIMIT)
     high = wp.vec3(wp.max(start, end) / _LIMIT)
     winding = int(0)
-    waiting = _Nodes()
-    depth = int(1)
-    while depth > 0:
-        depth -= 1
-        node = waiting[depth]
-        node_low = fetch(boxes, 2 * node)
-        if boxes_overlap(low, high, xyz(node_low), xyz(fetch(boxes, 2 * node + 1))):
-            link = wp.cast(node_low[3], wp.int32)
-            if link > 0:
-                waiting[depth] = link
-                waiting[depth + 1] = link + 1
-                depth += 2
-            else:
-                for triangle in range(leaf_begin(link), leaf_end(link)):
-                    winding -= passage(cuts.lattice, cuts.surface.faces[order[triangle]], start, end)
+    search = search_in(boxes, mesh)
+    while True:
+        search = next_item(boxes.tree, search, low, high)
+        if search.item < 0:
+            break
+        winding -= passage(cuts.lattice, cuts.surface.faces[boxes.order[search.item]], start, end)
     return winding
 
 
 @wp.kernel
-def _cast_rays(
-    first: int, cuts: Arrangement, regions: wp.array[int], boxes: wp.array[wp.vec4], order: wp.array[int], seed: int
-) -> None:
+def _cast_rays(first: int, cuts: Arrangement, regions: wp.array[int], boxes: FaceBoxes, seeds: wp.array[int]) -> None:
     """The first half-edge of a region casts a ray from its middle, and counts back from there to its start."""
     edge = first + wp.tid()
     if regions[edge] != edge:
@@ -105,8 +90,9 @@ def _cast_rays(
     surface = cuts.surface
     twin = cuts.twins[edge]
     start = (cuts.lattice[tail_of(surface, edge)] + cuts.lattice[head_of(surface, edge)]) * HALF
-    end = _far_end(start, seed, edge)
-    winding = _winding_from(cuts, boxes, order, start, end)
+    mesh = mesh_of(surface, edge // 3)
+    end = _far_end(start, seeds[mesh], own_number(surface, tail_of(surface, edge)))
+    winding = _winding_from(cuts, boxes, mesh, start, end)
 
     fronts = int(side_of(cuts.lattice, surface.faces[edge // 3], end) > 0)
     fronts += int(side_of(cuts.lattice, surface.faces[twin // 3], end) > 0)
@@ -152,14 +138,14 @@ def _wind_seams(first: int, cuts: Arrangement) -> None:
     cuts.seams[number] = Seam(seam.faces, seam.edges, seam.nodes, winding)
 
 
-def find_windings(cuts: Arrangement, fit: Fit, seed: int) -> None:
-    """Fills in `cuts.windings` and the seams'. `fit` is a tree of the faces on the lattice."""
+def find_windings(cuts: Arrangement, boxes: FaceBoxes, seeds: wp.array) -> None:
+    """Fills in `cuts.windings` and the seams'. `boxes` has the faces on the lattice."""
     device = cuts.lattice.device
     count = cuts.twins.size
     cut = zeros(count, wp.int32, device)
     regions = singletons(count, device)
     launch(_mark_cut_corners, cuts.seams.size, device, cuts, cut)
     launch(_join_regions, count, device, cuts, cut, regions)
-    launch(_cast_rays, count, device, cuts, regions, fit.boxes, fit.tree.order, seed, grain=2048)
+    launch(_cast_rays, count, device, cuts, regions, boxes, seeds, grain=2048)
     launch(_spread_windings, count, device, regions, cuts.windings, grain=1 << 15)
     launch(_wind_seams, cuts.seams.size, device, cuts, grain=4096)
