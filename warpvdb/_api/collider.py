@@ -6,30 +6,35 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 from typing import TYPE_CHECKING, TypedDict, Unpack, cast, overload
 
 import numpy as np
+import warp as wp
 
 from warpvdb import _defaults
 from warpvdb._api.lists import naming_mesh
 from warpvdb._api.mesh import Mesh, as_mesh, is_mesh_list
 from warpvdb._api.pipeline import Pipeline
 from warpvdb._api.types import ArrayLike, Axis, Bounds, DeviceLike, MeshLike, Method, PathLike, Sign
-from warpvdb._errors import InputError, LimitError
+from warpvdb._errors import Error, InputError, LimitError
 from warpvdb._io.bodies.body import Body, Kind, Shape
 from warpvdb._io.extras import import_extra
 from warpvdb._io.meshes.data import MeshData, counted
 from warpvdb._io.paths import as_path
 from warpvdb._limits import MAX_PARTS
-from warpvdb._mesh.intake import upload_mesh, validate
 from warpvdb._mesh.measures import mass_properties
 from warpvdb._mesh.model import Model
+from warpvdb._mesh.survey import survey
+from warpvdb._mesh.triangle_mesh import TriangleMesh, split_meshes
 from warpvdb._names import public
 from warpvdb._repair.options import RepairOptions
 from warpvdb._runtime.intake import finite_number, flag, whole_number
+from warpvdb._runtime.memory import part as rows_of
+from warpvdb._runtime.memory import upload
 from warpvdb._runtime.shown import Shown
 from warpvdb._solid.lattice import Spacing
 from warpvdb._solid.options import SolidOptions
@@ -184,6 +189,27 @@ def _longest_side(mesh: Mesh) -> float:
     return float(np.ptp(mesh.bounds, axis=0).max())
 
 
+def _has_room(batch: Sequence[Mesh], mesh: Mesh) -> bool:
+    faces = mesh.num_faces + sum(each.num_faces for each in batch)
+    return len(batch) < _BATCH_MESHES and faces <= _BATCH_FACES and mesh.device == batch[0].device
+
+
+def _uploaded(hulls: Sequence[tuple[np.ndarray, np.ndarray]], device: wp.Device) -> list[TriangleMesh]:
+    """They share memory. Each is float32 unless that would lose its shape."""
+    vertices, faces = (np.concatenate(each) for each in zip(*hulls, strict=True))
+    vertex_starts, face_starts = np.cumsum([(0, 0), *(tuple(map(len, hull)) for hull in hulls)], axis=0).T.tolist()
+    wide = split_meshes(
+        upload(vertices, wp.float64, device), upload(faces, wp.int32, device), vertex_starts, face_starts
+    )
+    with np.errstate(over="ignore"):
+        narrow = upload(vertices.astype(np.float32), wp.float32, device)
+    surveys = survey([(each.vertices, each.faces) for each in wide])
+    return [
+        TriangleMesh(rows_of(narrow, *rows), mesh.faces) if found.fits_float32 else mesh
+        for mesh, found, rows in zip(wide, surveys, pairwise(vertex_starts), strict=True)
+    ]
+
+
 class ColliderMaker:
     """Checked options, and the work. A collider's `surface.notes` say what was repaired."""
 
@@ -242,41 +268,67 @@ class ColliderMaker:
         self, given: Sequence[MeshLike], naming: Callable[[int], AbstractContextManager[None]]
     ) -> Iterator[list[tuple[Mesh, Mesh]]]:
         """Meshes on one device, each with its solid's surface."""
-        batch: list[tuple[Mesh, Mesh]] = []
+        batch: list[Mesh] = []
+        first = 0
         for number, entry in enumerate(given):
             with naming(number):
                 mesh = as_mesh(entry, self._options.get("device"))
-                solid = self._solid_of(mesh)
-            faces = solid.num_faces + sum(each.num_faces for _, each in batch)
-            if batch and (len(batch) == _BATCH_MESHES or faces > _BATCH_FACES or mesh.device != batch[0][0].device):
-                yield batch
+            if batch and not _has_room(batch, mesh):
+                yield from self._with_solids(batch, first, naming)
                 batch = []
-            batch.append((mesh, solid))
-        if batch:
-            yield batch
+                first = number
+            batch.append(mesh)
+        yield from self._with_solids(batch, first, naming)
 
-    def _solid_of(self, mesh: Mesh) -> Mesh:
+    def _with_solids(
+        self, meshes: list[Mesh], first: int, naming: Callable[[int], AbstractContextManager[None]]
+    ) -> Iterator[list[tuple[Mesh, Mesh]]]:
+        """In several batches, if the solids have too many faces for one."""
+        solids: list[Mesh] = []
+        if len(meshes) > 1:
+            with suppress(Error):  # one at a time they may fit, or else show which is at fault
+                solids = self._solids_of(meshes)
+        for number in range(len(solids), len(meshes)):
+            with naming(first + number):
+                solids += self._solids_of([meshes[number]])
+        begin = 0
+        for end in range(1, len(solids) + 1):
+            if end == len(solids) or not _has_room(solids[begin:end], solids[end]):
+                yield list(zip(meshes[begin:end], solids[begin:end], strict=True))
+                begin = end
+
+    def _solids_of(self, meshes: Sequence[Mesh]) -> list[Mesh]:
         """Repair is exact. Voxels are only for a surface that is meant to move, or a method asked for by name."""
-        from warpvdb._repair.job import repair_model  # the other commands do not wait for its kernels to be parsed
+        from warpvdb._repair.job import repair_models  # the other commands do not wait for its kernels to be parsed
 
         options = self._pipeline._options
-        voxel = self._pipeline._spacing.lattice(mesh._arrays).voxel_size
+        voxels = [self._pipeline._spacing.lattice(mesh._arrays).voxel_size for mesh in meshes]
+        needs_voxels = list(map(self._needs_voxels, voxels))
+        exact = [k for k, needs in enumerate(needs_voxels) if not needs or self._thickness != options.thickness]
+        models = [Model(meshes[k]._arrays) for k in exact]
+        solids = list(meshes)
+        outcomes = repair_models(models, [self._repair_options(meshes[k], voxels[k]) for k in exact])
+        for k, outcome in zip(exact, outcomes, strict=True):
+            solids[k] = meshes[k]._derived(outcome.model.arrays, notes=outcome.notes)
+        for k, mesh in enumerate(meshes):
+            if needs_voxels[k] and solids[k].num_faces:
+                result = self._pipeline(solids[k])
+                solids[k] = mesh._derived(result.surface._arrays, notes=result.findings.sentences())
+            if not solids[k].num_faces:
+                cause = f"an offset of {options.offset:g} leaves" if options.offset < 0 else "these options leave"
+                raise InputError(f"{cause} nothing inside, so there is nothing to cover")
+        return solids
+
+    def _needs_voxels(self, voxel: float) -> bool:
+        options = self._pipeline._options
         is_thick_shell = options.sign == "shell" and options.shell_radius(voxel) >= _defaults.SHELL_THICKNESS / 2
-        needs_voxels = is_thick_shell or options.offset or self._options["method"] != "fitted"
-        solid = mesh
-        if not needs_voxels or self._thickness != options.thickness:
-            repair_voxel = Spacing.checked(None, None).lattice(mesh._arrays).voxel_size
-            gaps = options.close_gaps and options.close_gaps * voxel / repair_voxel
-            inside = SolidOptions(options.sign, 0.0, options.fill_cavities, gaps)
-            outcome = repair_model(Model(mesh._arrays), RepairOptions(inside, self._thickness))
-            solid = mesh._derived(outcome.model.arrays, notes=outcome.notes)
-        if needs_voxels and solid.num_faces:
-            result = self._pipeline(solid)
-            solid = mesh._derived(result.surface._arrays, notes=result.findings.sentences())
-        if not solid.num_faces:
-            cause = f"an offset of {options.offset:g} leaves" if options.offset < 0 else "these options leave"
-            raise InputError(f"{cause} nothing inside, so there is nothing to cover")
-        return solid
+        return is_thick_shell or bool(options.offset) or self._options["method"] != "fitted"
+
+    def _repair_options(self, mesh: Mesh, voxel: float) -> RepairOptions:
+        options = self._pipeline._options
+        repair_voxel = Spacing.checked(None, None).lattice(mesh._arrays).voxel_size
+        gaps = options.close_gaps and options.close_gaps * voxel / repair_voxel
+        return RepairOptions(SolidOptions(options.sign, 0.0, options.fill_cavities, gaps), self._thickness)
 
     def _collider(self, mesh: Mesh, solid: Mesh, goal: float, result: Decomposition) -> Collider:
         notes = []
@@ -287,8 +339,7 @@ class ColliderMaker:
                     f"tolerance={goal:g} cannot be met: {reached}; raise it, or give max_parts to take what is reached"
                 )
             notes.append(f"tolerance={goal:g} was not met: with max_parts={self._max_parts:,}, {reached}.")
-        parts = [upload_mesh(vertices, faces, solid.device) for vertices, faces in result.hulls]
-        validate(parts)
+        parts = _uploaded(result.hulls, solid.device)
         _, volume, center, inertia = mass_properties(solid.vertices, solid.faces, solid.bounds)
         unit = solid.unit or 1.0
         mass = self._mass or self._density * volume * unit**3

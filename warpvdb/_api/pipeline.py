@@ -59,6 +59,15 @@ class PipelineOptions(TypedDict, total=False):
     bounds: Bounds | None
 
 
+class Report(NamedTuple):
+    """What the commands read of a `Result`."""
+
+    surface: Mesh
+    findings: Findings
+    voxel_size: float
+    source: Source
+
+
 class _Repairs(NamedTuple):
     options: RepairOptions
     sheet_voxels: float | None
@@ -209,29 +218,39 @@ class Pipeline:
         batch = Batch(meshes, lattices)
         if self._repairs:
             distances = self._distances(batch, clock)
-            surfaces = self._repaired(batch, clock)
-            findings = [Findings(notes=mesh.notes) for mesh in meshes]  # the repair's own notes tell the rest
+            reports = self._repair_reports(batch, clock)
         else:
             distances, surfaces = self._run(batch, clock)
-            findings = distances.findings
+            reports = self._reports_on(surfaces, distances.findings)
         rows = zip(distances.cells_of_each(), distances.fields, strict=True)
-        return self._as_results([(cells, sdf.grid, sdf) for cells, sdf in rows], surfaces, findings, clock)
+        return _as_results([(cells, sdf.grid, sdf) for cells, sdf in rows], reports, clock)
 
-    def _as_results(
-        self, parts: list[tuple[Grid, Grid, Field]], surfaces: Surfaces, findings: list[Findings], clock: Stopwatch
-    ) -> list[Result]:
-        shares = {name: seconds / len(parts) for name, seconds in clock.seconds().items()}
-        results = []
-        rows = zip(parts, surfaces.meshes, surfaces.notes, findings, surfaces.batch.meshes, strict=True)
-        for (voxels, dual, sdf), surface, notes, found, source in rows:
-            method = self._method or _defaults.METHOD
-            intent = Intent(self._options, self._max_faces, method, self._tolerance, self._repairs is not None)
+    def _reports(self, meshes: Sequence[Mesh], lattices: Sequence[Lattice]) -> list[Report]:
+        """The results without their grids, which a repair would have to make for their sake alone."""
+        clock = Stopwatch(meshes[0].device, self._progress)
+        if self._repairs:
+            return self._repair_reports(Batch(meshes, lattices), clock)
+        distances, surfaces = self._run(Batch(meshes, lattices), clock)
+        return self._reports_on(surfaces, distances.findings)
+
+    def _repair_reports(self, batch: Batch, clock: Stopwatch) -> list[Report]:
+        findings = [Findings(notes=mesh.notes) for mesh in batch.meshes]  # the repair's own notes tell the rest
+        return self._reports_on(self._repaired(batch, clock), findings)
+
+    def _reports_on(self, surfaces: Surfaces, findings: list[Findings]) -> list[Report]:
+        method = self._method or _defaults.METHOD
+        intent = Intent(self._options, self._max_faces, method, self._tolerance, self._repairs is not None)
+        reports = []
+        rows = zip(
+            surfaces.meshes, surfaces.notes, findings, surfaces.batch.meshes, surfaces.batch.lattices, strict=True
+        )
+        for surface, notes, found, source, lattice in rows:
             if source._has_colors and not (self._keeps_look or surface._has_colors):
                 notes = (*notes, _UNPAINTED)
             if notes:
                 found = replace(found, notes=(*found.notes, *notes))
-            results.append(Result(voxels, dual, sdf, surface, dict(shares), found, Source(source._arrays, intent)))
-        return results
+            reports.append(Report(surface, found, lattice.voxel_size, Source(source._arrays, intent)))
+        return reports
 
     def _converter(
         self,
@@ -320,11 +339,19 @@ class Pipeline:
         lattice = Lattice(float(voxels.voxel_size[0]), tuple(voxels.origin.tolist()))
         notes = surface.notes if self._tolerance is not None else ()
         surfaces = self._with_look(Surfaces(Batch(meshes, [lattice]), [surface], [notes]), clock)
-        return self._as_results([(voxels, dual, sdf)], surfaces, findings, clock)
+        return _as_results([(voxels, dual, sdf)], self._reports_on(surfaces, findings), clock)
 
 
 _STAGE_METHODS = "voxels", "dual", "sdf", "surface"
 _OWN_METHODS = {name: vars(Pipeline)[name] for name in ("__call__", *_STAGE_METHODS)}
+
+
+def _as_results(parts: list[tuple[Grid, Grid, Field]], reports: list[Report], clock: Stopwatch) -> list[Result]:
+    shares = {name: seconds / len(parts) for name, seconds in clock.seconds().items()}
+    return [
+        Result(voxels, dual, sdf, report.surface, dict(shares), report.findings, report.source)
+        for (voxels, dual, sdf), report in zip(parts, reports, strict=True)
+    ]
 
 
 def _require(value: object, kind: type[_T], name: str) -> _T:

@@ -30,7 +30,7 @@ class Fragment:
 
     corners: wp.mat33
     normal: wp.vec3
-    listed: int  # a bit for each corner that goes to Qhull. Other fragments of its piece list the rest
+    listed: int  # a bit for each corner that goes into the hull. Other fragments of its piece list the rest
 
 
 @wp.func

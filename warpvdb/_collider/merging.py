@@ -10,7 +10,7 @@ from scipy.spatial.distance import cdist
 from warpvdb._collider.hulls import covering_hulls
 from warpvdb._collider.parts import Hulls, Part, random_vertex, upload_hulls
 from warpvdb._collider.reach import measure
-from warpvdb._collider.solids import Solid, Solids, distance_outside
+from warpvdb._collider.solids import Solid, Solids, distance_outside, spread_for, spread_item
 from warpvdb._runtime.atomics import max_int32
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import read_array, upload, zeros
@@ -75,9 +75,13 @@ class Merger:
 
 
 @wp.kernel
-def _probe(first: int, solids: wp.array[Solid], hulls: Hulls, pairs: wp.array[wp.vec2i], found: wp.array[int]) -> None:
+def _probe(
+    first: int, solids: wp.array[Solid], hulls: Hulls, pairs: wp.array[wp.vec2i], spread: int, found: wp.array[int]
+) -> None:
     """A thread measures one point between two parts, which their common hull would hold."""
-    i = first + wp.tid()
+    i = spread_item(first + wp.tid(), spread)
+    if i < 0:
+        return
     pair = pairs[i // _PROBES]
     state = wp.rand_init(3, i % _PROBES)
     one = random_vertex(hulls, pair[0], wp.randf(state))
@@ -96,7 +100,8 @@ def _estimate(solids: Solids, mergers: Sequence[Merger]) -> None:
     numbered = upload(np.array([(rows[one], rows[other]) for _, (one, other) in pairs], np.int32), wp.vec2i, device)
     found = zeros(len(pairs), wp.int32, device)
     hulls = upload_hulls(list(rows), device)
-    launch(_probe, len(pairs) * _PROBES, device, solids.table, hulls, numbered, found, grain=64)
+    spread = spread_for(len(pairs) * _PROBES, device)
+    launch(_probe, len(pairs) * _PROBES * spread, device, solids.table, hulls, numbered, spread, found, grain=64)
     for (merger, pair), distance in zip(pairs, read_array(found).view(np.float32).tolist(), strict=True):
         merger.estimates[pair] = max(distance, pair[0].error, pair[1].error)
 

@@ -1,4 +1,4 @@
-"""A convex polytope around zero, in one thread's hands: clipped by one plane after another, then made triangles.
+"""A convex polytope around zero, in one thread's hands: clipped by one plane after another.
 
 A plane n·x = 1 is kept as its n, and the polytope as its vertices, each with the numbers of three planes that meet
 there. Two vertices that share two planes are the ends of an edge. Where more planes meet, vertices coincide.
@@ -11,8 +11,6 @@ ONE = wp.constant(wp.float64(1.0))
 UNKNOWN = wp.constant(wp.float64(-1e30))
 _FARTHEST = wp.constant(wp.float64(1000.0))
 _ON_PLANE = wp.constant(wp.float64(1e-9))
-_SAME_POINT = wp.constant(wp.float64(3e-7))
-_SLIVER = wp.constant(wp.float64(1e-5))  # the least height of a triangle
 
 
 @wp.struct
@@ -22,7 +20,6 @@ class Vertex:
     gap: wp.float64  # what the best plane for it would gain
     normal: wp.vec3d  # of that plane
     growth: wp.float64  # how far it stands from the hull
-    label: int  # its number among the vertices that differ
 
 
 @wp.func
@@ -79,50 +76,3 @@ def clip(vertices: wp.array[Vertex], count: int, plane: wp.vec3d, number: int) -
             vertices[left] = moved
             left += 1
     return left
-
-
-@wp.func
-def weld(vertices: wp.array[Vertex], count: int, points: wp.array[wp.vec3d]) -> int:
-    """Labels the vertices, and lists those that differ. Gives their number."""
-    listed = int(0)
-    for row in range(count):
-        vertex = vertices[row]
-        label = int(0)
-        while label < listed and wp.length_sq(points[label] - vertex.point) > _SAME_POINT * _SAME_POINT:
-            label += 1
-        if label == listed:
-            points[label] = vertex.point
-            listed += 1
-        vertex.label = label
-        vertices[row] = vertex
-    return listed
-
-
-@wp.func
-def triangulate(
-    vertices: wp.array[Vertex], count: int, planes: wp.array[wp.vec3d], triangles: wp.array[wp.vec4i]
-) -> int:
-    """A fan in each polygon: three labels that face outward, and the plane's number. Gives 0 if one is a sliver."""
-    made = int(0)
-    for one in range(count):
-        own = vertices[one].planes
-        for other in range(one):
-            if _is_edge(own, vertices[other].planes):
-                for k in range(3):
-                    if _has(vertices[other].planes, own[k]) == 1:
-                        root = int(0)
-                        while _has(vertices[root].planes, own[k]) == 0:
-                            root += 1
-                        a = vertices[root]
-                        b = vertices[one]
-                        c = vertices[other]
-                        if a.label != b.label and b.label != c.label and c.label != a.label:
-                            normal = wp.cross(b.point - a.point, c.point - a.point)
-                            outline = wp.length(b.point - a.point) + wp.length(c.point - a.point)
-                            if wp.length(normal) < _SLIVER * outline or made == triangles.shape[0]:
-                                return 0
-                            triangles[made] = wp.vec4i(a.label, b.label, c.label, own[k])
-                            if wp.dot(normal, planes[own[k]]) < ZERO:
-                                triangles[made] = wp.vec4i(a.label, c.label, b.label, own[k])
-                            made += 1
-    return made

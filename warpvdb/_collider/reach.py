@@ -1,9 +1,9 @@
 """A hull's error: how far it reaches from the solid.
 
 Its faces are searched by branch and bound. No point of a triangular cell is farther from the solid than the cell's
-middle plus its radius, nor farther than its corners are from any one triangle of the mesh. A cell is halved until that
-bound is not worth pursuing, so a hole cannot hide between samples. A cavity that the faces do not cross is found by
-climbing away from the surface from points inside the hull.
+middle plus its radius, nor farther than its corners are from any one triangle of the mesh. A cell is split until that
+bound is not worth pursuing, so a hole cannot hide between samples. All cells of one generation are examined at once. A
+cavity that the faces do not cross is found by climbing away from the surface from points inside the hull.
 """
 
 from collections.abc import Sequence
@@ -14,11 +14,13 @@ import warp as wp
 from warpvdb._bvh.frames import triangle_distance_sq
 from warpvdb._bvh.layout import corners_of
 from warpvdb._collider.parts import Hulls, Part, random_vertex, run_within, upload_hulls
-from warpvdb._collider.solids import Solid, Solids, contains, nearest_triangle
+from warpvdb._collider.solids import Solid, Solids, contains, nearest_triangle, spread_for, spread_item
 from warpvdb._mesh.closest_point import closest_weights, longest_side_first, mix
 from warpvdb._runtime.atomics import max_int32
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty, read_array, upload, zeros
+from warpvdb._runtime.memory import empty, part, read_array, upload, zeros
+from warpvdb._runtime.ordering import to_offsets
+from warpvdb._runtime.search import run_of
 
 wp.set_module_options(FORWARD_ONLY)
 
@@ -26,58 +28,50 @@ wp.set_module_options(FORWARD_ONLY)
 ROUGH = 0.3
 CLOSE = 0.05
 _LEAST_RADIUS = wp.constant(0.025)  # of a cell, as a share of the error
-_CELLS = 256  # of a hull at first, unless it has more faces
 _SEEDS = wp.constant(32)  # inside each hull
 _CLIMBS = wp.constant(12)
 _FINEST = wp.constant(1e-3)  # a cell of this radius that is not near the largest error holds no more of it
 _ON_SURFACE = wp.constant(1e-5)
-_DEEPEST = wp.constant(40)  # halvings
+_MOST_HALVINGS = wp.constant(4)  # from a cell to its children
+_MORE_ON_GPU = 3  # halvings. There a generation takes about as long with eight times the cells
+_MOST_CELLS = 2**21  # that are examined at once
+
+
+@wp.struct
+class _Cell:
+    corners: wp.mat33
+    hull: int
+    triangle: int  # of the mesh, that is nearest to its middle
+    radius: float
+    distance: float  # of its middle from the surface, negative if that is known to be inside
+    bound: float
+    known: float  # the hull's error when it was split
 
 
 @wp.func
-def _cell_at(hulls: Hulls, hull: int, face: int, path: wp.int64, depth: int) -> tuple[wp.vec3, wp.vec3, wp.vec3]:
-    """A face halved `depth` times across its longest side. The bits of `path` say which half, the highest first."""
-    rows = hulls.faces[hulls.face_starts[hull] + face]
-    a = wp.vec3(hulls.vertices[hulls.vertex_starts[hull] + rows[0]])
-    b = wp.vec3(hulls.vertices[hulls.vertex_starts[hull] + rows[1]])
-    c = wp.vec3(hulls.vertices[hulls.vertex_starts[hull] + rows[2]])
-    for level in range(depth):
-        near, far, apex, _turn = longest_side_first(a, b, c)
-        takes_far = (path >> wp.int64(depth - 1 - level)) & wp.int64(1) != wp.int64(0)
-        a = wp.where(takes_far, far, near)
-        b = 0.5 * (near + far)
-        c = apex
-    return a, b, c
+def _examine(solid: Solid, given: _Cell, found: wp.array[int]) -> _Cell:
+    """A cell that cannot exceed the known error is not asked whether it lies in the solid.
 
-
-@wp.func
-def _first_cell(hulls: Hulls, hull: int, slot: int, slots: int) -> tuple[int, int, int]:
-    """The face, path and depth of one of a hull's first cells. The face is -1 for a slot that is left over."""
-    faces = hulls.face_starts[hull + 1] - hulls.face_starts[hull]
-    depth = int(0)
-    while (faces << (depth + 1)) <= slots:
-        depth += 1
-    return wp.where(slot >> depth < faces, slot >> depth, -1), slot & ((1 << depth) - 1), depth
-
-
-@wp.func
-def _examine(
-    solid: Solid, a: wp.vec3, b: wp.vec3, c: wp.vec3, guess: int, known: float
-) -> tuple[float, float, float, int]:
-    """The error at a cell's middle, a bound for the cell, its radius, and the triangle nearest to it.
-
-    A cell that cannot exceed the error that is `known` is not asked whether it lies in the solid.
+    `found` holds floats' bits, which sort alike.
     """
+    cell = given
+    a = cell.corners[0]
+    b = cell.corners[1]
+    c = cell.corners[2]
     middle = (a + b + c) / 3.0
-    radius = wp.sqrt(wp.max(wp.length_sq(a - middle), wp.max(wp.length_sq(b - middle), wp.length_sq(c - middle))))
-    distance, triangle = nearest_triangle(solid, middle, guess)
+    cell.radius = wp.sqrt(wp.max(wp.length_sq(a - middle), wp.max(wp.length_sq(b - middle), wp.length_sq(c - middle))))
+    distance, triangle = nearest_triangle(solid, middle, cell.triangle)
     farthest = wp.max(triangle_distance_sq(solid.frames, triangle, a), triangle_distance_sq(solid.frames, triangle, b))
-    bound = wp.sqrt(wp.max(farthest, triangle_distance_sq(solid.frames, triangle, c)))
-    if bound > known:
+    cell.triangle = triangle
+    cell.distance = distance
+    cell.bound = wp.sqrt(wp.max(farthest, triangle_distance_sq(solid.frames, triangle, c)))
+    if cell.bound > cell.known:
         if contains(solid, middle):
-            return 0.0, wp.min(bound, radius - distance), radius, triangle
-        return distance, bound, radius, triangle
-    return 0.0, bound, radius, triangle
+            cell.distance = -distance
+            cell.bound = wp.min(cell.bound, cell.radius - distance)
+        else:
+            max_int32(found, cell.hull, wp.cast(distance, wp.int32))
+    return cell
 
 
 @wp.func
@@ -110,69 +104,83 @@ def _climb(solid: Solid, hulls: Hulls, hull: int, seed: int) -> float:
 
 
 @wp.kernel
-def _survey(first: int, solids: wp.array[Solid], hulls: Hulls, bounds: wp.array2d[float], found: wp.array[int]) -> None:
-    """A thread examines one first cell, or climbs from one seed. `found` holds floats' bits, which sort alike."""
-    i = first + wp.tid()
-    slots = bounds.shape[1]
-    hull = i // (slots + _SEEDS)
-    slot = i % (slots + _SEEDS)
-    solid = solids[hulls.meshes[hull]]
-    if slot >= slots:
-        max_int32(found, hull, wp.cast(_climb(solid, hulls, hull, slot), wp.int32))
+def _survey(
+    first: int, solids: wp.array[Solid], hulls: Hulls, spread: int, cells: wp.array[_Cell], found: wp.array[int]
+) -> None:
+    """A thread climbs from one seed or, after those, examines one face."""
+    i = spread_item(first + wp.tid(), spread)
+    if i < 0:
         return
-    bounds[hull, slot] = 0.0
-    face, path, depth = _first_cell(hulls, hull, slot, slots)
-    if face >= 0:
-        a, b, c = _cell_at(hulls, hull, face, wp.int64(path), depth)
-        error, bound, _radius, _triangle = _examine(solid, a, b, c, 0, 0.0)
-        bounds[hull, slot] = bound
-        max_int32(found, hull, wp.cast(error, wp.int32))
+    face = i - _SEEDS * hulls.meshes.shape[0]
+    if face < 0:
+        error = _climb(solids[hulls.meshes[i // _SEEDS]], hulls, i // _SEEDS, i % _SEEDS)
+        max_int32(found, i // _SEEDS, wp.cast(error, wp.int32))
+        return
+    hull = run_of(hulls.face_starts, face)
+    rows = hulls.faces[face] + wp.vec3i(hulls.vertex_starts[hull])
+    cell = _Cell()
+    cell.hull = hull
+    cell.corners = wp.matrix_from_rows(hulls.vertices[rows[0]], hulls.vertices[rows[1]], hulls.vertices[rows[2]])
+    cells[face] = _examine(solids[hulls.meshes[hull]], cell, found)
 
 
-@wp.func
-def _worth_pursuing(best: float, floor: float, slack: float) -> float:
-    """The bound above which a cell is halved. An error that is found to be under the floor truly is."""
-    return wp.where(best <= floor, floor, (1.0 + slack) * best)
+@wp.kernel
+def _count_children(
+    first: int,
+    cells: wp.array[_Cell],
+    floors: wp.array[float],
+    slack: float,
+    more: int,
+    found: wp.array[int],
+    starts: wp.array[int],
+) -> None:
+    """A thread decides how often to halve one cell. An error that is found to be under the floor truly is."""
+    i = first + wp.tid()
+    cell = cells[i]
+    best = wp.cast(found[cell.hull], wp.float32)
+    level = wp.where(best <= floors[cell.hull], floors[cell.hull], (1.0 + slack) * best)
+    finest = wp.max(_LEAST_RADIUS * level, wp.where(cell.distance < 0.5 * level, _FINEST, 0.02 * _FINEST))
+    starts[i] = 0
+    if cell.bound > level and cell.radius > finest:
+        # Two halvings about halve the radius, and with it what the bound has over the middle.
+        shrinking = wp.min((cell.bound - cell.distance) / wp.max(level - cell.distance, 1.0e-12), cell.radius / finest)
+        starts[i] = 1 << (wp.clamp(int(2.0 * wp.log2(shrinking)), 1, _MOST_HALVINGS) + more)
+        cells[i].known = best
 
 
 @wp.kernel
 def _pursue(
     first: int,
     solids: wp.array[Solid],
-    hulls: Hulls,
-    bounds: wp.array2d[float],
-    floors: wp.array[float],
-    slack: float,
-    surveyed: wp.array[int],
+    meshes: wp.array[int],
+    parents: wp.array[_Cell],
+    starts: wp.array[int],
+    spread: int,
+    cells: wp.array[_Cell],
     found: wp.array[int],
 ) -> None:
-    """A thread searches one first cell, depth first. Threads share no findings, so their order does not matter."""
-    i = first + wp.tid()
-    hull = i // bounds.shape[1]
-    slot = i % bounds.shape[1]
-    best = wp.cast(surveyed[hull], wp.float32)
-    if bounds[hull, slot] > _worth_pursuing(best, floors[hull], slack):
-        solid = solids[hulls.meshes[hull]]
-        face, first_path, top = _first_cell(hulls, hull, slot, bounds.shape[1])
-        path = wp.int64(2 * first_path)
-        depth = int(top + 1)
-        triangle = int(0)
-        while depth > top:
-            a, b, c = _cell_at(hulls, hull, face, path, depth)
-            error, bound, radius, triangle = _examine(solid, a, b, c, triangle, best)
-            best = wp.max(best, error)
-            level = _worth_pursuing(best, floors[hull], slack)
-            finest = wp.max(_LEAST_RADIUS * level, wp.where(error < 0.5 * level, _FINEST, 0.02 * _FINEST))
-            if bound > level and radius > finest and depth < _DEEPEST:
-                path = path << wp.int64(1)
-                depth += 1
-            else:
-                while depth > top and path & wp.int64(1) != wp.int64(0):
-                    path = path >> wp.int64(1)
-                    depth -= 1
-                path += wp.int64(1)
-    if slot == 0 or best > wp.cast(surveyed[hull], wp.float32):
-        max_int32(found, hull, wp.cast(best, wp.int32))
+    """A thread examines one child. The bits of its number say which half it takes, each across the longest side."""
+    i = spread_item(first + wp.tid(), spread)
+    if i < 0:
+        return
+    parent = run_of(starts, i)
+    cell = parents[parent]
+    bit = (starts[parent + 1] - starts[parent]) >> 1
+    while bit > 0:
+        near, far, apex, _turn = longest_side_first(cell.corners[0], cell.corners[1], cell.corners[2])
+        cell.corners = wp.matrix_from_rows(
+            wp.where((i - starts[parent]) & bit != 0, far, near), 0.5 * (near + far), apex
+        )
+        bit >>= 1
+    cells[i] = _examine(solids[meshes[cell.hull]], cell, found)
+
+
+def _halves(cells: wp.array) -> list[wp.array]:
+    """Between two hulls if there are several, so that no hull's search depends on the others."""
+    hulls = cells.numpy()["hull"]
+    ends = np.flatnonzero(np.diff(hulls)) + 1
+    middle = ends[len(ends) // 2] if len(ends) else len(hulls) // 2
+    return [part(cells, 0, middle), part(cells, middle, cells.size)]
 
 
 def measure(solids: Solids, parts: Sequence[Part], floors: Sequence[float], slack: float = ROUGH) -> None:
@@ -181,13 +189,36 @@ def measure(solids: Solids, parts: Sequence[Part], floors: Sequence[float], slac
         return
     device = solids.device
     hulls = upload_hulls(parts, device)
-    # Hulls within the default limits all get the same cells, whatever else is in the batch.
-    slots = max(_CELLS, *(len(part.hull.faces) for part in parts))
-    bounds = empty((len(parts), slots), wp.float32, device)
-    surveyed = zeros(len(parts), wp.int32, device)
     found = zeros(len(parts), wp.int32, device)
-    own_floors = upload(np.array([floors[part.mesh] for part in parts], np.float32), wp.float32, device)
-    launch(_survey, len(parts) * (slots + _SEEDS), device, solids.table, hulls, bounds, surveyed, grain=64)
-    launch(_pursue, bounds.size, device, solids.table, hulls, bounds, own_floors, slack, surveyed, found, grain=32)
-    for part, error in zip(parts, read_array(found).view(np.float32).tolist(), strict=True):
-        part.error = max(part.error, error)
+    own_floors = upload(np.array([floors[each.mesh] for each in parts], np.float32), wp.float32, device)
+    waiting = [empty(hulls.faces.size, _Cell, device)]
+    count = _SEEDS * len(parts) + hulls.faces.size
+    spread = spread_for(count, device)
+    launch(_survey, count * spread, device, solids.table, hulls, spread, waiting[0], found, grain=32)
+    more = _MORE_ON_GPU if device.is_cuda else 0
+    while waiting:
+        parents = waiting.pop()
+        starts = empty(parents.size + 1, wp.int32, device)
+        launch(_count_children, parents.size, device, parents, own_floors, slack, more, found, starts)
+        count = to_offsets(starts)
+        if count > _MOST_CELLS:
+            waiting += _halves(parents)
+        elif count:
+            cells = empty(count, _Cell, device)
+            spread = spread_for(count, device)
+            launch(
+                _pursue,
+                count * spread,
+                device,
+                solids.table,
+                hulls.meshes,
+                parents,
+                starts,
+                spread,
+                cells,
+                found,
+                grain=64,
+            )
+            waiting.append(cells)
+    for each, error in zip(parts, read_array(found).view(np.float32).tolist(), strict=True):
+        each.error = max(each.error, error)

@@ -10,7 +10,7 @@ import warp as wp
 from warpvdb._bvh.traversal import CLEARANCE, hit_distance
 from warpvdb._collider.fragments import Spans, fragment_at, spans_of
 from warpvdb._collider.parts import Hulls, Part, run_within, upload_hulls
-from warpvdb._collider.solids import FAR, Solid, Solids, nearest_triangle
+from warpvdb._collider.solids import FAR, Solid, Solids, nearest_triangle, spread_for, spread_item
 from warpvdb._runtime.lanes import WITH_LANES, Lanes, greater, quick_dot
 from warpvdb._runtime.launch import launch
 from warpvdb._runtime.memory import empty
@@ -84,10 +84,13 @@ def _draw_candidates(
     spans: Spans,
     hulls: Hulls,
     sums: wp.array[wp.int64],
+    spread: int,
     candidates: wp.array2d[Sample],
 ) -> None:
     """A thread draws one point, and follows its normal."""
-    i = first + wp.tid()
+    i = spread_item(first + wp.tid(), spread)
+    if i < 0:
+        return
     piece = i // _CANDIDATES
     slot = i % _CANDIDATES
     state = wp.rand_init(2, slot)
@@ -177,7 +180,19 @@ def view_pieces(solids: Solids, fragments: wp.array, parts: Sequence[Part]) -> V
     launch(_weigh, total, device, spans, hulls, sums, grain=1024)
     prefix_sums(sums, sums.size)
     candidates = empty((count, _CANDIDATES), Sample, device)
-    launch(_draw_candidates, candidates.size, device, solids.table, spans, hulls, sums, candidates, grain=32)
+    spread = spread_for(candidates.size, device)
+    launch(
+        _draw_candidates,
+        candidates.size * spread,
+        device,
+        solids.table,
+        spans,
+        hulls,
+        sums,
+        spread,
+        candidates,
+        grain=32,
+    )
     views = make(
         Views,
         samples=empty((count, SAMPLES), Sample, device),

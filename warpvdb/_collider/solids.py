@@ -12,6 +12,7 @@ from warpvdb._mesh.triangle_mesh import TriangleMesh
 
 SIDE = 2.0  # a mesh's longest side, in its local coordinates
 FAR = 4.0  # longer than the diagonal of the local cube
+_FULL_GPU = 2**17  # threads
 
 
 @wp.struct
@@ -42,6 +43,20 @@ def _solid_of(fit: Fit) -> Solid:
     solid.oriented_boxes = fit.oriented_boxes
     solid.frames = fit.frames
     return solid
+
+
+def spread_for(walks: int, device: wp.Device) -> int:
+    """Threads for each of so many walks through a tree, of which only the first works.
+
+    A GPU's 32 lanes wait for each other at every branch. So while it has room, the fewer of them walk the better.
+    """
+    return min(1 << (max(_FULL_GPU // walks, 1).bit_length() - 1), 32) if device.is_cuda else 1
+
+
+@wp.func
+def spread_item(thread: int, spread: int) -> int:
+    """The walk that a thread makes, or -1."""
+    return wp.where(thread % spread == 0, thread // spread, -1)
 
 
 @wp.func

@@ -1,5 +1,6 @@
 """What seeded samples of each mesh find of the other."""
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -107,21 +108,35 @@ def shared_volume(one: Fit, other: Fit) -> float:
     return both / max(either, 1)
 
 
-def _count_inside(one: Fit, other: Fit, axes: np.ndarray, held: np.ndarray, rounds: int) -> tuple[int, int]:
-    """The points inside both and inside either, of rounds that fill the box of `held`, which lies along `axes`."""
-    low = held.min(axis=0)
-    sides = held.max(axis=0) - low
-    random = np.random.default_rng(0)
+@cache
+def _box_shares() -> np.ndarray:
+    """(rounds, 3, points) within the unit cube."""
     cells = np.indices((_CELLS,) * 3).reshape(3, -1).T
+    shares = (cells + np.random.default_rng(0).random((_MOST_ROUNDS, *cells.shape))) / _CELLS
+    return np.ascontiguousarray(shares.transpose(0, 2, 1))
+
+
+def _count_inside(one: Fit, other: Fit, axes: np.ndarray, held: np.ndarray, rounds: int) -> tuple[int, int]:
+    """The points inside both and inside either, of rounds that fill the box of `held`, which lies along `axes`.
+
+    It stops after the round that has found enough. A GPU takes all at once, since it waits only for the slowest point.
+    """
+    device = one.mesh.device
+    low = held.min(axis=0)
+    to_world = axes * (held.max(axis=0) - low)
+    together = rounds if device.is_cuda else 1
     both = either = 0
-    for _ in range(rounds):
-        shares = (cells + random.random(cells.shape)) / _CELLS
-        points = upload(np.einsum("pk,jk->pj", low + shares * sides, axes), wp.float64, one.mesh.device)
-        inside = np.array([fit.inside(place_probes(points, fit.space)).numpy() for fit in (one, other)])
-        both += int(inside.all(axis=0).sum())
-        either += int(inside.any(axis=0).sum())
-        if either >= _ENOUGH_INSIDE:
-            break
+    for begin in range(0, rounds, together):
+        shares = _box_shares()[begin : begin + together]
+        placed = np.einsum("jk,rkp->rjp", to_world, shares).transpose(0, 2, 1) + axes @ low
+        points = upload(np.ascontiguousarray(placed).reshape(-1, 3), wp.float64, device)
+        found = [fit.inside(place_probes(points, fit.space)) for fit in (one, other)]
+        in_one, in_other = (each.numpy().reshape(together, -1) for each in found)
+        for in_both, in_either in zip(in_one & in_other, in_one | in_other, strict=True):
+            both += int(np.count_nonzero(in_both))
+            either += int(np.count_nonzero(in_either))
+            if either >= _ENOUGH_INSIDE:
+                return both, either
     return both, either
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import warp as wp
 
+from warpvdb import _defaults
 from warpvdb._api.mesh import Mesh
 from warpvdb._errors import Error
 from warpvdb._jobs.jobs import Answer, Job
@@ -113,7 +114,9 @@ def _share_of_batch(begun: Begun) -> float:
     options = begun.job.options
     if not isinstance(mesh, Mesh) or not task_of(begun.job).takes_batches:
         return 1.0
-    if options["voxel_size"]:
+    if "resolution" not in options:  # a repair has voxels of its own
+        resolution = _defaults.RESOLUTION
+    elif options["voxel_size"]:
         resolution = float(np.ptp(mesh.bounds, axis=0).max()) / options["voxel_size"]
     elif not (resolution := options["resolution"]):  # a tolerance chooses it
         return 1.0

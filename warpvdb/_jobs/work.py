@@ -11,10 +11,10 @@ from warpvdb._api.collider import Collider
 from warpvdb._api.conversions import mesh_to_sdf, voxelize
 from warpvdb._api.field import Field
 from warpvdb._api.grid import Grid
+from warpvdb._api.lists import Converter
 from warpvdb._api.mesh import Mesh
-from warpvdb._api.pipeline import Pipeline
+from warpvdb._api.pipeline import Pipeline, Report
 from warpvdb._api.points import PointCloud, Reconstructed, checked_viewpoint
-from warpvdb._api.result import Result
 from warpvdb._api.training import distance_samples, for_labels, layout_samples, sample_sdf, training_samples
 from warpvdb._defaults import METHODS, PREVIEW_UP, UNIT_BOUNDS
 from warpvdb._errors import InputError, LimitError
@@ -58,16 +58,19 @@ def plain(value: object) -> object:
     return value.tolist() if isinstance(value, np.generic | np.ndarray) else value
 
 
-def facts_of(result: Result) -> Facts:
+def facts_of(report: Report) -> Facts:
     """What was repaired, and how true the surface is to the input."""
-    counts = dataclasses.asdict(result.findings)
-    facts: Facts = {"voxel_size": float(result.voxels.voxel_size[0]), "notes": list(counts.pop("notes"))}
-    facts["repairs"] = dataclasses.replace(result.findings, notes=()).sentences()
+    from warpvdb._fidelity.fidelity import measure_fidelity  # the other commands do not wait for its kernels
+
+    surface, findings, voxel_size, source = report
+    counts = dataclasses.asdict(findings)
+    facts: Facts = {"voxel_size": float(voxel_size), "notes": list(counts.pop("notes"))}
+    facts["repairs"] = dataclasses.replace(findings, notes=()).sentences()
     facts["findings"] = {name: plain(count) for name, count in counts.items() if count}
-    if not result.surface.num_faces:
+    if not surface.num_faces:
         return facts
     try:
-        figures = dataclasses.asdict(result.fidelity)
+        figures = dataclasses.asdict(measure_fidelity(source.arrays, surface._arrays, voxel_size, source.intent))
     except (LimitError, MemoryError):  # the surface is good, and must not fail for the sake of its check
         return facts | {
             "warnings": ["The surface was too large to compare with the input; use a lower resolution for that."]
@@ -79,16 +82,20 @@ def _pipeline(options: Options) -> Pipeline:
     return Pipeline(**{name: value for name, value in options.items() if value is not None and value is not False})
 
 
+def _reports(pipeline: Pipeline) -> Converter[Report]:
+    return pipeline._converter(pipeline._reports)
+
+
 def _remesh(mesh: Mesh, options: Options) -> Made:
-    return _remeshed(_pipeline(options)(mesh))
+    return _remeshed(_reports(_pipeline(options)).one(mesh))
 
 
 def _remesh_batch(meshes: list[Mesh], options: Options) -> list[Rest]:
-    return [partial(_remeshed, result) for result in _pipeline(options)(meshes)]
+    return [partial(_remeshed, report) for report in _reports(_pipeline(options)).each(meshes)]
 
 
-def _remeshed(result: Result) -> Made:
-    return Made(result.surface, facts_of(result))
+def _remeshed(report: Report) -> Made:
+    return Made(report.surface, facts_of(report))
 
 
 def _check_repair(options: Options) -> RepairOptions:
@@ -146,28 +153,28 @@ def _label_pipeline(options: Options) -> Pipeline:
 
 def _sample(mesh: Mesh, options: Options) -> Made:
     pipeline = _label_pipeline(options)
-    return _sampled(pipeline, mesh, pipeline(mesh), options)
+    return _sampled(pipeline, mesh, _reports(pipeline).one(mesh), options)
 
 
 def _sample_batch(meshes: list[Mesh], options: Options) -> list[Rest]:
     pipeline = _label_pipeline(options)
-    results = zip(meshes, pipeline(meshes), strict=True)
-    return [partial(_sampled, pipeline, mesh, result, options) for mesh, result in results]
+    reports = zip(meshes, _reports(pipeline).each(meshes), strict=True)
+    return [partial(_sampled, pipeline, mesh, report, options) for mesh, report in reports]
 
 
-def _sampled(pipeline: Pipeline, mesh: Mesh, result: Result, options: Options) -> Made:
+def _sampled(pipeline: Pipeline, mesh: Mesh, report: Report, options: Options) -> Made:
     layout = options["layout"]
-    facts = facts_of(result)
+    facts = facts_of(report)
     if layout is None:
         return Made(
-            distance_samples(pipeline, result.surface, *(options[name] for name in ("count", "near", "noise", "seed"))),
+            distance_samples(pipeline, report.surface, *(options[name] for name in ("count", "near", "noise", "seed"))),
             facts,
         )
     if layout != "default":
         from warpvdb._training.layouts import frame_of
 
         facts["to_input"] = frame_of(mesh.bounds if (box := pipeline._spacing.box) is None else box).tolist()
-    return Made(layout_samples(pipeline, mesh, result.surface, facts["voxel_size"], layout, options["seed"]), facts)
+    return Made(layout_samples(pipeline, mesh, report.surface, facts["voxel_size"], layout, options["seed"]), facts)
 
 
 def _check_encode(options: Options) -> None:

@@ -6,8 +6,11 @@ A filling is a dual contour of the chamber's samples. It lies inside the walls, 
 import numpy as np
 import warp as wp
 
-from warpvdb._bvh.face_boxes import FaceBoxes, encloses
+from warpvdb._bvh.face_boxes import FaceBoxes, search_in, to_local
 from warpvdb._bvh.fit import Fit
+from warpvdb._bvh.layout import corners_of
+from warpvdb._bvh.piercing import crossing
+from warpvdb._bvh.wide_tree import next_item
 from warpvdb._repair.batches import of_meshes
 from warpvdb._repair.surface import (
     FILLING,
@@ -74,12 +77,34 @@ def _place_samples(first: int, samples: _Samples, scale: wp.float64, points: wp.
 def _sort_samples(
     first: int, samples: _Samples, solid: wp.array[wp.bool], boxes: FaceBoxes, states: wp.array[wp.int8]
 ) -> None:
-    """Tells whether one sample is in the air, in a wall or in a chamber."""
-    sample = first + wp.tid()
-    state = int(_AIR)
-    if solid[sample]:
-        state = wp.where(encloses(boxes, samples.mesh, _position(samples, sample)), _WALL, _CHAMBER)
-    states[sample] = wp.int8(state)
+    """Tells for one line of samples along z which are in the air, in a wall or in a chamber. `states` starts as zeros.
+
+    It first notes at each sample how the winding number has changed since the one before.
+    """
+    length = samples.strides[1]
+    begin = (first + wp.tid()) * length
+    start = to_local(boxes.spaces, samples.mesh, _position(samples, begin))
+    step = float(samples.spacing * boxes.spaces[samples.mesh][3])
+    search = search_in(boxes, samples.mesh)
+    while True:
+        search = next_item(boxes.tree, search, start, start + wp.vec3(0.0, 0.0, step * float(length)))
+        if search.item < 0:
+            break
+        a, b, c = corners_of(boxes.corners, search.item)
+        change = crossing(a - start, b - start, c - start)
+        if change != 0:
+            normal = wp.cross(wp.vec3d(b - a), wp.vec3d(c - a))
+            height = float(wp.dot(normal, wp.vec3d(a - start)) / normal[2])
+            # For a face that stands nearly along the line, rounding could give any height.
+            height = wp.clamp(
+                height, wp.min(a[2], wp.min(b[2], c[2])) - start[2], wp.max(a[2], wp.max(b[2], c[2])) - start[2]
+            )
+            sample = begin + wp.clamp(int(wp.ceil(height / step)), 0, length - 1)
+            states[sample] = states[sample] + wp.int8(change)
+    turns = int(0)
+    for sample in range(begin, begin + length):
+        turns += int(states[sample])
+        states[sample] = wp.int8(wp.where(solid[sample], wp.where(turns != 0, _WALL, _CHAMBER), _AIR))
 
 
 @wp.kernel
@@ -221,11 +246,12 @@ def _samples_around(space: Space, mesh: int) -> _Samples:
 def _filled_samples(surface: Surface, space: Space, solid: MendedSolid, samples: _Samples) -> wp.array:
     device = surface.points.device
     points = empty(samples.count, wp.vec3d, device)
-    states = empty(samples.count, wp.int8, device)
+    states = zeros(samples.count, wp.int8, device)
     spare = empty(samples.count, wp.int8, device)
     launch(_place_samples, samples.count, device, samples, float(space.scales[samples.mesh]), points, grain=1 << 15)
     inside = solid.contains(points.view(wp.float64), full(samples.count, samples.mesh, wp.int32, device))
-    launch(_sort_samples, samples.count, device, samples, inside, boxes_of(surface, space), states, grain=1024)
+    lines = samples.count // samples.strides[1]
+    launch(_sort_samples, lines, device, samples, inside, boxes_of(surface, space), states, grain=32)
     for growth in range(_GROWTHS + 1):
         launch(_fill, samples.count, device, samples, growth == 0, states, spare, grain=1 << 15)
         states, spare = spare, states
