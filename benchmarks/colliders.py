@@ -148,9 +148,11 @@ def row_for(name: str, mesh: wv.Mesh, peer: Callable[[str, np.ndarray, np.ndarra
 
 
 def main() -> None:
-    chosen = harness.options(__doc__)
+    own = argparse.ArgumentParser(add_help=False)
+    own.add_argument("--every", type=int, default=1, metavar="N", help="take only every Nth file")
+    chosen = harness.options(__doc__, own)
     paths = sorted(path for path in (chosen.meshes.parent / "real").glob("*/*") if path.suffix.lower() in READ_MESHES)
-    paths = [path for path in paths if path.name == "VC.glb"] if chosen.quick else paths
+    paths = [path for path in paths if path.name == "VC.glb"] if chosen.quick else paths[:: chosen.every]
     warm_up = wv.load_mesh(paths[0])
     wv.Collider.from_mesh(warm_up)
     with tempfile.TemporaryDirectory() as folder:
@@ -179,6 +181,8 @@ def report(chosen: argparse.Namespace, found: list[Row]) -> None:
         "farthest that they reach from it and uncovered the farthest that it sticks out, as shares of its longest "
         "side; excess is their volume outside it, as a share of its own. Our times include the repair."
     )
+    if chosen.every > 1:
+        method += f" One file in {chosen.every} was taken, in the order of their names."
     if chosen.device.is_cuda:
         method += f" cuacd finished {len(compared)} of {len(found)} files. GPU times are wall times."
     else:

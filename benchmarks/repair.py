@@ -127,6 +127,17 @@ def overview(rows: list[Row]) -> Iterator[Row]:
         }
 
 
+def in_a_list(chosen: argparse.Namespace, rows: list[Row]) -> Iterator[Row]:
+    """`rows` are those of `each_file`."""
+    meshes = [wv.Mesh(*wv.load_mesh(path).numpy()) for path in real_files(chosen)]
+    middle = sorted(range(len(rows)), key=lambda number: rows[number]["ms"])[len(rows) // 4 : -(len(rows) // 4) or None]
+    for name, numbers in (("all the files", range(len(rows))), ("the middle half, by time alone", middle)):
+        given = [meshes[number] for number in numbers]
+        each = harness.milliseconds(partial(wv.repair, given), 0.5, 5) / len(given)
+        alone = float(np.mean([rows[number]["ms"] for number in numbers]))
+        yield {"list": name, "meshes": len(given), "ms each": each, "ms each, one at a time": alone}
+
+
 def _balls(sections: int) -> trimesh.Trimesh:
     ball = trimesh.creation.uv_sphere(count=(sections, sections))
     ball.update_faces(ball.triangles_center[:, 0] > -0.98)
@@ -177,6 +188,9 @@ def main() -> None:
     )
     harness.report(chosen, "repair", "Real files", method, list(overview(rows)))
     harness.report(chosen, "repair-files", "Repair, file by file", method, rows)
+    if chosen.device.is_cuda:  # the CPU takes only tiny meshes together
+        method = "One call of `repair` for a list of those files, and the mean of their times alone."
+        harness.report(chosen, "repair-lists", "A list", method, list(in_a_list(chosen, rows)))
     method = "Each input at two sizes, of which the larger is shown. Memory is what the job adds to the peak."
     harness.report(chosen, "repair-growth", "Ten times the faces", method, list(growth(chosen)))
 

@@ -7,7 +7,7 @@ import logging
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import replace
-from typing import NamedTuple, TypedDict, TypeVar, cast, overload
+from typing import TYPE_CHECKING, NamedTuple, TypedDict, TypeVar, cast, overload
 
 from warpvdb import _defaults, _migrations
 from warpvdb._api import stages
@@ -30,6 +30,9 @@ from warpvdb._runtime.stopwatch import Stopwatch
 from warpvdb._solid.findings import Findings
 from warpvdb._solid.lattice import Lattice, Spacing
 from warpvdb._solid.options import SolidOptions
+
+if TYPE_CHECKING:
+    from warpvdb._fidelity.fidelity import Fidelity
 
 _T = TypeVar("_T")
 
@@ -66,6 +69,12 @@ class Report(NamedTuple):
     findings: Findings
     voxel_size: float
     source: Source
+
+    @property
+    def fidelity(self) -> "Fidelity":
+        from warpvdb._fidelity.fidelity import measure_fidelity  # only those who ask wait for its kernels
+
+        return measure_fidelity(self.source.arrays, self.surface._arrays, self.voxel_size, self.source.intent)
 
 
 class _Repairs(NamedTuple):

@@ -37,22 +37,17 @@ class ClosestPoints(NamedTuple):
     """(..., 3) weights of that face's three vertices."""
 
 
-@wp.kernel
-def _search(
-    first: int,
-    links: wp.array[int],
-    boxes: wp.array[wp.vec4],
-    frames: wp.array[wp.vec4],
-    points: wp.array[wp.vec4],
-    order: wp.array[int],
-    reach: float,
-    found: wp.array[int],
-) -> None:
-    query = order[first + wp.tid()]
-    probe = fetch(points, query)
-    point, best, nearest = xyz(probe), reach * reach, int(-1)
-    waiting, bounds, depth = Links(), Reaches(), int(0)
-    link = wp.where(probe[3] == 0.0, DONE, links[0])
+@wp.func
+def nearer_triangle(
+    links: wp.array[int], boxes: wp.array[wp.vec4], frames: wp.array[wp.vec4], point: wp.vec3, known: int, square: float
+) -> tuple[int, float]:
+    """The nearest stored triangle and its squared distance, or the `known` one if none is nearer than `square`."""
+    nearest = int(known)
+    best = float(square)
+    waiting = Links()
+    bounds = Reaches()
+    depth = int(0)
+    link = links[0]
     while link != DONE:
         if link > 0:
             near, near_middle = box_distance_sq(boxes, link, point)
@@ -77,7 +72,27 @@ def _search(
             depth -= 1
             if bounds[depth] < best:
                 link = waiting[depth]
-    found[query] = nearest
+    return nearest, best
+
+
+@wp.kernel
+def _search(
+    first: int,
+    links: wp.array[int],
+    boxes: wp.array[wp.vec4],
+    frames: wp.array[wp.vec4],
+    points: wp.array[wp.vec4],
+    order: wp.array[int],
+    reach: float,
+    found: wp.array[int],
+) -> None:
+    """A thread takes one probe."""
+    query = order[first + wp.tid()]
+    probe = fetch(points, query)
+    found[query] = -1
+    if probe[3] != 0.0:
+        nearest, _square = nearer_triangle(links, boxes, frames, xyz(probe), -1, reach * reach)
+        found[query] = nearest
 
 
 def find_nearest(tree: Tree, boxes: wp.array, frames: wp.array, probes: Probes, reach: float) -> wp.array:

@@ -6,8 +6,8 @@ import warp as wp
 
 from warpvdb._bvh.crossings import turns_at
 from warpvdb._bvh.fit import Fit
-from warpvdb._bvh.frames import box_distance_sq, triangle_distance_sq
-from warpvdb._bvh.layout import DONE, Links, Reaches, leaf_begin, leaf_end, link_of
+from warpvdb._bvh.frames import triangle_distance_sq
+from warpvdb._bvh.nearest import nearer_triangle
 from warpvdb._mesh.triangle_mesh import TriangleMesh
 
 SIDE = 2.0  # a mesh's longest side, in its local coordinates
@@ -62,34 +62,9 @@ def spread_item(thread: int, spread: int) -> int:
 @wp.func
 def nearest_triangle(solid: Solid, point: wp.vec3, guess: int) -> tuple[float, int]:
     """The distance to the surface, and the stored triangle at it. A good `guess` of that shortens the search."""
-    nearest = int(guess)
-    best = triangle_distance_sq(solid.frames, guess, point)
-    waiting = Links()
-    bounds = Reaches()
-    depth = int(0)
-    link = solid.links[0]
-    while link != DONE:
-        if link > 0:
-            near, _near_middle = box_distance_sq(solid.oriented_boxes, link, point)
-            far, _far_middle = box_distance_sq(solid.oriented_boxes, link + 1, point)
-            second_is_nearer = int(far < near)
-            if wp.max(near, far) < best:
-                waiting[depth] = link_of(solid.links, link + 1 - second_is_nearer)
-                bounds[depth] = wp.max(near, far)
-                depth += 1
-            link = wp.where(wp.min(near, far) < best, link_of(solid.links, link + second_is_nearer), DONE)
-        if link < 0:
-            for triangle in range(leaf_begin(link), leaf_end(link)):
-                distance = triangle_distance_sq(solid.frames, triangle, point)
-                if distance < best:
-                    best = distance
-                    nearest = triangle
-            link = DONE
-        while link == DONE and depth > 0:
-            depth -= 1
-            if bounds[depth] < best:
-                link = waiting[depth]
-    return wp.sqrt(best), nearest
+    known = triangle_distance_sq(solid.frames, guess, point)
+    nearest, square = nearer_triangle(solid.links, solid.oriented_boxes, solid.frames, point, guess, known)
+    return wp.sqrt(square), nearest
 
 
 @wp.func

@@ -15,6 +15,7 @@ from warpvdb._api.lists import Converter
 from warpvdb._api.mesh import Mesh
 from warpvdb._api.pipeline import Pipeline, Report
 from warpvdb._api.points import PointCloud, Reconstructed, checked_viewpoint
+from warpvdb._api.result import Result
 from warpvdb._api.training import distance_samples, for_labels, layout_samples, sample_sdf, training_samples
 from warpvdb._defaults import METHODS, PREVIEW_UP, UNIT_BOUNDS
 from warpvdb._errors import InputError, LimitError
@@ -58,19 +59,17 @@ def plain(value: object) -> object:
     return value.tolist() if isinstance(value, np.generic | np.ndarray) else value
 
 
-def facts_of(report: Report) -> Facts:
+def facts_of(result: Result | Report) -> Facts:
     """What was repaired, and how true the surface is to the input."""
-    from warpvdb._fidelity.fidelity import measure_fidelity  # the other commands do not wait for its kernels
-
-    surface, findings, voxel_size, source = report
-    counts = dataclasses.asdict(findings)
+    counts = dataclasses.asdict(result.findings)
+    voxel_size = result.voxel_size if isinstance(result, Report) else result.voxels.voxel_size[0]
     facts: Facts = {"voxel_size": float(voxel_size), "notes": list(counts.pop("notes"))}
-    facts["repairs"] = dataclasses.replace(findings, notes=()).sentences()
+    facts["repairs"] = dataclasses.replace(result.findings, notes=()).sentences()
     facts["findings"] = {name: plain(count) for name, count in counts.items() if count}
-    if not surface.num_faces:
+    if not result.surface.num_faces:
         return facts
     try:
-        figures = dataclasses.asdict(measure_fidelity(source.arrays, surface._arrays, voxel_size, source.intent))
+        figures = dataclasses.asdict(result.fidelity)
     except (LimitError, MemoryError):  # the surface is good, and must not fail for the sake of its check
         return facts | {
             "warnings": ["The surface was too large to compare with the input; use a lower resolution for that."]

@@ -71,7 +71,8 @@ def repair(orders: Sequence[Order], options: SolidOptions) -> list[Repaired]:
             return [_climbed(ladder)]
         # The others start again in halves, so that many such meshes cannot make one batch start again and again.
         made = {}
-        groups = [*np.flatnonzero(tangled.meshes)[:, None], *np.array_split(np.flatnonzero(~tangled.meshes), 2)]
+        others = np.flatnonzero(~tangled.meshes).tolist()
+        groups = [*np.flatnonzero(tangled.meshes)[:, None].tolist(), others[::2], others[1::2]]
     for numbers in filter(len, groups):
         made |= zip(numbers, repair([orders[number] for number in numbers], options), strict=True)
     return [made[number] for number in range(len(orders))]

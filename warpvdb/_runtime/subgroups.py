@@ -13,6 +13,7 @@ import warp as wp
 from warpvdb._runtime.loading import BLOCK
 
 INTS_PER_LANE = wp.constant(24)
+_SHARED_THREADS = 2**21
 
 LocalInts: Any = wp.types.vector(32 * INTS_PER_LANE, wp.int32)
 
@@ -74,4 +75,4 @@ def sum_in_subgroup(value: int, width: int) -> int:
 
 def width_for(jobs: int, widest: int) -> int:
     """For jobs of which a few are long. Many of them keep a GPU busy meanwhile, and get narrower subgroups."""
-    return min(1 << (max(2**21 // max(jobs, 1), 1).bit_length() - 1), widest)
+    return min(1 << (max(_SHARED_THREADS // max(jobs, 1), 1).bit_length() - 1), widest)
