@@ -9,7 +9,7 @@ import warp as wp
 
 from warpvdb._bvh.tree import Space
 from warpvdb._collider.cuts import best_planes
-from warpvdb._collider.fragments import inner_corners, split, whole_surfaces
+from warpvdb._collider.fragments import inner_corners, rows_of, split, whole_surfaces
 from warpvdb._collider.hulls import covering_hulls, hull_of
 from warpvdb._collider.merging import Merger, merge
 from warpvdb._collider.parts import Part
@@ -17,7 +17,7 @@ from warpvdb._collider.reach import CLOSE, measure
 from warpvdb._collider.samples import view_pieces
 from warpvdb._collider.solids import SIDE, Solids
 from warpvdb._mesh.triangle_mesh import TriangleMesh
-from warpvdb._runtime.memory import empty, joined, upload, upload_int32
+from warpvdb._runtime.memory import empty, joined, scratch, upload, upload_int32
 
 _NEARLY_WORST = 0.7  # a round cuts the parts that have this share of the largest error, or more
 _MOSTLY = 0.8
@@ -25,6 +25,7 @@ _SPARE_PARTS = 0.5  # cutting goes on this share past `max_parts`, for merging t
 _MOST_SPARE_PARTS = 64
 _MOST_PASSES = 4  # of cutting and merging
 _MOST_MISSES = 4
+_SMALL_ARRAY = 2**19  # bytes. On a GPU these share allocations
 _MOST_PLANES = 48  # around one piece
 _LEAST_ERROR = 1e-5 * SIDE  # cuts cannot do better in float32
 _FINAL_FLOOR = 1e-3 * SIDE  # under this, the error is the largest that was seen, and has no bound of its own
@@ -92,7 +93,14 @@ def decompose(
 
     With `must_meet`, a miss is of no use however near, so a search that cannot meet its goal ends early.
     """
-    solids = Solids(meshes)
+    device = meshes[0].device
+    with scratch(device, _SMALL_ARRAY if device.is_cuda else 0):
+        return _decomposed(Solids(meshes), goals, max_parts, max_vertices, must_meet)
+
+
+def _decomposed(
+    solids: Solids, goals: Sequence[float], max_parts: int, max_vertices: int, must_meet: bool
+) -> list[Decomposition]:
     goals = [max(goal * fit.space.scale, _LEAST_ERROR) for goal, fit in zip(goals, solids.fits, strict=True)]
     fragments, spans = whole_surfaces(solids)
     whole = split(fragments, spans, empty(0, wp.vec4, solids.device), len(spans))
@@ -147,7 +155,7 @@ def _cut(
 
     cells = [
         np.vstack([part.cell, side * plane])
-        for part, plane in zip(chosen, planes.numpy(), strict=True)
+        for part, plane in zip(chosen, rows_of(planes), strict=True)
         for side in (1, -1)
     ]
     corners = inner_corners(solids, [part.mesh for part in chosen for _ in range(2)], cells)

@@ -11,7 +11,7 @@ from warpvdb._collider.parts import height_over, starts_of
 from warpvdb._collider.solids import FAR, Solid, Solids, contains
 from warpvdb._runtime.atomics import max_int32, min_int32
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty, full, read_array, upload, upload_int32, zeros
+from warpvdb._runtime.memory import empty, full, read_array, reinterpreted, upload, upload_int32, zeros
 from warpvdb._runtime.ordering import prefix_sums
 from warpvdb._runtime.search import run_of
 
@@ -221,6 +221,12 @@ def _find_ends(first: int, starts: wp.array[int], tallies: wp.array[wp.int64], e
     ends[half] = tallies[starts[half // 2] + starts[(half + 1) // 2]]
 
 
+def rows_of(vectors: wp.array) -> np.ndarray:
+    """A copy of float32 vectors on the host. For a few it is quicker than `numpy`."""
+    width = wp.types.type_size(vectors.dtype)
+    return read_array(reinterpreted(vectors, wp.float32)).reshape(-1, width) if vectors.size else np.zeros((0, width))
+
+
 class Halves(NamedTuple):
     """Two entries for each piece: below its plane, and above. A piece with no plane is all below."""
 
@@ -247,7 +253,7 @@ def split(fragments: wp.array, pieces: Sequence[tuple[int, int]], planes: wp.arr
     halves = empty(rows[-1], Fragment, device)
     points = empty(point_rows[-1], wp.vec3, device)
     launch(_split, count, device, spans, planes, listing, True, tallies, halves, points, grain=2048)
-    listed = np.split(points.numpy().astype(np.float64), point_rows[1 : 2 * listing])
+    listed = np.split(rows_of(points).astype(np.float64), point_rows[1 : 2 * listing])
     return Halves(halves, list(zip(rows, rows[1:], strict=False)), listed)
 
 
@@ -323,6 +329,6 @@ def inner_corners(solids: Solids, meshes: Sequence[int], cells: Sequence[np.ndar
         corners,
         grain=512,
     )
-    found = corners.numpy()
+    found = rows_of(corners)
     kept = found[:, 3] > 0
     return np.split(found[kept, :3].astype(np.float64), np.searchsorted(owners[kept], np.arange(1, len(cells))))

@@ -39,8 +39,7 @@ class Merger:
 
     def new_pairs(self) -> list[_Pair]:
         """Parts whose boxes are near, and that have no estimate yet."""
-        lows = np.array([part.hull.vertices.min(axis=0) for part in self.parts], np.float32)
-        highs = np.array([part.hull.vertices.max(axis=0) for part in self.parts], np.float32)
+        lows, highs = np.array([part.box for part in self.parts]).transpose(1, 0, 2)
         gaps = np.zeros((len(lows), len(lows)), np.float32)
         for low, high in zip(lows.T, highs.T, strict=True):
             gaps += np.maximum(low[:, None] - high, low - high[:, None]).clip(0) ** 2
@@ -69,6 +68,8 @@ class Merger:
         """Those whose measured error is not above `level`, or not above that of a part that stays anyway."""
         level = max(level, *(part.error for part in self.parts)) if level > self.goal else self.goal
         accepted = [pair for pair in pairs if self.cost(pair) <= level]
+        if not accepted:
+            return
         gone = {part for pair in accepted for part in pair}
         self.parts = [part for part in self.parts if part not in gone] + [self.merged[pair] for pair in accepted]
         self.estimates = {pair: cost for pair, cost in self.estimates.items() if gone.isdisjoint(pair)}

@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import accumulate
 
 import numpy as np
 import warp as wp
 
 from warpvdb._collider.hulls import Hull
-from warpvdb._runtime.memory import upload, upload_int32
+from warpvdb._runtime.blocks import divided
+from warpvdb._runtime.memory import upload
 from warpvdb._runtime.structs import make
 
 
@@ -23,6 +26,11 @@ class Part:
     misses: int = 0
     """Cuts that left it whole."""
 
+    @cached_property
+    def box(self) -> np.ndarray:
+        """(2, 3) around its hull."""
+        return np.array([self.hull.vertices.min(axis=0), self.hull.vertices.max(axis=0)], np.float32)
+
 
 @wp.struct
 class Hulls:
@@ -35,17 +43,22 @@ class Hulls:
 
 
 def starts_of(lengths: Sequence[int], device: wp.Device) -> wp.array:
-    return upload_int32(np.cumsum([0, *lengths]), device)
+    return upload(np.array([0, *accumulate(lengths)], np.int32), wp.int32, device)
 
 
 def upload_hulls(parts: Sequence[Part], device: wp.Device) -> Hulls:
     hulls = [part.hull for part in parts]
+    numbers = [part.mesh for part in parts]
+    numbers += accumulate((len(hull.vertices) for hull in hulls), initial=0)
+    numbers += accumulate((len(hull.faces) for hull in hulls), initial=0)
+    table = upload(np.array(numbers, np.int32), wp.int32, device)
+    meshes, vertex_starts, face_starts = divided(table, len(parts), len(parts) + 1, len(parts) + 1)
     return make(
         Hulls,
-        meshes=upload_int32(np.array([part.mesh for part in parts]), device),
-        vertex_starts=starts_of([len(hull.vertices) for hull in hulls], device),
+        meshes=meshes,
+        vertex_starts=vertex_starts,
         vertices=upload(np.concatenate([hull.vertices for hull in hulls], dtype=np.float32), wp.vec3, device),
-        face_starts=starts_of([len(hull.faces) for hull in hulls], device),
+        face_starts=face_starts,
         faces=upload(np.concatenate([hull.faces for hull in hulls], dtype=np.int32), wp.vec3i, device),
         planes=upload(np.concatenate([hull.planes for hull in hulls], dtype=np.float32), wp.vec4, device),
     )

@@ -28,7 +28,7 @@ from warpvdb._repair.sheets import left_outside, single_faces, thickened
 from warpvdb._repair.shells import find_shells
 from warpvdb._repair.summary import Work
 from warpvdb._repair.surface import FILLING, GIVEN, Space, Surface, changed
-from warpvdb._runtime.memory import zeros
+from warpvdb._runtime.memory import scratch, zeros
 from warpvdb._solid.build import build_solid
 from warpvdb._solid.lattice import Lattice, Spacing
 from warpvdb._solid.options import SolidOptions
@@ -38,6 +38,7 @@ from warpvdb._solid.solid import MendedSolid, Solid
 _WORTH_FILLING = 0.03  # less lies in crevices and pockets, and P8 allows more between two lattices
 _MOST_DISAGREEMENT = 0.08
 _FLAT = 1e-6  # a shell's volume over its area, in longest sides, below which only rounding parts its two sides
+_SMALL_ARRAY = 2**19  # bytes. On a GPU, to allocate each of these by itself would take as long as its kernel
 
 
 class Order(NamedTuple):
@@ -64,7 +65,9 @@ def repair(orders: Sequence[Order], options: SolidOptions) -> list[Repaired]:
     rooms = [order.mesh.bounds + np.array([[-2], [2]]) * order.thickness for order in orders]
     ladder = _Ladder(orders, options, Space.around([order.mesh for order in orders], np.array(rooms)))
     try:
-        made = ladder.results(*ladder.exact())
+        with scratch(ladder.space.device, _SMALL_ARRAY if ladder.space.device.is_cuda else 0):
+            surface, done = ladder.exact()
+        made = ladder.results(surface, done)
         groups = [[number for number in range(len(orders)) if number not in made]]
     except TooTangled as tangled:
         if len(orders) == 1:
