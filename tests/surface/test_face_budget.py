@@ -4,6 +4,8 @@ import pytest
 from surfaces import assert_sound, distances_to
 
 import warpvdb as wv
+from warpvdb._surface.simplify.intake import join_scaled, scale_of
+from warpvdb._surface.simplify.removal import remove_vertices
 
 SHAPES = {
     "blob": dirt.dirty_mesh(4)[0],
@@ -76,10 +78,29 @@ def test_flat_faces_stay_exact_under_a_budget(scale):
     assert distances_to(small.numpy()[0] / scale, vertices, faces).max() < 0.05 / 64
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_both_sides_of_very_thin_leaves_may_be_thinned_at_once(seed):
-    """Across a rim, two vertices that go in one turn can want the same new edge."""
-    random = np.random.default_rng(seed)
-    leaves = [dirt.sheet(*random.uniform(-1, 1, (3, 3)) * [[1], [0.04], [0.4]]) for _ in range(60)]
-    small = wv.remesh(dirt.join(*leaves), 96, method="fitted", max_faces=1200)
-    assert len(assert_sound(small)) > 10 and len(small.self_intersections()) == 0
+def test_two_vertices_that_go_in_one_turn_do_not_make_the_same_edge():
+    """Each piece is a flat pillow round a bent square. Its two poles would both leave the square's shorter diagonal."""
+    pillow = np.array([[1, 0, 0], [0, 2, 0], [-1, 0, 0], [0, -2, 0], [0, 0, 0.01], [0, 0, -0.01]])
+    faces = np.array([[k, (k + 1) % 4, 4] for k in range(4)] + [[(k + 1) % 4, k, 5] for k in range(4)])
+    pillows = wv.Mesh(*dirt.join(*((pillow + [5 * (i % 30), 5 * (i // 30), 0], faces) for i in range(900))))
+    joined, _ = join_scaled([pillows._arrays], [scale_of(pillows.bounds)])
+    removals = remove_vertices(joined, 100)
+    targets = removals.targets.numpy().reshape(-1, 6)[:, 4:]
+    rings = removals.rings.numpy().reshape(900, 6, -1)[:, 4:]
+    left_diagonal = (targets != 0) & (rings[..., :4] >= 0).all(axis=2)
+    assert left_diagonal.any(axis=1).sum() > 200
+    assert not (left_diagonal.all(axis=1) & (targets[:, 0] % 2 == targets[:, 1] % 2)).any()
+
+
+@pytest.mark.parametrize("method", [None, "fitted"])
+@pytest.mark.parametrize("shape", ["disc", "saddle", "bowl"])
+def test_a_sheet_keeps_its_outline_under_a_budget(shape, method):
+    vertices, faces = dirt.where(dirt.ball(level=4), lambda x, y, z: z < 0)
+    x, y, z = vertices.T
+    rim = np.unique(faces)[z[np.unique(faces)] > -0.04]
+    x[rim], y[rim], z[rim] = *(vertices[rim, :2] / np.hypot(x[rim], y[rim])[:, None]).T, 0
+    vertices = np.column_stack([x, y, {"disc": 0 * z, "saddle": 0.4 * x * y, "bowl": z}[shape]])
+    sheet = dirt.turned((vertices, faces))
+    small = wv.remesh(sheet, 96, method=method, max_faces=1000)
+    outside = wv.BVH(small).signed_distance(sheet[0][np.unique(faces)]).distance.numpy()
+    assert outside.max() < 2 / 96  # one voxel

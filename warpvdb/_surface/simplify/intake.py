@@ -36,6 +36,7 @@ _CELLS_ACROSS = 2.0**13  # of the Morton curve
 # How much a plane that stands upright on an edge weighs, against a square of the surface with that side.
 _BOUNDARY_WEIGHT = wp.constant(wp.float64(4.0))
 _SEAM_WEIGHT = wp.constant(wp.float64(0.5))
+_FLATTEST_FOLD = wp.constant(wp.float64(0.2))  # the cosine of the angle between its faces
 _ONE_PLANE = wp.constant(wp.float64(0.99))  # the least cosine between faces that count as layers of one sheet
 _MOST_COMPARED = wp.constant(256)  # faces at a vertex; comparing them takes the square of their number
 
@@ -172,6 +173,27 @@ def _hold_edges(first: int, surface: Surface, lock_boundary: bool) -> None:
     surface.flags[vertex] = flags | wp.where(lock_boundary and (flags & OPEN) != 0, LOCKED, 0)
 
 
+@wp.kernel
+def _hold_rims(first: int, surface: Surface) -> None:
+    """Gives one vertex a plane across each of its sharp folds. A sheet's rim has too little area to keep its course."""
+    vertex = first + wp.tid()
+    here = point_at(surface.points, vertex)
+    quadric = surface.quadrics[vertex]
+    for i in range(surface.starts[vertex], surface.starts[vertex + 1]):
+        entry = triple_at(surface.rings, i)
+        for j in range(surface.starts[vertex], surface.starts[vertex + 1]):
+            other = triple_at(surface.rings, j)
+            if other[1] == entry[0]:
+                edge = point_at(surface.points, entry[0]) - here
+                one = wp.normalize(wp.cross(edge, point_at(surface.points, entry[1]) - here))
+                two = wp.normalize(wp.cross(edge, point_at(surface.points, other[0]) - here))
+                fold = wp.dot(one, two) - _FLATTEST_FOLD
+                if fold > wp.float64(0.0):
+                    weight = wp.length(edge) * fold * _BOUNDARY_WEIGHT
+                    quadric = added(quadric, plane_quadric(wp.cross(edge, wp.normalize(one + two)) * weight))
+    surface.quadrics[vertex] = quadric
+
+
 def scale_of(bounds: np.ndarray) -> float:
     """The power of two that makes the longest side between ½ and 1."""
     return 2.0 ** -math.frexp(float(np.ptp(bounds, axis=0).max()))[1]
@@ -244,4 +266,6 @@ def to_surface(joined: Joined, order: wp.array, boxes: np.ndarray, traits: Trait
     launch(_describe_vertices, vertices, device, surface, flags, grain=1024)
     if seams or not traits.is_closed:
         launch(_hold_edges, vertices, device, surface, traits.lock_boundary, grain=256)
+    if not traits.is_modelled:
+        launch(_hold_rims, vertices, device, surface, grain=512)
     return surface

@@ -100,23 +100,40 @@ def _agree(one: wp.vec3, other: wp.vec3) -> bool:
 
 
 @wp.func
+def _to_new_edges(ring: _Spokes, size: int, target: int) -> float:
+    """How far the vertex is from the nearest edge that the target will have, squared."""
+    least = wp.length_sq(ring[target])
+    for k in range(size):
+        if k != target:
+            edge = ring[k] - ring[target]
+            share = lesser(greater(-wp.dot(ring[target], edge) / wp.length_sq(edge), 0.0), 1.0)
+            least = lesser(least, wp.length_sq(ring[target] + edge * share))
+    return least
+
+
+@wp.func
 def _error(ring: _Spokes, size: int, target: int, rise: wp.vec3, thinnest: float) -> float:
-    """How far the vertex is from the planes of the new faces, squared. It is huge if one is unsound."""
+    """How far the vertex is from the new faces and from all their planes, squared. It is huge if one is unsound."""
     worst = float(0.0)
+    is_covered = int(0)
     k = target + 1
     for _face in range(size - 2):
         k = wp.where(k == size, 0, k)
         one = ring[k] - ring[target]
         other = ring[k + 1] - ring[target]
         normal = wp.cross(one, other)
-        height = wp.dot(normal, ring[target])
-        worst = greater(worst, height * height / wp.length_sq(normal))
         if not _width_sq(one, other, normal) >= thinnest:
             return _NEVER
         # A sliver's own normal says little, so a face may also turn to the side that most of the fan's area faces.
         if not _agree(normal, rise) and not _agree(normal, wp.cross(ring[k], ring[k + 1])):
             return _NEVER
+        height = wp.dot(normal, ring[target])
+        worst = greater(worst, height * height / wp.length_sq(normal))
+        across = wp.cross(normal, ring[target])
+        is_covered |= int(wp.dot(across, one) >= 0.0) & int(wp.dot(across, other) <= 0.0)
         k += 1
+    if is_covered == 0:  # as on the rim of a sheet, where it lies in the planes of both sides
+        worst = greater(worst, _to_new_edges(ring, size, target))
     return worst
 
 
