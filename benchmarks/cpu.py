@@ -18,11 +18,12 @@ from warpvdb._runtime.devices import cpu_threads
 
 _READ = "import sys, numpy; mesh = tuple(numpy.load(sys.argv[1]).values()); "
 _OURS = _READ + "import warpvdb; warpvdb.remesh(mesh, 256, method='marching')"
-_STOCK = _READ + "from benchmarks.stock import stock_remesh; stock_remesh(*mesh, 256)"
+_STOCK = _READ + "from benchmarks.stock import stock_remesh; stock_remesh(*mesh, int(sys.argv[2]))"
 FIRST_RUN = (
     "Seconds of a whole process that makes one surface by marching cubes at resolution 256, with an empty kernel "
-    "cache. The armadillo is clean, the bunny has holes, and the sample has open, thin and overlapping parts. The "
-    "command is `warpvdb remesh`, which also fits thin parts and measures its result."
+    "cache. Most of stock Warp's time there is not compiling, so the ratio is to its time at resolution 16. The "
+    "armadillo is clean, the bunny has holes, and the sample has open, thin and overlapping parts. The command is "
+    "`warpvdb remesh`, which also fits thin parts and measures its result."
 )
 
 
@@ -72,9 +73,11 @@ def first_run(chosen: argparse.Namespace) -> Iterator[Row]:
             arrays = f"{folder}/mesh.npz"
             np.savez(arrays, *wv.load_mesh(path).numpy())
             ours = cold_seconds("-c", _OURS, arrays)
-            stock = cold_seconds("-c", _STOCK, arrays)
+            stock = cold_seconds("-c", _STOCK, arrays, 256)
+            least = cold_seconds("-c", _STOCK, arrays, 16)
             command = cold_seconds("-m", "warpvdb", "remesh", path.resolve(), f"{folder}/out.ply", "--quiet")
-            yield {"mesh": path.stem, "seconds": ours, "stock": stock, "times stock": ours / stock, "command": command}
+        row = {"mesh": path.stem, "seconds": ours, "stock": stock, "stock at 16": least, "times that": ours / least}
+        yield row | {"the command": command}
 
 
 def main() -> None:
