@@ -36,7 +36,8 @@ _CELLS_ACROSS = 2.0**13  # of the Morton curve
 # How much a plane that stands upright on an edge weighs, against a square of the surface with that side.
 _BOUNDARY_WEIGHT = wp.constant(wp.float64(4.0))
 _SEAM_WEIGHT = wp.constant(wp.float64(0.5))
-_FLATTEST_FOLD = wp.constant(wp.float64(0.2))  # the cosine of the angle between its faces
+_RIM_WEIGHT = wp.constant(wp.float64(0.03))  # about the width of the strip that it weighs as, in longest sides
+_FLATTEST_FOLD = wp.constant(wp.float64(-0.2))  # the cosine of the angle between its faces
 _ONE_PLANE = wp.constant(wp.float64(0.99))  # the least cosine between faces that count as layers of one sheet
 _MOST_COMPARED = wp.constant(256)  # faces at a vertex; comparing them takes the square of their number
 
@@ -189,7 +190,7 @@ def _hold_rims(first: int, surface: Surface) -> None:
                 two = wp.normalize(wp.cross(edge, point_at(surface.points, other[0]) - here))
                 fold = wp.dot(one, two) - _FLATTEST_FOLD
                 if fold > wp.float64(0.0):
-                    weight = wp.length(edge) * fold * _BOUNDARY_WEIGHT
+                    weight = fold * fold * _RIM_WEIGHT
                     quadric = added(quadric, plane_quadric(wp.cross(edge, wp.normalize(one + two)) * weight))
     surface.quadrics[vertex] = quadric
 
