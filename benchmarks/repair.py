@@ -135,7 +135,8 @@ def in_a_list(chosen: argparse.Namespace, rows: list[Row]) -> Iterator[Row]:
         given = [meshes[number] for number in numbers]
         each = harness.milliseconds(partial(wv.repair, given), 0.5, 5) / len(given)
         alone = float(np.mean([rows[number]["ms"] for number in numbers]))
-        yield {"list": name, "meshes": len(given), "ms each": each, "ms each, one at a time": alone}
+        unset = harness.with_default_pool(partial(wv.repair, given))["ms, default pool"] / len(given)
+        yield {"list": name, "meshes": len(given), "ms each": each, "ms each, default pool": unset, "ms alone": alone}
 
 
 def _balls(sections: int) -> trimesh.Trimesh:

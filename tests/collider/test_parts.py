@@ -7,6 +7,8 @@ import trimesh
 from convex import MUG, check, drilled, heights, size_of
 
 import warpvdb as wv
+from warpvdb._api.collider import ColliderMaker
+from warpvdb._collider import reach
 
 
 def test_a_box_is_one_part_however_it_lies_or_is_written():
@@ -154,3 +156,15 @@ def test_a_pickle_of_the_release_before_has_an_error_and_can_be_saved(shared, tm
 def test_bad_options(options):
     with pytest.raises(wv.InputError, match="must be|nothing inside|not both"):
         wv.Collider.from_mesh(MUG, resolution=8, **options)
+
+
+@pytest.mark.parametrize(("more", "most_cells"), [(0, 200), (2, 2**21), (2, 500)])
+def test_an_error_is_found_however_its_cells_are_taken(monkeypatch, more, most_cells):
+    """A GPU splits cells further at a time, and too many are taken in turns."""
+    monkeypatch.setattr(reach, "_MORE_HALVINGS", {"cpu": more, "cuda": more})
+    monkeypatch.setattr(reach, "_MOST_CELLS", most_cells)
+    plates = [drilled((1, 1, 0.01), [(0.31, -0.17)], radius) for radius in (0.004, 0.1, 0.02)]
+    maker = ColliderMaker(1, 64, 0.001, None, None, {})
+    errors = [body.error for body in maker.each(plates)]
+    assert errors == pytest.approx([0.004, 0.1, 0.02], rel=0.06)
+    assert errors == [maker.one(plate).error for plate in plates]

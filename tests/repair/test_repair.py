@@ -230,3 +230,12 @@ def test_it_stays_sound_in_another_unit(tmp_path, per_part):
         assert other.self_intersections().shape[0] == 0 and other.inspect().closed
         assert other.num_faces <= made.num_faces and set(other.part_names) == {"heap", "box"}
         assert other.inspect().volume * (other.unit / made.unit) ** 3 == pytest.approx(made.inspect().volume, rel=1e-4)
+
+
+def test_a_face_with_hundreds_of_holes_and_a_point_in_many_pairs():
+    """On a GPU, subgroups share such an outline's triangles and such a point's moves."""
+    pegs = [dirt.rod(0.2, (x, y, -1), (x, y, 1), 8) for x in range(7) for y in range(7)]
+    plate = dirt.box((8, 8, 0.5), (3, 3, 0))
+    expected = dirt.volume(plate) + 0.75 * sum(map(dirt.volume, pegs))
+    for shape in dirt.join(plate, *pegs), dirt.turned(dirt.join(plate, *pegs)):
+        assert assert_repaired(wv.repair(shape)) == pytest.approx([expected], rel=1e-5)

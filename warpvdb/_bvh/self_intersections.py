@@ -25,12 +25,15 @@ from warpvdb._runtime.memory import empty, read_array, upload, upload_int32, zer
 from warpvdb._runtime.ordering import sort_buffers, sort_pairs
 from warpvdb._runtime.search import run_of
 from warpvdb._runtime.structs import make
-from warpvdb._runtime.subgroups import subgroup_size, subgroup_threads, width_for
+from warpvdb._runtime.subgroups import subgroup_size, subgroup_threads
 
 wp.set_module_options(WITH_LANES)
 
 _ROOM_AT_FIRST = 1 << 22  # pairs; if there are more, the search runs again
-_WIDEST = 8  # subgroup
+# A long face's box overlaps thousands. On a GPU, a thread leaves all but the first few of those to a subgroup.
+_FEW_OVERLAPS = 48
+_WIDTH = 32
+_SUBGROUPS = wp.constant(4096)
 
 
 @wp.struct
@@ -41,7 +44,15 @@ class _Search:
     suspects: wp.array[int]  # for each face, or empty if all are
     hubs: Hubs
     gaps: wp.array[wp.float64]  # for each mesh
-    width: int  # of the subgroup that takes a triangle
+
+
+@wp.struct
+class _Findings:
+    """Each pair is taken from its mesh's `room`, and added to the last entry of that. Given `marks`, one is enough."""
+
+    pairs: wp.array[wp.int64]
+    room: wp.array[int]
+    marks: wp.array[int]
 
 
 class Pairs(NamedTuple):
@@ -66,23 +77,35 @@ def _cross(search: _Search, face: int, other: int, gap: wp.float64) -> bool:
     return triangles_cross(a, b, c, p, q, r, gap)
 
 
-@wp.kernel
-def _search_pairs(
-    first: int, search: _Search, pairs: wp.array[wp.int64], room: wp.array[int], marks: wp.array[int]
-) -> None:
-    """A subgroup takes one triangle. Its lanes walk the tree in step, and each tests one of every few that they find.
+@wp.func
+def _note_pair(findings: _Findings, mesh: int, face: int, other: int) -> bool:
+    """Tells whether there is use in finding more for this face."""
+    if findings.marks.shape[0] > 0:
+        findings.marks[face] = 1
+        return False
+    if fresh_int32(findings.room, mesh) < 0:
+        return False
+    add_int32(findings.room, mesh, -1)
+    place = add_int32(findings.room, findings.room.shape[0] - 1, 1)
+    if place < findings.pairs.shape[0]:
+        findings.pairs[place] = wp.int64(wp.min(face, other)) << wp.int64(32) | wp.int64(wp.max(face, other))
+    return True
 
-    Each pair is taken from its mesh's `room`, and added to the last entry of that. Given `marks`, one is enough.
+
+@wp.func
+def _test_triangle(
+    search: _Search, findings: _Findings, triangle: int, since: int, lane: int, lanes: int, most: int
+) -> int:
+    """Against the triangles from `since` on. After `most` turns it gives the one to go on from; at the end, -1.
+
+    The lanes walk the tree in step, and each tests one of every few that they find. None waits for another.
     """
-    lanes = subgroup_size(search.width)
-    lane = (first + wp.tid()) % lanes
-    triangle = (first + wp.tid()) // lanes
     boxes = search.boxes
     face = boxes.order[triangle]
-    marking = marks.shape[0] > 0
+    marking = findings.marks.shape[0] > 0
     suspect = _is_suspect(search, face)
     if not suspect and not marking:
-        return
+        return -1
     mesh = run_of(boxes.starts, triangle)
     gap = search.gaps[mesh]
     a, b, c = corners_of(boxes.corners, triangle)
@@ -92,7 +115,8 @@ def _search_pairs(
     # A pair of suspects is left to the earlier of the two.
     begin = wp.where(marking or search.suspects.shape[0] > 0, boxes.starts[mesh], triangle + 1)
     end = boxes.starts[mesh + 1]
-    walk = new_search(begin, end)
+    walk = new_search(wp.max(begin, since), end)
+    turns = int(0)
     while walk.item >= 0:
         near = int(-1)
         found = int(0)
@@ -105,21 +129,43 @@ def _search_pairs(
             else:
                 near = wp.where(found == lane, walk.item, near)
                 found += 1
+        if turns == most:
+            return near
+        turns += 1
         if near < 0 or near == triangle:
             continue
         other = boxes.order[near]
         both = suspect and _is_suspect(search, other)
         if wp.where(marking, suspect or _is_suspect(search, other), near > triangle or not both):
             if _cross(search, face, other, gap):
-                if marking:
-                    marks[face] = 1
-                    return
-                if fresh_int32(room, mesh) < 0:
-                    return
-                add_int32(room, mesh, -1)
-                place = add_int32(room, room.shape[0] - 1, 1)
-                if place < pairs.shape[0]:
-                    pairs[place] = wp.int64(wp.min(face, other)) << wp.int64(32) | wp.int64(wp.max(face, other))
+                if not _note_pair(findings, mesh, face, other):
+                    return -1
+    return -1
+
+
+@wp.kernel
+def _search_pairs(first: int, search: _Search, findings: _Findings, most: int, width: int, left: wp.array[int]) -> None:
+    """With a `width` of one, a thread tests one triangle against its first `most` overlaps.
+
+    `left` gets the number of triangles with more, and each with the overlap to go on from. Subgroups share out those.
+    """
+    lanes = subgroup_size(width)
+    task = (first + wp.tid()) // lanes
+    tasks = task + 1
+    if width > 1:
+        tasks = left[0]
+    while task < tasks:
+        triangle = int(task)
+        since = int(0)
+        if width > 1:
+            triangle = left[2 * task + 1]
+            since = left[2 * task + 2]
+        rest = _test_triangle(search, findings, triangle, since, (first + wp.tid()) % lanes, lanes, most)
+        if rest >= 0:
+            place = add_int32(left, 0, 1)
+            left[2 * place + 1] = triangle
+            left[2 * place + 2] = rest
+        task += _SUBGROUPS
 
 
 @wp.func
@@ -157,20 +203,25 @@ def _prepare(joined: TriangleMesh, boxes: FaceBoxes, suspects: wp.array | None, 
         suspects=suspects,
         hubs=find_hubs(joined, boxes),
         gaps=upload(gaps.astype(np.float64), wp.float64, joined.device),
-        width=width_for(joined.num_faces, _WIDEST),
     )
 
 
-def _run(search: _Search, pairs: wp.array | None, room: wp.array | None, marks: wp.array | None) -> None:
+def _run(search: _Search, findings: _Findings) -> None:
     device = search.faces.device
-    threads = search.faces.shape[0] * subgroup_threads(device, search.width)
-    launch(_search_pairs, threads, device, search, pairs, room, marks, grain=128)
+    count = search.faces.shape[0]
+    lanes = subgroup_threads(device, _WIDTH)
+    if lanes == 1:
+        launch(_search_pairs, count, device, search, findings, -1, 1, None, grain=128)
+        return
+    left = zeros(2 * count + 1, wp.int32, device)
+    launch(_search_pairs, count, device, search, findings, _FEW_OVERLAPS, 1, left)
+    launch(_search_pairs, lanes * _SUBGROUPS, device, search, findings, -1, _WIDTH, left)
 
 
 def _list_pairs(search: _Search, pairs: wp.array, most: np.ndarray) -> tuple[int, np.ndarray]:
     """How many there are, and which meshes have over their `most`."""
     room = upload_int32(np.append(most, 0), pairs.device)
-    _run(search, pairs, room, None)
+    _run(search, make(_Findings, pairs=pairs, room=room))
     left = read_array(room)
     return int(left[-1]), left[:-1] < 0
 
@@ -191,7 +242,7 @@ def crossing_faces(mesh: TriangleMesh, *, suspects: wp.array | None = None, gap:
         return None
     marks = zeros(mesh.num_faces, wp.int32, mesh.device)
     if too_many[0]:
-        _run(search, None, None, marks)
+        _run(search, make(_Findings, marks=marks))
     else:
         launch(_mark_pairs, count, mesh.device, pairs, marks)
     return marks

@@ -18,6 +18,7 @@ from warpvdb._collider.samples import view_pieces
 from warpvdb._collider.solids import SIDE, Solids
 from warpvdb._mesh.triangle_mesh import TriangleMesh
 from warpvdb._runtime.memory import empty, joined, scratch, upload, upload_int32
+from warpvdb._runtime.pool import keeping_memory
 
 _NEARLY_WORST = 0.7  # a round cuts the parts that have this share of the largest error, or more
 _MOSTLY = 0.8
@@ -94,7 +95,7 @@ def decompose(
     With `must_meet`, a miss is of no use however near, so a search that cannot meet its goal ends early.
     """
     device = meshes[0].device
-    with scratch(device, _SMALL_ARRAY if device.is_cuda else 0):
+    with keeping_memory(device), scratch(device, _SMALL_ARRAY if device.is_cuda else 0):
         return _decomposed(Solids(meshes), goals, max_parts, max_vertices, must_meet)
 
 

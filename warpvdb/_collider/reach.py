@@ -6,6 +6,7 @@ bound is not worth pursuing, so a hole cannot hide between samples. All cells of
 cavity that the faces do not cross is found by climbing away from the surface from points inside the hull.
 """
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 
 import numpy as np
@@ -33,7 +34,7 @@ _CLIMBS = wp.constant(12)
 _FINEST = wp.constant(1e-3)  # a cell of this radius that is not near the largest error holds no more of it
 _ON_SURFACE = wp.constant(1e-5)
 _MOST_HALVINGS = wp.constant(4)  # from a cell to its children
-_MORE_ON_GPU = 3  # halvings. There a generation takes about as long with eight times the cells
+_MORE_HALVINGS = {"cpu": 0, "cuda": 2}  # a GPU gains more by fewer generations than it loses by more cells
 _MOST_CELLS = 2**21  # that are examined at once
 
 
@@ -177,9 +178,14 @@ def _pursue(
 
 def _halves(cells: wp.array) -> list[wp.array]:
     """Between two hulls if there are several, so that no hull's search depends on the others."""
-    hulls = cells.numpy()["hull"]
-    ends = np.flatnonzero(np.diff(hulls)) + 1
-    middle = ends[len(ends) // 2] if len(ends) else len(hulls) // 2
+
+    def hull_at(row: int) -> int:
+        return int(part(cells, row, row + 1).numpy()["hull"][0])
+
+    rows = range(cells.size)
+    hull = hull_at(cells.size // 2)
+    ends = bisect_left(rows, hull, key=hull_at), bisect_right(rows, hull, key=hull_at)
+    middle = next((end for end in ends if 0 < end < cells.size), cells.size // 2)
     return [part(cells, 0, middle), part(cells, middle, cells.size)]
 
 
@@ -195,7 +201,7 @@ def measure(solids: Solids, parts: Sequence[Part], floors: Sequence[float], slac
     count = _SEEDS * len(parts) + hulls.faces.size
     spread = spread_for(count, device)
     launch(_survey, count * spread, device, solids.table, hulls, spread, waiting[0], found, grain=32)
-    more = _MORE_ON_GPU if device.is_cuda else 0
+    more = _MORE_HALVINGS["cuda" if device.is_cuda else "cpu"]
     while waiting:
         parents = waiting.pop()
         starts = empty(parents.size + 1, wp.int32, device)

@@ -29,6 +29,7 @@ from warpvdb._repair.shells import find_shells
 from warpvdb._repair.summary import Work
 from warpvdb._repair.surface import FILLING, GIVEN, Space, Surface, changed
 from warpvdb._runtime.memory import scratch, zeros
+from warpvdb._runtime.pool import keeping_memory
 from warpvdb._solid.build import build_solid
 from warpvdb._solid.lattice import Lattice, Spacing
 from warpvdb._solid.options import SolidOptions
@@ -64,8 +65,9 @@ def repair(orders: Sequence[Order], options: SolidOptions) -> list[Repaired]:
     # The back of a sheet is twice its thickness off at a sharp bend.
     rooms = [order.mesh.bounds + np.array([[-2], [2]]) * order.thickness for order in orders]
     ladder = _Ladder(orders, options, Space.around([order.mesh for order in orders], np.array(rooms)))
+    device = ladder.space.device
     try:
-        with scratch(ladder.space.device, _SMALL_ARRAY if ladder.space.device.is_cuda else 0):
+        with keeping_memory(device), scratch(device, _SMALL_ARRAY if device.is_cuda else 0):
             surface, done = ladder.exact()
         made = ladder.results(surface, done)
         groups = [[number for number in range(len(orders)) if number not in made]]

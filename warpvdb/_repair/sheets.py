@@ -122,21 +122,23 @@ def _center_of(surface: Surface, face: wp.vec3i) -> wp.vec3d:
 
 
 @wp.kernel
-def _flag_flaps(first: int, solids: FaceBoxes, walls: Surface, flags: wp.array[int], flaps: wp.array[wp.vec3i]) -> None:
-    """Flags one wall if it has no solid behind it, because a face or a cap lies on its back.
+def _flag_flaps(
+    first: int, solids: FaceBoxes, walls: Surface, width: int, flags: wp.array[int], flaps: wp.array[wp.vec3i]
+) -> None:
+    """A subgroup flags one wall if it has no solid behind it, because a face or a cap lies on its back.
 
     Both layers of such a flap are turned the same way, so that one side of their slab stays where they are.
     """
-    face = first + wp.tid()
+    lanes = subgroup_size(width)
+    face = (first + wp.tid()) // lanes
     corners = walls.faces[face]
     normal = normal_of(walls.points, corners)
     flaps[face] = wp.where(wp.dot(normal, _SKEW) < ZERO, reversed_face(corners), corners)
-    flags[face] = 0
     if kind_of(walls.origins[face]) != GIVEN or is_sliver(walls.points, corners, _NARROWEST_FLAP):
         return
     # Beside a cap, a flap may stick out of other solids with only a corner.
     steps = wp.where(is_touched(walls, corners), _FLAP_STEPS, 0)
-    for sample in range((steps + 1) * (steps + 2) // 2):
+    for sample in range((first + wp.tid()) % lanes, (steps + 1) * (steps + 2) // 2, lanes):
         point = _sample_of(walls, corners, _steps_to(sample, steps))
         if _is_bare(solids, mesh_of(walls, face), point, wp.normalize(normal)):
             flags[face] = 1
@@ -153,9 +155,12 @@ def bare_faces(walls: Surface, sheets: Surface, patches: wp.array, patch_count: 
     threads = sheets.faces.size * subgroup_threads(device, width)
     launch(_find_bare_sheets, threads, device, solids, sheets, patches, width, bare, grain=64)
     launch(_flag_sheets, sheets.faces.size, device, sheets, patches, bare, shown, grain=1 << 15)
-    flat = empty(walls.faces.size + 1, wp.int32, device)
+    flat = zeros(walls.faces.size + 1, wp.int32, device)
     flaps = empty(walls.faces.size, wp.vec3i, device)
-    launch(_flag_flaps, flaps.size, device, solids, walls, flat, flaps, grain=512)
+    width = width_for(flaps.size, 4)
+    launch(
+        _flag_flaps, flaps.size * subgroup_threads(device, width), device, solids, walls, width, flat, flaps, grain=512
+    )
     return together(keep_faces(sheets, shown), single_faces(keep_faces(changed(walls, faces=flaps), flat)))
 
 

@@ -13,7 +13,7 @@ import warp as wp
 from warpvdb._runtime.loading import BLOCK
 
 INTS_PER_LANE = wp.constant(24)
-_SHARED_THREADS = 2**21
+_SHARED_THREADS = 2**20
 
 LocalInts: Any = wp.types.vector(32 * INTS_PER_LANE, wp.int32)
 

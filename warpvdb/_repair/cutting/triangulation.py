@@ -16,7 +16,7 @@ from warpvdb._runtime.memory import empty, zeros
 from warpvdb._runtime.ordering import to_offsets
 from warpvdb._runtime.records import record
 from warpvdb._runtime.structs import make
-from warpvdb._runtime.subgroups import least_in_subgroup, subgroup_size, sync_subgroup
+from warpvdb._runtime.subgroups import least_in_subgroup, subgroup_size, subgroup_threads, sync_subgroup
 
 wp.set_module_options(FORWARD_ONLY)
 
@@ -249,10 +249,11 @@ def triangulate(cuts: Arrangement, outlines: Outlines, grown: Surface) -> Surfac
         _Work, arcs=outlines.arcs, lines=empty(slots, wp.vec4d, device), triangles=empty(slots, wp.vec3i, device)
     )
     starts = empty(count + 1, wp.int32, device)
-    if device.is_cuda and cuts.seams.size:
+    lanes = subgroup_threads(device, _WIDTH)
+    if lanes > 1 and cuts.seams.size:
         left = zeros(1 + slots // _FEW_ARCS, wp.int32, device)
         launch(_triangulate, count, device, cuts, outlines, work, _FEW_ARCS, 1, left, starts)
-        launch(_triangulate, _WIDTH * _SUBGROUPS, device, cuts, outlines, work, slots, _WIDTH, left, starts)
+        launch(_triangulate, lanes * _SUBGROUPS, device, cuts, outlines, work, slots, _WIDTH, left, starts)
     else:
         launch(_triangulate, count, device, cuts, outlines, work, slots, 1, None, starts, grain=256)
     kept = with_room_for_faces(grown, to_offsets(starts))
