@@ -28,7 +28,7 @@ def signature(function: Any) -> str:
 
 def prose(thing: Any) -> str:
     """A docstring as Markdown, with its "Args:" as a list."""
-    text, _, arguments = inspect.cleandoc(thing.__doc__ or "").partition("Args:\n")
+    text, _, arguments = inspect.cleandoc(thing.__doc__ or "").replace("Attributes:", "Args:").partition("Args:\n")
     return text + re.sub(r"^    (\w[\w, ]*):", r"- `\1`:", arguments, flags=re.MULTILINE).replace("\n      ", "\n")
 
 
@@ -42,7 +42,8 @@ def members(kind: type) -> Iterator[str]:
     for name in getattr(kind, "__annotations__", ()):
         if not name.startswith("_"):
             told = re.search(rf'\n    {name}: .*\n    """(.*)"""', source(kind))
-            yield f"**`.{name}`** {told[1] if told else ''}"
+            if told or "Attributes:" not in (kind.__doc__ or ""):  # else the signature and the list have it
+                yield f"**`.{name}`** {told[1] if told else ''}"
     for name, member in vars(kind).items():
         if name.startswith("_") and name not in OPERATORS:
             continue
