@@ -27,78 +27,57 @@ class Table(NamedTuple):
         return [row for row in self.rows if set(values) <= set(row.values())]
 
 
-# The page's tables by section. After a name come the values that pick its rows: any one will do.
-SECTIONS: dict[str, list[tuple[object, ...]]] = {
-    "Mesh to closed surface": [
-        ("real", "all 52", MEDIAN, WORST),
-        ("pipeline", "armadillo"),
-        ("peers", 512),
-        ("pipeline-real-list",),
-        ("pipeline-dirty", 1024),
-        ("pipeline-scaling",),
-        ("fields-large",),
-        ("growth",),
-        ("cores", 256),
-    ],
-    "The command": [("first-run",), ("datasets-whole-process",), ("datasets-throughput",)],
-    "Surfaces": [
-        ("promises", "**all promises kept**"),
-        ("finished-thin", "marching", "fitted"),
-        ("finished-prints",),
-        ("textures",),
-    ],
-    "Repair": [("repair",), ("repair-growth",)],
-    "Simplifying": [("lod-pictures",), ("lod-budgets",), ("simplify-peers", "armadillo")],
-    "Training data": [("training-dual-grids",), ("training-samples",), ("training-folders",)],
-    "Colliders": [("colliders", MEDIAN, WORST)],
-    "Points, depth and rays": [
-        ("points", "armadillo (genus 0)"),
-        ("scans", MEDIAN, WORST),
-        ("depth-fusion", "armadillo"),
-        ("rays", "armadillo"),
-    ],
-    "Grids, fields and queries": [("functions",), ("grid-cubes",), ("fields-operations",), ("queries", "armadillo")],
-    "Files": [("reading",)],
-}
+class Shown(NamedTuple):
+    """What the page shows of a table."""
 
-# The job, its peer, the table, the values that pick its one row, and the column with the ratio.
-HEADLINES = (
-    ("Remesh real files at 512, the median", "stock Warp", "real-cuda", [MEDIAN], "times faster"),
-    ("The same, the worst file", "stock Warp", "real-cuda", [WORST], "times faster"),
-    ("Remesh the armadillo at 2048", "stock Warp", "pipeline-cuda", ["armadillo", 2048], "times faster"),
-    ("Remesh real files at 256, the median", "OpenVDB or MeshLib", "real-cpu", [MEDIAN], "times faster"),
-    ("The same, the worst file", "OpenVDB or MeshLib", "real-cpu", [WORST], "times faster"),
-    ("Convex parts, the median", "cuacd", "colliders-cuda", [MEDIAN], "times faster"),
-    ("Convex parts, the median", "CoACD", "colliders-cpu", [MEDIAN], "times faster"),
-    ("A surface from points", "Open3D", "points-cpu", ["armadillo (genus 0)", "given"], "times Open3D's speed"),
-    ("A million signed distances", "Warp's own", "queries-cuda", ["signed distance"], "speed-up"),
-    ("A million rays on a mesh", "Warp's own", "queries-cuda", ["ray"], "speed-up"),
-)
+    name: str
+    rows: tuple[object, ...] = ()  # those that hold any of these values; by default all
+    without: tuple[str, ...] = ()  # columns
+
+
+_BOTH = MEDIAN, WORST
+_SHORT_NAMES = {MEDIAN: "median", WORST: "worst"}
+_WIDEST = 7  # columns; a wider table of fewer rows is turned on its side
+
+SECTIONS = {
+    "Surfaces": [
+        Shown("jobs"),
+        Shown("real", _BOTH, ("faces in", "ms, default method")),
+        Shown("pipeline", ("armadillo",), ("mesh", "peak / result", "ms, default pool", "stock ms")),
+        Shown("fields-large", (), ("resolution", "ms")),
+        Shown("promises", ("**all promises kept**",), ("case",)),
+    ],
+    "The command": [Shown("datasets-throughput", (), ("read %", "compute %", "write %")), Shown("first-run")],
+    "Repair": [Shown("repair")],
+    "Simplifying": [Shown("lod-pictures", (), ("files",))],
+    "Colliders": [Shown("colliders", (MEDIAN,), ("file",))],
+    "Points": [Shown("scans", _BOTH)],
+    "Grids and queries": [
+        Shown("grid-cubes", (), ("result MB", "PyTorch peak MB", "fVDB peak MB")),
+        Shown("queries", (1_000_000, 100_000), ("mesh", "Warp ms", "same answer")),
+    ],
+}
 
 INTRODUCTION = """# Benchmarks
 
-{headlines}
+Each ratio is to a peer in the same run. The *real files* are 52 downloads, game assets, glTF samples, printer and robot
+parts and research models, as people saved them. Some tables add 14 *further* ones. The armadillo and the bunny are from the
+Stanford 3D Scanning Repository. *Stock Warp* is Warp's winding-number query feeding its sparse marching cubes.
+
+Times are wall times after a warm-up, with Warp {warp}. Unless a table says otherwise, a GPU's pool may keep its memory
+between calls. The machines were shared: {machines}. Repeats differ up to twofold, because a job of a few milliseconds waits
+for the host and not for the GPU.
 
 ![Each real file's time beside the peer's, and time against output size](pictures/benchmarks.png)
+"""
 
-## Method
+ENDING = """## The other tables
 
-All ran with Warp {warp}, on: {machines}.
-Each ratio is to a peer in the same run.
+`python -m benchmarks.page NAME` prints any table whole, with its method. The others are {others}.
 
-Times are medians of wall time, after a warm-up, with the GPU waited for and its memory pool allowed to keep what it
-has. Peak memory is the pool's high-water mark, so it counts the scratch of Warp's native sort and scan. Below about
-5 ms the host rules, not the GPU. The GPU hosts were shared virtual machines whose Python differed threefold in speed,
-and such times twofold. The two CPU cores were shared too, and repeats there differ up to twofold. On the CPU, Warp's
-own launches use one core, and so do the stock baselines.
-
-`python -m benchmarks` reruns everything for the current device, or for `--device cpu`, and rewrites this page. One
-script runs alone as, say, `python -m benchmarks.grids`. The scripts need the `benchmark` extra, the test models in
-`--meshes`, and the real files in a folder `real` beside it. The armadillo and the bunny are from the Stanford 3D
-Scanning Repository. OpenVDB is found through `WARPVDB_OPENVDB_PYTHON`.
-
-This page shows the main rows. `python -m benchmarks.page NAME` prints a table whole, by the name in its heading or by
-one of these: {others}.
+`python -m benchmarks` reruns everything for the current device and rewrites this page; `python -m benchmarks.jobs` runs one
+script. They need the extra `benchmark`, the test models in `--meshes`, and the real files in a folder `real` beside that.
+OpenVDB is found through `WARPVDB_OPENVDB_PYTHON`.
 """
 
 
@@ -120,26 +99,36 @@ def one_method(tables: list[Table]) -> str:
     return " ".join(shared + [f"*{table.device}:* {text}" for table, text in zip(tables, own, strict=True) if text])
 
 
-def section(tables: dict[str, Table], name: str, *values: object) -> str:
-    """One table for all devices."""
-    found = [table for stem, table in tables.items() if name_of(stem) == name]
+def on_its_side(rows: list[Row]) -> list[Row]:
+    """A column for each row, headed by that row's words."""
+    columns = list(dict.fromkeys(column for row in rows for column in row))
+    naming = [column for column in columns if all(isinstance(row.get(column), str) for row in rows)]
+    heads = [", ".join(str(row[column]) for column in naming) for row in rows]
+    figures = [column for column in columns if column not in naming]
+    return [
+        {" ": column, **{head: row.get(column) for head, row in zip(heads, rows, strict=True)}} for column in figures
+    ]
+
+
+def section(tables: dict[str, Table], shown: Shown) -> str:
+    """One table for all devices. The device is in the heading if there is only one."""
+    found = [table for stem, table in tables.items() if name_of(stem) == shown.name]
     if not found:
-        raise SystemExit(f"benchmarks/results has no table named {name}")
+        raise SystemExit(f"benchmarks/results has no table named {shown.name}")
     rows = [
-        {"on": table.device, **row}
+        {"on": table.device, **row} if len(found) > 1 else row
         for table in found
         for row in table.rows
-        if not values or set(values) & set(row.values())
+        if not shown.rows or set(shown.rows) & set(row.values())
     ]
-    return f"### {found[0].title} (`{name}`)\n\n{one_method(found)}\n\n{harness.markdown(rows)}\n"
-
-
-def headlines(tables: dict[str, Table]) -> str:
-    rows: list[Row] = []
-    for job, peer, stem, values, column in HEADLINES:
-        ratio = tables[stem].holding(*values)[0][column]
-        rows.append({"job": job, "on": tables[stem].device, "beside": peer, "times faster": ratio})
-    return harness.markdown(rows)
+    rows = [
+        {column: _SHORT_NAMES.get(cell, cell) for column, cell in row.items() if column not in shown.without}
+        for row in rows
+    ]
+    if len({column for row in rows for column in row}) > _WIDEST and len(rows) <= 4:
+        rows = on_its_side(rows)
+    device = f", on {found[0].device}" if len(found) == 1 else ""
+    return f"### {found[0].title}{device} (`{shown.name}`)\n\n{harness.markdown(rows)}\n\n{one_method(found)}\n"
 
 
 def plot(tables: dict[str, Table]) -> None:
@@ -164,17 +153,12 @@ def plot(tables: dict[str, Table]) -> None:
 
 
 def text(tables: dict[str, Table]) -> str:
-    shown = {name for entries in SECTIONS.values() for name, *_ in entries}
-    introduction = INTRODUCTION.format(
-        headlines=headlines(tables),
-        machines="; ".join(dict.fromkeys(table.hardware for table in tables.values())),
-        warp=" and ".join(sorted({table.warp for table in tables.values()})),
-        others=", ".join(f"`{name}`" for name in sorted(set(map(name_of, tables)) - shown)),
-    )
-    parts = [introduction]
+    machines = ", ".join(dict.fromkeys(table.hardware.replace(", ", " with ") for table in tables.values()))
+    parts = [INTRODUCTION.format(machines=machines, warp=" and ".join(sorted({each.warp for each in tables.values()})))]
     for heading, entries in SECTIONS.items():
-        parts += [f"## {heading}\n", *(section(tables, *entry) for entry in entries)]
-    return "\n".join(parts)
+        parts += [f"## {heading}\n", *(section(tables, entry) for entry in entries)]
+    others = set(map(name_of, tables)) - {entry.name for entries in SECTIONS.values() for entry in entries}
+    return "\n".join([*parts, ENDING.format(others=", ".join(f"`{name}`" for name in sorted(others)))])
 
 
 def write_page() -> None:
@@ -184,6 +168,6 @@ def write_page() -> None:
 
 if __name__ == "__main__":
     if names := sys.argv[1:]:
-        print(*(section(saved(), name) for name in names), sep="\n")
+        print(*(section(saved(), Shown(name)) for name in names), sep="\n")
     else:
         write_page()

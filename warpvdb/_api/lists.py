@@ -15,6 +15,7 @@ from warpvdb._errors import Error, LimitError
 from warpvdb._grid.leaves import Leaves, PackedLeaves
 from warpvdb._grid.members import MemberLeaves
 from warpvdb._runtime.memory import part, read
+from warpvdb._runtime.pool import keeping_memory
 from warpvdb._solid.lattice import Lattice, Spacing, as_arrays, extent_of
 
 # A batch is kept near the size of one large job. The first two also keep its sort keys within 63 bits.
@@ -58,7 +59,8 @@ class Converter(Generic[_T]):
 
     def one(self, entry: MeshLike) -> _T:
         mesh = as_mesh(entry, self.device, textures=self.textures)
-        return self.convert([mesh], [self.spacing.lattice(mesh._arrays)])[0]
+        with keeping_memory(mesh.device):
+            return self.convert([mesh], [self.spacing.lattice(mesh._arrays)])[0]
 
     def each(self, given: Sequence[MeshLike]) -> list[_T]:
         """A result for each mesh. An error says which one it is about."""
@@ -83,7 +85,8 @@ class Converter(Generic[_T]):
     def _in_batches(self, run: _Run) -> list[_T]:
         if run.unchecked:
             check_meshes(run.unchecked)
-        return [each for batch in self._batches(run.meshes) for each in self.convert(*batch)]
+        with keeping_memory(run.meshes[0].device):
+            return [each for batch in self._batches(run.meshes) for each in self.convert(*batch)]
 
     def _runs(self, given: Sequence[MeshLike]) -> Iterator[_Run]:
         """Files are read no sooner than they are needed."""
