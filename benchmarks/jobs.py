@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import warp as wp
@@ -27,8 +28,9 @@ JOBS: dict[str, dict[str, object]] = {
 }
 _BESIDE_MESHLIB = "fitted, 5,000 faces"
 _SOUP = "cube_40k.obj"
-_LONG = 0.25  # seconds; a call that takes longer is timed once
+_LONG = 0.1  # seconds; a call that takes longer is timed once
 _SAMPLES = 20_000
+_T = TypeVar("_T")
 _WITH_OTHER = """
 import sys
 sys.path.insert(0, {other!r})
@@ -39,17 +41,17 @@ main()
 """
 
 
-def timed(work: Callable[[], object]) -> float:
-    """Milliseconds: the quicker of two calls, of which the first may have had to load kernels."""
+def timed(work: Callable[[], _T]) -> tuple[float, _T]:
+    """Milliseconds, and the result. It is the quicker of two calls, since the first may have to load kernels."""
     times = []
     for _ in range(2):
         start = time.perf_counter()
-        work()
+        result = work()
         wp.synchronize()
         times.append(time.perf_counter() - start)
-        if times[0] > _LONG and wp.get_device().is_cpu:
+        if times[0] > _LONG:
             break
-    return 1e3 * min(times)
+    return 1e3 * min(times), result
 
 
 def mean_distance(mesh: wv.Mesh, surface: wv.Mesh, resolution: int) -> float:
@@ -62,11 +64,17 @@ def mean_distance(mesh: wv.Mesh, surface: wv.Mesh, resolution: int) -> float:
 def each_file(paths: list[Path], jobs: list[str], resolution: int) -> Iterator[Row]:
     meshes = [wv.load_mesh(path) for path in paths]
     for job in jobs:
-        wv.remesh(meshes[:2], 32, **JOBS[job])
+        wv.remesh(meshes[::5], 24, **JOBS[job])  # loads the kernels
         for path, mesh in zip(paths, meshes, strict=True):
             work = partial(wv.remesh, mesh, resolution, **JOBS[job])
-            peak, surface = harness.peak_bytes(work)
-            row: Row = {"job": job, "file": f"{path.parent.name}/{path.name}", "ms": timed(work), "peak MB": peak / 1e6}
+            peak = harness.peak_bytes(work)[0] if mesh.device.is_cuda else 0
+            milliseconds, surface = timed(work)
+            row: Row = {
+                "job": job,
+                "file": f"{path.parent.name}/{path.name}",
+                "ms": milliseconds,
+                "peak MB": peak / 1e6,
+            }
             yield row | {"error": mean_distance(mesh, surface, resolution)}
 
 
@@ -147,13 +155,12 @@ def main() -> None:
     if chosen.device.is_cpu and peers.HAS_MESHLIB and _BESIDE_MESHLIB in jobs:
         for name, mesh in meshes.items():
             ours = rows[_BESIDE_MESHLIB, name]
-            ours["times faster than MeshLib"] = timed(with_meshlib(mesh, resolution)) / ours["ms"]
+            ours["times faster than MeshLib"] = timed(with_meshlib(mesh, resolution))[0] / ours["ms"]
     summaries = [summary(job, list(rows.values())) for job in jobs]
     for row in summaries if chosen.device.is_cuda else ():
         if "texture_size" not in (options := JOBS[row["job"]]):
-            row["ms each in a list"] = timed(partial(wv.remesh, [*meshes.values()], resolution, **options)) / len(
-                meshes
-            )
+            milliseconds, _ = timed(partial(wv.remesh, [*meshes.values()], resolution, **options))
+            row["ms each in a list"] = milliseconds / len(meshes)
 
     method = (
         f"`remesh` at resolution {resolution}, from a mesh on the device, with Warp's default memory pool. "

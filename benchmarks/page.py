@@ -60,13 +60,14 @@ SECTIONS = {
 
 INTRODUCTION = """# Benchmarks
 
-Each ratio is to a peer in the same run. The *real files* are 52 downloads, game assets, glTF samples, printer and robot
-parts and research models, as people saved them. Some tables add 14 *further* ones. The armadillo and the bunny are from the
-Stanford 3D Scanning Repository. *Stock Warp* is Warp's winding-number query feeding its sparse marching cubes.
+Each ratio is to a peer in the same run. The *real files* are 52 downloads, game assets, glTF samples, printer and
+robot parts and research models, as people saved them. Some tables add 14 *further* ones. The armadillo and the bunny
+are from the Stanford 3D Scanning Repository. *Stock Warp* is its winding-number query feeding its sparse marching
+cubes.
 
-Times are wall times after a warm-up, with Warp {warp}. Unless a table says otherwise, a GPU's pool may keep its memory
-between calls. The machines were shared: {machines}. Repeats differ up to twofold, because a job of a few milliseconds waits
-for the host and not for the GPU.
+Times are wall times after a warm-up, with Warp {warp}. Unless a table says otherwise, a GPU's pool may keep its
+memory between calls. The machines were shared: {machines}.
+Repeats differ up to twofold, because a job of a few milliseconds waits for the host and not for the GPU.
 
 ![Each real file's time beside the peer's, and time against output size](pictures/benchmarks.png)
 """
@@ -75,9 +76,9 @@ ENDING = """## The other tables
 
 `python -m benchmarks.page NAME` prints any table whole, with its method. The others are {others}.
 
-`python -m benchmarks` reruns everything for the current device and rewrites this page; `python -m benchmarks.jobs` runs one
-script. They need the extra `benchmark`, the test models in `--meshes`, and the real files in a folder `real` beside that.
-OpenVDB is found through `WARPVDB_OPENVDB_PYTHON`.
+`python -m benchmarks` reruns everything for the current device and rewrites this page; `python -m benchmarks.jobs`
+runs one script. They need the extra `benchmark`, the test models in `--meshes`, and the real files in a folder `real`
+beside that. OpenVDB is found through `WARPVDB_OPENVDB_PYTHON`.
 """
 
 

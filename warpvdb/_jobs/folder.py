@@ -23,7 +23,19 @@ from warpvdb._jobs.state import State
 from warpvdb._jobs.task import Task
 from warpvdb._names import public
 
-CommandName = Literal["remesh", "sdf", "voxelize", "surface", "sample", "encode", "collider", "reconstruct", "preview"]
+CommandName = Literal[
+    "repair",
+    "remesh",
+    "simplify",
+    "sdf",
+    "voxelize",
+    "surface",
+    "sample",
+    "encode",
+    "collider",
+    "reconstruct",
+    "preview",
+]
 
 
 @public
@@ -72,8 +84,8 @@ def process_folder(
     A file that fails raises nothing: it has its cause in `target/manifest.jsonl`.
 
     Args:
-        command: "remesh", "sdf", "voxelize", "surface", "sample", "encode", "collider", "reconstruct" or "preview".
-            Or your own function of a `Mesh`, which returns a dict of arrays or something with `.save(path)`.
+        command: the name of one that writes files, such as "repair" or "remesh". Or your own function of a `Mesh`,
+            which returns a dict of arrays or something with `.save(path)`.
             When it changes, or any Python file that it has loaded, the work is redone.
         format: the outputs' extension; by default "ply" for meshes, "png" for pictures, "vxz" for "encode",
             "glb" for "collider" and "npz" for the rest.

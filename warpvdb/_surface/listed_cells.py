@@ -57,7 +57,9 @@ def _gather_values(
     for row in range(rows[i], rows[i] + wp.bit_count(masks[i])):
         place = lowest_bit(left)
         left &= left - ONE_BIT
-        total, count, corner = wp.float64(0.0), int(0), int(0)
+        total = wp.float64(0.0)
+        count = int(0)
+        corner = int(0)
         while corner < 8 and count < most:
             offset = wp.vec3i((corner ^ (corner >> 1)) & 1, (corner >> 1) & 1, corner >> 2)
             cell = locate(neighbors, i >> 3, wp.vec3i(i & 7, place >> 3, place & 7) - offset)
@@ -77,9 +79,12 @@ def march_cells(
     """(N, 3) cells with (N, 8) values. A shared corner takes the mean of its cells' values, or else one of them."""
     device = cells.device
     corners = dual(leaves_from_ijk(cells, None, 1))
-    words, neighbors = 8 * corners.count, neighbor_table(corners.keys, corners.starts)
-    listed, sources = zeros(words, wp.uint64, device), full(corners.num_voxels, MAX_ROWS, wp.int32, device)
-    rows, values = empty(words, wp.int32, device), empty(corners.num_voxels, wp.float32, device)
+    words = 8 * corners.count
+    neighbors = neighbor_table(corners.keys, corners.starts)
+    listed = zeros(words, wp.uint64, device)
+    sources = full(corners.num_voxels, MAX_ROWS, wp.int32, device)
+    rows = empty(words, wp.int32, device)
+    values = empty(corners.num_voxels, wp.float32, device)
     launch(_enter_cells, len(cells), device, cells, corners.view, listed, sources, grain=2048)
     launch(_number_words, words, device, corners.view, rows)
     inputs = corners.masks, rows, neighbors, listed, sources, corner_values, 8 if average else 1

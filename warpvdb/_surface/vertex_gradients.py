@@ -26,7 +26,8 @@ def _slide(
     sums: wp.array2d[float],
 ) -> None:
     vertex = first + wp.tid()
-    ijk, axis = edge_start(edges[vertex]), edges[vertex][3]
+    ijk = edge_start(edges[vertex])
+    axis = edges[vertex][3]
     near = int(find_row(leaves, grid, ijk))
     far = int(find_row(leaves, grid, ijk + edge_step(edges[vertex])))
     rise = values[far] - values[near]

@@ -68,7 +68,8 @@ def _sides_passed(
     bx: float, by: float, cx: float, cy: float, b: int, c: int, point: wp.vec3, name: int, hub: int, doubt: float
 ) -> int:
     """A bit for each side of triangle (0, b, c) that a vertex is clearly outside of, or an end of."""
-    before, after = point[0] * by - point[1] * bx, point[1] * cx - point[0] * cy
+    before = point[0] * by - point[1] * bx
+    after = point[1] * cx - point[0] * cy
     beyond = (point[0] - bx) * (cy - by) - (point[1] - by) * (cx - bx)
     ends = wp.where(name == b, 5, 0) | wp.where(name == c, 6, 0) | wp.where(name == hub, 3, 0)
     return ends | wp.where(before > doubt, 1, 0) | wp.where(after > doubt, 2, 0) | wp.where(beyond > doubt, 4, 0)
@@ -91,7 +92,9 @@ def _beside(
 
     Nearly all pairs are neighbours on one smooth sheet, and this settles them at a tenth of the full test's cost.
     """
-    p, q, r = other[0], other[1], other[2]
+    p = other[0]
+    q = other[1]
+    r = other[2]
     found = int(0)
     for k in range(8):
         sides = _sides_passed(bx[k], by[k], cx[k], cy[k], b[k], c[k], p, names[0], hub, doubt)
@@ -122,12 +125,16 @@ def _collides(surface: Surface, collapses: Collapses, tree: WideTree, owner: int
     for i in range(fan.size):
         entry = fan_entry(surface, fan, i)
         if not on_edge(fan, i, entry):
-            second, third = point_at(surface.points, entry[0]), point_at(surface.points, entry[1])
+            second = point_at(surface.points, entry[0])
+            third = point_at(surface.points, entry[1])
             low = low_corner(low, local(surface, mesh, second), local(surface, mesh, third))
             high = high_corner(high, local(surface, mesh, second), local(surface, mesh, third))
-            b, c = frame * wp.vec3(second - target), frame * wp.vec3(third - target)
-            bottom, top = lesser(bottom, lesser(b[2], c[2])), greater(top, greater(b[2], c[2]))
-            longest, normal = greater(wp.length_sq(b), wp.length_sq(c)), wp.cross(b, c)
+            b = frame * wp.vec3(second - target)
+            c = frame * wp.vec3(third - target)
+            bottom = lesser(bottom, lesser(b[2], c[2]))
+            top = greater(top, greater(b[2], c[2]))
+            longest = greater(wp.length_sq(b), wp.length_sq(c))
+            normal = wp.cross(b, c)
             radius_squared = greater(radius_squared, longest)
             level |= int(normal[2] > 0.05 * wp.length(normal) + _DOUBT * longest) << count
             turns += int(b[1] < 0.0 and c[1] >= 0.0)
@@ -156,8 +163,10 @@ def _collides(surface: Surface, collapses: Collapses, tree: WideTree, owner: int
             p, q, r = corners(surface, face)
             named = face
             if version == 1:
-                moved, partner = point_at(collapses.targets, mover), at(collapses.partners, mover)
-                p, q = wp.where(movers[0] >= 0, moved, p), wp.where(movers[1] >= 0, moved, q)
+                moved = point_at(collapses.targets, mover)
+                partner = at(collapses.partners, mover)
+                p = wp.where(movers[0] >= 0, moved, p)
+                q = wp.where(movers[1] >= 0, moved, q)
                 r = wp.where(movers[2] >= 0, moved, r)
                 named = wp.vec3i(
                     wp.where(movers[0] >= 0, partner, face[0]),
@@ -169,27 +178,33 @@ def _collides(surface: Surface, collapses: Collapses, tree: WideTree, owner: int
             # The full test would take another vertex at the very same place for a shared one.
             if (p == target or q == target or r == target) and not _has(named, fan.partner):
                 return True
-            u, v, w = frame * wp.vec3(p - target), frame * wp.vec3(q - target), frame * wp.vec3(r - target)
+            u = frame * wp.vec3(p - target)
+            v = frame * wp.vec3(q - target)
+            w = frame * wp.vec3(r - target)
             if low_corner(u, v, w)[2] > top + 2.0 * reach[0] or high_corner(u, v, w)[2] < bottom - 2.0 * reach[0]:
                 continue
             longest = greater(greater(radius_squared, wp.length_sq(u)), greater(wp.length_sq(v), wp.length_sq(w)))
-            doubt, other, beside = (
-                _DOUBT * longest + float(gap) * wp.sqrt(longest),
-                wp.matrix_from_rows(u, v, w),
-                int(0),
-            )
+            doubt = _DOUBT * longest + float(gap) * wp.sqrt(longest)
+            other = wp.matrix_from_rows(u, v, w)
+            beside = int(0)
             for group in range((count + 7) >> 3):
-                bx, by, cx, cy = flat[4 * group], flat[4 * group + 1], flat[4 * group + 2], flat[4 * group + 3]
-                seconds, thirds = names[2 * group], names[2 * group + 1]
+                bx = flat[4 * group]
+                by = flat[4 * group + 1]
+                cx = flat[4 * group + 2]
+                cy = flat[4 * group + 3]
+                seconds = names[2 * group]
+                thirds = names[2 * group + 1]
                 beside |= _beside(bx, by, cx, cy, seconds, thirds, other, named, fan.partner, doubt) << (8 * group)
             suspects = wp.uint64(~(beside & level)) & (bit(count) - bit(0))
             while suspects != NO_BITS:
                 k = lowest_bit(suspects)
                 suspects &= suspects - bit(0)
-                b_name, c_name = names[2 * (k >> 3), k & 7], names[2 * (k >> 3) + 1, k & 7]
+                b_name = names[2 * (k >> 3), k & 7]
+                c_name = names[2 * (k >> 3) + 1, k & 7]
                 if mover == owner and _has(face, b_name) and _has(face, c_name):  # it is this very face
                     continue
-                second, third = point_at(surface.points, b_name), point_at(surface.points, c_name)
+                second = point_at(surface.points, b_name)
+                third = point_at(surface.points, c_name)
                 if triangles_cross(target, second, third, p, q, r, gap):
                     if not tangled or not _is_tangled(surface, face):
                         return True

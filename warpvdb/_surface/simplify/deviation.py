@@ -45,12 +45,22 @@ def _from_segment(side: wp.vec3d, point: wp.vec3d) -> wp.vec3d:
 @wp.func
 def _from_triangle(triangle: wp.mat33d, point: wp.vec3d) -> wp.vec3d:
     """The way to a point from the nearest point of a triangle. Rounding can only make it longer."""
-    b, c, at = triangle[1] - triangle[0], triangle[2] - triangle[0], point - triangle[0]
-    bb, bc, cc, along_b, along_c = wp.dot(b, b), wp.dot(b, c), wp.dot(c, c), wp.dot(at, b), wp.dot(at, c)
-    u, v, whole = cc * along_b - bc * along_c, bb * along_c - bc * along_b, bb * cc - bc * bc
+    b = triangle[1] - triangle[0]
+    c = triangle[2] - triangle[0]
+    at = point - triangle[0]
+    bb = wp.dot(b, b)
+    bc = wp.dot(b, c)
+    cc = wp.dot(c, c)
+    along_b = wp.dot(at, b)
+    along_c = wp.dot(at, c)
+    u = cc * along_b - bc * along_c
+    v = bb * along_c - bc * along_b
+    whole = bb * cc - bc * bc
     if u >= _ZERO and v >= _ZERO and u + v < whole:
         return at - (b * u + c * v) * (_ONE / whole)
-    one, other, third = _from_segment(b, at), _from_segment(c, at), _from_segment(c - b, at - b)
+    one = _from_segment(b, at)
+    other = _from_segment(c, at)
+    third = _from_segment(c - b, at - b)
     one = wp.where(wp.length_sq(other) < wp.length_sq(one), other, one)
     return wp.where(wp.length_sq(third) < wp.length_sq(one), third, one)
 
@@ -64,7 +74,9 @@ def _triangle(surface: Surface, face: int) -> wp.mat33d:
 @wp.func
 def _nearest_face(surface: Surface, tree: WideTree, point: wp.vec3d, reach: wp.float64) -> int:
     """-1 if none is within reach."""
-    search, nearest, least = new_search(0, tree.count), int(-1), wp.float64(reach)
+    search = new_search(0, tree.count)
+    nearest = int(-1)
+    least = wp.float64(reach)
     while True:
         around = wp.vec3(float(least) + MARGIN)
         search = next_item(tree, search, local(surface, 0, point) - around, local(surface, 0, point) + around)
@@ -79,8 +91,10 @@ def _nearest_face(surface: Surface, tree: WideTree, point: wp.vec3d, reach: wp.f
 
 @wp.func
 def _nearest_new_face(surface: Surface, collapses: Collapses, owner: int, point: wp.vec3d) -> wp.mat33d:
-    fan, target = winning_fan(surface, collapses, owner), point_at(collapses.targets, owner)
-    nearest, least = wp.mat33d(), wp.float64(wp.inf)
+    fan = winning_fan(surface, collapses, owner)
+    target = point_at(collapses.targets, owner)
+    nearest = wp.mat33d()
+    least = wp.float64(wp.inf)
     for i in range(fan.size):
         entry = fan_entry(surface, fan, i)
         if not on_edge(fan, i, entry):
@@ -108,13 +122,17 @@ def _stays_near(
     Given `vetoes`, a piece that rests on a winner's fan must be within reach of its new faces too, or the winner gets
     a veto. The piece is then safe whichever of the other winners go ahead.
     """
-    waiting, top, cuts = _Waiting(), int(4), int(0)
-    polygon, kept = _Polygon(), _Polygon()
+    waiting = _Waiting()
+    top = int(4)
+    cuts = int(0)
+    polygon = _Polygon()
+    kept = _Polygon()
     waiting[1] = wp.vec2(1.0, 0.0)
     waiting[2] = wp.vec2(0.0, 1.0)
     waiting[3] = wp.vec2(3.0, 0.0)
     while top > 0:
-        size, total = int(waiting[top - 1, 0]), wp.vec2()
+        size = int(waiting[top - 1, 0])
+        total = wp.vec2()
         top -= size + 1
         for k in range(size):
             polygon[k] = waiting[top + k]
@@ -123,12 +141,14 @@ def _stays_near(
         nearest = _nearest_face(surface, tree, middle, wp.where(vetoes.shape[0] > 0, reach, reach * _SPARE))
         if nearest < 0:
             return False
-        support, then = _triangle(surface, nearest), int(-1)
+        support = _triangle(surface, nearest)
+        then = int(-1)
         if vetoes.shape[0] > 0:
             then = mover_of(collapses, triple_at(surface.faces, nearest))
 
         while size > 0:
-            way, farthest = wp.vec3d(), wp.vec3d()
+            way = wp.vec3d()
+            farthest = wp.vec3d()
             for k in range(size):
                 offset = _from_triangle(support, _point_of(face, polygon[k]))
                 if wp.length_sq(offset) > wp.length_sq(way):
@@ -152,7 +172,9 @@ def _stays_near(
                 return False
             normal = wp.normalize(way)
             level = wp.length(way) - (wp.length(_from_triangle(support, middle)) + reach) * wp.float64(0.5)
-            count, start, last = int(0), int(top), polygon[size - 1]
+            count = int(0)
+            start = int(top)
+            last = polygon[size - 1]
             before = wp.dot(normal, _point_of(face, last) - farthest) + level
             for k in range(size):
                 corner = polygon[k]
@@ -190,7 +212,8 @@ def _probe_new_faces(
     owner = collapses.winners[first + wp.tid()]
     if collapses.refused[owner] != 0:
         return
-    fan, target = winning_fan(surface, collapses, owner), point_at(collapses.targets, owner)
+    fan = winning_fan(surface, collapses, owner)
+    target = point_at(collapses.targets, owner)
     for i in range(fan.size):
         entry = fan_entry(surface, fan, i)
         end = wp.where(on_edge(fan, i, entry), target, point_at(surface.points, entry[0]))
@@ -227,7 +250,9 @@ def _check_new_faces(
 
 @wp.func
 def _box_within(surface: Surface, triangle: wp.mat33d, reach: wp.float64) -> tuple[wp.vec3, wp.vec3]:
-    a, b, c = local(surface, 0, triangle[0]), local(surface, 0, triangle[1]), local(surface, 0, triangle[2])
+    a = local(surface, 0, triangle[0])
+    b = local(surface, 0, triangle[1])
+    c = local(surface, 0, triangle[2])
     return low_corner(a, b, c) - wp.vec3(float(reach) + MARGIN), high_corner(a, b, c) + wp.vec3(float(reach) + MARGIN)
 
 
@@ -289,7 +314,9 @@ class Reference:
     """A surface that a later one must stay within `reach` of. Both are batches of one."""
 
     def __init__(self, surface: Surface, tree: WideTree, reach: float) -> None:
-        self._surface, self._tree, self._reach = surface, tree, reach
+        self._surface = surface
+        self._tree = tree
+        self._reach = reach
 
     def probe(self, surface: Surface, collapses: Collapses, threads: int) -> None:
         """Refuses some of the collapses that `refuse_strays` would, at little cost."""
@@ -297,8 +324,11 @@ class Reference:
         launch(_probe_new_faces, threads, surface.points.device, *arguments, grain=16)
 
     def refuse_strays(self, surface: Surface, collapses: Collapses, tree: WideTree) -> None:
-        device, faces, reach = surface.points.device, surface.faces.size, self._reach
-        vetoes, marks = zeros(surface.points.size, wp.int32, device), zeros(self._tree.count, wp.int32, device)
+        device = surface.points.device
+        faces = surface.faces.size
+        reach = self._reach
+        vetoes = zeros(surface.points.size, wp.int32, device)
+        marks = zeros(self._tree.count, wp.int32, device)
         launch(_mark_reference, faces, device, surface, collapses, self._tree, reach, marks, grain=128)
         launch(
             _check_reference,

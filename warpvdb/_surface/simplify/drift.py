@@ -50,7 +50,8 @@ def _height_of(a: wp.vec3d, b: wp.vec3d, c: wp.vec3d) -> wp.float64:
 @wp.func
 def _height_between(spoke: wp.vec3d, a: wp.vec3d, b: wp.vec3d) -> wp.float64:
     """Where segment ab passes over or under the one from the origin to `spoke`; else zero."""
-    before, after = _area(spoke, a), _area(spoke, b)
+    before = _area(spoke, a)
+    after = _area(spoke, b)
     if before * after >= _ZERO:
         return _ZERO
     point = a + (b - a) * (before / (before - after))
@@ -67,7 +68,8 @@ def _step(surface: Surface, fan: Fan, target: wp.vec3d) -> wp.float64:
         return farthest
     up = wp.vec3d()
     for i in range(fan.size):
-        entry, hub = fan_entry(surface, fan, i), point_at(surface.points, fan_hub(fan, i))
+        entry = fan_entry(surface, fan, i)
+        hub = point_at(surface.points, fan_hub(fan, i))
         up += wp.normalize(wp.cross(point_at(surface.points, entry[0]) - hub, point_at(surface.points, entry[1]) - hub))
     up = wp.normalize(up)
     across = perpendicular(up)
@@ -75,7 +77,9 @@ def _step(surface: Surface, fan: Fan, target: wp.vec3d) -> wp.float64:
     owner = frame * (point_at(surface.points, fan.owner) - target)
     partner = frame * (point_at(surface.points, fan.partner) - target)
 
-    height, spokes, count = wp.float64(0.0), _Spokes(), int(0)
+    height = wp.float64(0.0)
+    spokes = _Spokes()
+    count = int(0)
     for i in range(fan.size):
         entry = fan_entry(surface, fan, i)
         b = frame * (point_at(surface.points, entry[0]) - target)
@@ -100,7 +104,8 @@ def _refuse_drift(first: int, surface: Surface, collapses: Collapses, most: floa
     owner = collapses.winners[first + wp.tid()]
     if collapses.refused[owner] != 0:
         return
-    fan, before = winning_fan(surface, collapses, owner), float(0.0)
+    fan = winning_fan(surface, collapses, owner)
+    before = float(0.0)
     for i in range(fan.size):
         before = wp.max(before, surface.drift[fan_entry(surface, fan, i)[2]])
     collapses.drift[owner] = before + float(_step(surface, fan, point_at(collapses.targets, owner)))

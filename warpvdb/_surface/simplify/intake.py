@@ -75,7 +75,8 @@ def _fill_rings(first: int, corners: wp.array[int], surface: Surface) -> None:
 @wp.kernel
 def _find_starts(first: int, hubs: wp.array[int], surface: Surface) -> None:
     """Entry `i` begins the ring of its hub, and those of any unused vertices before that."""
-    i, count = first + wp.tid(), surface.rings.shape[0]
+    i = first + wp.tid()
+    count = surface.rings.shape[0]
     after = wp.where(i > 0, hubs[wp.max(i - 1, 0)], -1)
     for vertex in range(after + 1, wp.where(i < count, hubs[i], surface.points.shape[0]) + 1):
         surface.starts[vertex] = i

@@ -89,7 +89,8 @@ def _place(surface: Surface, fan: Fan, q: Quadric, half: wp.vec3d, place: int) -
     if place == _AT_PARTNER:
         return half
     step = lowest_point(q)
-    rise, volume = wp.vec3d(), wp.float64(0.0)
+    rise = wp.vec3d()
+    volume = wp.float64(0.0)
     for i in range(fan.size):
         entry = fan_entry(surface, fan, i)
         if i < fan.own or not on_edge(fan, i, entry):
@@ -99,7 +100,8 @@ def _place(surface: Surface, fan: Fan, q: Quadric, half: wp.vec3d, place: int) -
     if place == _BEST:
         cheapest = solve(q, rise)
         return step - cheapest * (volume / wp.dot(rise, cheapest))
-    way, far = wp.where(place == _OUTSIDE, rise, -rise), wp.float64(0.0)
+    way = wp.where(place == _OUTSIDE, rise, -rise)
+    far = wp.float64(0.0)
     for i in range(fan.size):
         normal = face_normal(surface, point_at(surface.points, fan_hub(fan, i)), fan_entry(surface, fan, i))
         if wp.dot(normal, rise) > wp.float64(0.2) * wp.length(normal) * wp.length(rise):
@@ -226,12 +228,14 @@ def _keeps_joints(surface: Surface, owner: int, partner: int, rules: Rules) -> b
 def _examine(surface: Surface, owner: int, rules: Rules, most: float, collapses: Collapses) -> bool:
     """Whether a vertex's choice is sound. If so its target is stored, and if not the vertex has to choose again."""
     option = _option_of(surface, owner)
-    partner, place = _neighbor(surface, owner, option >> 2), option & 3
+    partner = _neighbor(surface, owner, option >> 2)
+    place = option & 3
     if not _keeps_joints(surface, owner, partner, rules):
         surface.failed[owner] = surface.failed[owner] | (wp.uint64(15) << wp.uint64(option & 60))
         _reconsider(surface, owner)
         return False
-    fan, target = fan_of(surface, owner, partner, place != _AT_PARTNER), point_at(surface.points, partner)
+    fan = fan_of(surface, owner, partner, place != _AT_PARTNER)
+    target = point_at(surface.points, partner)
     if place != _AT_PARTNER:
         q, half = _edge_quadric(surface, owner, partner)
         step = _place(surface, fan, q, half, place)

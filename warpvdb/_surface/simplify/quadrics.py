@@ -62,7 +62,8 @@ def about(q: Quadric, origin: wp.vec3d) -> Quadric:
 @wp.func
 def solve(q: Quadric, right: wp.vec3d) -> wp.vec3d:
     """The x for which Ax = right, with A damped."""
-    d, m = q.diagonal + wp.vec3d(_DAMPING * weight(q)), q.mixed
+    d = q.diagonal + wp.vec3d(_DAMPING * weight(q))
+    m = q.mixed
     diagonal = wp.vec3d(d[1] * d[2] - m[0] * m[0], d[2] * d[0] - m[1] * m[1], d[0] * d[1] - m[2] * m[2])
     mixed = wp.vec3d(m[1] * m[2] - m[0] * d[0], m[2] * m[0] - m[1] * d[1], m[0] * m[1] - m[2] * d[2])
     return _times(diagonal, mixed, right) * (wp.float64(1.0) / (d[0] * diagonal[0] + m[2] * mixed[2] + m[1] * mixed[1]))

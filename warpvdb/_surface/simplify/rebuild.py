@@ -120,7 +120,8 @@ def keep_cheapest(surface: Surface, collapses: Collapses, wanted: Sequence[int])
 @wp.kernel
 def _count_all(first: int, surface: Surface, places: wp.array[int], joined: wp.array[int]) -> None:
     """`places` has three runs, which one prefix sum serves: for the vertices, their rings' entries, and the faces."""
-    i, vertices = first + wp.tid(), surface.points.shape[0]
+    i = first + wp.tid()
+    vertices = surface.points.shape[0]
     if i < vertices:
         places[i] = 1
         places[vertices + i] = valence(surface, i)
@@ -134,7 +135,8 @@ def _count_losses(
     first: int, surface: Surface, collapses: Collapses, places: wp.array[int], joined: wp.array[int]
 ) -> None:
     """`joined` gets the owner at both ends of each edge that collapses."""
-    owner, vertices = collapses.winners[first + wp.tid()], surface.points.shape[0]
+    owner = collapses.winners[first + wp.tid()]
+    vertices = surface.points.shape[0]
     if collapses.refused[owner] != 0:
         return
     partner = collapses.partners[owner]
@@ -182,13 +184,17 @@ def _pack_vertices(
     names: wp.array[int],
     packed: Surface,
 ) -> None:
-    vertex, vertices = first + wp.tid(), old.points.shape[0]
-    owner, name = at(joined, vertex), at(names, vertex) >> 1
+    vertex = first + wp.tid()
+    vertices = old.points.shape[0]
+    owner = at(joined, vertex)
+    name = at(names, vertex) >> 1
     if vertex == 0:
         packed.starts[packed.points.shape[0]] = packed.rings.shape[0]
     if owner == vertex:
         return
-    end, changed, first_face = at(places, vertices + vertex) - packed.points.shape[0], int(0), at(places, 2 * vertices)
+    end = at(places, vertices + vertex) - packed.points.shape[0]
+    changed = int(0)
+    first_face = at(places, 2 * vertices)
     packed.starts[name] = end
     packed.choices[name] = STALE
     packed.failed[name] = wp.uint64(0)
@@ -196,7 +202,8 @@ def _pack_vertices(
         hub = wp.where(side == 0, vertex, owner)
         for i in range(at(old.starts, hub), at(old.starts, hub + 1)):
             entry = triple_at(old.rings, i)
-            second, third = at(names, entry[0]), at(names, entry[1])
+            second = at(names, entry[0])
+            third = at(names, entry[1])
             changed |= second | third
             if second != third and second >> 1 != name and third >> 1 != name:
                 packed.rings[end] = wp.vec3i(second >> 1, third >> 1, at(places, 2 * vertices + entry[2]) - first_face)
@@ -226,9 +233,13 @@ def _pack_faces(
     names: wp.array[int],
     packed: Surface,
 ) -> None:
-    index, run = first + wp.tid(), 2 * old.points.shape[0]
-    face, place = triple_at(old.faces, index), at(places, run + index) - at(places, run)
-    a, b, c = at(names, face[0]), at(names, face[1]), at(names, face[2])
+    index = first + wp.tid()
+    run = 2 * old.points.shape[0]
+    face = triple_at(old.faces, index)
+    place = at(places, run + index) - at(places, run)
+    a = at(names, face[0])
+    b = at(names, face[1])
+    c = at(names, face[2])
     if a == b or b == c or c == a:
         return
     packed.faces[place] = wp.vec3i(a >> 1, b >> 1, c >> 1)

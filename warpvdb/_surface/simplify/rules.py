@@ -89,16 +89,20 @@ def _agree(one: wp.vec3d, other: wp.vec3d, cosine: wp.float64) -> bool:
 @wp.func
 def keeps_faces(surface: Surface, fan: Fan, target: wp.vec3d, rules: Rules) -> bool:
     """A sliver's own normal says little, so a face may also turn to the side that most of the fan's area faces."""
-    rise, thinnest = wp.vec3d(), rules.least_width * rules.least_width
+    rise = wp.vec3d()
+    thinnest = rules.least_width * rules.least_width
     for i in range(fan.size):
-        entry, hub = fan_entry(surface, fan, i), point_at(surface.points, fan_hub(fan, i))
-        b, c = point_at(surface.points, entry[0]) - hub, point_at(surface.points, entry[1]) - hub
+        entry = fan_entry(surface, fan, i)
+        hub = point_at(surface.points, fan_hub(fan, i))
+        b = point_at(surface.points, entry[0]) - hub
+        c = point_at(surface.points, entry[1]) - hub
         rise += wp.cross(b, c)
         thinnest = wp.min(thinnest, _width_squared(b, c, wp.cross(b, c)))
     for i in range(fan.size):
         entry = fan_entry(surface, fan, i)
         if not on_edge(fan, i, entry):
-            b, c = point_at(surface.points, entry[0]) - target, point_at(surface.points, entry[1]) - target
+            b = point_at(surface.points, entry[0]) - target
+            c = point_at(surface.points, entry[1]) - target
             after = wp.cross(b, c)
             if not _width_squared(b, c, after) >= wp.max(thinnest, wp.float64(1.0e-14)):
                 return False
