@@ -8,6 +8,8 @@ from surfaces import assert_repaired
 import warpvdb as wv
 from warpvdb._repair import job, ladder, resolving
 from warpvdb._repair.cutting.cut import Ties
+from warpvdb._runtime.host_memory import MemoryLimitError
+from warpvdb._solid.options import SolidOptions
 
 
 def soup(seed, count):
@@ -119,3 +121,15 @@ def test_a_bad_mesh_is_named():
         wv.repair([CROSSED, dirt.box(), line, OPEN_BALL])
     with pytest.raises(wv.InputError, match="mesh 1 of the list: no triangle"):
         wv.convex_parts([dirt.box(), line])
+
+
+def test_a_batch_that_does_not_fit_the_memory_is_halved(monkeypatch):
+    def build_solid(meshes, *rest, build=ladder.build_solid):
+        if len(meshes) > 2:
+            raise MemoryLimitError("out of memory")
+        return build(meshes, *rest)
+
+    monkeypatch.setattr(ladder, "build_solid", build_solid)
+    orders = [ladder.Order(wv.Mesh(*moved(CROSSED, scale, 0))._arrays, 0.001) for scale in (1, 2, 3)]
+    made = ladder.repair(orders, SolidOptions())
+    assert [wv.Mesh._of(each.mesh).inspect().volume for each in made] == pytest.approx([1.625, 13, 43.875], rel=1e-5)

@@ -1,5 +1,6 @@
 """What seeded samples of each mesh find of the other."""
 
+import math
 from functools import cache
 from typing import NamedTuple
 
@@ -97,14 +98,28 @@ def matches_in(fit: Fit, samples: SurfaceSamples) -> Matches:
 def shared_volume(one: Fit, other: Fit) -> float:
     """Intersection over union. Points fill a box around both, which is turned to fit them if they fill little of it."""
     boxes = np.concatenate([one.mesh.bounds, other.mesh.bounds])
-    both, either = _count_inside(one, other, np.eye(3), boxes, 1)
-    if either < _ENOUGH_INSIDE:
-        vertices = np.concatenate([fit.mesh.vertices.numpy() for fit in (one, other)], dtype=np.float64)
-        axes = np.linalg.eigh(np.cov(vertices[:: len(vertices) // SAMPLES + 1].T))[1]
-        turned = np.einsum("pk,kj->jp", vertices, axes, order="C").T
-        is_tighter = np.ptp(turned, axis=0).prod() < np.ptp(boxes, axis=0).prod()
-        frame, held = (axes, turned) if is_tighter else (np.eye(3), boxes)
-        both, either = _count_inside(one, other, frame, held, _MOST_ROUNDS)
+    both, either = _count_inside(one, other, np.eye(3), boxes, 0, 1)[0]
+    if either >= _ENOUGH_INSIDE:
+        return both / either
+    vertices = np.concatenate([fit.mesh.vertices.numpy() for fit in (one, other)], dtype=np.float64)
+    axes = np.linalg.eigh(np.cov(vertices[:: len(vertices) // SAMPLES + 1].T))[1]
+    turned = np.einsum("pk,kj->jp", vertices, axes, order="C").T
+    volumes = [float(np.ptp(each, axis=0).prod()) for each in (boxes, turned)]
+    frame = np.eye(3), boxes
+    expected = float(either)  # of a round
+    done = 1
+    if volumes[1] < volumes[0]:
+        frame = axes, turned
+        expected *= volumes[0] / max(volumes[1], 1e-9 * volumes[0])
+        both = either = done = 0
+    while done < _MOST_ROUNDS and either < _ENOUGH_INSIDE:
+        # A GPU waits only for the slowest point, so all the rounds that are likely to be needed go together.
+        rounds = math.ceil((_ENOUGH_INSIDE - either) / max(expected, 1))
+        for in_both, in_either in _count_inside(one, other, *frame, done, done + rounds):
+            if either < _ENOUGH_INSIDE:
+                both += in_both
+                either += in_either
+        done += rounds
     return both / max(either, 1)
 
 
@@ -116,28 +131,15 @@ def _box_shares() -> np.ndarray:
     return np.ascontiguousarray(shares.transpose(0, 2, 1))
 
 
-def _count_inside(one: Fit, other: Fit, axes: np.ndarray, held: np.ndarray, rounds: int) -> tuple[int, int]:
-    """The points inside both and inside either, of rounds that fill the box of `held`, which lies along `axes`.
-
-    It stops after the round that has found enough. A GPU takes all at once, since it waits only for the slowest point.
-    """
-    device = one.mesh.device
+def _count_inside(one: Fit, other: Fit, axes: np.ndarray, held: np.ndarray, begin: int, end: int) -> list[list[int]]:
+    """For these rounds, the points inside both and inside either. Each fills the box of `held`, along `axes`."""
     low = held.min(axis=0)
-    to_world = axes * (held.max(axis=0) - low)
-    together = rounds if device.is_cuda else 1
-    both = either = 0
-    for begin in range(0, rounds, together):
-        shares = _box_shares()[begin : begin + together]
-        placed = np.einsum("jk,rkp->rjp", to_world, shares).transpose(0, 2, 1) + axes @ low
-        points = upload(np.ascontiguousarray(placed).reshape(-1, 3), wp.float64, device)
-        found = [fit.inside(place_probes(points, fit.space)) for fit in (one, other)]
-        in_one, in_other = (each.numpy().reshape(together, -1) for each in found)
-        for in_both, in_either in zip(in_one & in_other, in_one | in_other, strict=True):
-            both += int(np.count_nonzero(in_both))
-            either += int(np.count_nonzero(in_either))
-            if either >= _ENOUGH_INSIDE:
-                return both, either
-    return both, either
+    shares = _box_shares()[begin:end]
+    placed = np.einsum("jk,rkp->rjp", axes * (held.max(axis=0) - low), shares).transpose(0, 2, 1) + axes @ low
+    points = upload(np.ascontiguousarray(placed).reshape(-1, 3), wp.float64, one.mesh.device)
+    found = [fit.inside(place_probes(points, fit.space)) for fit in (one, other)]
+    in_one, in_other = (each.numpy().reshape(len(shares), -1) for each in found)
+    return np.count_nonzero([in_one & in_other, in_one | in_other], axis=2).T.tolist()
 
 
 @wp.kernel

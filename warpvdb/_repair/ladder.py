@@ -11,6 +11,7 @@ from typing import NamedTuple, cast
 import numpy as np
 import warp as wp
 
+from warpvdb._errors import LimitError
 from warpvdb._limits import CUTS_ALWAYS_ALLOWED, MAX_CUTS_PER_FACE
 from warpvdb._mesh.triangle_mesh import TriangleMesh
 from warpvdb._mesh.welding import welded as welded_mesh
@@ -78,6 +79,11 @@ def repair(orders: Sequence[Order], options: SolidOptions) -> list[Repaired]:
         made = {}
         others = np.flatnonzero(~tangled.meshes).tolist()
         groups = [*np.flatnonzero(tangled.meshes)[:, None].tolist(), others[::2], others[1::2]]
+    except LimitError:  # fewer may fit the memory
+        if len(orders) == 1:
+            raise
+        made = {}
+        groups = [list(range(begin, len(orders), 2)) for begin in range(2)]
     for numbers in filter(len, groups):
         made |= zip(numbers, repair([orders[number] for number in numbers], options), strict=True)
     return [made[number] for number in range(len(orders))]
