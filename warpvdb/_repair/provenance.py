@@ -1,12 +1,10 @@
-"""Which input face each repaired face comes from, and where on it, so that it can take that face's look."""
+"""Which input face each repaired face comes from, and how much of the input is kept."""
 
 from typing import NamedTuple
 
 import warp as wp
 
 from warpvdb._bvh.nearest_faces import nearest_faces
-from warpvdb._mesh.closest_point import closest_weights
-from warpvdb._mesh.reals import Reals, load_face, reals
 from warpvdb._mesh.triangle_mesh import TriangleMesh
 from warpvdb._repair.surface import (
     FILLING,
@@ -23,7 +21,7 @@ from warpvdb._repair.surface import (
 )
 from warpvdb._runtime.atomics import add_int64
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
-from warpvdb._runtime.memory import empty, read_array, zeros
+from warpvdb._runtime.memory import read_array, zeros
 
 wp.set_module_options(FORWARD_ONLY)
 
@@ -91,52 +89,3 @@ def tally(given: Surface, made: Surface) -> list[Tally]:
     launch(_tally, -(-made.faces.size // _RUN), sums.device, given, made, sums, grain=512)
     rows = read_array(sums).reshape(-1, _COLUMNS).tolist()
     return [Tally([area / float(_AREA_ONE) for area in areas], whole, turned) for *areas, whole, turned in rows]
-
-
-@wp.kernel
-def _weigh_corners(
-    first: int,
-    given: Reals,
-    given_faces: wp.array2d[int],
-    vertices: Reals,
-    faces: wp.array2d[int],
-    origins: wp.array[int],
-    weights: wp.array[wp.mat33],
-    cosines: wp.array[float],
-) -> None:
-    """Finds where the corners of one face lie on its input face, and how the two face."""
-    face = first + wp.tid()
-    p, q, r = load_face(given, given_faces, input_face_of(origins[face]))
-    a, b, c = load_face(vertices, faces, face)
-    corners = wp.matrix_from_rows(a, b, c)
-    rows = wp.mat33()
-    k = int(0)
-    while k < 3:
-        same = wp.vec3(float(corners[k] == p), float(corners[k] == q), float(corners[k] == r))
-        if same[0] + same[1] + same[2] == 1.0:
-            rows[k] = same
-        else:
-            rows[k] = wp.vec3(closest_weights(p, q, r, corners[k]))
-        k += 1
-    weights[face] = rows
-    cosines[face] = float(wp.dot(wp.normalize(wp.cross(b - a, c - a)), wp.normalize(wp.cross(q - p, r - p))))
-
-
-def corner_weights(source: TriangleMesh, mesh: TriangleMesh, origins: wp.array) -> tuple[wp.array, wp.array]:
-    """For each face: a row of barycentric weights for each corner, and the cosine of its angle to the input face."""
-    weights = empty(mesh.num_faces, wp.mat33, mesh.device)
-    cosines = empty(mesh.num_faces, wp.float32, mesh.device)
-    launch(
-        _weigh_corners,
-        mesh.num_faces,
-        mesh.device,
-        reals(source.vertices),
-        source.faces,
-        reals(mesh.vertices),
-        mesh.faces,
-        origins,
-        weights,
-        cosines,
-        grain=2048,
-    )
-    return weights, cosines

@@ -25,10 +25,14 @@ class CornerValues(NamedTuple):
         """From (F, 3, C) values."""
         return CornerValues(at_corners.reshape(-1, at_corners.shape[2]), np.arange(3 * len(at_corners)).reshape(-1, 3))
 
-    def at_corners(self) -> np.ndarray:
-        """(F, 3, C) float32, with zero for what is not finite."""
+    def finite_values(self) -> np.ndarray:
+        """The table in float32, with zero for what is not finite."""
         with np.errstate(over="ignore"):
-            return np.nan_to_num(self.values.astype(np.float32), copy=False, posinf=0, neginf=0)[self.rows]
+            return np.nan_to_num(self.values.astype(np.float32), copy=False, posinf=0, neginf=0)
+
+    def at_corners(self) -> np.ndarray:
+        """(F, 3, C) of those."""
+        return self.finite_values()[self.rows]
 
     def of_faces(self, chosen: np.ndarray) -> CornerValues:
         return CornerValues(self.values, self.rows[chosen])
