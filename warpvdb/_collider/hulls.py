@@ -14,6 +14,7 @@ from warpvdb._collider.capping import Capping, Side, cap
 from warpvdb._collider.polytopes import Vertex
 from warpvdb._collider.quickhull import ROUNDING, Candidate, Face, Room, add_candidate, grow_hull, scale_for, side_of
 from warpvdb._defaults import MAX_PART_POLYGONS
+from warpvdb._errors import InputError
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty, upload_int32
 from warpvdb._runtime.structs import make
@@ -32,7 +33,7 @@ _FREE, _DROPPED, _NEEDED = map(wp.constant, range(3))
 class Hull(NamedTuple):
     vertices: np.ndarray
     faces: np.ndarray  # they face outward
-    planes: np.ndarray  # (faces, 4) float32: the unit normal and the offset of each
+    planes: np.ndarray  # (faces, 4): the unit normal and the offset of each
     core: np.ndarray  # points with the same hull as those that it was made around
     growth: float  # about how far it reaches beyond that, to keep to the limits
 
@@ -62,7 +63,7 @@ class _Work:
     # The results
     corners: wp.array2d[wp.vec3d]
     triangles: wp.array2d[wp.vec3i]
-    planes: wp.array2d[wp.vec4]
+    planes: wp.array2d[wp.vec4d]
     summaries: wp.array[wp.vec3d]  # the number of corners, or 0 for flat points; that of the core's; and the growth
 
 
@@ -184,7 +185,7 @@ def _wrap(first: int, work: _Work) -> None:
     for slot in range(2 * corners - 4):
         face = room.faces[slot]
         work.triangles[hull, slot] = face.corners
-        work.planes[hull, slot] = wp.vec4(wp.vec4d(face.normal[0], face.normal[1], face.normal[2], face.offset))
+        work.planes[hull, slot] = wp.vec4d(face.normal[0], face.normal[1], face.normal[2], face.offset)
     work.summaries[hull] = wp.vec3d(wp.float64(corners), wp.float64(core), growth)
 
 
@@ -197,7 +198,7 @@ def _wrapped(point_sets: Sequence[np.ndarray], max_vertices: int, *, takes_flat:
     points = np.concatenate(point_sets, dtype=np.float64)
     corners = np.empty((count, spare, 3))
     triangles = np.empty((count, 2 * spare, 3), np.int32)
-    planes = np.empty((count, 2 * spare, 4), np.float32)
+    planes = np.empty((count, 2 * spare, 4))
     summaries = np.empty((count, 3))
     work = make(
         _Work,
@@ -213,7 +214,7 @@ def _wrapped(point_sets: Sequence[np.ndarray], max_vertices: int, *, takes_flat:
         sides=empty((count, max_vertices // 2 + 6), Side, host),
         corners=_on_host(corners, wp.vec3d),
         triangles=_on_host(triangles, wp.vec3i),
-        planes=_on_host(planes, wp.vec4),
+        planes=_on_host(planes, wp.vec4d),
         summaries=_on_host(summaries, wp.vec3d),
     )
     launch(_wrap, count, host, work, grain=1)
@@ -247,6 +248,8 @@ def covering_hulls(point_sets: Sequence[np.ndarray], max_vertices: int) -> list[
 
 def hull_of(vertices: np.ndarray) -> Hull:
     """With no limits."""
+    if not len(vertices):
+        raise InputError("a part has no vertices, so it has no hull")
     return covering_hulls([vertices], max(8 * len(vertices), MAX_PART_POLYGONS + 1))[0]
 
 
