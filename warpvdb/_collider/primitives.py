@@ -74,9 +74,10 @@ def _candidates(hull: Hull) -> Iterator[Primitive]:
 
 
 def _frame(z: np.ndarray, towards_x: np.ndarray) -> np.ndarray:
-    y = np.cross(z, towards_x)
+    z_cross = np.array([[0, -z[2], z[1]], [z[2], 0, -z[0]], [-z[1], z[0], 0]])  # `np.cross` takes ten times as long
+    y = z_cross @ towards_x
     y /= np.linalg.norm(y)
-    return np.column_stack([np.cross(y, z), y, z])
+    return np.array([-z_cross @ y, y, z]).T
 
 
 def _box(points: np.ndarray, axes: np.ndarray) -> Primitive:
