@@ -20,6 +20,7 @@ from benchmarks.harness import Row
 
 BUDGET = 5000
 JOBS: dict[str, dict[str, object]] = {
+    "marching": {"method": "marching"},
     "default": {},
     "default, 5,000 faces": {"max_faces": BUDGET},
     "fitted": {"method": "fitted"},
