@@ -76,7 +76,7 @@ def _prism_of(joined: JoinedView, names: wp.vec3i, stretch: wp.vec3, margin: flo
         _side_row(b, up, wp.vec3(), stretch, room),
         _side_row(c - b, up, b, stretch, room),
         _side_row(-c, up, wp.vec3(), stretch, room),
-        wp.vec4(above[0], above[1], above[2], room),
+        wp.vec4(above[0], above[1], above[2], room + _LEAST_SLOPE * wp.max(wp.length(b), wp.length(c))),
     )
     return _Prism(names, corner, normals, _DOUBT * wp.max(stretch))
 

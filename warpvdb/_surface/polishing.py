@@ -3,6 +3,8 @@
 No two neighbours move at once, so each move makes the distances smaller.
 """
 
+from itertools import accumulate, pairwise
+
 import warp as wp
 
 from warpvdb._bvh.joining import JoinedView, mesh_of_face, mesh_of_vertex, point_at, triple_at
@@ -30,8 +32,7 @@ from warpvdb._surface.tips import claim_tips, tip_of
 
 wp.set_module_options(FORWARD_ONLY)
 
-_PASSES = 3  # crossings are sought after each
-_TURNS = 6  # of a pass; in each, one set of vertices moves
+_TURNS = 6, 5, 4, 3  # of each pass. In a turn one set of vertices moves, and after a pass crossings are sought
 
 
 @wp.struct
@@ -171,18 +172,18 @@ def polish(draft: Draft, vertices: Vertices, guide: Guide) -> None:
         moved=vertices.moved,
         waiting=draft.flags(),
         chosen=empty(draft.size, wp.int32, device),
-        counts=zeros(_PASSES * _TURNS, wp.int32, device),
+        counts=zeros(sum(_TURNS), wp.int32, device),
         goals=empty(draft.size, wp.vec3, device),
     )
     launch(_find_strays, draft.joined.faces.size, device, draft.joined.view, guide, state, grain=1024)
     tips = None
     undone = None
-    for number in range(_PASSES):
+    for number, (begin, end) in enumerate(pairwise(accumulate(_TURNS, initial=0))):
         if number > 0:
             tips = claim_tips(draft, guide, vertices.fixed, number - 1)
             launch(_begin_pass, draft.size, device, state, tips, undone, grain=1 << 16)
         vertices.moved.zero_()
         copy(vertices.safe, draft.joined.points, 0, draft.size)
-        for seed in range(number * _TURNS, (number + 1) * _TURNS):
+        for seed in range(begin, end):
             _take_turn(draft, guide, state, tips, undone, seed)
         undone = draft.retreat(vertices.safe, vertices.moved, 1)

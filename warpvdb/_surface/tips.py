@@ -17,7 +17,7 @@ wp.set_module_options(FORWARD_ONLY)
 
 # These are in voxels from the surface.
 _MISSED = wp.constant(0.1)
-_FARTHEST = wp.constant(2.4)
+_FARTHEST = wp.constant(2.0)
 _IN_THE_AIR = wp.constant(0.3)
 
 _VIEWS = wp.constant(5)
@@ -38,36 +38,22 @@ def _corners_from(joined: JoinedView, face: int, point: wp.vec3) -> wp.mat33:
 
 
 @wp.func
-def _is_reached(joined: JoinedView, tree: WideTree, mesh: int, point: wp.vec3) -> bool:
-    around = wp.vec3(_MISSED + rounding_at(point))
-    search = new_search(joined.face_starts[mesh], joined.face_starts[mesh + 1])
-    while True:
-        search = next_item(tree, search, point - around, point + around)
-        if search.item < 0:
-            return False
-        own = _corners_from(joined, search.item, point)
-        if wp.length(mix(own[0], own[1], own[2], closest_weights(own[0], own[1], own[2], wp.vec3()))) < _MISSED:
-            break
-    return True
-
-
-@wp.func
-def _nearest_face(joined: JoinedView, tree: WideTree, mesh: int, point: wp.vec3) -> int:
-    """By its middle, or -1 if none is near."""
+def _nearest_face(joined: JoinedView, tree: WideTree, mesh: int, point: wp.vec3, reach: float) -> tuple[int, float]:
+    """It is -1 if none is within reach. The search ends at one that is too near for the point to be missed."""
     found = int(-1)
-    least = float(_FARTHEST)
+    least = float(reach)
     search = new_search(joined.face_starts[mesh], joined.face_starts[mesh + 1])
-    while True:
+    while found < 0 or least >= _MISSED:
         around = wp.vec3(least + rounding_at(point))
         search = next_item(tree, search, point - around, point + around)
         if search.item < 0:
             break
         own = _corners_from(joined, search.item, point)
-        distance = wp.length(own[0] + own[1] + own[2]) / 3.0
+        distance = wp.length(mix(own[0], own[1], own[2], closest_weights(own[0], own[1], own[2], wp.vec3())))
         if distance < least:
             found = search.item
             least = distance
-    return found
+    return found, least
 
 
 @wp.func
@@ -98,15 +84,16 @@ def _claim(
     if point[0] != point[0]:
         return
     mesh = run_of(guide.vertex_starts, tip)
-    if _is_reached(joined, tree, mesh, point):
-        return
-    face = _nearest_face(joined, tree, mesh, point)
-    if face < 0:
+    face = int(-1)
+    distance = float(0.0)
+    reach = float(_FARTHEST / 16.0)  # most corners are near, which a small search shows soonest
+    while face < 0 and reach <= _FARTHEST:
+        face, distance = _nearest_face(joined, tree, mesh, point, reach)
+        reach *= 4.0
+    if face < 0 or distance < _MISSED:
         return
     own = _corners_from(joined, face, point)
-    weights = closest_weights(own[0], own[1], own[2], wp.vec3())
-    distance = wp.length(mix(own[0], own[1], own[2], weights))
-    vertex = joined.faces[face][(int(wp.argmax(weights)) + rank) % 3]
+    vertex = joined.faces[face][(int(wp.argmax(closest_weights(own[0], own[1], own[2], wp.vec3()))) + rank) % 3]
     if fixed[vertex] != 0:
         return
     outward = wp.normalize(wp.cross(own[1] - own[0], own[2] - own[0]))

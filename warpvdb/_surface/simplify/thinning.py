@@ -30,6 +30,7 @@ wp.set_module_options(FORWARD_ONLY)
 
 _MOST_TURNS = wp.constant(192)  # more than the removals of any mesh take
 
+_FEWEST_FACES = 1000  # for a smaller budget, the distances allowed would be those of whole walls
 _SPARING_ATTEMPTS = wp.constant(2)
 _ONE = wp.constant(wp.float64(2.0**56))  # sums are whole numbers, so their order does not matter
 _STEEPEST = wp.constant(wp.float64(0.1))  # of a step squared, over the area at its vertex; a longer would be a spike
@@ -223,6 +224,7 @@ def _thinned(dense: Joined, max_faces: int) -> Joined:
 
 def thinned(meshes: Sequence[TriangleMesh], max_faces: int) -> list[TriangleMesh]:
     """Closed surfaces with a few times so many faces, as far as that costs little. Each gets what it would alone."""
+    max_faces = max(max_faces, _FEWEST_FACES)
     made = {mesh: mesh for mesh in meshes}
     dense = [mesh for mesh in meshes if is_worth_thinning(mesh.num_faces, max_faces)]
     for batch in in_batches(dense, lambda mesh: mesh.num_faces, meshes[0].device) if dense else ():
