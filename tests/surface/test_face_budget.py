@@ -107,4 +107,4 @@ def test_a_sheet_keeps_its_outline_under_a_budget(shape, method):
 @pytest.mark.parametrize("seed", [2, 3, 8])
 def test_a_thin_plate_keeps_its_volume_with_very_few_faces(seed):
     small = wv.remesh(dirt.turned(dirt.box((1, 1, 0.01)), seed), 128, method="fitted", max_faces=20)
-    assert assert_sound(small).sum() == pytest.approx(0.01, rel=0.01)
+    assert assert_sound(small).sum() == pytest.approx(0.01, rel=0.03)

@@ -133,6 +133,14 @@ def test_by_default_a_thin_closed_part_keeps_its_volume(kind, voxels):
     assert assert_finished(made) == pytest.approx(part.volume, rel=0.05)
 
 
+@pytest.mark.parametrize("at", [(0, 0, 0.02), (0.3, 0.3, 0.3)], ids=["buried", "loose"])
+def test_a_stray_triangle_does_not_stop_a_flange_from_keeping_its_volume(at):
+    part = wv.Mesh(*dirt.box((0.25, 0.25, 0.25))).union(dirt.box((1, 1, 0.5 / 48)))
+    stray = np.eye(3) * 0.02 + at, np.array([[0, 1, 2]])
+    made = wv.remesh(dirt.turned(dirt.join(part.numpy(), stray)), voxel_size=1 / 48)
+    assert assert_finished(made) == pytest.approx(part.inspect().volume, rel=0.05)
+
+
 def test_a_whisker_on_a_body_is_no_reason_to_fit_but_one_beside_it_is():
     for start, is_fitted in (((0, 0, 0), False), ((1.3, 0, 0), True)):
         shape = dirt.join(dirt.ball(), dirt.rod(0.01, start, (1.7, 0.9, 0.3)))

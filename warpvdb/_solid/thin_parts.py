@@ -15,6 +15,7 @@ wp.set_module_options(FORWARD_ONLY)
 
 _FLAT = 1e-3  # voxels; a closed patch that is thinner is a double-sided sheet
 _ZONE_PER_VOXEL = 4  # about so many samples lie around a skin for each voxel that it adds
+_SHEET_SKIN = 2  # voxels that a sheet adds for each unit of its area, at most
 _ROUND = 13  # area to the power of 1.5, over volume: a ball has 10.6 and a cube 14.7
 _PROBE_STEP = wp.constant(0.02)  # voxels
 
@@ -86,12 +87,13 @@ def has_thin_closed_parts(solid: Solid, meshes: int) -> list[bool]:
     thickness[areas**1.5 < _ROUND * volumes] *= 3  # that is a plate's thickness, and a third of a ball's
     is_thin = closed & (thickness > _FLAT) & (thickness < THIN_PART)
 
-    # A thin part grows by about a voxel on each side. Where there are no sheets, the skin tells of flanges too.
+    # A thin part grows by about a voxel on each side. The skin that sheets do not explain is on flanges and thin walls.
     added = patches.by_mesh(areas * is_thin)
     if solid.skin is not None:
-        has_no_sheets = patches.by_mesh(~closed | (thickness <= _FLAT)) == 0
-        added = np.maximum(added, has_no_sheets * np.diff(solid.skin.zone.voxel_starts) / _ZONE_PER_VOXEL)
-    found = added > MOST_SKIN_SHARE * patches.by_mesh(volumes)
+        is_sheet = (solid.walls.weights == 0) | (closed & (thickness <= _FLAT))
+        skin = np.diff(solid.skin.zone.voxel_starts) / _ZONE_PER_VOXEL
+        added = np.maximum(added, skin - _SHEET_SKIN * patches.by_mesh(areas * is_sheet))
+    found = added > MOST_SKIN_SHARE * np.abs(patches.by_mesh(solid.walls.weights * topology.closure.volume * spans**3))
     if (asked := is_thin & ~found[patches.mesh]).any():
         found |= patches.by_mesh(_stand_apart(solid, asked)) > 0
     return found.tolist()
