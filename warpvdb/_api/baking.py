@@ -65,7 +65,8 @@ def _on_voxels(source: "FlexibleDualGrid | Mapping[str, Field]", device: wp.Devi
     if isinstance(source, FlexibleDualGrid):
         _require_one(source.grid)
         dual = source[0].to(device)
-        grid, channels = dual.grid, dual.attributes
+        grid = dual.grid
+        channels = dual.attributes
         shape = dual._decoded(None)[0]
     else:
         grid, channels = _painted(source, device)

@@ -68,7 +68,8 @@ class FlexibleDualGrid(Shown):
             raise InputError(f"grid must be a Grid, not {described(grid)}")
         if not isinstance(attributes := attributes or {}, Mapping) or not all(isinstance(n, str) for n in attributes):
             raise InputError(f"attributes must map names to arrays, not {attributes!r:.80}")
-        self._grid, shape = grid, (grid.num_voxels, 3)
+        self._grid = grid
+        shape = (grid.num_voxels, 3)
         self._fractions = tracked(fractions, as_array(fractions, "fractions", wp.float32, grid.device, shape))
         self._crossed = as_array(crossed, "crossed", wp.bool, grid.device, shape)
         self._frames = [grid._frame] * len(grid)
@@ -221,7 +222,8 @@ class FlexibleDualGrid(Shown):
         if "base_color" in self._attributes and self._attributes["base_color"].shape[1:] == (3,):
             from warpvdb._texture.paint import vertex_colors
 
-            colors, starts = vertex_colors(self._attributes), self._grid._arrays.row_starts
+            colors = vertex_colors(self._attributes)
+            starts = self._grid._arrays.row_starts
             for mesh, begin in zip(meshes, starts, strict=False):
                 mesh._attributes = {"color": colors[begin : begin + mesh.num_vertices]} if mesh.num_vertices else {}
         return meshes if self._grid.batched else meshes[0]
@@ -337,7 +339,8 @@ def load_vxz(path: Path, device: wp.Device, resolution: int | None) -> FlexibleD
         fractions = values.pop("vertices", values.pop("dual_vertices", None))
         if fractions is None or "intersected" not in columns:
             _log.warning("warpvdb: %s holds attributes but no shape, so its surface is empty", quoted(path))
-            fractions, crossed = np.full((len(ijk), 3), 0.5), np.zeros((len(ijk), 3), bool)
+            fractions = np.full((len(ijk), 3), 0.5)
+            crossed = np.zeros((len(ijk), 3), bool)
         else:
             if vxz.BEYOND in values and values[vxz.BEYOND].shape == fractions.shape:
                 fractions += values.pop(vxz.BEYOND) - np.float32(128 / 255)

@@ -82,7 +82,8 @@ class Field(Shown):
             raise InputError(f"grid must be a Grid, not {described(grid)}")
         if isinstance(background, bool) or not isinstance(background, numbers.Real):
             raise InputError(f"background must be a number, not {brief(background)}")
-        array, count = view(values, "values"), grid.num_voxels
+        array = view(values, "values")
+        count = grid.num_voxels
         if array.ndim not in (1, 2) or array.shape[0] != count or 0 in array.shape[1:]:
             raise InputError(f"values must have shape ({count},) or ({count}, C), not {tuple(array.shape)}")
         if one_of(kind, "kind", _KINDS) == "distance":
@@ -92,13 +93,17 @@ class Field(Shown):
                 raise InputError(f"the background of a distance field must not be negative, not {background!r}")
         self._grid = grid.to(device)
         self._values = tracked(values, as_array(array, "values", wp.float32, self.device))
-        self._background, self._kind = float(background), kind
+        self._background = float(background)
+        self._kind = kind
 
     @classmethod
     def _wrap(cls, grid: Grid, values: wp.array, background: float, kind: FieldKind) -> Field:
         """A field of contiguous float32 values that we made ourselves, on the grid's device: no checks."""
         field = object.__new__(cls)
-        field._grid, field._values, field._background, field._kind = grid, values, float(background), kind
+        field._grid = grid
+        field._values = values
+        field._background = float(background)
+        field._kind = kind
         return field
 
     @cached_property
@@ -235,7 +240,8 @@ class Field(Shown):
 
         if self._values.ndim != 1:
             raise InputError(f"raycast needs one value for each voxel, not shape {tuple(self._values.shape)}")
-        iso, grids_of = finite_number(iso, "iso"), partial(self._grid._query_grids, batch)
+        iso = finite_number(iso, "iso")
+        grids_of = partial(self._grid._query_grids, batch)
         rays, leading = checked_rays(origins, directions, max_distance, self.device, grids_of)
         return FieldHits(*shaped(cast_at_surface(self._arrays, rays, iso), leading))
 

@@ -76,7 +76,8 @@ def sample_sdf(
     longest side. The others are uniform in the bounding box, grown by 5% of that side, or in `bounds`.
     The options are `Pipeline`'s. Sheets get a wall of two of its voxels.
     """
-    count, seed = whole_number(count, "count", 0), whole_number(seed, "seed")
+    count = whole_number(count, "count", 0)
+    seed = whole_number(seed, "seed")
     if not 0 <= finite_number(near, "near") <= 1:
         raise InputError(f"near is a share from 0 to 1, not {near!r}")
     if finite_number(noise, "noise") < 0:
@@ -128,7 +129,8 @@ def training_samples(
     "default" is in world units and negative inside. "dora" and "hunyuan3d" are what those projects' loaders read: the
     mesh's box, or `bounds`, spans −1 to 1, and distances are positive inside. The options are `Pipeline`'s.
     """
-    layout, seed = one_of(layout, "layout", get_args(Layout)), whole_number(seed, "seed")
+    layout = one_of(layout, "layout", get_args(Layout))
+    seed = whole_number(seed, "seed")
     pipeline = for_labels(Pipeline(**pipeline_options))
 
     def convert(meshes: Sequence[Mesh], lattices: Sequence[Lattice]) -> list[dict[str, wp.array]]:
@@ -162,7 +164,8 @@ def farthest_points(points: ArrayLike, count: int, *, device: DeviceLike = None)
     """
     from warpvdb._training.farthest import farthest_rows
 
-    array, count = as_positions(points, "points", choose_device(device, points)), whole_number(count, "count", 0)
+    array = as_positions(points, "points", choose_device(device, points))
+    count = whole_number(count, "count", 0)
     if count > array.shape[0]:
         raise InputError(f"count is {count:,}, and there are only {array.shape[0]:,} points")
     return farthest_rows(array, count)

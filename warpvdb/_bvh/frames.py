@@ -28,10 +28,12 @@ def _frame_triangles(first: int, corners: wp.array[wp.vec4], frames: wp.array[wp
     p, q, r = corners_of(corners, triangle)
     a, b, c, _turn = longest_side_first(wp.vec3d(p), wp.vec3d(q), wp.vec3d(r))
     along, across = triangle_axes(b - a, c - a)
-    u, v = wp.vec3(along), wp.vec3(across)
+    u = wp.vec3(along)
+    v = wp.vec3(across)
     # Offsets are measured along the rounded axes that the queries will use.
     origin = wp.vec3(wp.mat33d(wp.matrix_from_rows(u, v, wp.cross(u, v))) * a)
-    apex_x, apex_y = float(wp.dot(c - a, along)), wp.max(float(wp.dot(c - a, across)), 0.0)
+    apex_x = float(wp.dot(c - a, along))
+    apex_y = wp.max(float(wp.dot(c - a, across)), 0.0)
     frames[3 * triangle] = with_w(u, origin[0])
     frames[3 * triangle + 1] = with_w(v, origin[1])
     frames[3 * triangle + 2] = wp.vec4(origin[2], float(wp.length(b - a)), apex_x, apex_y)
@@ -39,8 +41,12 @@ def _frame_triangles(first: int, corners: wp.array[wp.vec4], frames: wp.array[wp
 
 @wp.func
 def _in_frame(frames: wp.array[wp.vec4], item: int, point: wp.vec3) -> tuple[wp.vec3, wp.vec3]:
-    u, v, rest = fetch(frames, 3 * item), fetch(frames, 3 * item + 1), fetch(frames, 3 * item + 2)
-    x, y, z = wp.dot(xyz(u), point), wp.dot(xyz(v), point), wp.dot(wp.cross(xyz(u), xyz(v)), point)
+    u = fetch(frames, 3 * item)
+    v = fetch(frames, 3 * item + 1)
+    rest = fetch(frames, 3 * item + 2)
+    x = wp.dot(xyz(u), point)
+    y = wp.dot(xyz(v), point)
+    z = wp.dot(wp.cross(xyz(u), xyz(v)), point)
     return wp.vec3(x - u[3], y - v[3], z - rest[0]), wp.vec3(rest[1], rest[2], rest[3])
 
 
@@ -92,14 +98,18 @@ def crossing_share(frames: wp.array[wp.vec4], triangle: int, start: wp.vec3, ste
 def box_distance_sq(boxes: wp.array[wp.vec4], node: int, point: wp.vec3) -> tuple[float, float]:
     """To a node's oriented box, and to its middle."""
     at, half = _in_frame(boxes, node, point)
-    x, y, z = wp.abs(at[0]) - half[0], wp.abs(at[1]) - half[1], wp.abs(at[2]) - half[2]
+    x = wp.abs(at[0]) - half[0]
+    y = wp.abs(at[1]) - half[1]
+    z = wp.abs(at[2]) - half[2]
     return wp.length_sq(wp.vec3(larger(x, 0.0), larger(y, 0.0), larger(z, 0.0))), wp.length_sq(at)
 
 
 @wp.func
 def _read_box(boxes: wp.array[wp.vec4], node: int) -> tuple[wp.mat33, wp.vec3, wp.vec3]:
     """Its axes as rows, its middle, and half its sides."""
-    u, v, rest = boxes[3 * node], boxes[3 * node + 1], boxes[3 * node + 2]
+    u = boxes[3 * node]
+    v = boxes[3 * node + 1]
+    rest = boxes[3 * node + 2]
     axes = wp.matrix_from_rows(xyz(u), xyz(v), wp.cross(xyz(u), xyz(v)))
     # Float32 axes are not quite orthonormal, and one step of refinement makes up for it.
     offsets = wp.vec3(u[3], v[3], rest[0])
@@ -130,15 +140,20 @@ def _choose_axes(normal: wp.vec3, spread: wp.mat33) -> wp.mat33:
 @wp.func
 def _around_triangles(corners: wp.array[wp.vec4], span: wp.vec2i) -> tuple[wp.mat33, wp.vec3, wp.vec3]:
     anchor = xyz(corners[3 * span[0]])
-    normal, total, spread = wp.vec3(), wp.vec3(), wp.mat33()
+    normal = wp.vec3()
+    total = wp.vec3()
+    spread = wp.mat33()
     for triangle in range(span[0], span[1]):
         a, b, c = corners_of(corners, triangle)
         normal = _add_unsigned(normal, wp.cross(b - a, c - a))
-        p, q, r = a - anchor, b - anchor, c - anchor
+        p = a - anchor
+        q = b - anchor
+        r = c - anchor
         total += p + q + r
         spread += wp.outer(p, p) + wp.outer(q, q) + wp.outer(r, r)
     axes = _choose_axes(normal, spread - wp.outer(total, total) / float(3 * (span[1] - span[0])))
-    low, high = wp.vec3(wp.inf), wp.vec3(-wp.inf)
+    low = wp.vec3(wp.inf)
+    high = wp.vec3(-wp.inf)
     for corner in range(3 * span[0], 3 * span[1]):
         at = axes * xyz(fetch(corners, corner))
         low = wp.min(low, at)
@@ -151,7 +166,10 @@ def _around_parts(
     links: wp.array[int], ranges: wp.array[wp.vec2i], boxes: wp.array[wp.vec4], node: int, done: int
 ) -> tuple[wp.mat33, wp.vec3, wp.vec3]:
     span = ranges[node]
-    normal, mean, spread, count = wp.vec3(), wp.vec3(), wp.mat33(), float(0.0)
+    normal = wp.vec3()
+    mean = wp.vec3()
+    spread = wp.mat33()
+    count = float(0.0)
     triangle = span[0]
     while triangle < span[1]:
         part = part_at(links, ranges, node, triangle, done)
@@ -163,7 +181,8 @@ def _around_parts(
         spread += wp.outer(step, middle - mean) + wp.outer(own[0], own[0]) * (half[0] * half[0] / 3.0)
         triangle = ranges[part][1]
     axes = _choose_axes(normal, spread)
-    low, high = wp.vec3(wp.inf), wp.vec3(-wp.inf)
+    low = wp.vec3(wp.inf)
+    high = wp.vec3(-wp.inf)
     triangle = span[0]
     while triangle < span[1]:
         part = part_at(links, ranges, node, triangle, done)
@@ -189,12 +208,15 @@ def _fit_oriented_boxes(
     node = first + wp.tid()
     if not in_round(ranges[node], done, most):
         return
-    axes, low, high = wp.mat33(), wp.vec3(), wp.vec3()
+    axes = wp.mat33()
+    low = wp.vec3()
+    high = wp.vec3()
     if done == 0:
         axes, low, high = _around_triangles(corners, ranges[node])
     else:
         axes, low, high = _around_parts(links, ranges, boxes, node, done)
-    middle, half = 0.5 * (low + high), 0.5 * (high - low) + wp.vec3(_MARGIN)
+    middle = 0.5 * (low + high)
+    half = 0.5 * (high - low) + wp.vec3(_MARGIN)
     boxes[3 * node] = with_w(axes[0], middle[0])
     boxes[3 * node + 1] = with_w(axes[1], middle[1])
     boxes[3 * node + 2] = wp.vec4(middle[2], half[0], half[1], half[2])

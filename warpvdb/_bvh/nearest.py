@@ -52,7 +52,8 @@ def nearer_triangle(
         if link > 0:
             near, near_middle = box_distance_sq(boxes, link, point)
             far, far_middle = box_distance_sq(boxes, link + 1, point)
-            near_link, far_link = link_of(links, link), link_of(links, link + 1)
+            near_link = link_of(links, link)
+            far_link = link_of(links, link + 1)
             if near >= best or (far < best and far - near < _MIDDLE_WEIGHT * (near_middle - far_middle)):
                 near, far = far, near
                 near_link, far_link = far_link, near_link
@@ -127,7 +128,9 @@ def blank_answers(count: int, mesh: TriangleMesh) -> tuple[Answers, ClosestPoint
     """The same arrays as a kernel takes them and as the caller gets them, but for distance's shape (N, 1)."""
     distance, point, barycentric = (empty((count, width), mesh.vertices.dtype, mesh.device) for width in (1, 3, 3))
     answers = Answers()
-    answers.distance, answers.point, answers.barycentric = reals(distance), reals(point), reals(barycentric)
+    answers.distance = reals(distance)
+    answers.point = reals(point)
+    answers.barycentric = reals(barycentric)
     answers.face = empty(count, wp.int32, mesh.device)
     return answers, ClosestPoints(distance, point, answers.face, barycentric)
 
@@ -145,7 +148,10 @@ def _describe(
     answers: Answers,
 ) -> None:
     query = first + wp.tid()
-    face, distance, closest, weights = int(-1), wp.float64(wp.inf), wp.vec3d(), wp.vec3d()
+    face = int(-1)
+    distance = wp.float64(wp.inf)
+    closest = wp.vec3d()
+    weights = wp.vec3d()
     if found[query] >= 0:
         face = order[found[query]]
         a, b, c = load_face(vertices, faces, face)

@@ -43,7 +43,8 @@ def act(call: argparse.Namespace, terminal: Terminal) -> int:
     except Exception as error:
         if os.environ.get("WARPVDB_TRACEBACK"):
             raise
-        cause, source = cause_of(error), quoted(Path(call.source))
+        cause = cause_of(error)
+        source = quoted(Path(call.source))
         unnamed = status == 1 and source not in cause and not os.path.isdir(call.source) and call.command != "compare"
         terminal.complain(f"{source}: {cause}" if unnamed else cause)
         terminal.result({"input": call.source, "status": "failed", "cause": cause}, [])
@@ -54,7 +55,8 @@ def _prepare(call: argparse.Namespace, terminal: Terminal) -> Action:
     cpu_threads()  # checks WARPVDB_THREADS
     if "" in (call.source, vars(call).get("target")):
         raise InputError("a path must not be empty")
-    source, given = as_path(call.source), vars(call)
+    source = as_path(call.source)
+    given = vars(call)
     if call.command == "info":
         device = choose_device(call.device)
         root = checked_asset_root(given.get("asset_root")) or (source if os.path.isdir(source) else None)
@@ -84,7 +86,8 @@ def _prepare_conversion(call: argparse.Namespace, terminal: Terminal) -> Action:
     source = as_path(call.source)
     given = vars(call)
     task = Task.checked(call.command, {name: given[name] for name in COMMANDS[call.command].defaults if name in given})
-    target, settings = as_path(call.target), {name: given[name] for name in FOLDER_FLAGS if name in given}
+    target = as_path(call.target)
+    settings = {name: given[name] for name in FOLDER_FLAGS if name in given}
     if os.path.isdir(source):
         from warpvdb._jobs.plan import FolderPlan
 
@@ -200,12 +203,15 @@ def _info(
     if not os.path.isdir(source):
         terminal.result(*look(source), wanted=True)
         return 0
-    inputs, status = find_inputs(source, EXTENSIONS["either"]), 0
+    inputs = find_inputs(source, EXTENSIONS["either"])
+    status = 0
     for number, each in enumerate([*inputs.unreadable, *inputs.names]):
         try:
             facts, lines = _fail(inputs.unreadable[each]) if each in inputs.unreadable else look(source / each)
         except Exception as error:
-            facts, lines, status = {"input": str(source / each), "status": "failed", "cause": cause_of(error)}, [], 1
+            facts = {"input": str(source / each), "status": "failed", "cause": cause_of(error)}
+            lines = []
+            status = 1
             cause = facts["cause"]
             terminal.complain(cause if quoted(source / each) in cause else f"{each!r}: {cause}")
         if terminal.as_json:

@@ -156,7 +156,8 @@ def _find_near(
 
 
 def near_and_inside(surface: Fit, points: wp.array, within: float) -> tuple[np.ndarray, np.ndarray]:
-    probes, near = place_probes(points, surface.space), empty(points.shape[0], wp.int32, points.device)
+    probes = place_probes(points, surface.space)
+    near = empty(points.shape[0], wp.int32, points.device)
     reach = min(within * surface.space.scale, 1e18)
     launch(
         _find_near, probes.size, points.device, surface.boxes, surface.corners, probes.points, reach, near, grain=128
@@ -174,7 +175,8 @@ def _look_out(
     seen: wp.array[int],
 ) -> None:
     sample = first + wp.tid()
-    point, normal = xyz(points[sample]), wp.vec3(load_row(normals, sample))
+    point = xyz(points[sample])
+    normal = wp.vec3(load_row(normals, sample))
     view = int(0)
     while view < _VIEWS and not escapes(boxes, corners, point, normal, random_direction(sample, view)):
         view += 1
@@ -182,8 +184,10 @@ def _look_out(
 
 
 def seen_from_outside(source: Fit, points: wp.array, normals: wp.array) -> np.ndarray:
-    device, count = source.mesh.device, points.shape[0]
-    local, seen = place_probes(points, source.space).points, empty(count, wp.int32, device)
+    device = source.mesh.device
+    count = points.shape[0]
+    local = place_probes(points, source.space).points
+    seen = empty(count, wp.int32, device)
     launch(_look_out, count, device, source.boxes, source.corners, local, reals(normals), seen, grain=16)
     return read_array(seen) > 0
 
@@ -209,7 +213,9 @@ def _gauge(
     Lengths are in the source's local units, and `ratio` takes them to the surface's.
     """
     sample = first + wp.tid()
-    normal, exits, gaps = wp.vec3(load_row(normals, sample)), wp.vec2(), wp.vec2()
+    normal = wp.vec3(load_row(normals, sample))
+    exits = wp.vec2()
+    gaps = wp.vec2()
     walls[sample] = wp.vec3()
     if chosen[sample] == 0:
         return
@@ -220,7 +226,8 @@ def _gauge(
         if found == depth * ratio or exits[side] < least or exits[0] + exits[1] >= depth:
             return
     for side in range(2):
-        way, start = normal * float(1 - 2 * side), exits[side] + _OVERSHOOT * depth
+        way = normal * float(1 - 2 * side)
+        start = exits[side] + _OVERSHOOT * depth
         back = hit_distance(source_boxes, source_corners, xyz(in_source[sample]) + start * way, -way, start, False)
         gaps[side] = back - _OVERSHOOT * depth
     walls[sample] = wp.vec3(exits[0] + exits[1] - gaps[0] - gaps[1], gaps[0], gaps[1])
@@ -230,9 +237,11 @@ def gauge_walls(
     source: Fit, surface: Fit, samples: SurfaceSamples, chosen: np.ndarray, least: float, depth: float
 ) -> Walls:
     """Measures at chosen samples inside the solid, where that is thinner than `depth` and `least` away on each side."""
-    device, scale = source.mesh.device, source.space.scale
+    device = source.mesh.device
+    scale = source.space.scale
     meshes = [(fit.boxes, fit.corners, place_probes(samples.points, fit.space).points) for fit in (source, surface)]
-    walls, lengths = empty(SAMPLES, wp.vec3, device), (least * scale, depth * scale, surface.space.scale / scale)
+    walls = empty(SAMPLES, wp.vec3, device)
+    lengths = (least * scale, depth * scale, surface.space.scale / scale)
     inputs = *meshes[0], *meshes[1], reals(samples.normals), upload_int32(chosen, device)
     launch(_gauge, SAMPLES, device, *inputs, *lengths, walls, grain=128)
     return Walls(*walls.numpy().astype(np.float64).T / scale)

@@ -46,7 +46,8 @@ def _choose(
     values: wp.array[float],
 ) -> None:
     row = first + wp.tid()
-    grid, voxel = grid_of_row(batch, row), voxel_in(ijk, row)
+    grid = grid_of_row(batch, row)
+    voxel = voxel_in(ijk, row)
     a = signs[0] * _distance_or_infinity(one, grid, voxel)
     b = signs[1] * _distance_or_infinity(other, grid, voxel - voxel_in(shifts, grid))
     value = wp.where(wp.isnan(b) or b < a, b, a)
@@ -61,14 +62,16 @@ def combine(one: SparseField, other: SparseField, operation: str, blend: float =
 
     `blend` rounds the seam, and needs true distances on bands that are wider than it.
     """
-    shifts, device = one.grid.shift_from(other.grid), one.grid.device
+    shifts = one.grid.shift_from(other.grid)
+    device = one.grid.device
     leaves = union(one.grid.leaves, translate(other.grid.leaves, shifts, strict=True))
     grid = SparseGrid(leaves, one.grid.voxel_size, one.grid.origin, one.grid.batched or other.grid.batched)
     background = min(one.background, other.background)
     largest = float(np.finfo(np.float32).max)
     band = min(background, largest / 2)
     far = min(max(1.001 * band, math.sqrt(3) * grid.voxel_size.max(initial=0)), largest)  # just off the band
-    values, voxels = empty(leaves.num_voxels, wp.float32, device), voxels_and_grids(leaves)
+    values = empty(leaves.num_voxels, wp.float32, device)
+    voxels = voxels_and_grids(leaves)
     inputs = one.view, other.view, wp.vec2(*_SIGNS[operation]), *voxels, upload_int32(shifts, device)
     launch(_choose, values.size, device, *inputs, blend, far, values, grain=2048)
     masks = near_surface(leaves, values, band, surface_corners(leaves, values))

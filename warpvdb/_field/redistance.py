@@ -149,7 +149,8 @@ def _dilated(leaves: Leaves, steps: int) -> Leaves:
 
 def _surface_cells(field: SparseField) -> SparseField:
     """The field on the corners of its surface cells. Those that a thin band lacks get the background."""
-    grid, size = field.grid, float(field.grid.voxel_size[0, 0])
+    grid = field.grid
+    size = float(field.grid.voxel_size[0, 0])
     filler = field.background if size <= field.background < math.inf else size
     leaves = clip(_dilated(grid.leaves, 1), grid.bounds[:, 0], grid.bounds[:, 1])
     filled = SparseField(grid, field.values, filler, signed=True)
@@ -168,7 +169,8 @@ def _distances_around(cells: SparseField, contour: Contour, reach: float) -> tup
     """The cells' corners and all samples within `reach` of the contour, with signed distances in voxels."""
     if reach <= FARTHEST:
         return MarchedSurface(cells, contour).distances_between(-reach, reach)
-    leaves, mesh = _dilated(cells.grid.leaves, math.ceil(reach)), TriangleMesh(contour.vertices, contour.faces)
+    leaves = _dilated(cells.grid.leaves, math.ceil(reach))
+    mesh = TriangleMesh(contour.vertices, contour.faces)
     values = squares_within(in_voxel_units([mesh], [UNIT_LATTICE]), leaves, reach)
     launch(_take_roots, values.size, leaves.device, cells.view, list_voxels(leaves), values, grain=4096)
     return leaves, values
@@ -186,8 +188,11 @@ def _part_of(field: SparseField, leaves: Leaves, values: wp.array, masks: wp.arr
 
 
 def _redistance_one(field: SparseField, band: float) -> SparseField:
-    cells, device, size = _surface_cells(field), field.grid.device, float(field.grid.voxel_size[0, 0])
-    contour, corners = _contour_of(cells), cells.grid.leaves
+    cells = _surface_cells(field)
+    device = field.grid.device
+    size = float(field.grid.voxel_size[0, 0])
+    contour = _contour_of(cells)
+    corners = cells.grid.leaves
     if not contour.faces.size:
         return _nothing(field)
     count = corners.num_voxels
@@ -196,16 +201,19 @@ def _redistance_one(field: SparseField, band: float) -> SparseField:
     leaves, values = _distances_around(cells, contour, max(band, CELL_DIAGONAL))
     launch(_move_level, values.size, device, 0.0, size, values, grain=1 << 17)
 
-    parents, crossed = singletons(count, device), zeros(count, wp.bool, device)
+    parents = singletons(count, device)
+    crossed = zeros(count, wp.bool, device)
     launch(_link_crossings, count, device, cells.view, list_voxels(corners), parents, crossed, grain=2048)
     flatten(parents)
-    groups, measured = (parents, crossed, zeros(2 * count, wp.int64, device)), rows_on(corners, leaves, values)
+    groups = (parents, crossed, zeros(2 * count, wp.int64, device))
+    measured = rows_on(corners, leaves, values)
     launch(_compare, count, device, cells.values, size, measured, *groups)
     launch(_settle, count, device, cells.values, *groups, measured)
     copy_shared_rows(corners, measured, None, leaves, values)
 
     # Past the edge of a clipped field, voxels of both signs would make the surface longer: those are barred.
-    old, new = masks_within(leaves, corners), surface_corners(leaves, values)
+    old = masks_within(leaves, corners)
+    new = surface_corners(leaves, values)
     return _part_of(field, leaves, values, near_surface(leaves, values, band * size, old, new))
 
 
@@ -219,8 +227,11 @@ def _is_unbounded(field: SparseField) -> bool:
 
 
 def _offset_one(field: SparseField, distance: float, band: float) -> SparseField:
-    cells, size = _surface_cells(field), float(field.grid.voxel_size[0, 0])
-    contour, level, width = _contour_of(cells), distance / size, max(band, CELL_DIAGONAL)
+    cells = _surface_cells(field)
+    size = float(field.grid.voxel_size[0, 0])
+    contour = _contour_of(cells)
+    level = distance / size
+    width = max(band, CELL_DIAGONAL)
     if not contour.faces.size:
         return _nothing(field)
     surface = MarchedSurface(cells, contour)
@@ -244,20 +255,25 @@ def _offset_one(field: SparseField, distance: float, band: float) -> SparseField
 
 def for_each_member(field: SparseField, band: float, work: Callable[[SparseField], SparseField]) -> SparseField:
     """Work on each grid of a batch near the lattice's origin, where the distance kernels need it."""
-    sizes, tables, parts = field.grid.voxel_size, [], []
+    sizes = field.grid.voxel_size
+    tables = []
+    parts = []
     if (uneven := np.ptp(sizes, axis=1) > 1e-9 * sizes[:, 0]).any():
         raise InputError(f"distances can only be measured on cubic voxels, not on {sizes[uneven.argmax()].tolist()}")
     if not len(sizes):
         return field
     for member in map(field.member, range(len(sizes))):
-        grid, bounds = member.grid, member.grid.bounds
+        grid = member.grid
+        bounds = member.grid.bounds
         shift = bounds[:, 0] // _ORDER_KEPT * _ORDER_KEPT * (np.abs(bounds).max() > _ORDER_KEPT)
         result = work(member.with_values(grid.with_leaves(translate(grid.leaves, -shift)), alias(member.values)))
         tables.append(translate(result.grid.leaves, shift))
         parts.append(result.values)
-    leaves, values = concat(tables), parts[0]
+    leaves = concat(tables)
+    values = parts[0]
     if len(parts) > 1:
-        values, start = empty(leaves.num_voxels, wp.float32, leaves.device), 0
+        values = empty(leaves.num_voxels, wp.float32, leaves.device)
+        start = 0
         for part in parts:
             if part.size:
                 wp.copy(values, part, dest_offset=start)

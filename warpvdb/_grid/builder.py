@@ -153,9 +153,12 @@ def _name_leaves(
         capacity = min(capacity, most, MAX_LEAVES)
         slots = table_size(capacity)
         counters = 2 * capacity + slots
-        found, owners, grids = full(counters + _COUNTERS, -1, wp.int64, device), None, None
+        found = full(counters + _COUNTERS, -1, wp.int64, device)
+        owners = None
+        grids = None
         if num_grids > 1:
-            owners, grids = full(slots, -1, wp.int64, device), empty(2 * capacity, wp.int32, device)
+            owners = full(slots, -1, wp.int64, device)
+            grids = empty(2 * capacity, wp.int32, device)
         keys = part(found, 2 * capacity, counters)
         run(make(Sink, table=found, capacity=capacity, counters=counters, slots=keys, owners=owners, grids=grids))
         if grids is None:  # the sort needs values to carry; this way the device works meanwhile
@@ -168,9 +171,11 @@ def _name_leaves(
         if count <= capacity:
             break
         del found, keys, owners, grids
-        capacity, most = _GROWTH * capacity, max(most, count)
+        capacity = _GROWTH * capacity
+        most = max(most, count)
     sort_keys(found, grids, count, num_grids)
-    keys, starts = empty(count, wp.int64, device), empty(num_grids + 1, wp.int32, device)
+    keys = empty(count, wp.int64, device)
+    starts = empty(num_grids + 1, wp.int32, device)
     launch(_keep_sorted, max(count, num_grids + 1), device, found, grids, keys, starts, grain=1 << 17)
     return keys, starts
 

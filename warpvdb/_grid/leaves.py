@@ -108,7 +108,8 @@ def find_row(leaves: LeafView, grid: int, ijk: wp.vec3i) -> wp.int64:
 @wp.func
 def voxel_of_row(leaves: LeafView, row: wp.int64) -> tuple[int, wp.vec3i]:
     """A row's leaf and coordinates."""
-    leaf, word = run_of(leaves.offsets, row), int(0)
+    leaf = run_of(leaves.offsets, row)
+    word = int(0)
     rank = int(row - leaves.offsets[leaf])
     while rank >= wp.bit_count(leaves.masks[8 * leaf + word]):
         rank -= wp.bit_count(leaves.masks[8 * leaf + word])
@@ -250,5 +251,6 @@ def number_voxels(keys: wp.array, masks: wp.array, starts: wp.array) -> Leaves:
 
 
 def no_leaves(num_grids: int, device: wp.Device) -> Leaves:
-    keys, masks = empty(0, wp.int64, device), empty(0, wp.uint64, device)
+    keys = empty(0, wp.int64, device)
+    masks = empty(0, wp.uint64, device)
     return Leaves(keys, masks, zeros(1, wp.int64, device), zeros(num_grids + 1, wp.int32, device), 0)

@@ -80,7 +80,8 @@ def _gap_at(voids: _Voids, grid: int, leaf: wp.vec3i) -> int:
     if leaf_key(leaf) < wp.int64(0):
         return 0
     key = column_key(leaf, 2)
-    begin, end = voids.leaves.starts[grid], voids.leaves.starts[grid + 1]
+    begin = voids.leaves.starts[grid]
+    end = voids.leaves.starts[grid + 1]
     above = first_not_below(voids.columns, begin, end, key)
     if above == end:
         return 0
@@ -147,14 +148,18 @@ def _add_enclosed(first: int, voids: _Voids, offsets: wp.array[wp.int64], sink: 
 
 
 def _find_voids(leaves: Leaves) -> _Voids:
-    device, neighbors = leaves.device, neighbor_table(leaves.keys, leaves.starts)
+    device = leaves.device
+    neighbors = neighbor_table(leaves.keys, leaves.starts)
     pieces = connected_pieces(leaves.masks, neighbors, 6, inverted=True)
     parents = singletons(pieces.count + 1 + leaves.count, device)
     wp.copy(parents, pieces.parents)
     voids = _Voids()
-    voids.leaves, voids.columns = leaves.view, sorted_columns(leaves, 2)
-    voids.piece_starts, voids.piece_masks = pieces.starts, pieces.masks
-    voids.parents, voids.first_gap = parents, pieces.count + 1
+    voids.leaves = leaves.view
+    voids.columns = sorted_columns(leaves, 2)
+    voids.piece_starts = pieces.starts
+    voids.piece_masks = pieces.masks
+    voids.parents = parents
+    voids.first_gap = pieces.count + 1
     launch(_join_gaps, 6 * leaves.count, device, voids, neighbors, grain=1024)
     flatten(parents)
     return voids
@@ -163,7 +168,8 @@ def _find_voids(leaves: Leaves) -> _Voids:
 def fill_holes(leaves: Leaves) -> Leaves:
     if leaves.count == 0:
         return leaves
-    device, voids = leaves.device, _find_voids(leaves)
+    device = leaves.device
+    voids = _find_voids(leaves)
     offsets = empty(leaves.count + 1, wp.int64, device)
     launch(_measure_gaps, leaves.count, device, voids, offsets)
     count = leaves.count + to_offsets(offsets)

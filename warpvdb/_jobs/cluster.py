@@ -49,7 +49,10 @@ class RayRunner:
             import ray
         except ImportError:
             raise InputError("running on Ray needs the extra 'ray' of warpvdb; run `pip install ray`") from None
-        self._ray, self._address, self._device, self._tasks_per_gpu = ray, address, device, workers or _TASKS_PER_GPU
+        self._ray = ray
+        self._address = address
+        self._device = device
+        self._tasks_per_gpu = workers or _TASKS_PER_GPU
         self._connected = False
 
     def _connect(self) -> None:
@@ -70,7 +73,8 @@ class RayRunner:
     def run(self, jobs: Iterable[Job], finish: Finish, most_files: int, alone: bool = False) -> None:
         """`most_files` go in one task. With `alone`, each has its GPU to itself, or on CPUs the whole cluster."""
         self._connect()
-        ray, has_gpus = self._ray, self._ray.cluster_resources().get("GPU", 0) > 0
+        ray = self._ray
+        has_gpus = self._ray.cluster_resources().get("GPU", 0) > 0
         device = self._device or ("cuda" if has_gpus else "cpu")
         if device == "cuda" and not has_gpus:
             if self._connected and self._address == "local":  # we started it, and it will not grow

@@ -52,7 +52,9 @@ class Ledger:
 
     def _job(self, name: str) -> Job | None:
         """None if the input is settled without a worker."""
-        plan, output, line = self._plan, self._plan.output_of(name), self._manifest.last_good(name)
+        plan = self._plan
+        output = self._plan.output_of(name)
+        line = self._manifest.last_good(name)
         if identity(plan.target / output) in self._inputs.identities:
             self._fail(
                 name, f"its output {output!r} would replace an input, which a link leads to; choose another folder"
@@ -107,7 +109,8 @@ class Ledger:
 
     def _set_aside(self, job: Job) -> None:
         """The output of what an input used to be must not pass for that of the broken file which it is now."""
-        line, target = self._manifest.last_good(job.name), Path(job.target)
+        line = self._manifest.last_good(job.name)
+        target = Path(job.target)
         if line and self._history.input_has_changed(line):
             replaceable = self._history.replaceable(job.name, line, self._plan.output_of(job.name))
             if not isinstance(replaceable, str) and target.name in replaceable:

@@ -71,7 +71,8 @@ class Task:
         if callable(command):
             from warpvdb._jobs import functions
 
-            own, packed = _with_defaults("a function", FUNCTION, options), functions.packed(command)
+            own = _with_defaults("a function", FUNCTION, options)
+            packed = functions.packed(command)
             own |= {"function": functions.name_of(command), "fingerprint": functions.fingerprint(command)}
             return cls("function", own, packed)
         name = one_of(command, "command", tuple(COMMANDS))

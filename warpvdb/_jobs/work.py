@@ -184,7 +184,9 @@ def _check_encode(options: Options) -> None:
 def _encode(mesh: Mesh, options: Options) -> Made:
     from warpvdb._api.dual_grid import FlexibleDualGrid, expected_cells, require_room_to_save
 
-    bounds, notes, (center, side) = options["bounds"] or UNIT_BOUNDS, list(mesh.notes), center_and_size(mesh.bounds)
+    bounds = options["bounds"] or UNIT_BOUNDS
+    notes = list(mesh.notes)
+    (center, side) = center_and_size(mesh.bounds)
     if options["bounds"] is None and np.abs(mesh.bounds).max() > 0.5 / _FILL:
         bounds = center - side / 2 / _FILL, center + side / 2 / _FILL
         notes.append("It does not lie in the unit cube, so it was encoded in a cube of its own, which the file keeps.")

@@ -133,7 +133,8 @@ class Worker:
 
     def stop(self) -> str:
         """End the process, and say how it ended."""
-        child, self._child = self._child, None
+        child = self._child
+        self._child = None
         return child.stop() if child else "was not running"
 
 

@@ -29,7 +29,9 @@ class _Quiet:
     """Holds back Warp's line for each module while any thread is loading."""
 
     def __init__(self) -> None:
-        self._lock, self._loaders, self._level = threading.Lock(), 0, wp.LOG_INFO
+        self._lock = threading.Lock()
+        self._loaders = 0
+        self._level = wp.LOG_INFO
 
     def __enter__(self) -> None:
         with self._lock:

@@ -90,11 +90,13 @@ def _levels(value: wp.vec4) -> wp.vec4ub:
 @wp.func
 def _frame_at(surface: _Surface, face: int, weights: wp.vec3) -> tuple[wp.vec3, wp.vec3, wp.vec3]:
     """Tangent, bitangent and normal, interpolated as a glTF viewer does."""
-    normal, along = wp.vec3(), wp.vec4()
+    normal = wp.vec3()
+    along = wp.vec4()
     for k in range(3):
         normal += weights[k] * surface.normals[3 * face + k]
         along += weights[k] * surface.tangents[3 * face + k]
-    normal, tangent = wp.normalize(normal), wp.normalize(wp.vec3(along[0], along[1], along[2]))
+    normal = wp.normalize(normal)
+    tangent = wp.normalize(wp.vec3(along[0], along[1], along[2]))
     return tangent, wp.sign(along[3]) * wp.cross(normal, tangent), normal
 
 
@@ -171,12 +173,14 @@ def bake(
     Each texel takes the nearest point of the atlas, so the space between charts is all padding. With a `volume`,
     the source has a vertex for each of its voxels.
     """
-    mesh, device = surface.mesh, surface.mesh.device
+    mesh = surface.mesh
+    device = surface.mesh.device
     rows = upload_int32(uv.rows, device)
     atlas = Fit(TriangleMesh(upload(np.pad(uv.values, ((0, 0), (0, 1))), wp.float32, device), rows))
     normals, tangents = corner_frames(mesh, upload(uv.values, wp.vec2, device), rows.flatten())
     arrays = {"vertices": reals(mesh.vertices), "faces": mesh.faces, "normals": normals, "tangents": tangents}
-    target, source_fit = make(_Surface, tree=hierarchy_of(surface), **arrays), Fit(source)
+    target = make(_Surface, tree=hierarchy_of(surface), **arrays)
+    source_fit = Fit(source)
     shader = make_shader(source.faces, attributes.get("color"), look)
     inputs = hierarchy_of(source_fit), reals(source.vertices), shader, make(Volume) if volume is None else volume
 
@@ -190,7 +194,8 @@ def bake(
     images = make(_Images, **pixels, emission_scale=max(plain.emission), has_alpha=has_alpha)
     for start in range(0, size * size, _TEXELS_AT_ONCE):
         count = min(_TEXELS_AT_ONCE, size * size - start)
-        centers, points = empty((count, 3), wp.float32, device), empty((count, 3), mesh.vertices.dtype, device)
+        centers = empty((count, 3), wp.float32, device)
+        points = empty((count, 3), mesh.vertices.dtype, device)
         launch(_texel_centers, count, device, start, size, centers)
         places = _nearest(atlas, centers)
         launch(_surface_points, count, device, target, places, reals(points))
@@ -219,10 +224,12 @@ def _common_material(look: Appearance) -> tuple[Material, list[str]]:
         m.metallic_texture or m.roughness_texture or (m.metallic, m.roughness) != (plain.metallic, plain.roughness)
         for m in used
     ):
-        plain, varying = replace(plain, metallic=1.0, roughness=1.0), ["metal"]
+        plain = replace(plain, metallic=1.0, roughness=1.0)
+        varying = ["metal"]
     brightest = max(max(each.emission) for each in used)
     if brightest > 0 and any(each.emission_texture or each.emission != plain.emission for each in used):
-        plain, varying = replace(plain, emission=(brightest,) * 3), [*varying, "emission"]
+        plain = replace(plain, emission=(brightest,) * 3)
+        varying = [*varying, "emission"]
     return replace(plain, alpha_mode="blend" if any(each.alpha_mode == "blend" for each in used) else "mask"), varying
 
 
@@ -235,7 +242,8 @@ def _with_textures(plain: Material, pixels: Mapping[str, wp.array], size: int, h
         image = pixels[name]
         return Texture(lambda: image.numpy().reshape(size, size, 4), name, wrap=("clamp", "clamp"))
 
-    color, metal = texture("color"), texture("metal")
+    color = texture("color")
+    metal = texture("metal")
     return replace(
         plain,
         base_color_texture=color,

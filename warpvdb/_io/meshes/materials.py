@@ -58,7 +58,8 @@ class Texture:
             return self.source, "png" if self.source.startswith(b"\x89PNG") else "jpeg"
         from PIL import Image
 
-        pixels, file = self.pixels(), io.BytesIO()
+        pixels = self.pixels()
+        file = io.BytesIO()
         Image.fromarray(pixels[..., :3] if pixels[..., 3].min() == 255 else pixels).save(file, "png", compress_level=2)
         return file.getvalue(), "png"
 

@@ -114,7 +114,8 @@ def read(content: bytes) -> Voxels:
 
 
 def _read_chunks(header: dict[str, Any], data: memoryview) -> Voxels:
-    left, widths = int(header["num_voxel"]), {str(name): int(width) for name, width in header["attr"]}
+    left = int(header["num_voxel"])
+    widths = {str(name): int(width) for name, width in header["attr"]}
     if left > MAX_VXZ_VOXELS:
         raise LimitError(f"it has {left:,} voxels and the limit is {MAX_VXZ_VOXELS:,}")
     if header["filter"] != "none":
@@ -124,7 +125,8 @@ def _read_chunks(header: dict[str, Any], data: memoryview) -> Voxels:
     require_host_memory(left * (60 + 10 * sum(widths.values())), f"a grid of {left:,} voxels")
     depth = CHUNK_SIZES.index(header["chunk_size"]) + 1
 
-    ijk, rows = [np.zeros((0, 3), np.int32)], [np.zeros((0, sum(widths.values())), np.uint8)]
+    ijk = [np.zeros((0, 3), np.int32)]
+    rows = [np.zeros((0, sum(widths.values())), np.uint8)]
     for chunk in header["chunks"]:
         corner = np.array([int(each) << depth for each in chunk["idx"]], float).reshape(3)
         if np.abs(corner).max() > MAX_COORDINATE + 1:
@@ -174,7 +176,8 @@ class _Streams:
         return np.hstack(columns)
 
     def unpack(self, name: str, most: int) -> bytes:
-        packed, faults = _piece(self.data, self.pointers[name]), (lzma.LZMAError, zlib.error)
+        packed = _piece(self.data, self.pointers[name])
+        faults = (lzma.LZMAError, zlib.error)
         try:
             if self.compression == "lzma":
                 window = {"id": lzma.FILTER_LZMA2, "dict_size": min(max(most, 4096), _LARGEST_WINDOW)}

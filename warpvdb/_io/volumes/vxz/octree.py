@@ -9,7 +9,8 @@ _COUNTS = np.array([len(children) for children in _CHILDREN], np.uint8)
 
 
 def coordinates_of(codes: np.ndarray, depth: int) -> np.ndarray:
-    ijk, codes = np.zeros((3, len(codes)), np.int32), codes.astype(np.int32)
+    ijk = np.zeros((3, len(codes)), np.int32)
+    codes = codes.astype(np.int32)
     for level in range(depth):
         for axis in range(3):
             ijk[axis] |= (codes >> (3 * level + 2 - axis) & 1) << level
@@ -23,7 +24,8 @@ def voxel_count(octree: bytes) -> int:
 
 def codes_of(octree: bytes, depth: int) -> np.ndarray:
     masks = np.frombuffer(octree, np.uint8)
-    places, codes = np.zeros(1, np.int64), np.zeros(1, np.int64)
+    places = np.zeros(1, np.int64)
+    codes = np.zeros(1, np.int64)
     if depth > 1:
         # The children of a node two levels above the voxels follow it directly, so only the nodes above are walked.
         places, codes = np.array(_walk(octree, depth - 2), np.int64).reshape(-1, 2).T
@@ -36,7 +38,9 @@ def codes_of(octree: bytes, depth: int) -> np.ndarray:
 
 def _walk(octree: bytes, level: int) -> list[tuple[int, int]]:
     """The place and code of each node at that level."""
-    found, waiting, place = [], [(0, 0)], 0
+    found = []
+    waiting = [(0, 0)]
+    place = 0
     while waiting and place < len(octree):
         own_level, code = waiting.pop()
         children = _CHILDREN[octree[place]]
