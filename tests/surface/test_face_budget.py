@@ -108,3 +108,12 @@ def test_a_sheet_keeps_its_outline_under_a_budget(shape, method):
 def test_a_thin_plate_keeps_its_volume_with_very_few_faces(seed):
     small = wv.remesh(dirt.turned(dirt.box((1, 1, 0.01)), seed), 128, method="fitted", max_faces=20)
     assert assert_sound(small).sum() == pytest.approx(0.01, rel=0.03)
+
+
+def test_a_grille_with_too_many_holes_for_the_budget_becomes_a_plate_and_not_a_block():
+    places = np.linspace(-0.5, 0.5, 13)
+    bars = [dirt.box((1.02, 0.02, 0.02), (0, a, 0)) for a in places] + [
+        dirt.box((0.02, 1.02, 0.02), (a, 0, 0)) for a in places
+    ]
+    small = wv.remesh(dirt.join(*bars, dirt.ball(0.3)), 64, max_faces=600)
+    assert small.num_faces > 500 and 0.11 < assert_sound(small).sum() < 0.2 and "closed" in small.notes[0]

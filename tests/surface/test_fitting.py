@@ -141,6 +141,15 @@ def test_a_stray_triangle_does_not_stop_a_flange_from_keeping_its_volume(at):
     assert assert_finished(made) == pytest.approx(part.inspect().volume, rel=0.05)
 
 
+@pytest.mark.parametrize("method", [None, "fitted"])
+def test_no_speck_is_turned_inside_out(method):
+    random = np.random.default_rng(0)
+    places = 5 * np.argwhere(np.ones((6, 6, 6))) + random.random((216, 3))
+    specks = [dirt.ball(random.uniform(0.1, 0.7), at, level=2) for at in places]
+    volumes = assert_sound(wv.remesh(dirt.join(*specks), voxel_size=1, method=method))
+    assert len(volumes) == 216 and (volumes > 0).all()
+
+
 def test_a_whisker_on_a_body_is_no_reason_to_fit_but_one_beside_it_is():
     for start, is_fitted in (((0, 0, 0), False), ((1.3, 0, 0), True)):
         shape = dirt.join(dirt.ball(), dirt.rod(0.01, start, (1.7, 0.9, 0.3)))

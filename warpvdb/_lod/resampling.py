@@ -21,6 +21,7 @@ from warpvdb._surface.simplify.stages import simplify
 _TOLERANCE = 0.125  # voxels: about as far as fitting leaves the surface from the faces
 _MOST_FACES_PER_FACE = 4  # these two are R4
 _FACES_ALWAYS_ALLOWED = 20_000
+_SHRINKING = 0.8
 _CLOSINGS = ((128, 3), (96, 8), (64, 16), (48, 48))  # resolutions, and the gaps that close at each, in voxels
 
 
@@ -48,6 +49,10 @@ def with_holes_closed(mesh: TriangleMesh) -> Iterator[TriangleMesh]:
     for resolution, gap in _CLOSINGS:
         lattice = Spacing.checked(resolution, None).lattice(mesh)
         yield _fitted(mesh, lattice, SolidOptions(fill_cavities=True, close_gaps=gap))
+        # A hole through a grille has no space behind it. Growing closes that, and shrinking a little less keeps it shut.
+        reach = gap / 2 * lattice.voxel_size
+        grown = _fitted(mesh, lattice, SolidOptions(fill_cavities=True, offset=reach))
+        yield _fitted(grown, lattice, SolidOptions(offset=-_SHRINKING * reach))
     box = trimesh.creation.box(bounds=mesh.bounds)
     yield TriangleMesh(
         upload(np.where(box.vertices < box.centroid, *mesh.bounds), mesh.vertices.dtype, mesh.device),

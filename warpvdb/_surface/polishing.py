@@ -27,6 +27,7 @@ from warpvdb._surface.draft import Draft
 from warpvdb._surface.fans import Fans, end_of, previous_edge, turn
 from warpvdb._surface.guide import Guide, corner_of, nearest, normal_of
 from warpvdb._surface.moves import CLOSE_ENOUGH, FEWEST_LANES, ON_GUIDE, Request, goal_of
+from warpvdb._surface.pieces import MOST_COUNTED, find_pieces
 from warpvdb._surface.sharp import Vertices
 from warpvdb._surface.tips import claim_tips, tip_of
 
@@ -37,13 +38,22 @@ _TURNS = 6, 5, 4, 3  # of each pass. In a turn one set of vertices moves, and af
 
 @wp.struct
 class _State:
-    triangles: wp.array[int]  # these three are those of `Vertices`
-    fixed: wp.array[int]
+    triangles: wp.array[int]  # these two are those of `Vertices`
     moved: wp.array[int]
+    fixed: wp.array[int]
     waiting: wp.array[int]
     chosen: wp.array[int]  # this turn's vertices, in no fixed order
     counts: wp.array[int]  # of each turn's
     goals: wp.array[wp.vec3]  # for each of them; NaN if it stays
+
+
+@wp.kernel
+def _fix_specks(
+    first: int, before: wp.array[int], roots: wp.array[int], sizes: wp.array[int], fixed: wp.array[int]
+) -> None:
+    """A thread fixes one vertex if its piece has very few. Those would draw together, or turn it inside out."""
+    vertex = first + wp.tid()
+    fixed[vertex] = before[vertex] | int(sizes[roots[vertex]] < MOST_COUNTED)
 
 
 @wp.kernel
@@ -168,19 +178,21 @@ def polish(draft: Draft, vertices: Vertices, guide: Guide) -> None:
     state = make(
         _State,
         triangles=vertices.triangles,
-        fixed=vertices.fixed,
         moved=vertices.moved,
+        fixed=empty(draft.size, wp.int32, device),
         waiting=draft.flags(),
         chosen=empty(draft.size, wp.int32, device),
         counts=zeros(sum(_TURNS), wp.int32, device),
         goals=empty(draft.size, wp.vec3, device),
     )
+    roots, sizes = find_pieces(draft.joined.faces, draft.size)
+    launch(_fix_specks, draft.size, device, vertices.fixed, roots, sizes, state.fixed, grain=1 << 16)
     launch(_find_strays, draft.joined.faces.size, device, draft.joined.view, guide, state, grain=1024)
     tips = None
     undone = None
     for number, (begin, end) in enumerate(pairwise(accumulate(_TURNS, initial=0))):
         if number > 0:
-            tips = claim_tips(draft, guide, vertices.fixed, number - 1)
+            tips = claim_tips(draft, guide, state.fixed, number - 1)
             launch(_begin_pass, draft.size, device, state, tips, undone, grain=1 << 16)
         vertices.moved.zero_()
         copy(vertices.safe, draft.joined.points, 0, draft.size)

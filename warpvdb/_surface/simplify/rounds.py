@@ -16,7 +16,7 @@ from warpvdb._runtime.atomics import add_int32, or_int32
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import at_most, empty, read, reinterpreted, scratch, upload, zeros
 from warpvdb._runtime.structs import make, numpy_dtype
-from warpvdb._runtime.union_find import singletons, unite
+from warpvdb._surface.pieces import find_pieces
 from warpvdb._surface.simplify.collisions import refuse_collisions
 from warpvdb._surface.simplify.deviation import Reference
 from warpvdb._surface.simplify.drift import refuse_drift
@@ -81,14 +81,6 @@ def _find_copies(first: int, firsts: wp.array[int], found: wp.array[int]) -> Non
 
 
 @wp.kernel
-def _join_corners(first: int, faces: wp.array[wp.vec3i], parents: wp.array[int]) -> None:
-    """A thread unites the corners of one face."""
-    face = faces[first + wp.tid()]
-    unite(parents, face[0], face[1])
-    unite(parents, face[0], face[2])
-
-
-@wp.kernel
 def _count_roots(first: int, surface: Surface, parents: wp.array[int], counts: wp.array[int]) -> None:
     """A thread counts one vertex if it is the first of its piece."""
     vertex = first + wp.tid()
@@ -142,9 +134,8 @@ class Simplifier:
     def count_pieces(self) -> list[int]:
         """Each mesh's connected ones. A vertex that no face uses counts too."""
         surface = self._state.surface
-        parents = singletons(surface.points.size, self._device)
+        parents, _ = find_pieces(surface.faces, surface.points.size)
         counts = zeros(len(self._scales), wp.int32, self._device)
-        launch(_join_corners, surface.faces.size, self._device, surface.faces, parents)
         launch(_count_roots, surface.points.size, self._device, surface, parents, counts, grain=1 << 16)
         return read(counts)
 
