@@ -49,7 +49,7 @@ def with_holes_closed(mesh: TriangleMesh) -> Iterator[TriangleMesh]:
     for resolution, gap in _CLOSINGS:
         lattice = Spacing.checked(resolution, None).lattice(mesh)
         yield _fitted(mesh, lattice, SolidOptions(fill_cavities=True, close_gaps=gap))
-        # A hole through a grille has no space behind it. Growing closes that, and shrinking a little less keeps it shut.
+        # A hole in a grille has no space behind it. Growing closes it, and shrinking a little less keeps it shut.
         reach = gap / 2 * lattice.voxel_size
         grown = _fitted(mesh, lattice, SolidOptions(fill_cavities=True, offset=reach))
         yield _fitted(grown, lattice, SolidOptions(offset=-_SHRINKING * reach))
