@@ -9,9 +9,10 @@ Each takes three rows: (u, u·origin), (v, v·origin) and (n·origin, three leng
 
 import warp as wp
 
-from warpvdb._bvh.layout import corners_of, fetch, in_round, larger, part_at, smaller, with_w, xyz
+from warpvdb._bvh.layout import corners_of, fetch, in_round, part_at, with_w, xyz
 from warpvdb._bvh.tree import Tree
 from warpvdb._mesh.closest_point import longest_side_first, perpendicular, triangle_axes
+from warpvdb._runtime.lanes import greater, lesser
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty
 
@@ -59,7 +60,7 @@ def _off_triangle(at: wp.vec3, lengths: wp.vec3) -> wp.vec3:
     y = at[1]
     side_x = wp.where(above, wp.where(mirrored, lengths[0] - lengths[1], lengths[1]), lengths[0])
     side_y = wp.where(above, lengths[2], 0.0)
-    share = smaller(larger((x * side_x + y * side_y) / (side_x * side_x + side_y * side_y + _TINY), 0.0), 1.0)
+    share = lesser(greater((x * side_x + y * side_y) / (side_x * side_x + side_y * side_y + _TINY), 0.0), 1.0)
     dx = wp.where(mirrored, share * side_x - x, x - share * side_x)
     inside = above and y <= side_y and y * side_x < x * side_y
     return wp.vec3(wp.where(inside, 0.0, dx), wp.where(inside, 0.0, y - share * side_y), at[2])
@@ -101,7 +102,7 @@ def box_distance_sq(boxes: wp.array[wp.vec4], node: int, point: wp.vec3) -> tupl
     x = wp.abs(at[0]) - half[0]
     y = wp.abs(at[1]) - half[1]
     z = wp.abs(at[2]) - half[2]
-    return wp.length_sq(wp.vec3(larger(x, 0.0), larger(y, 0.0), larger(z, 0.0))), wp.length_sq(at)
+    return wp.length_sq(wp.vec3(greater(x, 0.0), greater(y, 0.0), greater(z, 0.0))), wp.length_sq(at)
 
 
 @wp.func

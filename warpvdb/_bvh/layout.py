@@ -45,16 +45,6 @@ def link_of(array: wp.array[wp.int32], index: int) -> int:
     ...
 
 
-@wp.func_native("#ifdef __CUDA_ARCH__\nreturn fmaxf(a, b);\n#else\nreturn a > b ? a : b;\n#endif\n")
-def larger(a: float, b: float) -> float:
-    """One instruction on every device, for numbers that are never NaN."""
-    ...
-
-
-@wp.func_native("#ifdef __CUDA_ARCH__\nreturn fminf(a, b);\n#else\nreturn a < b ? a : b;\n#endif\n")
-def smaller(a: float, b: float) -> float: ...
-
-
 @wp.func
 def xyz(value: wp.vec4) -> wp.vec3:
     return wp.vec3(value[0], value[1], value[2])

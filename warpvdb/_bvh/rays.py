@@ -5,19 +5,7 @@ from typing import NamedTuple
 import warp as wp
 
 from warpvdb._array_pickling import array_tuple
-from warpvdb._bvh.layout import (
-    DONE,
-    Links,
-    corners_of,
-    fetch,
-    larger,
-    leaf_begin,
-    leaf_end,
-    morton_code,
-    smaller,
-    with_w,
-    xyz,
-)
+from warpvdb._bvh.layout import DONE, Links, corners_of, fetch, leaf_begin, leaf_end, morton_code, with_w, xyz
 from warpvdb._bvh.nearest import Answers, answer, blank_answers
 from warpvdb._bvh.piercing import pierce, turned
 from warpvdb._bvh.probes import sort_queries
@@ -26,6 +14,7 @@ from warpvdb._mesh.closest_point import mix
 from warpvdb._mesh.reals import Reals, load_face, load_row, reals, store_row, unit_normal
 from warpvdb._mesh.triangle_mesh import TriangleMesh
 from warpvdb._names import public
+from warpvdb._runtime.lanes import greater, lesser
 from warpvdb._runtime.launch import FORWARD_ONLY, launch
 from warpvdb._runtime.memory import empty
 
@@ -89,8 +78,8 @@ def box_entry(low: wp.vec4, high: wp.vec4, inverse: wp.vec3, shift: wp.vec3, rea
     for axis in range(3):
         one = low[axis] * inverse[axis] - shift[axis]
         other = high[axis] * inverse[axis] - shift[axis]
-        enter = larger(enter, smaller(one, other))
-        leave = smaller(leave, larger(one, other))
+        enter = greater(enter, lesser(one, other))
+        leave = lesser(leave, greater(one, other))
     return wp.where(enter <= leave, enter, wp.inf)
 
 
@@ -184,10 +173,10 @@ def first_triangle(
             near = box_entry(left, fetch(boxes, 2 * link + 1), inverse, shift, best)
             far = box_entry(right, fetch(boxes, 2 * link + 3), inverse, shift, best)
             link = wp.cast(wp.where(near <= far, left[3], right[3]), wp.int32)
-            if larger(near, far) <= best:
+            if greater(near, far) <= best:
                 waiting[depth] = wp.cast(wp.where(near <= far, right[3], left[3]), wp.int32)
                 depth += 1
-            elif smaller(near, far) > best:
+            elif lesser(near, far) > best:
                 depth -= 1
                 link = waiting[depth]
         if link < 0:

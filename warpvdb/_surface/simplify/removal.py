@@ -176,7 +176,7 @@ def _may_join(fans: Fans, turns: _Turns, vertex: int, names: _Numbers, size: int
                 return False
         count += 1
         edge = turn(fans, edge)
-    return shared == 2 and count + size - 4 <= MOST_SPOKES and count + size > 6 and size > 2
+    return shared == 2 and count + size - 4 <= MOST_SPOKES and count + size > 6
 
 
 @wp.func
@@ -217,6 +217,8 @@ def _plan_for(fans: Fans, turns: _Turns, removals: Removals, vertex: int, limit:
         edges[size] = edge
         size += 1
         edge = turn(fans, edge)
+    if size < 3:
+        return -wp.cast(_NEVER, wp.int32)
     ring[size] = ring[0]
     names[size] = -1
 
