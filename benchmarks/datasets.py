@@ -151,7 +151,8 @@ TABLES = {
         "Folder runs: files per second",
         "Copies of the real files, in turn, with each command's default options and workers. The time is that of the "
         "whole process, with start-up and writing, and with the kernel cache filled. Files are on the temporary "
-        "folder's disk, through the page cache. Shares are of the workers' summed time, waits for the device included.",
+        "folder's disk, through the page cache. The whole table has each step's share of the workers' time, waits for "
+        "the device included.",
     ),
     mixed: (
         "Folder runs: a thousand mixed files",

@@ -42,19 +42,19 @@ _WIDEST = 7  # columns; a wider table of fewer rows is turned on its side
 SECTIONS = {
     "Surfaces": [
         Shown("jobs"),
-        Shown("real", _BOTH, ("faces in", "ms, default method")),
+        Shown("real", _BOTH, ("faces in",)),
         Shown("pipeline", ("armadillo",), ("mesh", "peak / result", "ms, default pool", "stock ms")),
         Shown("fields-large", (), ("resolution", "ms")),
         Shown("promises", ("**all promises kept**",), ("case",)),
     ],
     "The command": [Shown("datasets-throughput", (), ("read %", "compute %", "write %")), Shown("first-run")],
-    "Repair": [Shown("repair")],
-    "Simplifying": [Shown("lod-pictures", (), ("files",))],
-    "Colliders": [Shown("colliders", (MEDIAN,), ("file",))],
+    "Repair": [Shown("repair"), Shown("repair-lists", (), ("ms each",))],
+    "Simplifying": [Shown("lod-pictures")],
+    "Colliders": [Shown("colliders", _BOTH)],
     "Points": [Shown("scans", _BOTH)],
     "Grids and queries": [
         Shown("grid-cubes", (), ("result MB", "PyTorch peak MB", "fVDB peak MB")),
-        Shown("queries", (1_000_000, 100_000), ("mesh", "Warp ms", "same answer")),
+        Shown("queries", (1_000_000, 100_000), ("count", "Warp ms", "same answer")),
     ],
 }
 

@@ -65,7 +65,7 @@ def main() -> None:
     ]
     kept = {name: f"**{sum(row[name] == 'ok' for row in rows)} of {len(rows)}**" for name in tools()}
     method = (
-        f"Each cell names the [promises](surfaces.md#the-promise) that a tool breaks at resolution {resolution}, as "
+        f"Clean and dirty shapes, held to the [promises](surfaces.md#the-promise) at resolution {resolution}, as "
         "checked by a script that does not use warpvdb. Peers run with zero offset and no tuning; MeshLib gets its "
         "hole winding rule on open meshes. P3 is checked only from resolution 256.\n\n"
         "![Four cases through each tool](pictures/promises.png)\n\nThe teapot is Martin Newell's."

@@ -40,7 +40,6 @@ def each_file(chosen: argparse.Namespace, resolution: int) -> Iterator[Row]:
         work = partial(wv.remesh, mesh, resolution, method="marching")
         row = {"file": f"{path.parent.name}/{path.name}", "faces in": mesh.num_faces}
         row |= {"ms": (ours := harness.milliseconds(work, 0.1)), **harness.with_default_pool(work)}
-        row["ms, default method"] = harness.milliseconds(partial(wv.remesh, mesh, resolution), 0.05, 3)
         theirs = peer_milliseconds(mesh, resolution)
         yield row | theirs | ({"times faster": min(theirs.values()) / ours} if theirs else {})
 
@@ -58,12 +57,10 @@ def main() -> None:
     rows = sorted(each_file(chosen, resolution), key=lambda row: -row["ms"])
     method = (
         f'Median of warm calls of `remesh` with `method="marching"`, as the peers do it, at resolution {resolution}. '
-        "The default method is the same, but also fits thin closed parts where a file has them. "
-        "The files are downloads, furniture, game assets, glTF samples, printer and robot parts, and research models. "
         "The ratio is to the faster peer. MeshLib is timed where a mesh is closed once welded, without building its "
         "mesh: its sign for open ones is far slower."
     )
-    harness.report(chosen, "real", "Real files", method, [total(rows), *harness.summary(rows), *rows])
+    harness.report(chosen, "real", "Marching cubes on real files", method, [total(rows), *harness.summary(rows), *rows])
 
 
 if __name__ == "__main__":
