@@ -110,6 +110,12 @@ def test_a_thin_plate_keeps_its_volume_with_very_few_faces(seed):
     assert assert_sound(small).sum() == pytest.approx(0.01, rel=0.03)
 
 
+def test_thin_plates_keep_their_volume_with_a_boxs_twelve_faces():
+    plates = [dirt.turned(dirt.box((1, 1, 0.01)), seed) for seed in range(100, 120)]
+    for small in wv.remesh(plates, 64, method="fitted", max_faces=12):
+        assert assert_sound(small).sum() == pytest.approx(0.01, rel=0.03)
+
+
 def test_a_grille_with_too_many_holes_for_the_budget_becomes_a_plate_and_not_a_block():
     places = np.linspace(-0.5, 0.5, 13)
     bars = [dirt.box((1.02, 0.02, 0.02), (0, a, 0)) for a in places] + [

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import warp as wp
 
+from warpvdb._mesh.measures import mass_properties
 from warpvdb._mesh.triangle_mesh import TriangleMesh, measure_bounds
 from warpvdb._runtime.loading import CompilingAhead
 from warpvdb._surface.batches import in_batches
@@ -26,6 +27,11 @@ _SHRINKING_PER_CHECK = 4
 _REFERENCE_SHARE = 0.125  # of the tolerance, spent on a smaller mesh to measure against
 # Up to this budget, faces grow so large against the walls that a look at the whole result would mostly fail.
 _MOST_FACES_TESTED = 20_000
+
+# With so few faces, one collapse can take a corner off a thin plate. Other limits lead to other collapses.
+_FEW_FACES = 100
+_MOST_VOLUME_CHANGE = 0.02
+_SECOND_TRIES = Limits(0.3, 1e-4), Limits(-0.5, 1e-4), Limits(0.6, 0.001), Limits(0.0, 0.001)
 
 _WORTHWHILE = 0.15  # of the way to the budget, in the rounds that patience allows
 
@@ -83,12 +89,35 @@ def simplify_each(meshes: Sequence[TriangleMesh], max_faces: int) -> list[Simpli
         measure_bounds(large)
         thin = dict(zip(large, thinned(large, max_faces), strict=True))
         for batch in in_batches(large, lambda mesh: thin[mesh].num_faces, device):
-            simplifier = Simplifier([thin[mesh] for mesh in batch], [mesh.bounds for mesh in batch], PLAIN)
-            simplifier.test_each_collapse()
-            _run_all(simplifier, [_within_budget(simplifier, mesh, max_faces) for mesh in range(len(batch))])
-            rows = zip(batch, simplifier.meshes(), simplifier.errors, simplifier.count_pieces(), strict=True)
-            made |= {mesh: Simplified(small, None, error, pieces=pieces) for mesh, small, error, pieces in rows}
+            smaller = _cut([thin[mesh] for mesh in batch], [mesh.bounds for mesh in batch], max_faces, _CAREFUL)
+            made |= zip(batch, smaller, strict=True)
+        if max_faces < _FEW_FACES:
+            made |= {mesh: _nearest_in_volume(made[mesh], mesh, thin[mesh], max_faces) for mesh in large}
     return [made[mesh] for mesh in meshes]
+
+
+def _cut(meshes: list[TriangleMesh], bounds: list[np.ndarray], max_faces: int, careful: Limits) -> list[Simplified]:
+    simplifier = Simplifier(meshes, bounds, PLAIN)
+    simplifier.test_each_collapse()
+    _run_all(simplifier, [_within_budget(simplifier, mesh, max_faces, careful=careful) for mesh in range(len(meshes))])
+    rows = zip(simplifier.meshes(), simplifier.errors, simplifier.count_pieces(), strict=True)
+    return [Simplified(small, None, error, pieces=pieces) for small, error, pieces in rows]
+
+
+def _nearest_in_volume(best: Simplified, whole: TriangleMesh, thin: TriangleMesh, max_faces: int) -> Simplified:
+    """Cuts `thin` again under other limits, while the best so far has not the volume of `whole`."""
+    volume = mass_properties(whole.vertices, whole.faces, whole.bounds).volume
+
+    def change(made: Simplified) -> float:
+        return abs(mass_properties(made.mesh.vertices, made.mesh.faces, whole.bounds).volume - volume)
+
+    for limits in _SECOND_TRIES:
+        if best.mesh.num_faces > max_faces or change(best) <= _MOST_VOLUME_CHANGE * abs(volume):
+            break
+        (other,) = _cut([thin], [whole.bounds], max_faces, limits)
+        if other.mesh.num_faces <= max_faces:
+            best = min(best, other, key=change)
+    return best
 
 
 def _compiling(device: wp.Device) -> CompilingAhead:
@@ -108,12 +137,18 @@ def _run_all(simplifier: Simplifier, plans: Sequence[_Plan]) -> None:
 
 
 def _within_budget(
-    simplifier: Simplifier, mesh: int, max_faces: int, lossless: float | None = None, *, forced: bool = False
+    simplifier: Simplifier,
+    mesh: int,
+    max_faces: int,
+    lossless: float | None = None,
+    *,
+    forced: bool = False,
+    careful: Limits = _CAREFUL,
 ) -> _Plan:
     if lossless is not None:
         limits = _LOSSLESS._replace(most_error=lossless, fewest_faces=max_faces)
         yield from _rounds(simplifier, mesh, limits, patience=4, least_gain=0.01)
-    careful = _CAREFUL._replace(fewest_faces=max_faces, is_hasty=lossless is None)
+    careful = careful._replace(fewest_faces=max_faces, is_hasty=lossless is None)
     yield from _rounds(simplifier, mesh, careful, patience=8, least_gain=0.02)
     last_resort = _LAST_RESORT._replace(fewest_faces=max_faces)
     yield from _until_stuck(simplifier, mesh, last_resort, may_give_up=lossless is None)
